@@ -1,0 +1,4 @@
+alias(
+    name = "keras_scan",
+    actual = "//tf_ops:_native.so",
+)

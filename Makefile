@@ -1,0 +1,53 @@
+PYTHON ?= python3
+BIN := .venv/bin
+BAZEL := $(BIN)/python -m bazel.launcher
+CC_FILES = $(shell find cc tests -name '*.cc' -o -name '*.h' -o -name '*.cu' -o -name '*.cuh')
+BAZEL_FILES = BUILD WORKSPACE $(shell find bazel cc tests tf_ops -name '*BUILD' -o -name '*.bzl')
+BUILDIFIER = $(shell $(BIN)/python -m bazel.conda buildifier)/bin/buildifier
+
+export TF_CPP_MIN_LOG_LEVEL ?= 2
+export TF_ENABLE_ONEDNN_OPTS ?= 0
+
+.PHONY: demo test bench lint format setup clean
+
+demo: setup
+	@echo "==> Training a speaker classifier on Japanese Vowels"
+	@$(BIN)/python -m examples.speaker_classifier
+
+test: setup
+	@echo "==> Building and running the C++ tests"
+	@$(BAZEL) test //...
+	@echo "==> Running the Python tests"
+	@$(BIN)/python -m pytest -n auto --maxprocesses 8 --dist worksteal -q
+
+bench: setup
+	@$(BIN)/python -m benchmarks $(ARGS)
+
+lint: .venv/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	@echo clang-format && $(BIN)/clang-format --dry-run --Werror $(CC_FILES)
+	@echo buildifier && $(BUILDIFIER) -mode=check -lint=warn $(BAZEL_FILES)
+
+format: .venv/installed
+	$(BIN)/ruff format .
+	$(BIN)/ruff check --fix .
+	@$(BIN)/clang-format -i $(CC_FILES)
+	@$(BUILDIFIER) $(BAZEL_FILES)
+
+setup: .venv/installed
+	@echo "==> Building the native library with Bazel"
+	@$(BIN)/python -m bazel.native_library
+
+.venv/installed: requirements-dev.txt
+	@echo "==> Installing TensorFlow and the development tools into .venv (a minute or two)"
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet -r requirements-dev.txt
+	@# Makes the checkout importable from any folder, as an editable install would.
+	@pwd > "$$($(BIN)/python -c 'import site; print(site.getsitepackages()[0])')/keras-scan.pth"
+	@touch $@
+
+clean:
+	-$(BAZEL) clean --expunge
+	rm -rf .venv build dist out *.egg-info tf_ops/_native.so tf_ops/_build.json

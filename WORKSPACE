@@ -1,0 +1,25 @@
+workspace(name = "keras_scan")
+
+# Bazel's own tools load these three. Stand-ins of a few lines keep the build free of downloads.
+local_repository(
+    name = "rules_cc",
+    path = "bazel/stand_ins/rules_cc",
+)
+
+local_repository(
+    name = "bazel_skylib",
+    path = "bazel/stand_ins/bazel_skylib",
+)
+
+local_repository(
+    name = "rules_python",
+    path = "bazel/stand_ins/rules_python",
+)
+
+load("//bazel:repositories.bzl", "cuda_repository", "gtest_repository", "tensorflow_repository")
+
+tensorflow_repository(name = "tensorflow")
+
+cuda_repository(name = "cuda")
+
+gtest_repository(name = "gtest")

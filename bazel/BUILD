@@ -1,0 +1,1 @@
+# Repository rules, macros and the build hook.

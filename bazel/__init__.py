@@ -1,0 +1,1 @@
+"""Builds the native library with Bazel."""

@@ -1,0 +1,59 @@
+"""Repositories for what the build finds on the machine, or fetches."""
+
+def _run_python(ctx, *arguments):
+    """Runs $PYTHON_BIN_PATH, else the checkout's .venv, else python3; returns what it prints."""
+    venv = ctx.workspace_root.get_child(".venv/bin/python")
+    python = ctx.getenv("PYTHON_BIN_PATH") or (venv if venv.exists else "python3")
+    result = ctx.execute([python] + list(arguments), timeout = 3600, working_directory = str(ctx.workspace_root))
+    if result.return_code != 0:
+        fail("%s\n(Python was %s. Run `make setup`, or set PYTHON_BIN_PATH.)" % (result.stderr, python))
+    return result.stdout.strip()
+
+def _run_module(ctx, name, *arguments):
+    return _run_python(ctx, "-m", "bazel." + name, *arguments)
+
+def _tensorflow_repository(ctx):
+    package = ctx.path(ctx.getenv("KERAS_SCAN_TENSORFLOW_PATH") or _run_python(
+        ctx,
+        "-c",
+        "import importlib.util, sys; spec = importlib.util.find_spec('tensorflow');" +
+        "print(spec.submodule_search_locations[0]) if spec else sys.exit('TensorFlow is not installed.')",
+    ))
+    for name in ["include", "libtensorflow_cc.so.2", "libtensorflow_framework.so.2"]:
+        ctx.symlink(package.get_child(name), name)
+    ctx.symlink(Label("//bazel:tensorflow.BUILD"), "BUILD")
+
+tensorflow_repository = repository_rule(
+    implementation = _tensorflow_repository,
+    doc = "The headers and libraries of the installed TensorFlow wheel.",
+    local = True,
+)
+
+def _cuda_repository(ctx):
+    # Reading these makes Bazel look for the toolkit again when they change.
+    ctx.getenv("KERAS_SCAN_CUDA")
+    ctx.getenv("KERAS_SCAN_CUDA_ARCHITECTURES")
+    toolkit = json.decode(
+        ctx.getenv("KERAS_SCAN_CUDA_TOOLKIT") or _run_module(ctx, "cuda_toolkit"),
+    )
+    ctx.file("toolkit.bzl", "TOOLKIT = %r\n" % toolkit)
+    if toolkit:
+        ctx.symlink(toolkit["runtime"], "libcudart_static.a")
+    ctx.symlink(Label("//bazel:cuda.BUILD"), "BUILD")
+
+cuda_repository = repository_rule(
+    implementation = _cuda_repository,
+    doc = "The CUDA toolkit that cuda_toolkit.py chooses. TOOLKIT is None if there is none.",
+    local = True,
+)
+
+def _gtest_repository(ctx):
+    prefix = ctx.path(_run_module(ctx, "conda", "gtest"))
+    ctx.symlink(prefix.get_child("include"), "include")
+    ctx.template("BUILD", Label("//bazel:gtest.BUILD"), {"%{prefix}": str(prefix)})
+
+gtest_repository = repository_rule(
+    implementation = _gtest_repository,
+    doc = "GoogleTest from conda-forge, fetched only when a test is built.",
+    local = True,
+)

@@ -1,0 +1,29 @@
+"""Builds a target, and all that it depends on, with sanitizers."""
+
+def _with_sanitizers(settings, attr):
+    flags = ["-fsanitize=" + attr.sanitizers, "-fno-sanitize-recover=all"]
+    return {
+        "//command_line_option:copt": settings["//command_line_option:copt"] + flags + [
+            "-O1",
+            "-g1",
+            "-DKS_LET_COMPILER_INLINE",
+        ],
+        "//command_line_option:linkopt": settings["//command_line_option:linkopt"] + flags,
+    }
+
+_OPTIONS = ["//command_line_option:copt", "//command_line_option:linkopt"]
+_transition = transition(implementation = _with_sanitizers, inputs = _OPTIONS, outputs = _OPTIONS)
+
+def _sanitized(ctx):
+    built = ctx.attr.target[0][DefaultInfo]
+    link = ctx.actions.declare_file(ctx.label.name)
+    ctx.actions.symlink(output = link, target_file = built.files.to_list()[0], is_executable = True)
+    return DefaultInfo(executable = link, runfiles = built.default_runfiles)
+
+_ATTRIBUTES = {
+    "sanitizers": attr.string(mandatory = True, doc = "The value of -fsanitize."),
+    "target": attr.label(cfg = _transition, mandatory = True),
+}
+
+sanitized_library = rule(implementation = _sanitized, attrs = _ATTRIBUTES, executable = True)
+sanitized_test = rule(implementation = _sanitized, attrs = _ATTRIBUTES, test = True)

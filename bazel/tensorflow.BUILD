@@ -1,0 +1,60 @@
+load("@rules_cc//cc:defs.bzl", "cc_import", "cc_library")
+
+package(default_visibility = ["//visibility:public"])
+
+cc_import(
+    name = "libtensorflow_framework",
+    shared_library = "libtensorflow_framework.so.2",
+)
+
+cc_import(
+    name = "libtensorflow_cc",
+    shared_library = "libtensorflow_cc.so.2",
+)
+
+cc_library(
+    name = "tensorflow",
+    hdrs = glob(
+        ["include/%s/**" % folder for folder in [
+            "Eigen",
+            "absl",
+            "external/farmhash_archive",
+            "external/highwayhash",
+            "google",
+            "ml_dtypes",
+            "tensorflow",
+            "tsl",
+            "unsupported",
+            "xla",
+        ]],
+    ),
+    defines = [
+        "EIGEN_MAX_ALIGN_BYTES=64",
+        "NDEBUG",
+        "_GLIBCXX_USE_CXX11_ABI=1",
+    ],
+    includes = [
+        "include",
+        "include/external/farmhash_archive/src",
+        "include/external/highwayhash",
+    ],
+    deps = [
+        ":libtensorflow_cc",
+        ":libtensorflow_framework",
+    ],
+)
+
+# XLA's foreign function interface is header-only, and the same in JAX.
+cc_library(
+    name = "ffi",
+    hdrs = glob(["include/xla/ffi/api/*.h"]),
+    includes = ["include"],
+)
+
+# The wheel ships Highway's headers and exports its CPU detection.
+cc_library(
+    name = "highway",
+    hdrs = glob(["include/external/highway/hwy/**/*.h"]),
+    includes = ["include/external/highway"],
+    deps = [":libtensorflow_framework"],
+)

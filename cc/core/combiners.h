@@ -1,0 +1,122 @@
+// The mathematics of every scan.
+//
+// A combiner is an associative way to join the summaries of two adjacent stretches of steps. It is
+// written over V, a device's vector of lanes, which supplies arithmetic, comparisons, Select,
+// MulAdd, IsNaN, Exp (for arguments up to 0) and Log (for arguments from 1).
+
+#ifndef CC_CORE_COMBINERS_H_
+#define CC_CORE_COMBINERS_H_
+
+#include <type_traits>
+
+#include "cc/core/portability.h"
+#include "cc/core/types.h"
+
+namespace keras_scan {
+
+// The summary of a stretch of steps.
+template <class V, int kFields>
+struct Summary {
+  V field[kFields];
+};
+
+template <int kFieldCount, bool kDoesRound, bool kMayReorder>
+struct CombinerTraits {
+  static constexpr int kFields = kFieldCount;
+  // Whether joining rounds, so that a long float32 scan needs a wider accumulator.
+  static constexpr bool kRounds = kDoesRound;
+  // Whether a total may be taken in any order, not just in any grouping.
+  static constexpr bool kReorders = kMayReorder;
+};
+
+// The type that carries a scan of T over any distance.
+template <class Combiner, class T>
+using Accumulator =
+    std::conditional_t<Combiner::kRounds && std::is_same_v<T, float>, double, Widened<T>>;
+
+// clang-format off
+struct Sum : CombinerTraits<1, true, true> {
+  template <class V> using S = Summary<V, 1>;
+  template <class V> static KS_INLINE S<V> Identity() { return {V(0)}; }
+  template <class V> static KS_INLINE S<V> Of(V x) { return {x}; }
+  template <class V> static KS_INLINE V Value(S<V> s) { return s.field[0]; }
+  template <class V> static KS_INLINE S<V> Join(S<V> earlier, S<V> later) {
+    return {Value(earlier) + Value(later)};
+  }
+};
+
+// Never reordered: the even steps of 2, 1/2, 2, 1/2, ... would overflow.
+struct Product : CombinerTraits<1, true, false> {
+  template <class V> using S = Summary<V, 1>;
+  template <class V> static KS_INLINE S<V> Identity() { return {V(1)}; }
+  template <class V> static KS_INLINE S<V> Of(V x) { return {x}; }
+  template <class V> static KS_INLINE V Value(S<V> s) { return s.field[0]; }
+  template <class V> static KS_INLINE S<V> Join(S<V> earlier, S<V> later) {
+    return {Value(earlier) * Value(later)};
+  }
+};
+
+template <bool kIsMax>
+struct Extremum : CombinerTraits<1, false, true> {
+  template <class V> using S = Summary<V, 1>;
+  template <class V> static KS_INLINE S<V> Identity() {
+    return {V(kIsMax ? kLowest<typename V::Scalar> : kHighest<typename V::Scalar>)};
+  }
+  template <class V> static KS_INLINE S<V> Of(V x) { return {x}; }
+  template <class V> static KS_INLINE V Value(S<V> s) { return s.field[0]; }
+  template <class V> static KS_INLINE S<V> Join(S<V> earlier, S<V> later) {
+    const V a = Value(earlier), b = Value(later);
+    return {Select(IsNaN(a), a, kIsMax ? Select(a > b, a, b) : Select(b > a, a, b))};
+  }
+};
+using Max = Extremum<true>;
+using Min = Extremum<false>;
+
+// exp(low - high) for low <= high, where equal infinities give 1.
+template <class V> KS_INLINE V ExpOfGap(V low, V high) {
+  return Exp(Select(low == high, V(0), low - high));
+}
+
+// A sum of exponentials as {m, s}, which stands for s * exp(m), with m the greatest exponent.
+struct LogSumExp : CombinerTraits<2, true, true> {
+  template <class V> using S = Summary<V, 2>;
+  template <class V> static KS_INLINE S<V> Identity() {
+    return {V(kLowest<typename V::Scalar>), V(0)};
+  }
+  template <class V> static KS_INLINE S<V> Of(V x) { return {x, V(1)}; }
+  template <class V> static KS_INLINE V Value(S<V> s) { return s.field[0] + Log(s.field[1]); }
+  template <class V> static KS_INLINE S<V> Join(S<V> earlier, S<V> later) {
+    const auto [m1, s1] = earlier.field;
+    const auto [m2, s2] = later.field;
+    const auto earlier_leads = (m1 > m2) | IsNaN(m1);
+    const V m = Select(earlier_leads, m1, m2);
+    const V scale = ExpOfGap(Select(earlier_leads, m2, m1), m);
+    return {m, MulAdd(scale, Select(earlier_leads, s2, s1), Select(earlier_leads, s1, s2))};
+  }
+};
+
+// The map h -> a * h + b, as {a, b}. A segment's first step has a = 0, so b is the state.
+struct Affine : CombinerTraits<2, true, false> {
+  template <class V> using S = Summary<V, 2>;
+  template <class V> static KS_INLINE S<V> Identity() { return {V(1), V(0)}; }
+  template <class V> static KS_INLINE V Value(S<V> s) { return s.field[1]; }
+  template <class V> static KS_INLINE S<V> Join(S<V> earlier, S<V> later) {
+    const auto [a1, b1] = earlier.field;
+    const auto [a2, b2] = later.field;
+    return {a2 * a1, MulAdd(a2, b1, b2)};
+  }
+};
+
+// Affine for gates of 0 or 1. It selects where Affine multiplies, so 0 stops an infinity too.
+struct GatedSum : Affine {
+  template <class V> static KS_INLINE S<V> Join(S<V> earlier, S<V> later) {
+    const auto [a1, b1] = earlier.field;
+    const auto [a2, b2] = later.field;
+    return {a2 * a1, Select(a2 == V(0), b2, b1 + b2)};
+  }
+};
+// clang-format on
+
+}  // namespace keras_scan
+
+#endif  // CC_CORE_COMBINERS_H_

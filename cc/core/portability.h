@@ -1,0 +1,28 @@
+// Function attributes for code that is compiled for both the host and the device.
+
+#ifndef CC_CORE_PORTABILITY_H_
+#define CC_CORE_PORTABILITY_H_
+
+#if defined(__CUDACC__)
+#define KS_INLINE __host__ __device__ __forceinline__
+#elif defined(KS_LET_COMPILER_INLINE)  // Sanitizer builds: inlining everything takes minutes.
+#define KS_INLINE inline
+#else
+#define KS_INLINE inline __attribute__((always_inline))
+#endif
+
+#define KS_INLINE_LAMBDA __attribute__((always_inline))
+
+// Unrolls a short loop fully, so that the array it indexes stays in registers.
+#if defined(__CUDA_ARCH__)
+#define KS_UNROLL _Pragma("unroll")
+#define KS_NO_UNROLL _Pragma("unroll 1")
+#elif defined(__CUDACC__) || defined(KS_LET_COMPILER_INLINE)
+#define KS_UNROLL
+#define KS_NO_UNROLL
+#else
+#define KS_UNROLL _Pragma("GCC unroll 16")
+#define KS_NO_UNROLL
+#endif
+
+#endif  // CC_CORE_PORTABILITY_H_

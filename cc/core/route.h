@@ -1,0 +1,38 @@
+// How one pass walks its segments.
+
+#ifndef CC_CORE_ROUTE_H_
+#define CC_CORE_ROUTE_H_
+
+#include <cstdint>
+
+#include "cc/core/portability.h"
+#include "cc/core/segments.h"
+
+namespace keras_scan {
+
+struct Route {
+  enum StateEnd { kNoState, kStateAtFirst, kStateAtLast };
+
+  View view;
+  Borders borders;
+  bool reverse = false;
+  bool skips_first = false;
+  // The end of a row, in the direction of the walk, that its initial state belongs to.
+  StateEnd state_end = kNoState;
+
+  // The distance in elements from a step to the next one walked.
+  KS_INLINE int64_t stride() const { return reverse ? -view.inner : view.inner; }
+
+  // Whether a state belongs to the segment with its `state_end` at this position of a line.
+  KS_INLINE bool HasStateAt(int64_t position, int64_t live_length) const {
+    if (state_end == kNoState || position >= live_length) return false;
+    if (borders.source == Borders::kRowSplits) return borders.rows() > 0;
+    return position == (state_is_at_low_end() ? 0 : live_length - 1);
+  }
+
+  KS_INLINE bool state_is_at_low_end() const { return (state_end == kStateAtFirst) != reverse; }
+};
+
+}  // namespace keras_scan
+
+#endif  // CC_CORE_ROUTE_H_

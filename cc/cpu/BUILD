@@ -1,0 +1,79 @@
+load("//bazel:rules.bzl", "scan_library")
+
+scan_library(
+    name = "scheduler",
+    srcs = [
+        "scheduler.cc",
+        "segment_walk.h",
+        "threads.cc",
+    ],
+    hdrs = [
+        "channel_map.h",
+        "scheduler.h",
+        "target.h",
+        "threads.h",
+        "tuning.h",
+    ],
+    deps = [
+        "//cc/core",
+        "@tensorflow//:highway",
+    ],
+)
+
+# One compilation for each SIMD target, so that they build side by side.
+[
+    scan_library(
+        name = name.lower(),
+        srcs = ["target.cc"],
+        local_defines = [
+            "HWY_COMPILE_ONLY_STATIC",
+            "KS_TARGET=k%sTarget" % name,
+        ] + (["HWY_BASELINE_TARGETS=" + highway_target] if highway_target else []),
+        target_compatible_with = ["@platforms//cpu:x86_64"] if highway_target else [],
+        textual_hdrs = [
+            "exp_log.h",
+            "lanes.h",
+            "selection.h",
+            "traversal.h",
+        ],
+        deps = [
+            ":scheduler",
+            "//cc/core",
+            "@tensorflow//:highway",
+        ],
+    )
+    for name, highway_target in [
+        ("Baseline", None),
+        ("Avx2", "HWY_AVX2"),
+        ("Avx512", "HWY_AVX3"),
+    ]
+]
+
+scan_library(
+    name = "cpu",
+    srcs = [
+        "cpu.cc",
+        "dispatch.cc",
+    ],
+    hdrs = [
+        "cpu.h",
+        "target.h",
+    ],
+    visibility = [
+        "//cc/ops:__pkg__",
+        "//cc/xla:__pkg__",
+        "//tests:__subpackages__",
+    ],
+    deps = [
+        ":baseline",
+        ":scheduler",
+        "//cc/core",
+        "@tensorflow//:highway",
+    ] + select({
+        "@platforms//cpu:x86_64": [
+            ":avx2",
+            ":avx512",
+        ],
+        "//conditions:default": [],
+    }),
+)

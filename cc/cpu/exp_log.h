@@ -1,0 +1,74 @@
+// Exp and Log on the ranges that logsumexp needs. TensorFlow's copy of Highway has neither.
+// Included by target.cc alone, inside the code compiled for one SIMD target.
+
+#ifndef CC_CPU_EXP_LOG_H_
+#define CC_CPU_EXP_LOG_H_
+
+#include "cc/cpu/lanes.h"
+
+namespace keras_scan::cpu::HWY_NAMESPACE {
+
+template <class T>
+struct FloatFormat {
+  using Bits = hwy::MakeUnsigned<T>;
+  static constexpr int kMantissaBits = std::numeric_limits<T>::digits - 1;
+  static constexpr int kBias = std::numeric_limits<T>::max_exponent - 1;
+  // Adding this to a small number leaves it, rounded to an integer, in the sum's low bits.
+  static constexpr T kRounder = T(Bits{3} << (kMantissaBits - 1));
+  static constexpr double kLn2 = 0.693147180559945309417;
+  // ln 2 in two parts. The first is so short that its product with any exponent is exact.
+  static constexpr T kLn2High = 0.693359375, kLn2Low = -2.1219444005469058277e-4;
+  // Enough terms of each series to reach the type's precision.
+  static constexpr int kExpTerms = sizeof(T) == 4 ? 8 : 14;
+  static constexpr int kLogTerms = sizeof(T) == 4 ? 5 : 10;
+};
+
+constexpr double InverseFactorial(int n) { return n == 0 ? 1 : InverseFactorial(n - 1) / n; }
+constexpr double InverseOdd(int n) { return 1.0 / (2 * n + 1); }
+
+// The sum of kCoefficient(n) x^(n - kFrom) for n in [kFrom, kTerms).
+template <double (*kCoefficient)(int), int kTerms, int kFrom = 0, class T>
+KS_INLINE Lanes<T> Series(Lanes<T> x) {
+  constexpr T kLeading = kCoefficient(kFrom);
+  if constexpr (kFrom + 1 == kTerms) {
+    return Lanes<T>(kLeading);
+  } else {
+    return MulAdd(Series<kCoefficient, kTerms, kFrom + 1>(x), x, Lanes<T>(kLeading));
+  }
+}
+
+// For x <= 0 or NaN. With x = k ln 2 + r, it is 2^k exp(r). Subnormal results become 0.
+template <class T>
+KS_INLINE Lanes<T> Exp(Lanes<T> x) {
+  using V = Lanes<T>;
+  using F = FloatFormat<T>;
+  const hn::RebindToUnsigned<typename V::Tag> bits;
+  const V shifted = MulAdd(x, V(1 / F::kLn2), V(F::kRounder + F::kBias));
+  const V k = shifted - V(F::kRounder + F::kBias);
+  const V r = MulAdd(k, V(-F::kLn2Low), MulAdd(k, V(-F::kLn2High), x));
+  const V power = hn::BitCast(typename V::Tag(),
+                              hn::ShiftLeft<F::kMantissaBits>(hn::BitCast(bits, shifted.raw)));
+  const auto underflows = V((1 - F::kBias) * F::kLn2) > x;
+  return Select(underflows, V(0), power * Series<InverseFactorial, F::kExpTerms>(r));
+}
+
+// For finite x >= 1. With x = 2^k m and m near 1, it is k ln 2 + 2 atanh((m - 1) / (m + 1)).
+template <class T>
+KS_INLINE Lanes<T> Log(Lanes<T> x) {
+  using V = Lanes<T>;
+  using F = FloatFormat<T>;
+  const typename V::Tag tag;
+  const hn::RebindToUnsigned<typename V::Tag> bits;
+  const auto x_bits = hn::BitCast(bits, x.raw);
+  const auto root_half = hn::BitCast(bits, V(0.70710678118654752440).raw);
+  const auto exponent = hn::ShiftRight<F::kMantissaBits>(hn::Sub(x_bits, root_half));
+  const V m = hn::BitCast(tag, hn::Sub(x_bits, hn::ShiftLeft<F::kMantissaBits>(exponent)));
+  const V shifted = hn::BitCast(tag, hn::Add(exponent, hn::BitCast(bits, V(F::kRounder).raw)));
+  const V z = (m - V(1)) / (m + V(1));
+  return MulAdd(shifted - V(F::kRounder), V(F::kLn2),
+                (z + z) * Series<InverseOdd, F::kLogTerms>(z * z));
+}
+
+}  // namespace keras_scan::cpu::HWY_NAMESPACE
+
+#endif  // CC_CPU_EXP_LOG_H_

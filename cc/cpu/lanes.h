@@ -1,0 +1,103 @@
+// A SIMD vector with the operations that cc/core's combiners are written in.
+// Included by target.cc alone, inside the code compiled for one SIMD target.
+
+#ifndef CC_CPU_LANES_H_
+#define CC_CPU_LANES_H_
+
+namespace keras_scan::cpu::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+template <class T>
+struct Lanes {
+  using Scalar = T;
+  using Tag = hn::ScalableTag<T>;
+  static constexpr int64_t kCount = hn::MaxLanes(Tag());
+
+  Lanes() = default;
+  KS_INLINE Lanes(hn::Vec<Tag> vector) : raw(vector) {}
+  KS_INLINE explicit Lanes(T value) : raw(hn::Set(Tag(), value)) {}
+
+  hn::Vec<Tag> raw;
+};
+
+template <class T>
+struct LaneMask {
+  hn::Mask<hn::ScalableTag<T>> raw;
+};
+
+// clang-format off
+template <class T> KS_INLINE Lanes<T> operator+(Lanes<T> a, Lanes<T> b) { return hn::Add(a.raw, b.raw); }
+template <class T> KS_INLINE Lanes<T> operator-(Lanes<T> a, Lanes<T> b) { return hn::Sub(a.raw, b.raw); }
+template <class T> KS_INLINE Lanes<T> operator*(Lanes<T> a, Lanes<T> b) { return hn::Mul(a.raw, b.raw); }
+template <class T> KS_INLINE Lanes<T> operator/(Lanes<T> a, Lanes<T> b) { return hn::Div(a.raw, b.raw); }
+template <class T> KS_INLINE LaneMask<T> operator==(Lanes<T> a, Lanes<T> b) { return {hn::Eq(a.raw, b.raw)}; }
+template <class T> KS_INLINE LaneMask<T> operator>(Lanes<T> a, Lanes<T> b) { return {hn::Gt(a.raw, b.raw)}; }
+template <class T> KS_INLINE LaneMask<T> operator|(LaneMask<T> a, LaneMask<T> b) { return {hn::Or(a.raw, b.raw)}; }
+// clang-format on
+
+template <class T>
+KS_INLINE Lanes<T> MulAdd(Lanes<T> a, Lanes<T> b, Lanes<T> c) {
+  return hn::MulAdd(a.raw, b.raw, c.raw);
+}
+
+template <class T>
+KS_INLINE auto IsNaN(Lanes<T> a) {
+  if constexpr (std::is_integral_v<T>) {
+    return false;
+  } else {
+    return LaneMask<T>{hn::IsNaN(a.raw)};
+  }
+}
+
+template <class T>
+KS_INLINE Lanes<T> Select(LaneMask<T> mask, Lanes<T> yes, Lanes<T> no) {
+  return hn::IfThenElse(mask.raw, yes.raw, no.raw);
+}
+
+template <class T>
+KS_INLINE Lanes<T> Select(bool condition, Lanes<T> yes, Lanes<T> no) {
+  return condition ? yes.raw : no.raw;
+}
+
+// A condition that is the same in every lane.
+struct Uniform {
+  bool value;
+  KS_INLINE operator bool() const { return value; }
+};
+KS_INLINE bool Any(Uniform condition) { return condition; }
+
+template <class T>
+using HighwayType =
+    std::conditional_t<std::is_same_v<T, Float16>, hwy::float16_t,
+                       std::conditional_t<std::is_same_v<T, BFloat16>, hwy::bfloat16_t, T>>;
+
+// Loads and widens `count` elements, which fill the vector if kFull. Other lanes are 0.
+template <class V, bool kFull, class T>
+KS_INLINE V LoadLanes(const T* from, int64_t count) {
+  const hn::Rebind<HighwayType<T>, typename V::Tag> stored;
+  const auto* elements = reinterpret_cast<const HighwayType<T>*>(from);
+  const auto vector = kFull ? hn::LoadU(stored, elements) : hn::LoadN(stored, elements, count);
+  if constexpr (std::is_same_v<T, typename V::Scalar>) {
+    return vector;
+  } else {
+    return hn::PromoteTo(typename V::Tag(), vector);
+  }
+}
+
+template <bool kFull, class V, class T>
+KS_INLINE void StoreLanes(V value, T* to, int64_t count) {
+  const hn::Rebind<HighwayType<T>, typename V::Tag> stored;
+  auto* elements = reinterpret_cast<HighwayType<T>*>(to);
+  hn::Vec<decltype(stored)> vector;
+  if constexpr (std::is_same_v<T, typename V::Scalar>) {
+    vector = value.raw;
+  } else {
+    vector = hn::DemoteTo(stored, value.raw);
+  }
+  kFull ? hn::StoreU(vector, stored, elements) : hn::StoreN(vector, stored, elements, count);
+}
+
+}  // namespace keras_scan::cpu::HWY_NAMESPACE
+
+#endif  // CC_CPU_LANES_H_

@@ -1,0 +1,33 @@
+// Sizes that decide speed. None depends on the thread count, so neither do the results.
+
+#ifndef CC_CPU_TUNING_H_
+#define CC_CPU_TUNING_H_
+
+#include <cstdint>
+
+namespace keras_scan::cpu {
+
+// Elements in a task. Its inputs stay in the L2 cache between being totalled and being scanned.
+inline constexpr int64_t kTaskElements = 32 * 1024;
+
+// Steps in a task, at least. It keeps the carries between tasks under 4% of the output.
+inline constexpr int64_t kMinTaskSteps = 128;
+
+// Channels in a task, at most. Their running values stay in the L1 cache.
+inline constexpr int64_t kMaxTaskWidth = 1024;
+
+// This many independent lines saturate memory, so they are not cut along their length.
+inline constexpr int64_t kEnoughLines = 8;
+
+// Elements that the wide layout walks one vector of channels at a time, with the carry in registers.
+inline constexpr int64_t kTileElements = 256;
+
+// Segments handed to a kernel at once, to spread the cost of the call over tiny rows.
+inline constexpr int kPiecesPerBatch = 256;
+
+// The widest vector of any target.
+inline constexpr int64_t kMaxVectorBytes = 64;
+
+}  // namespace keras_scan::cpu
+
+#endif  // CC_CPU_TUNING_H_

@@ -1,0 +1,62 @@
+// Checked launches.
+
+#ifndef CC_CUDA_STREAM_CUH_
+#define CC_CUDA_STREAM_CUH_
+
+#include <cuda_runtime.h>
+
+#include <cstdint>
+#include <limits>
+#include <string>
+
+#include "cc/core/call.h"
+#include "cc/cuda/tuning.h"
+
+namespace keras_scan::cuda {
+
+// Enqueues work until something fails, and then keeps that error. Empty work is not enqueued.
+class Stream {
+ public:
+  explicit Stream(void* stream) : stream_(static_cast<cudaStream_t>(stream)) {}
+
+  void Clear(void* memory, size_t bytes) {
+    if (!error_ && bytes > 0) Check(cudaMemsetAsync(memory, 0, bytes, stream_));
+  }
+
+  template <class... Parameters, class... Arguments>
+  void Launch(void (*kernel)(Parameters...), int64_t blocks, Arguments... arguments) {
+    if (blocks > std::numeric_limits<int32_t>::max()) Fail("the tensor needs too many blocks");
+    if (error_ || blocks == 0) return;
+    cudaLaunchConfig_t config = {};
+    config.gridDim = dim3(static_cast<unsigned>(blocks));
+    config.blockDim = dim3(kThreads);
+    config.stream = stream_;
+    Check(cudaLaunchKernelEx(&config, kernel, arguments...));
+  }
+
+  // Launches a thread for each of `count` items, which it finds with ThreadIndex().
+  template <class Kernel, class... Arguments>
+  void ForEach(Kernel kernel, int64_t count, Arguments... arguments) {
+    Launch(kernel, CeilDiv(count, kThreads), arguments...);
+  }
+
+  void Fail(const std::string& cause) {
+    if (!error_) error_ = "keras-scan could not launch a CUDA kernel: " + cause;
+  }
+
+  const Error& error() const { return error_; }
+
+ private:
+  void Check(cudaError_t status) {
+    if (status != cudaSuccess) Fail(cudaGetErrorString(status));
+  }
+
+  cudaStream_t stream_;
+  Error error_;
+};
+
+__device__ inline int64_t ThreadIndex() { return int64_t{blockIdx.x} * kThreads + threadIdx.x; }
+
+}  // namespace keras_scan::cuda
+
+#endif  // CC_CUDA_STREAM_CUH_

@@ -1,0 +1,130 @@
+// The ops' definitions. SavedModels store these names and attributes, so they never change.
+//
+// An optional input is a list of at most one tensor. Scans restart at the ends of `axis`, and at
+//   row_splits   [rows + 1] positions along `axis`: from 0, never decreasing, to its length; or
+//   segment_ids  of the input's shape up to and including `axis`: wherever neighbours differ.
+
+#include "cc/ops/glue.h"
+#include "tensorflow/core/framework/op.h"
+#include "tensorflow/core/framework/shape_inference.h"
+
+namespace keras_scan {
+namespace {
+
+using tensorflow::shape_inference::DimensionHandle;
+using tensorflow::shape_inference::InferenceContext;
+using tensorflow::shape_inference::ShapeHandle;
+
+Shape ShapeOf(InferenceContext* context, ShapeHandle handle) {
+  if (!context->RankKnown(handle)) return std::nullopt;
+  std::vector<int64_t> dimensions;
+  for (int i = 0; i < context->Rank(handle); ++i) {
+    dimensions.push_back(context->Value(context->Dim(handle, i)));
+  }
+  return dimensions;
+}
+
+ShapeHandle HandleOf(InferenceContext* context, const Shape& shape) {
+  if (!shape) return context->UnknownShape();
+  std::vector<DimensionHandle> dimensions;
+  for (const int64_t size : *shape) dimensions.push_back(context->MakeDim(size));
+  return context->MakeShape(dimensions);
+}
+
+template <Op kOp>
+absl::Status InferOutputs(InferenceContext* context) {
+  Signature signature;
+  TF_RETURN_IF_ERROR(ReadSignature(kOp, *context, signature));
+  std::vector<Buffer> operands;
+  for (int i = 0; i < context->num_inputs(); ++i) {
+    operands.push_back({ShapeOf(context, context->input(i))});
+  }
+  std::vector<Shape> results;
+  TF_RETURN_IF_ERROR(ToStatus(InferShapes(signature, operands, results)));
+  for (size_t i = 0; i < results.size(); ++i) context->set_output(i, HandleOf(context, results[i]));
+  return absl::OkStatus();
+}
+
+#define KS_FLOATS "half, bfloat16, float, double"
+
+// The last inputs and the attributes of every op that scans.
+#define KS_SEGMENTED_AXIS                           \
+  Input("row_splits: num_row_splits * Tindex")      \
+      .Input("segment_ids: num_segment_ids * Tindex") \
+      .Attr("num_row_splits: int >= 0")             \
+      .Attr("num_segment_ids: int >= 0")            \
+      .Attr("Tindex: {int32, int64} = DT_INT64")    \
+      .Attr("axis: int")                            \
+      .Attr("reverse: bool = false")
+
+#define KS_COMBINER \
+  Attr("combiner: {'sum', 'prod', 'max', 'min', 'logsumexp'}").Attr("exclusive: bool = false")
+
+// y[t] combines x[s] over s <= t in t's segment: s < t if exclusive, and s >= t if reversed.
+REGISTER_OP("KerasScan>Scan")
+    .Input("x: T")
+    .KS_SEGMENTED_AXIS.KS_COMBINER.Output("y: T")
+    .Attr("T: {" KS_FLOATS ", int32, int64}")
+    .SetShapeFn(InferOutputs<Op::kScan>);
+
+// The gradient of the Scan that has the same attributes and gave y.
+REGISTER_OP("KerasScan>ScanGrad")
+    .Input("x: T")
+    .Input("y: T")
+    .Input("dy: T")
+    .KS_SEGMENTED_AXIS.KS_COMBINER.Output("dx: T")
+    .Attr("T: {" KS_FLOATS "}")
+    .SetShapeFn(InferOutputs<Op::kScanGrad>);
+
+// h[t] = a[t] h[t-1] + b[t], with h = b where a segment opens and no state enters. initial_state has
+// b's shape with `axis` removed, and enters a line's first segment; or, with row_splits, it has
+// `axis` replaced by the rows, and enters each.
+REGISTER_OP("KerasScan>LinearRecurrence")
+    .Input("a: T")
+    .Input("b: T")
+    .Input("initial_state: num_initial_states * T")
+    .KS_SEGMENTED_AXIS.Output("h: T")
+    .Attr("num_initial_states: int >= 0")
+    .Attr("T: {" KS_FLOATS "}")
+    .SetShapeFn(InferOutputs<Op::kRecurrence>);
+
+// The gradient of the LinearRecurrence that has the same attributes and gave h.
+REGISTER_OP("KerasScan>LinearRecurrenceGrad")
+    .Input("a: T")
+    .Input("h: T")
+    .Input("dh: T")
+    .Input("initial_state: num_initial_states * T")
+    .KS_SEGMENTED_AXIS.Output("da: T")
+    .Output("db: T")
+    .Output("d_initial_state: num_initial_states * T")
+    .Attr("num_initial_states: int >= 0")
+    .Attr("T: {" KS_FLOATS "}")
+    .SetShapeFn(InferOutputs<Op::kRecurrenceGrad>);
+
+// y[..., k, ...] = x[..., indices[k], ...]; negative indices count from the end. A GPU cannot report
+// an index out of range and gives zeros, so min_channels lets the host make that check by shape.
+REGISTER_OP("KerasScan>SelectChannels")
+    .Input("x: T")
+    .Input("indices: Tindex")
+    .Output("y: T")
+    .Attr("T: {bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, " KS_FLOATS
+          ", complex64, complex128}")
+    .Attr("Tindex: {int32, int64} = DT_INT64")
+    .Attr("axis: int")
+    .Attr("min_channels: int = 0")
+    .SetShapeFn(InferOutputs<Op::kSelect>);
+
+// dx[..., c, ...] sums dy[..., k, ...] over indices[k] = c. `channels` is empty, with shape
+// [x's channels, 0]: a size that travels as a shape needs no host memory and keeps no tensor alive.
+REGISTER_OP("KerasScan>SelectChannelsGrad")
+    .Input("dy: T")
+    .Input("indices: Tindex")
+    .Input("channels: T")
+    .Output("dx: T")
+    .Attr("T: {" KS_FLOATS ", complex64, complex128}")
+    .Attr("Tindex: {int32, int64} = DT_INT64")
+    .Attr("axis: int")
+    .SetShapeFn(InferOutputs<Op::kSelectGrad>);
+
+}  // namespace
+}  // namespace keras_scan

@@ -1,0 +1,72 @@
+load("//bazel:rules.bzl", "scan_library", "scan_test")
+load("//bazel:sanitizers.bzl", "sanitized_test")
+
+package(default_testonly = True)
+
+# The same tests judge every device.
+scan_library(
+    name = "device_tests",
+    srcs = [
+        "array.h",
+        "reference.cc",
+        "scan_case.cc",
+        "scan_case.h",
+        "scan_test.cc",
+        "selection_test.cc",
+    ],
+    hdrs = ["device.h"],
+    deps = [
+        "//cc/core",
+        "//tests/emulator:small_float",
+        "@gtest",
+    ],
+    alwayslink = True,
+)
+
+scan_test(
+    name = "cpu_test",
+    srcs = ["cpu_device.cc"],
+    deps = [
+        ":device_tests",
+        "//cc/cpu",
+    ],
+)
+
+sanitized_test(
+    name = "cpu_asan_test",
+    timeout = "long",
+    sanitizers = "address,undefined",
+    target = ":cpu_test",
+)
+
+scan_test(
+    name = "cuda_test",
+    srcs = ["emulated_device.cc"],
+    tags = ["manual"],  # It runs under the sanitizers, below.
+    deps = [
+        ":device_tests",
+        "//tests/emulator:emulated_cuda",
+    ],
+)
+
+sanitized_test(
+    name = "cuda_asan_test",
+    timeout = "long",
+    sanitizers = "address,undefined",
+    shard_count = 2,
+    target = ":cuda_test",
+)
+
+sanitized_test(
+    name = "cuda_tsan_test",
+    timeout = "long",
+    args = ["--gtest_filter=Scan.SumAndRecurrence*"],
+    sanitizers = "thread",
+    target = ":cuda_test",
+)
+
+scan_test(
+    name = "emulator_test",
+    srcs = ["emulator_test.cc"],
+    deps = ["//tests/emulator"],
+)

@@ -1,0 +1,64 @@
+// A buffer of any element type, allocated to the byte so that a sanitizer sees any overrun.
+
+#ifndef TESTS_CC_ARRAY_H_
+#define TESTS_CC_ARRAY_H_
+
+#include <cstring>
+#include <vector>
+
+#include "cc/core/types.h"
+#include "tests/emulator/small_float.h"
+
+namespace keras_scan {
+
+using Real = long double;
+using Reals = std::vector<Real>;
+
+inline int BytesOf(DataType type) {
+  return VisitType(type, [](auto zero) -> int { return sizeof(zero); });
+}
+
+class Array {
+ public:
+  // The elements start `skew` elements after a 16-byte boundary.
+  Array(DataType type, const Reals& values, int skew = 0)
+      : type_(type), size_(values.size()), skew_(skew), bytes_((skew + size_) * BytesOf(type)) {
+    VisitType(type, [&](auto zero) {
+      auto* elements = static_cast<decltype(zero)*>(data());
+      for (size_t i = 0; i < size_; ++i) Encode(values[i], elements[i]);
+    });
+  }
+
+  void* data() { return bytes_.data() + skew_ * BytesOf(type_); }
+
+  Reals values() {
+    Reals result(size_);
+    VisitType(type_, [&](auto zero) {
+      const auto* elements = static_cast<decltype(zero)*>(data());
+      for (size_t i = 0; i < size_; ++i) result[i] = Decode(elements[i]);
+    });
+    return result;
+  }
+
+ private:
+  static void Encode(Real value, Float16& to) { to.bits = emulator::Half::Encode(value); }
+  static void Encode(Real value, BFloat16& to) { to.bits = emulator::Brain::Encode(value); }
+  template <class T>
+  static void Encode(Real value, T& to) {
+    to = std::clamp<Real>(value, kLowest<T>, kHighest<T>);
+  }
+
+  static Real Decode(Float16 value) { return emulator::Half::Decode(value.bits); }
+  static Real Decode(BFloat16 value) { return emulator::Brain::Decode(value.bits); }
+  static Real Decode(Real value) { return value; }
+
+  DataType type_;
+  size_t size_, skew_;
+  std::vector<char> bytes_;
+};
+
+inline Reals Rounded(DataType type, const Reals& values) { return Array(type, values).values(); }
+
+}  // namespace keras_scan
+
+#endif  // TESTS_CC_ARRAY_H_

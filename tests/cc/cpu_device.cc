@@ -1,0 +1,35 @@
+#include <thread>
+#include <vector>
+
+#include "cc/cpu/cpu.h"
+#include "cc/cpu/target.h"
+#include "tests/cc/device.h"
+
+namespace keras_scan::device {
+namespace {
+
+int thread_count = 1;
+
+}  // namespace
+
+const double kSumPrecision = 2e-7;
+const int64_t kTileElements = 32 * 1024;
+const bool kReportsBadIndices = true;
+
+void Configure(int variant, int schedule) {
+  const auto& targets = cpu::SupportedTargets();
+  cpu::UseTarget(targets[variant % targets.size()]->name);
+  constexpr int kThreadCounts[] = {1, 2, 7};
+  thread_count = kThreadCounts[schedule % 3];
+}
+
+Error Run(const Call& call) {
+  std::vector<char> workspace(cpu::WorkspaceBytes(call), 0x55);
+  std::vector<std::thread> helpers;
+  const auto schedule = [&](auto task) { helpers.emplace_back(task); };
+  const Error error = cpu::Run(call, workspace.data(), {thread_count, schedule});
+  for (std::thread& helper : helpers) helper.join();
+  return error;
+}
+
+}  // namespace keras_scan::device

@@ -1,0 +1,29 @@
+#include <cuda_runtime.h>
+
+#include "gtest/gtest.h"
+
+namespace {
+
+cudaError_t Launch(void (*kernel)(), unsigned blocks, unsigned threads) {
+  const cudaLaunchConfig_t config{dim3(blocks), dim3(threads), nullptr};
+  return cudaLaunchKernelEx(&config, kernel);
+}
+
+TEST(Emulator, RefusesTheLaunchesThatCudaRefuses) {
+  const auto nothing = [] {};
+  EXPECT_EQ(Launch(nothing, 1, 1024), cudaSuccess);
+  EXPECT_NE(Launch(nothing, 0, 32), cudaSuccess);
+  EXPECT_NE(Launch(nothing, 1u << 31, 32), cudaSuccess);
+  EXPECT_NE(Launch(nothing, 1, 0), cudaSuccess);
+  EXPECT_NE(Launch(nothing, 1, 1056), cudaSuccess);
+}
+
+TEST(EmulatorDeathTest, StopsAtABarrierThatOnlySomeThreadsReach) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  const auto divergent = [] {
+    if (threadIdx.x < 40) __syncthreads();
+  };
+  EXPECT_DEATH(Launch(divergent, 1, 64), "only some threads");
+}
+
+}  // namespace

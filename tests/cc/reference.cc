@@ -1,0 +1,109 @@
+// Each scan as a plain loop over one channel of one segment, differentiated step by step.
+
+#include <algorithm>
+#include <cmath>
+
+#include "tests/cc/scan_case.h"
+
+namespace keras_scan {
+namespace {
+
+// A step's result, and its derivatives for the state before and for the step's input.
+struct Step {
+  Real state, by_state, by_input;
+};
+
+Step Advance(CombinerKind combiner, Real state, Real x, Real gate) {
+  switch (combiner) {
+    case CombinerKind::kSum:
+      return {state + x, 1, 1};
+    case CombinerKind::kProduct:
+      return {state * x, x, state};
+    case CombinerKind::kMax:
+      return x >= state ? Step{x, 0, 1} : Step{state, 1, 0};
+    case CombinerKind::kMin:
+      return x <= state ? Step{x, 0, 1} : Step{state, 1, 0};
+    case CombinerKind::kLogSumExp: {
+      const Real sum = std::log(std::exp(state) + std::exp(x));
+      return {sum, std::exp(state - sum), std::exp(x - sum)};
+    }
+    default:
+      return {gate * state + x, gate, 1};
+  }
+}
+
+Real Identity(CombinerKind combiner, DataType type) {
+  const Reals identities = {0, 1, -INFINITY, INFINITY, -INFINITY, 0};
+  return Rounded(type, identities)[static_cast<int>(combiner)];
+}
+
+// `elements` are in the order scanned. `state_index` is -1 if no state enters.
+void ScanSegment(const ScanCase& c, const std::vector<int64_t>& elements, int64_t state_index,
+                 Real identity, bool magnitudes, ScanResults& out) {
+  const auto term = [&](Real value) { return magnitudes ? std::abs(value) : value; };
+  const bool is_polynomial = c.combiner <= CombinerKind::kProduct || !c.gates.empty();
+  Real state = state_index < 0 ? identity : term(c.initial[state_index]);
+  std::vector<Step> steps;
+  Reals states_before;
+  for (const int64_t i : elements) {
+    const Real x = is_polynomial ? term(c.x[i]) : c.x[i];
+    steps.push_back(Advance(c.combiner, state, x, c.gates.empty() ? 0 : term(c.gates[i])));
+    states_before.push_back(state);
+    out.y[i] = term(c.exclusive ? state : steps.back().state);
+    // A logarithm's error is absolute. The others without arithmetic have none.
+    if (magnitudes && !is_polynomial) {
+      out.y[i] = c.combiner == CombinerKind::kLogSumExp && std::isfinite(out.y[i]) ? out.y[i] + 6 : 0;
+    }
+    state = steps.back().state;
+  }
+  Real adjoint = 0;
+  for (size_t k = elements.size(); k-- > 0;) {
+    const int64_t i = elements[k];
+    if (!c.exclusive) adjoint += term(c.dy[i]);
+    out.dx[i] = adjoint * steps[k].by_input;
+    if (!c.gates.empty()) out.d_gates[i] = adjoint * states_before[k];
+    adjoint *= steps[k].by_state;
+    if (c.exclusive) adjoint += term(c.dy[i]);
+  }
+  if (state_index >= 0 && !elements.empty()) out.d_initial[state_index] = adjoint;
+}
+
+// The positions at which a line's segments start, and its end.
+Reals SplitsOf(const ScanCase& c, int64_t line) {
+  if (c.source == Borders::kRowSplits) return c.borders;
+  const int64_t length = c.live_length.value_or(c.view.length);
+  Reals splits = {0};
+  for (int64_t t = 1; t < length && c.source == Borders::kSegmentIds; ++t) {
+    const int64_t step = line * c.view.length + t;
+    if (c.borders[step] != c.borders[step - 1]) splits.push_back(t);
+  }
+  splits.push_back(length);
+  return splits;
+}
+
+}  // namespace
+
+ScanResults ScanCase::Reference(bool magnitudes) const {
+  ScanResults out{Reals(x.size()), Reals(x.size()), Reals(gates.size()), Reals(initial.size())};
+  const Real identity = Identity(combiner, type);
+  for (int64_t line = 0; line < view.outer; ++line) {
+    const Reals splits = SplitsOf(*this, line);
+    const int64_t segments = splits.size() - 1;
+    for (int64_t segment = 0; segment < segments; ++segment) {
+      int64_t row = segment == (reverse ? segments - 1 : 0) ? line : -1;
+      if (source == Borders::kRowSplits) row = line * segments + segment;
+      for (int64_t channel = 0; channel < view.inner; ++channel) {
+        std::vector<int64_t> elements;
+        for (int64_t t = splits[segment]; t < splits[segment + 1]; ++t) {
+          elements.push_back((line * view.length + t) * view.inner + channel);
+        }
+        if (reverse) std::reverse(elements.begin(), elements.end());
+        const int64_t state_index = initial.empty() || row < 0 ? -1 : row * view.inner + channel;
+        ScanSegment(*this, elements, state_index, identity, magnitudes, out);
+      }
+    }
+  }
+  return out;
+}
+
+}  // namespace keras_scan

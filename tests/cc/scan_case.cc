@@ -1,0 +1,147 @@
+#include "tests/cc/scan_case.h"
+
+#include <algorithm>
+#include <cmath>
+#include <sstream>
+
+#include "gtest/gtest.h"
+#include "tests/cc/device.h"
+
+namespace keras_scan {
+namespace {
+
+constexpr Real kUnwritten = 77;
+
+Reals DrawBorders(Random& random, Borders::Source source, const View& view, int64_t length) {
+  const int64_t typical = OneOf<int64_t>(random, {2, 9, 70, length / 3 + 1, 2 * length + 1});
+  Reals borders;
+  if (source == Borders::kRowSplits) {
+    borders = {0};
+    while (borders.back() < length || Below(random, 3) == 0) {
+      borders.push_back(std::min<Real>(borders.back() + Below(random, 2 * typical), length));
+    }
+  } else if (source == Borders::kSegmentIds) {
+    for (int64_t id = 0; borders.size() < static_cast<size_t>(view.steps());) {
+      if (Below(random, typical) == 0) id = Below(random, 5) - 2;
+      borders.push_back(id);
+    }
+  }
+  return borders;
+}
+
+Real Epsilon(DataType type) {
+  constexpr Real kEpsilons[] = {0x1p-11L, 0x1p-8L, 0x1p-24L, 0x1p-53L, 0, 0};
+  return kEpsilons[static_cast<int>(type)];
+}
+
+}  // namespace
+
+ScanCase ScanCase::Draw(Random& random, CombinerKind combiner, DataType type, View view) {
+  const bool recurs = combiner == CombinerKind::kRecurrence;
+  ScanCase c;
+  c.combiner = combiner;
+  c.type = type;
+  c.view = view;
+  c.exclusive = !recurs && Below(random, 2);
+  c.reverse = Below(random, 2);
+  c.source = OneOf(random, {Borders::kLines, Borders::kRowSplits, Borders::kSegmentIds});
+  c.index_type = OneOf(random, {DataType::kInt32, DataType::kInt64});
+  if (Below(random, 6) == 0) c.live_length = Below(random, view.length + 1);
+  c.borders = DrawBorders(random, c.source, view, c.live_length.value_or(view.length));
+  c.skew = OneOf(random, {0, 0, 1, 3});
+  c.in_place = !c.exclusive && Below(random, 2);
+
+  // Scaled so that the first step still matters at the last, and nothing overflows 16 bits.
+  const Real scale = 1 / std::sqrt(view.length + 1.0L);
+  const auto draw = [&](int64_t count, auto value) {
+    Reals values(count);
+    for (Real& v : values) v = value(std::uniform_real_distribution<double>(-1, 1)(random));
+    return Rounded(type, values);
+  };
+  const auto term = [&](Real u) { return IsInteger(type) ? std::round(100 * u) : scale * u; };
+  const auto factor = [&](Real u) -> Real {
+    if (Below(random, 2 * view.length + 1) == 0) return 0;
+    return (Below(random, 4) ? 1 : -1) * (IsInteger(type) ? 1 : 1 + scale * u);
+  };
+  const auto tied = [&](Real u) { return std::round(u * OneOf(random, {3, 100})); };
+  const bool orders = combiner == CombinerKind::kMax || combiner == CombinerKind::kMin;
+  if (combiner == CombinerKind::kProduct) {
+    c.x = draw(view.size(), factor);
+  } else if (combiner == CombinerKind::kLogSumExp) {
+    c.x = draw(view.size(), [](Real u) { return 6 * u; });
+  } else {
+    c.x = orders ? draw(view.size(), tied) : draw(view.size(), term);
+  }
+  c.dy = draw(view.size(), term);
+  if (recurs) c.gates = draw(view.size(), factor);
+  const int64_t rows = c.source == Borders::kRowSplits ? c.borders.size() - 1 : 1;
+  if (recurs && Below(random, 3)) c.initial = draw(view.outer * rows * view.inner, factor);
+  return c;
+}
+
+std::string ScanCase::Describe() const {
+  std::ostringstream out;
+  out << "combiner " << static_cast<int>(combiner) << ", type " << static_cast<int>(type) << ", ["
+      << view.outer << ", " << view.length << ", " << view.inner << "], exclusive " << exclusive
+      << ", reverse " << reverse << ", borders " << source << ", live " << live_length.value_or(-1)
+      << ", initial " << initial.size() << ", skew " << skew << ", in place " << in_place;
+  return out.str();
+}
+
+ScanResults ScanCase::Run() const {
+  const auto array = [&](const Reals& values) { return Array(type, values, skew); };
+  const auto blank = [&](const Reals& like) { return array(Reals(like.size(), kUnwritten)); };
+  Array x_in = array(x), gates_in = array(gates), initial_in = array(initial), dy_in = array(dy);
+  Array y = in_place ? array(x) : blank(x), dx = in_place ? array(dy) : blank(x);
+  Array d_gates = blank(gates), d_initial = blank(initial), indices(index_type, borders);
+
+  ScanCall call;
+  call.combiner = combiner;
+  call.exclusive = exclusive;
+  call.reverse = reverse;
+  call.type = type;
+  call.element_bytes = BytesOf(type);
+  call.view = view;
+  call.borders = {source,
+                  {indices.data(), static_cast<int64_t>(borders.size()), BytesOf(index_type) == 8},
+                  live_length ? &*live_length : nullptr};
+  call.x = in_place ? y.data() : x_in.data();
+  call.gates = gates_in.data();
+  call.initial = initial.empty() ? nullptr : initial_in.data();
+  call.result = y.data();
+  EXPECT_EQ(device::Run(call), std::nullopt);
+  if (IsInteger(type)) return {y.values(), {}, {}, {}};
+
+  call.gradient = true;
+  call.x = x_in.data();
+  call.y = y.data();
+  call.dy = in_place ? dx.data() : dy_in.data();
+  call.result = dx.data();
+  call.d_gates = d_gates.data();
+  call.d_initial = initial.empty() ? nullptr : d_initial.data();
+  EXPECT_EQ(device::Run(call), std::nullopt);
+  return {y.values(), dx.values(), d_gates.values(), d_initial.values()};
+}
+
+void ScanCase::ExpectCorrect() const {
+  SCOPED_TRACE(Describe());
+  const ScanResults actual = Run(), expected = Reference(), scale = Reference(true);
+  // A few roundings to the element type, and a random walk of those of the arithmetic.
+  const Real arithmetic = std::min(Epsilon(type), Epsilon(DataType::kFloat32));
+  const Real relative = 4 * Epsilon(type) + (32 + 4 * std::sqrt(view.length)) * arithmetic;
+  const Real underflow = type == DataType::kFloat16 ? 0x1p-22L : 0x1p-120L;
+  const auto expect = [&](const char* name, Reals ScanResults::* field, bool has_steps) {
+    for (size_t i = 0; i < (actual.*field).size(); ++i) {
+      if (has_steps && live_length && static_cast<int64_t>(i) / view.inner % view.length >= *live_length) continue;
+      const Real got = (actual.*field)[i], wanted = (expected.*field)[i];
+      if (got == wanted || std::abs(got - wanted) <= relative * (scale.*field)[i] + underflow) continue;
+      FAIL() << name << "[" << i << "] is " << got << ", not " << wanted;
+    }
+  };
+  expect("y", &ScanResults::y, true);
+  expect("dx", &ScanResults::dx, true);
+  expect("d_gates", &ScanResults::d_gates, true);
+  expect("d_initial", &ScanResults::d_initial, false);
+}
+
+}  // namespace keras_scan

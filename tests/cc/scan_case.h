@@ -1,0 +1,58 @@
+// A scan to test: its inputs, how to run it, and what plain loops in long double give.
+
+#ifndef TESTS_CC_SCAN_CASE_H_
+#define TESTS_CC_SCAN_CASE_H_
+
+#include <optional>
+#include <random>
+#include <string>
+
+#include "cc/core/call.h"
+#include "tests/cc/array.h"
+
+namespace keras_scan {
+
+using Random = std::mt19937_64;
+
+inline int64_t Below(Random& random, int64_t bound) { return random() % bound; }
+
+template <class T>
+T OneOf(Random& random, std::initializer_list<T> options) {
+  return options.begin()[Below(random, options.size())];
+}
+
+struct ScanResults {
+  Reals y, dx, d_gates, d_initial;
+};
+
+struct ScanCase {
+  CombinerKind combiner = CombinerKind::kSum;
+  DataType type = DataType::kFloat32;
+  View view;
+  bool exclusive = false, reverse = false;
+  Borders::Source source = Borders::kLines;
+  DataType index_type = DataType::kInt64;
+  Reals borders;
+  std::optional<int32_t> live_length;
+  int skew = 0;
+  bool in_place = false;
+  Reals x, gates, initial, dy;
+
+  // Draws the direction, borders, alignment and values.
+  static ScanCase Draw(Random& random, CombinerKind combiner, DataType type, View view);
+
+  std::string Describe() const;
+
+  // On the device. Gradients too, for floats, from the device's own y.
+  ScanResults Run() const;
+
+  // With `magnitudes`, the same computation on absolute values: the scale of its rounding errors.
+  ScanResults Reference(bool magnitudes = false) const;
+
+  // Runs, and fails the test at the first value that is off.
+  void ExpectCorrect() const;
+};
+
+}  // namespace keras_scan
+
+#endif  // TESTS_CC_SCAN_CASE_H_

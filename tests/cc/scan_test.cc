@@ -1,0 +1,165 @@
+#include <cmath>
+#include <cstdlib>
+
+#include "gtest/gtest.h"
+#include "tests/cc/device.h"
+#include "tests/cc/scan_case.h"
+
+namespace keras_scan {
+namespace {
+
+constexpr int kSchedules = 20;
+const int64_t kTile = device::kTileElements;
+
+// Every combiner with every type that it takes.
+template <class Visitor>
+void ForEachScan(Visitor visit) {
+  for (int c = 0; c <= static_cast<int>(CombinerKind::kRecurrence); ++c) {
+    for (int t = 0; t < static_cast<int>(DataType::kOther); ++t) {
+      const auto combiner = static_cast<CombinerKind>(c);
+      const auto type = static_cast<DataType>(t);
+      if (IsFloating(type) || combiner <= CombinerKind::kMin) visit(combiner, type);
+    }
+  }
+}
+
+// KS_TEST_SEED draws other cases, for a longer search.
+Random Seeded(int number) {
+  const char* seed = std::getenv("KS_TEST_SEED");
+  return Random(1000 * (seed ? std::atoi(seed) : 0) + number);
+}
+
+View DrawView(Random& random, int64_t elements) {
+  const int64_t inner = OneOf<int64_t>(random, {1, 1, 1, 2, 3, 4, 5, 8, 16, 17, 40, 130, 1100});
+  const int64_t steps = std::max<int64_t>(elements / inner, 2);
+  const int64_t outer = std::min(OneOf<int64_t>(random, {1, 1, 2, 9, steps / 3 + 1}), steps);
+  return {outer, std::max<int64_t>(steps / outer + Below(random, 3) - 1, 1), inner};
+}
+
+class EachSchedule : public testing::TestWithParam<int> {};
+
+TEST_P(EachSchedule, EveryScanAndGradientMatchesPlainLoops) {
+  Random random = Seeded(GetParam());
+  ForEachScan([&](CombinerKind combiner, DataType type) {
+    device::Configure(Below(random, 6), GetParam());
+    for (const int64_t elements : {Below(random, 200), OneOf(random, {kTile / 2, kTile, 3 * kTile})}) {
+      ScanCase::Draw(random, combiner, type, DrawView(random, elements)).ExpectCorrect();
+    }
+  });
+}
+
+INSTANTIATE_TEST_SUITE_P(Seeds, EachSchedule, testing::Range(0, kSchedules));
+
+// 75 tiles reach the third level of the GPU's look-back tree.
+TEST(Scan, CarriesCrossManyTiles) {
+  Random random = Seeded(100);
+  for (int c = 0; c <= static_cast<int>(CombinerKind::kRecurrence); ++c) {
+    for (const int64_t inner : {1, 4, 48}) {
+      device::Configure(c, c + inner);
+      const View view{1, std::min<int64_t>(75 * kTile, 400'000) / inner + 1, inner};
+      ScanCase scan = ScanCase::Draw(random, static_cast<CombinerKind>(c), DataType::kFloat32, view);
+      while (scan.source != Borders::kLines || scan.live_length) {
+        scan = ScanCase::Draw(random, scan.combiner, scan.type, view);
+      }
+      scan.ExpectCorrect();
+    }
+  }
+}
+
+TEST(Scan, BordersMayStandAnywhereAroundTheEndOfATile) {
+  Random random = Seeded(101);
+  for (const auto combiner : {CombinerKind::kProduct, CombinerKind::kRecurrence}) {
+    for (const int64_t inner : {1, 32}) {
+      for (int offset = -3; offset <= 3; ++offset) {
+        for (int flags = 0; flags < 8; ++flags) {
+          device::Configure(flags + offset + 3, flags);
+          const int64_t edge = kTile / inner, length = 2 * edge;
+          ScanCase scan = ScanCase::Draw(random, combiner, DataType::kFloat32, {1, length, inner});
+          scan.live_length.reset();
+          scan.in_place = false;
+          scan.reverse = flags & 1;
+          scan.exclusive = flags & 2 && combiner == CombinerKind::kProduct;
+          scan.source = flags & 4 ? Borders::kRowSplits : Borders::kSegmentIds;
+          scan.borders = {0, Real(edge + offset), Real(length)};
+          if (scan.source == Borders::kSegmentIds) {
+            scan.borders.assign(edge + offset, 0);
+            scan.borders.resize(length, 1);
+          }
+          if (!scan.initial.empty()) scan.initial.assign(inner * (flags & 4 ? 2 : 1), 0.5);
+          scan.ExpectCorrect();
+        }
+      }
+    }
+  }
+}
+
+TEST(Scan, SumAndRecurrenceHaveTheSameBitsOnEverySchedule) {
+  Random random = Seeded(102);
+  for (const auto combiner : {CombinerKind::kSum, CombinerKind::kRecurrence}) {
+    for (const int64_t inner : {1, 4, 40}) {
+      const View view{1, std::min<int64_t>(11 * kTile, 120'000) / inner, inner};
+      ScanCase scan = ScanCase::Draw(random, combiner, DataType::kFloat32, view);
+      while (scan.source != Borders::kLines || scan.live_length) {
+        scan = ScanCase::Draw(random, combiner, scan.type, view);
+      }
+      device::Configure(0, 0);
+      const ScanResults first = scan.Run();
+      for (int schedule = 1; schedule < kSchedules; ++schedule) {
+        device::Configure(0, schedule);
+        const ScanResults again = scan.Run();
+        ASSERT_TRUE(again.y == first.y && again.dx == first.dx && again.d_gates == first.d_gates)
+            << scan.Describe();
+      }
+    }
+  }
+}
+
+// Carries in float32 are off by 1e-5 and more at these lengths.
+TEST(Scan, ALongRunOfTenthsKeepsThePrecisionBound) {
+  for (const View view : {View{1, 2'000'000, 1}, {1, 400'000, 4}, {1, 60'000, 33}, {9, 100'000, 1}}) {
+    ScanCase scan;
+    scan.view = view;
+    scan.x = scan.dy = Reals(view.size(), 0.1f);
+    const ScanResults results = scan.Run();
+    for (int64_t i = 0; i < view.size(); ++i) {
+      const int64_t position = i / view.inner % view.length;
+      const Real sum = (position + 1) * Real(0.1f), rest = (view.length - position) * Real(0.1f);
+      ASSERT_LE(std::abs(results.y[i] - sum), device::kSumPrecision * sum) << i;
+      ASSERT_LE(std::abs(results.dx[i] - rest), device::kSumPrecision * rest) << i;
+    }
+  }
+}
+
+// The sanitizers judge the bounds.
+TEST(Scan, InvalidRowSplitsAreRefusedOrStayInBounds) {
+  Random random = Seeded(103);
+  for (int i = 0; i < 200; ++i) {
+    device::Configure(i, i);
+    const View view = DrawView(random, Below(random, 5000));
+    Reals splits(1 + Below(random, 6));
+    for (Real& split : splits) {
+      split = OneOf<Real>(random, {0, -1, -INFINITY, INFINITY, Real(Below(random, 2 * view.length))});
+    }
+    splits.back() = view.length + OneOf(random, {-1, 1, 1 << 30});
+    const int64_t rows = splits.size() - 1;
+    const auto floats = [](int64_t count) { return Array(DataType::kFloat32, Reals(count, 1)); };
+    Array indices(DataType::kInt64, splits), x = floats(view.size()), dx = x, da = x;
+    Array initial = floats(view.outer * rows * view.inner), d_initial = initial;
+
+    ScanCall call;
+    call.combiner = CombinerKind::kRecurrence;
+    call.gradient = Below(random, 2);
+    call.reverse = Below(random, 2);
+    call.view = view;
+    call.borders = {Borders::kRowSplits, {indices.data(), rows + 1, true}};
+    call.x = call.gates = call.y = call.dy = x.data();
+    call.initial = rows > 0 ? initial.data() : x.data();
+    call.result = dx.data();
+    call.d_gates = da.data();
+    call.d_initial = call.gradient ? d_initial.data() : nullptr;
+    EXPECT_EQ(device::Run(call).has_value(), device::kReportsBadIndices);
+  }
+}
+
+}  // namespace
+}  // namespace keras_scan

@@ -1,0 +1,62 @@
+#include "gtest/gtest.h"
+#include "tests/cc/device.h"
+#include "tests/cc/scan_case.h"
+
+namespace keras_scan {
+namespace {
+
+// Runs a selection, or its gradient, on small integers, for which every type is exact.
+void ExpectCorrect(Random& random, bool gradient, DataType type, View view, const Reals& indices) {
+  SelectCall call{gradient, type, BytesOf(type), view, {}};
+  const DataType index_type = OneOf(random, {DataType::kInt32, DataType::kInt64});
+  Array index_array(index_type, indices);
+  call.indices = {index_array.data(), static_cast<int64_t>(indices.size()), BytesOf(index_type) == 8};
+
+  Reals input(view.outer * call.input_channels() * view.inner), expected(call.result_size());
+  for (Real& value : input) value = Below(random, 9) - 4;
+  bool is_valid = true;
+  for (int64_t k = 0; k < call.indices.size; ++k) {
+    const int64_t channel = indices[k] < 0 ? indices[k] + view.length : indices[k];
+    is_valid &= channel >= 0 && channel < view.length;
+    for (int64_t i = 0; i < view.outer * view.inner && channel >= 0 && channel < view.length; ++i) {
+      const int64_t line = i / view.inner, within = i % view.inner;
+      const int64_t x = (line * view.length + channel) * view.inner + within;
+      const int64_t y = (line * call.indices.size + k) * view.inner + within;
+      expected[gradient ? x : y] += input[gradient ? y : x];
+    }
+  }
+
+  const int skew = OneOf(random, {0, 0, 1});
+  Array input_array(type, input, skew), result(type, Reals(expected.size(), 77), skew);
+  call.input = input_array.data();
+  call.result = result.data();
+  const bool is_refused = !is_valid && device::kReportsBadIndices;
+  ASSERT_EQ(device::Run(call).has_value(), is_refused);
+  ASSERT_TRUE(is_refused || result.values() == expected)
+      << "gradient " << gradient << ", type " << static_cast<int>(type) << ", [" << view.outer
+      << ", " << view.length << ", " << view.inner << "], " << indices.size() << " indices";
+}
+
+TEST(Selection, MatchesPlainLoopsWithAnyIndices) {
+  Random random(1);
+  for (int i = 0; i < 1500; ++i) {
+    device::Configure(i, i / 3);
+    const bool gradient = Below(random, 2);
+    const auto type = static_cast<DataType>(Below(random, gradient ? 4 : 6));
+    View view{0, OneOf<int64_t>(random, {0, 1, 2, 3, 8, 16, 17, 70}),
+              OneOf<int64_t>(random, {1, 1, 1, 2, 3, 8, 33})};
+    view.outer = i % 30 == 0 ? 3 * device::kTileElements / (view.length + 1) / view.inner
+                             : Below(random, 20);
+    Reals indices(Below(random, std::min<int64_t>(view.length, 30) + 3));
+    const bool may_overrun = view.length == 0 || Below(random, 10) == 0;
+    const int64_t bound = view.length + may_overrun;
+    for (size_t k = 0; k < indices.size(); ++k) {
+      const bool repeats = i % 2;
+      indices[k] = repeats || bound == 0 ? Below(random, 2 * bound) - bound : (k * 11 + i) % bound;
+    }
+    ASSERT_NO_FATAL_FAILURE(ExpectCorrect(random, gradient, type, view, indices));
+  }
+}
+
+}  // namespace
+}  // namespace keras_scan

@@ -1,0 +1,49 @@
+import os
+
+import keras
+import pytest
+import tensorflow as tf
+from hypothesis import HealthCheck, settings
+
+from tests import modes
+from tf_ops import _library
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=int(os.environ.get("KERAS_SCAN_TEST_EXAMPLES", 25)),
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+tf.get_logger().setLevel("ERROR")  # The tests retrace on purpose.
+tf.config.experimental.enable_tensor_float_32_execution(False)
+keras.config.disable_interactive_logging()
+
+
+@pytest.fixture(autouse=True)
+def fresh_keras():
+    keras.utils.set_random_seed(0)
+    yield
+    keras.config.set_dtype_policy("float32")
+
+
+@pytest.fixture(params=modes.ALL)
+def mode(request):
+    """Turns a function of tensors into one that runs in each way that the ops can."""
+    return getattr(modes, request.param)
+
+
+@pytest.fixture(params=["eager", "graph", "xla", "portable"])
+def main_mode(request):
+    return getattr(modes, request.param)
+
+
+@pytest.fixture(params=_library.simd_targets())
+def simd_target(request):
+    _library.use_simd_target(request.param)
+    with tf.device("CPU"):
+        yield request.param
+    _library.use_simd_target(_library.simd_targets()[0])

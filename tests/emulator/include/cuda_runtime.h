@@ -1,0 +1,91 @@
+// The part of CUDA that cc/cuda uses, on the CPU. See tests/emulator/emulator.h.
+
+#ifndef TESTS_EMULATOR_INCLUDE_CUDA_RUNTIME_H_
+#define TESTS_EMULATOR_INCLUDE_CUDA_RUNTIME_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+
+#include "tests/emulator/emulator.h"
+
+#define __global__
+#define __device__
+#define __forceinline__ inline
+#define __launch_bounds__(...)
+#define __shared__ static thread_local
+
+#define threadIdx (::emulator::Index{::emulator::ThreadInBlock()})
+#define blockIdx (::emulator::Index{::emulator::BlockInGrid()})
+
+struct alignas(16) uint4 {
+  uint32_t x, y, z, w;
+};
+
+struct dim3 {
+  explicit dim3(unsigned size = 1) : x(size) {}
+  unsigned x;
+};
+
+enum cudaError_t { cudaSuccess, cudaErrorInvalidConfiguration };
+using cudaStream_t = struct CUstream_st*;
+
+struct cudaLaunchConfig_t {
+  dim3 gridDim{}, blockDim{};
+  cudaStream_t stream;
+};
+
+inline const char* cudaGetErrorString(cudaError_t) { return "invalid configuration argument"; }
+
+inline cudaError_t cudaMemsetAsync(void* memory, int value, size_t bytes, cudaStream_t) {
+  std::memset(memory, value, bytes);
+  return cudaSuccess;
+}
+
+template <class... Parameters, class... Arguments>
+cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t* config, void (*kernel)(Parameters...),
+                               Arguments... arguments) {
+  const auto thread = [&] { kernel(arguments...); };
+  const auto run = [](const void* closure) { (*static_cast<decltype(&thread)>(closure))(); };
+  const bool launched = emulator::Launch(config->gridDim.x, config->blockDim.x, run, &thread);
+  return launched ? cudaSuccess : cudaErrorInvalidConfiguration;
+}
+
+inline void __syncthreads() { emulator::SyncBlock(); }
+inline void __syncwarp() { emulator::SyncWarp(); }
+inline unsigned __ballot_sync(unsigned mask, bool vote) { return emulator::Ballot(mask, vote); }
+
+template <class T>
+T __shfl_sync(unsigned mask, T value, int source) {
+  uint64_t bits = 0;
+  std::memcpy(&bits, &value, sizeof(T));
+  bits = emulator::Shuffle(mask, bits, source);
+  std::memcpy(&value, &bits, sizeof(T));
+  return value;
+}
+
+inline int __clz(unsigned bits) { return bits == 0 ? 32 : __builtin_clz(bits); }
+
+inline unsigned __brev(unsigned bits) {
+  unsigned reversed = 0;
+  for (; bits != 0; bits &= bits - 1) reversed |= 1u << (31 - __builtin_ctz(bits));
+  return reversed;
+}
+
+inline unsigned atomicAdd(unsigned* word, unsigned value) {
+  emulator::LetOthersRun();
+  return __atomic_fetch_add(word, value, __ATOMIC_RELAXED);
+}
+
+inline void atomicOr(unsigned* word, unsigned value) {
+  __atomic_fetch_or(word, value, __ATOMIC_RELAXED);
+}
+
+// One thread runs at a time, so nothing can come between the load and the store.
+inline void atomicMax(unsigned long long* word, unsigned long long value) {
+  if (__atomic_load_n(word, __ATOMIC_RELAXED) < value) {
+    __atomic_store_n(word, value, __ATOMIC_RELAXED);
+  }
+}
+
+#endif  // TESTS_EMULATOR_INCLUDE_CUDA_RUNTIME_H_

@@ -1,0 +1,133 @@
+"""Saved models, loaded in new processes: with the plugin, without it, and by LiteRT."""
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+from ai_edge_litert.interpreter import Interpreter
+
+import keras_layers as kl
+import tf_ops
+from tests.layers.catalogue import FEATURES, dense_model, every_layer_model
+from tests.support import assert_close, assert_equal, ragged, random_rows, run_python
+
+DENSE = np.stack(random_rows([6] * 4, FEATURES + 1))
+RAGGED = ragged(random_rows([3, 0, 7, 1], FEATURES + 1))
+
+LOAD = """
+    import sys, numpy as np, tensorflow as tf
+    {imports}
+    data = dict(np.load("data.npz"))
+    served = lambda path, *inputs: tf.saved_model.load(path).serve(*inputs)
+    rows = tf.RaggedTensor.from_row_splits(data["values"], data["row_splits"])
+    for actual, expected in [{checks}]:
+        np.testing.assert_allclose(actual, data[expected], rtol=1e-5, atol=1e-6)
+"""
+
+
+def test_trained_models_load_in_new_processes(tmp_path):
+    data = {"x": DENSE, "values": RAGGED.values, "row_splits": RAGGED.row_splits}
+    for name, x in [("dense", DENSE), ("ragged", RAGGED)]:
+        model = every_layer_model(ragged=x is RAGGED)
+        model.compile("adam", "mse")
+        model.fit(x, np.ones((4, 3)), epochs=2)
+        data[name] = model.predict(x)
+        model.save(tmp_path / f"{name}.keras")
+        kl.export_saved_model(model, tmp_path / f"{name}_portable", portable=True)
+        if x is RAGGED:
+            kl.export_saved_model(model, tmp_path / name)
+        else:
+            model.export(tmp_path / name, verbose=False)
+    np.savez(tmp_path / "data.npz", **data)
+
+    def exports(suffix):
+        return (
+            f'(served("dense{suffix}", data["x"]), "dense"),'
+            f'(served("ragged{suffix}", data["values"], data["row_splits"]), "ragged")'
+        )
+
+    keras_files = '(load("dense.keras")(data["x"]), "dense"), (load("ragged.keras")(rows), "ragged")'
+    for imports, checks in [
+        ("import tf_ops", exports("")),
+        ("import keras_layers; from keras.saving import load_model as load", keras_files),
+        ("sys.modules.update(tf_ops=None, keras_layers=None)", exports("_portable")),
+    ]:
+        run_python(LOAD.format(imports=imports, checks=checks), cwd=tmp_path)
+    assert b"KerasScan>Scan" in (tmp_path / "ragged/saved_model.pb").read_bytes()
+
+
+@pytest.mark.parametrize("portable", [False, True])
+def test_ragged_signatures(portable, tmp_path):
+    model = keras.Sequential([keras.Input((None,), ragged=True), kl.CumSum()])
+    kl.export_saved_model(model, tmp_path, portable=portable)
+    serve = tf.saved_model.load(tmp_path).signatures["serve"]
+    values = tf.constant([1.0, 2, 3])
+    result = serve(values=values, row_splits=tf.constant([0, 2, 3], tf.int64))
+    assert_equal(result["values"], [1, 3, 3])
+    assert_equal(result["row_splits"], [0, 2, 3])
+    with pytest.raises(tf.errors.InvalidArgumentError, match="row_splits"):
+        serve(values=values, row_splits=tf.constant([0, 9], tf.int64))
+
+
+def test_several_inputs_and_outputs(tmp_path):
+    inputs = {"steps": keras.Input((None, 1), ragged=True, name="steps"), "start": keras.Input((1,), name="start")}
+    outputs = kl.LinearRecurrence(return_state=True)([inputs["steps"]] * 2, initial_state=inputs["start"])
+    kl.export_saved_model(keras.Model(inputs, outputs), tmp_path)
+    loaded = tf.saved_model.load(tmp_path)
+    assert set(loaded.signatures["serve"].structured_input_signature[1]) == {"start", "steps_values", "steps_row_splits"}
+    h, state = loaded.serve([[1.0]], [[2.0], [3.0]], [0, 2])
+    assert_equal(h["values"], [[4], [15]])
+    assert_equal(state, [[15]])
+
+
+def test_a_subclassed_model_takes_a_signature(tmp_path):
+    class Model(keras.Model):
+        def call(self, x):
+            return tf_ops.cummax(x, 1)
+
+    model = Model()
+    model(RAGGED)
+    kl.export_saved_model(model, tmp_path, input_signature=tf.RaggedTensorSpec([None, None, 4], ragged_rank=1))
+    assert_close(tf.saved_model.load(tmp_path).serve(RAGGED.values, RAGGED.row_splits)["values"], model(RAGGED))
+
+
+@pytest.mark.parametrize("portable", [False, True])
+def test_an_export_can_be_differentiated(portable, tmp_path):
+    kl.export_saved_model(keras.Sequential([keras.Input((None,)), kl.CumProd()]), tmp_path, portable=portable)
+    loaded, x = tf.saved_model.load(tmp_path), tf.Variable([[4.0, 0, 0, 7]])
+    with tf.GradientTape() as tape:
+        y = loaded.serve(x)
+    assert_equal(tape.gradient(y, x), [[1, 4, 0, 0]])
+
+
+def test_a_leaked_custom_op_is_named_and_the_old_export_is_kept(tmp_path):
+    cached = tf.function(tf_ops.cumsum, input_signature=[tf.TensorSpec([None, 2])])
+    cached(tf.ones([1, 2]))
+    leaky = keras.Sequential([keras.Input((2,)), keras.layers.Lambda(cached, (2,))])
+    path = tmp_path / "model"
+    kl.export_saved_model(keras.Sequential([keras.Input((2,)), kl.CumSum()]), path)
+    with pytest.raises(ValueError, match="KerasScan>Scan"):
+        kl.export_saved_model(leaky, path, portable=True)
+    assert list(tmp_path.iterdir()) == [path]
+    assert_equal(tf.saved_model.load(path).serve([[1.0, 2.0]]), [[1, 3]])
+    kl.export_saved_model(leaky, path)
+    assert_equal(tf.saved_model.load(path).serve([[1.0, 2.0]]), [[1, 2]])
+
+
+def test_a_folder_with_other_files_is_never_replaced(tmp_path):
+    (tmp_path / "notes.txt").write_text("mine")
+    with pytest.raises(FileExistsError, match="new, empty or a SavedModel"):
+        kl.export_saved_model(dense_model(), tmp_path)
+    assert (tmp_path / "notes.txt").read_text() == "mine"
+
+
+@pytest.mark.parametrize("length", [6, None])
+def test_litert_runs_a_portable_export_on_built_in_ops(length, tmp_path):
+    model = dense_model(length)
+    kl.export_saved_model(model, tmp_path, portable=True)
+    converter = tf.lite.TFLiteConverter.from_saved_model(str(tmp_path))
+    converter.target_spec.supported_ops = [tf.lite.OpsSet.TFLITE_BUILTINS]
+    serve = Interpreter(model_content=converter.convert()).get_signature_runner("serve")
+    (name,) = serve.get_input_details()
+    (output,) = serve(**{name: DENSE}).values()
+    assert_close(output, model(DENSE))

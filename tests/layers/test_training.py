@@ -1,0 +1,119 @@
+"""fit, evaluate and predict: under mixed precision, under XLA, and distributed."""
+
+import json
+import socket
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import keras_layers as kl
+from keras_layers import _base
+from tests.layers.catalogue import FEATURES, dense_model, every_layer_model
+from tests.support import assert_close, ragged, random_rows, run_python
+from tf_ops import _tensorflow_private
+
+DENSE = np.stack(random_rows([6] * 16, FEATURES + 1))
+RAGGED = ragged(random_rows([3, 0, 7, 1, 4, 4, 9, 2] * 2, FEATURES + 1))
+TARGETS = np.full((16, 3), 0.3, "float32")
+
+
+@pytest.fixture
+def keras_sees_a_gpu():
+    devices = [*tf.config.list_physical_devices("CPU"), tf.config.PhysicalDevice("/physical_device:GPU:0", "GPU")]
+    with mock.patch.object(tf.config, "list_physical_devices", return_value=devices):
+        yield
+
+
+class XlaSpy(keras.layers.Identity):
+    saw_xla = False
+
+    def call(self, inputs):
+        self.saw_xla |= _tensorflow_private.is_tracing_for_xla()
+        return inputs
+
+
+@pytest.mark.parametrize("policy", ["float32", "mixed_bfloat16", "mixed_float16"])
+@pytest.mark.parametrize("x", [DENSE, RAGGED], ids=["dense", "ragged"])
+def test_every_layer_fits_evaluates_and_predicts(x, policy):
+    keras.config.set_dtype_policy(policy)
+    model = every_layer_model(ragged=x is RAGGED)
+    model.compile(keras.optimizers.Adam(0.02), "mse")
+    start = model.get_weights()
+    losses = model.fit(x, TARGETS, batch_size=5, epochs=4).history["loss"]
+    assert losses[-1] < losses[0]
+    assert not any(np.array_equal(*pair) for pair in zip(start, model.get_weights(), strict=True))
+    errors = np.float32(model.predict(x, batch_size=5)) - TARGETS
+    assert_close(model.evaluate(x, TARGETS), np.mean(errors**2), 1e-3)
+
+
+def test_dense_models_compile_by_default_and_follow_the_uncompiled_curve(keras_sees_a_gpu):
+    curves = []
+    for jit_compile in ("auto", False):
+        keras.utils.set_random_seed(0)
+        model = keras.Sequential([dense_model(), spy := XlaSpy()])
+        model.compile(keras.optimizers.SGD(0.05), "mse", jit_compile=jit_compile)
+        curves.append(model.fit(DENSE, TARGETS, batch_size=8, epochs=5, shuffle=False).history["loss"])
+        assert model.jit_compile == spy.saw_xla == bool(jit_compile)
+    assert curves[0][-1] < curves[0][0]
+    np.testing.assert_allclose(*curves, rtol=1e-4)
+
+
+def test_ragged_models_stay_out_of_xla(keras_sees_a_gpu):
+    model = keras.Sequential([keras.Input((None, FEATURES + 1), ragged=True), kl.CumSum(), kl.MinGRU(3), spy := XlaSpy()])
+    model.compile("sgd", "mse")
+    model.fit(RAGGED, TARGETS, batch_size=4)
+    assert not model.jit_compile
+    assert not spy.saw_xla
+
+
+def test_ragged_values_under_xla_warn_once():
+    _base._warn_of_recompiling.cache_clear()
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        for layer in (kl.CumSum(), kl.CumMax()):
+            assert_close(tf.function(layer, jit_compile=True)(RAGGED), layer(RAGGED))
+    assert sum("jit_compile=False" in str(warning.message) for warning in caught) == 1
+
+
+def test_the_training_path_passes_op_determinism():
+    run_python("""
+        import keras, numpy as np, tensorflow as tf
+        from tests.layers import test_training as t
+        tf.config.experimental.enable_op_determinism()
+        weights = []
+        for _ in range(2):
+            keras.utils.set_random_seed(0)
+            model = t.every_layer_model(ragged=True)
+            model.compile("adam", "mse")
+            model.fit(t.RAGGED, t.TARGETS, batch_size=4, verbose=0)
+            weights.append(np.concatenate([w.ravel() for w in model.get_weights()]))
+        assert np.array_equal(*weights)
+    """)
+
+
+def train_distributed(how, **environment):
+    code = "import sys; from tests.layers import distributed; distributed.main(sys.argv[1])"
+    return json.loads(run_python(code, how, CUDA_VISIBLE_DEVICES="", **environment).splitlines()[-1])
+
+
+def test_distributed_training_matches_one_device():
+    single = train_distributed("single")
+    assert single["losses"][-1] < single["losses"][0]
+    with socket.create_server(("127.0.0.1", 0)) as one, socket.create_server(("127.0.0.1", 0)) as two:
+        cluster = {"worker": [f"127.0.0.1:{server.getsockname()[1]}" for server in (one, two)]}
+
+    def worker(index):
+        config = {"cluster": cluster, "task": {"type": "worker", "index": index}}
+        return train_distributed("multi_worker", TF_CONFIG=json.dumps(config))
+
+    with ThreadPoolExecutor(2) as pool:
+        runs = list(pool.map(worker, range(2)))
+    for run in [*runs, train_distributed("mirrored")]:
+        assert run["replicas"] == 2
+        assert_close(run["weights"], single["weights"])
+        assert_close(run["losses"], single["losses"])

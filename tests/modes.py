@@ -1,0 +1,72 @@
+"""The ways to run a function of tensors. Each takes the function and returns another."""
+
+import functools
+
+import tensorflow as tf
+
+import tf_ops
+from tests.support import bazel_output
+
+ALL = ["eager", "graph", "xla", "portable", "portable_graph", "portable_xla", "emulated_gpu"]
+OPS = [
+    f"KerasScan>{name}{suffix}"
+    for name in ("Scan", "LinearRecurrence", "SelectChannels")
+    for suffix in ("", "Grad")
+]
+
+
+def eager(fn):
+    return fn
+
+
+def graph(fn, **options):
+    """In a tf.function that knows ranks but no sizes."""
+
+    def spec(x):
+        if isinstance(x, tf.RaggedTensor):
+            shape = [None] * x.shape.rank
+            return tf.RaggedTensorSpec(shape, x.dtype, x.ragged_rank, x.row_splits.dtype)
+        return tf.TensorSpec([None] * x.shape.rank, x.dtype)
+
+    def run(*arguments):
+        signature = tf.nest.map_structure(spec, arguments)
+        return tf.function(fn, input_signature=signature, autograph=False, **options)(*arguments)
+
+    return run
+
+
+def xla(fn):
+    return tf.function(fn, jit_compile=True, autograph=False)
+
+
+def portable(fn):
+    def run(*arguments):
+        with tf_ops.portable():
+            return fn(*arguments)
+
+    return run
+
+
+def portable_graph(fn):
+    return graph(portable(fn))
+
+
+def portable_xla(fn):
+    return graph(portable(fn), jit_compile=True)
+
+
+def emulated_gpu(fn):
+    """In a graph whose custom ops use the GPU OpKernels, linked against the CUDA emulator."""
+    _load_emulated_kernels()
+
+    def labelled(*arguments):
+        labels = dict.fromkeys(OPS, "emulated_gpu")
+        with tf.device("CPU"), tf.compat.v1.get_default_graph()._kernel_label_map(labels):
+            return fn(*arguments)
+
+    return graph(labelled)
+
+
+@functools.cache
+def _load_emulated_kernels():
+    tf.load_library(str(bazel_output("tests/emulator/emulated_kernels.so")))

@@ -1,0 +1,144 @@
+"""Values and derivatives against the float64 loops, over every kind of scan."""
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tests import modes, reference
+from tests.ops.cases import KINDS, TOLERANCE, Case, cases
+from tests.support import assert_close, flat, gradient
+
+pytestmark = pytest.mark.parametrize("kind", KINDS)
+
+
+def check_values_and_gradients(case, mode):
+    inputs = case.inputs()
+    (dy,) = case.noise(inputs[:1])
+
+    def run(inputs, dy, borders):
+        with tf.GradientTape() as tape:
+            tape.watch(inputs)
+            y = case.apply(inputs, borders)
+        return [y, *tape.gradient(y, inputs, dy)]
+
+    results = mode(run)(case.tensors(inputs), *case.tensors([dy]), case.border_tensors())
+    expected = [case.expected(*inputs), *case.expected_gradients(dy, *inputs)]
+    for actual, wanted in zip(results, expected, strict=True):
+        assert isinstance(actual, tf.Tensor)
+        assert actual.dtype == case.dtype
+        assert_close(actual, wanted, TOLERANCE[case.dtype])
+
+
+def test_values_and_gradients_in_every_mode(kind, mode):
+    share = {modes.eager: 2, modes.portable: 1, modes.portable_xla: 0.2}.get(mode, 0.4)
+
+    @settings(max_examples=int(share * settings().max_examples))
+    @given(cases(kind))
+    def check(case):
+        check_values_and_gradients(case, mode)
+
+    check()
+
+
+@given(data=st.data())
+def test_values_and_gradients_on_every_simd_target(kind, simd_target, data):
+    check_values_and_gradients(data.draw(cases(kind, max_length=150)), modes.eager)
+
+
+@settings(max_examples=10)
+@given(data=st.data())
+def test_gradients_match_finite_differences(kind, data):
+    case = data.draw(cases(kind, [tf.float64], max_length=6))
+    inputs = case.inputs()
+    (dy,) = case.noise(inputs[:1])
+    dy = np.where(np.isfinite(case.expected(*inputs)), dy, 0)
+
+    def loss(x, which):
+        return np.sum(dy * np.nan_to_num(case.expected(*inputs[:which], x, *inputs[which + 1 :])))
+
+    actual = gradient(lambda *xs: case.apply(xs, case.border_tensors()), *case.tensors(inputs), dy=tf.constant(dy))
+    for which, found in enumerate(tf.nest.flatten(actual)):
+        wanted = reference.finite_differences(lambda x, which=which: loss(x, which), inputs[which])
+        assert_close(found, wanted, 1e-6)
+
+
+def test_second_derivatives(kind, main_mode):
+    @settings(max_examples=25 if main_mode is modes.eager else 5)
+    @given(cases(kind, [tf.float64], max_length=25))
+    def check(case):
+        inputs = case.inputs()
+        (dy,), directions = case.noise(inputs[:1]), case.noise(inputs, seed=2)
+
+        def run(inputs, dy, directions, borders):
+            with tf.GradientTape() as outer:
+                outer.watch([dy, *inputs])
+                first = gradient(lambda *xs: case.apply(xs, borders), *inputs, dy=dy)
+            zero = tf.UnconnectedGradients.ZERO
+            return outer.gradient(tf.nest.flatten(first), [dy, *inputs], directions, zero)
+
+        by_dy, *by_inputs = main_mode(run)(
+            case.tensors(inputs), tf.constant(dy), case.tensors(directions), case.border_tensors()
+        )
+        assert_close(by_dy, tangent(case, inputs, directions), 1e-6)
+        # The Hessian is symmetric, so this product is the gradient's change along the directions.
+        wanted = reference.directional_derivative(
+            lambda *xs: case.expected_gradients(dy, *xs), inputs, directions
+        )
+        for actual, expected in zip(by_inputs, wanted, strict=True):
+            assert_close(actual, expected, 1e-6)
+
+    check()
+
+
+def tangent(case, inputs, directions):
+    return reference.directional_derivative(
+        lambda *xs: np.nan_to_num(case.expected(*xs)), inputs, directions
+    )
+
+
+@pytest.mark.parametrize("mode", [modes.eager, modes.graph, modes.portable])
+@settings(max_examples=4)
+@given(data=st.data())
+def test_forward_mode(kind, mode, data):
+    case = data.draw(cases(kind, [tf.float64], max_length=20))
+    inputs = case.inputs()
+    directions = case.noise(inputs)
+
+    def run(inputs, directions, borders):
+        with tf.autodiff.ForwardAccumulator(inputs, directions) as accumulator:
+            y = case.apply(inputs, borders)
+        return accumulator.jvp(y, unconnected_gradients="zero")
+
+    actual = mode(run)(case.tensors(inputs), case.tensors(directions), case.border_tensors())
+    assert_close(actual, tangent(case, inputs, directions), 1e-6)
+
+
+@pytest.mark.parametrize(
+    "borders", [{}, {"segment_ids": np.array([4, 4, 1, 1, 1])}, {"row_splits": np.array([0, 2, 2, 5])}], ids=list
+)
+def test_jacobian_and_vectorized_map(kind, borders):
+    case = Case(kind, tf.float64, (5, 2), 0, False, True, borders, kind == "recurrence", seed=3)
+    inputs = case.inputs()
+    tensors = case.tensors(inputs)
+    with tf.GradientTape() as tape:
+        tape.watch(tensors)
+        y = case.apply(tensors, case.border_tensors())
+    jacobians = tape.jacobian(y, tensors)
+    for index in np.ndindex(*case.shape):
+        unit = np.zeros(case.shape)
+        unit[index] = 1
+        for jacobian, wanted in zip(jacobians, case.expected_gradients(unit, *inputs), strict=True):
+            assert_close(jacobian[index], wanted, 1e-11)
+
+    def mapped(batch):
+        one = lambda x: case.apply([x, *tensors[1:]], case.border_tensors())  # noqa: E731
+        return tf.vectorized_map(one, batch, fallback_to_while_loop=False)
+
+    batch = tf.stack([tensors[0], 0.5 * tensors[0]])
+    items = [[x, *inputs[1:]] for x in flat(batch)]
+    assert_close(mapped(batch), [case.expected(*item) for item in items], 1e-11)
+    wanted = [case.expected_gradients(np.ones(case.shape), *item)[0] for item in items]
+    assert_close(gradient(mapped, batch), wanted, 1e-11)
+    assert_close(modes.graph(lambda x: gradient(mapped, x))(batch), wanted, 1e-11)

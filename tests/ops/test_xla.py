@@ -1,0 +1,99 @@
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import tf_ops
+from tests import modes, reference
+from tests.ops.cases import KINDS, Case
+from tests.support import assert_close, assert_equal, gradient, run_python
+
+
+def test_every_op_becomes_a_custom_call():
+    def forward(x):
+        return tf_ops.select_channels(tf_ops.linear_recurrence(x, tf_ops.cumprod(x), 0), [1, 0])
+
+    compiled = modes.xla(lambda x: (forward(x), gradient(forward, x)))
+    text = compiled.experimental_get_compiler_ir(tf.ones([3, 2]))("optimized_hlo")
+    for op in modes.OPS:
+        assert f'custom_call_target="{op.replace(">", "")}"' in text
+
+
+def test_works_when_imported_after_tensorflow_has_run():
+    printed = run_python("""
+        import tensorflow as tf
+        tf.function(lambda x: x + 1, jit_compile=True)(tf.ones(2) * 2)
+        import tf_ops
+        print(tf.function(tf_ops.cummax, jit_compile=True)(tf.constant([1, 3, 2])).numpy())
+    """)
+    assert printed.strip() == "[1 3 3]"
+
+
+@pytest.mark.parametrize("reverse", [False, True])
+@pytest.mark.parametrize("source", [None, "segment_ids", "row_splits", "dynamic_lines"])
+@pytest.mark.parametrize("kind", KINDS)
+def test_bounded_dynamic_dimensions(kind, source, reverse):
+    keep = np.array([1, 0, 1, 1, 0, 1, 0], bool)
+    borders = {"segment_ids": np.array([0, 0, 1, 1]), "row_splits": np.array([0, 1, 1, 4])}
+    borders = {name: value for name, value in borders.items() if name == source}
+    axis, recurs = int(source == "dynamic_lines"), kind == "recurrence"
+    case = Case(kind, tf.float64, (4, 3), axis, reverse and not recurs, reverse, borders, recurs, 0)
+    inputs = case.inputs()
+
+    def with_gaps(array):
+        """The array inside a larger one, and the mask that takes it out again."""
+        mask = keep if len(array) == 4 else np.arange(len(array) + 1) > 0
+        larger = np.full((len(mask), *array.shape[1:]), np.nan if array.dtype.kind == "f" else 99, array.dtype)
+        larger[mask] = array
+        return tf.constant(larger), tf.constant(mask)
+
+    def run(inputs, borders):
+        inputs = [tf.boolean_mask(*pair) for pair in inputs]
+        borders = {name: tf.boolean_mask(*pair) for name, pair in borders.items()}
+        forward = lambda *xs: case.apply(xs, borders)  # noqa: E731
+        return [forward(*inputs), *tf.nest.flatten(gradient(forward, *inputs, dy=inputs[0]))]
+
+    padded = [with_gaps(array) for array in inputs[:2]]
+    if recurs and (source in ("row_splits", "dynamic_lines")):
+        padded.append(with_gaps(inputs[2]))
+    elif recurs:
+        padded.append((tf.constant(inputs[2]), tf.ones(3, tf.bool)))
+    results = modes.xla(run)(padded, {name: with_gaps(value) for name, value in borders.items()})
+    expected = [case.expected(*inputs), *case.expected_gradients(inputs[0], *inputs)]
+    for actual, wanted in zip(results, expected, strict=True):
+        assert_close(actual, wanted, 1e-11)
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_selection_with_a_bounded_dynamic_dimension(axis):
+    def run(x, keep):
+        x = tf.boolean_mask(x, keep)
+        select = lambda x: tf_ops.select_channels(x, [-1, 0, -1], axis)  # noqa: E731
+        return select(x), gradient(select, x)
+
+    x = np.arange(8.0).reshape(4, 2)
+    y, dx = modes.xla(run)(tf.constant(x), tf.constant([False, True, True, False]))
+    assert_equal(y, np.take(x[1:3], [-1, 0, -1], axis))
+    assert_equal(dx, [[1, 2], [1, 2]] if axis else [[1, 1], [2, 2]])
+
+
+@pytest.mark.parametrize("mode", [modes.graph, modes.xla, modes.portable_graph])
+def test_inside_cond_and_while_loop(mode):
+    def forward(x, flag):
+        def body(i, y):
+            return i + 1, tf.cond(flag, lambda: tf_ops.cumprod(y), lambda: tf_ops.cumsum(y))
+
+        return tf.while_loop(lambda i, _: i < 2, body, (0, x), maximum_iterations=2)[1]
+
+    x = np.array([0.5, -1.5, 2.0, 1.0])
+    run = mode(lambda x, flag: (forward(x, flag), gradient(lambda x: forward(x, flag), x)))
+    for flag, name in [(True, "prod"), (False, "sum")]:
+        twice = lambda x, name=name: reference.scan(name, reference.scan(name, x))  # noqa: E731
+        y, dx = run(tf.constant(x), tf.constant(flag))
+        assert_close(y, twice(x))
+        assert_close(dx, reference.finite_differences(lambda x, f=twice: f(x).sum(), x))
+
+
+def test_a_transposed_operand_is_laid_out_for_the_kernel():
+    x = np.arange(24.0).reshape(2, 3, 4)
+    y = modes.xla(lambda x: tf.transpose(tf_ops.cumsum(tf.transpose(x), 1)))(tf.constant(x))
+    assert_equal(y, x.cumsum(1))

@@ -1,0 +1,107 @@
+"""Plain float64 NumPy loops. They share no code with the product, and import no TensorFlow."""
+
+import numpy as np
+
+COMBINERS = ["sum", "prod", "max", "min", "logsumexp"]
+IDENTITY = {"sum": 0.0, "prod": 1.0, "max": -np.inf, "min": np.inf, "logsumexp": -np.inf}
+JOIN = {
+    "sum": np.add,
+    "prod": np.multiply,
+    "max": np.maximum,
+    "min": np.minimum,
+    "logsumexp": np.logaddexp,
+}
+
+
+def segments(shape, axis, reverse=False, segment_ids=None, row_splits=None):
+    """Yields (index of the segment's initial state or None, indices of its steps in scan order)."""
+    length = shape[axis]
+    for line in np.ndindex(*shape[:axis]):
+        splits = [0, length] if row_splits is None else list(row_splits)
+        if segment_ids is not None:
+            splits = [0, *(np.flatnonzero(np.diff(segment_ids[line])) + 1), length]
+        for k in range(len(splits) - 1):
+            steps = [(*line, t) for t in range(splits[k], splits[k + 1])]
+            is_first = k == (len(splits) - 2 if reverse else 0)
+            state = (*line, k) if row_splits is not None else line if is_first else None
+            yield state, steps[::-1] if reverse else steps
+
+
+def scan(combiner, x, axis=0, exclusive=False, reverse=False, **borders):
+    x = np.asarray(x, np.float64)
+    y = np.empty_like(x)
+    for _, steps in segments(x.shape, axis, reverse, **borders):
+        state = IDENTITY[combiner]
+        for step in steps:
+            before, state = state, JOIN[combiner](state, x[step])
+            y[step] = before if exclusive else state
+    return y
+
+
+def scan_gradient(combiner, x, dy, axis=0, exclusive=False, reverse=False, **borders):
+    """Back-propagates through the loop above, for finite inputs."""
+    x = np.asarray(x, np.float64)
+    befores, afters = (scan(combiner, x, axis, flag, reverse, **borders) for flag in (True, False))
+    dx = np.empty_like(x)
+    for _, steps in segments(x.shape, axis, reverse, **borders):
+        adjoint = 0.0
+        for step in reversed(steps):
+            adjoint = adjoint + (0 if exclusive else dy[step])
+            by_state, by_input = _partials(combiner, befores[step], x[step], afters[step])
+            dx[step] = adjoint * by_input
+            adjoint = adjoint * by_state + (dy[step] if exclusive else 0)
+    return dx
+
+
+def _partials(combiner, before, x, after):
+    if combiner == "sum":
+        return 1, 1
+    if combiner == "prod":
+        return x, before
+    if combiner == "logsumexp":
+        return np.exp(before - after), np.exp(x - after)
+    return x != after, x == after
+
+
+def recurrence(a, b, axis, reverse=False, initial=None, **borders):
+    b = np.asarray(b, np.float64)
+    a, h = np.broadcast_to(a, b.shape), np.empty_like(b)
+    for row, steps in segments(b.shape, axis, reverse, **borders):
+        state = None if initial is None or row is None else initial[row]
+        for step in steps:
+            state = h[step] = b[step] if state is None else a[step] * state + b[step]
+    return h
+
+
+def recurrence_gradients(a, b, dh, axis, reverse=False, initial=None, **borders):
+    """The gradients for a, in b's shape, for b, and for the initial state if there is one."""
+    h = recurrence(a, b, axis, reverse, initial, **borders)
+    da, db = np.zeros_like(h), np.zeros_like(h)
+    d_initial = None if initial is None else np.zeros(np.shape(initial))
+    for row, steps in segments(h.shape, axis, reverse, **borders):
+        adjoint = 0.0
+        for k, step in reversed(list(enumerate(steps))):
+            db[step] = adjoint = adjoint + dh[step]
+            if k > 0:
+                da[step] = adjoint * h[steps[k - 1]]
+            elif initial is not None and row is not None:
+                da[step], d_initial[row] = adjoint * initial[row], adjoint * a[step]
+            adjoint = adjoint * a[step]
+    return [da, db] if initial is None else [da, db, d_initial]
+
+
+def directional_derivative(fn, inputs, directions, step=1e-6):
+    """By central differences."""
+    above, below = (
+        fn(*(x + sign * step * v for x, v in zip(inputs, directions, strict=True)))
+        for sign in (1, -1)
+    )
+    if isinstance(above, list):
+        return [(up - down) / (2 * step) for up, down in zip(above, below, strict=True)]
+    return (above - below) / (2 * step)
+
+
+def finite_differences(fn, x):
+    """The gradient of a scalar function."""
+    units = np.eye(x.size).reshape(-1, *x.shape)
+    return np.reshape([directional_derivative(fn, [x], [unit]) for unit in units], x.shape)

@@ -1,0 +1,80 @@
+"""Small helpers that many test files use."""
+
+import os
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import tf_ops
+
+ROOT = Path(__file__).resolve().parent.parent
+HAS_GPU = bool(tf.config.get_visible_devices("GPU"))
+
+needs_cuda_build = pytest.mark.skipif(
+    tf_ops.build_info()["cuda"] is None, reason="no CUDA toolkit: the library was built without it"
+)
+
+
+def bazel_output(name):
+    path = ROOT / "bazel-bin" / name
+    assert path.exists(), f"{name} has not been built; `make test` builds it."
+    return path
+
+
+def run_python(code, *arguments, cwd=ROOT, **environment):
+    """Runs code in a new process, and returns what it prints."""
+    command = [sys.executable, "-c", textwrap.dedent(code), *map(str, arguments)]
+    result = subprocess.run(
+        command, cwd=cwd, env=os.environ | environment, capture_output=True, text=True, timeout=3600
+    )
+    assert result.returncode == 0, result.stdout[-2000:] + result.stderr[-4000:]
+    return result.stdout
+
+
+def flat(x):
+    """The values of a dense or ragged tensor, as NumPy, with 16-bit floats widened."""
+    x = tf.convert_to_tensor(x.flat_values if isinstance(x, tf.RaggedTensor) else x)
+    return (tf.cast(x, tf.float64) if x.dtype in (tf.float16, tf.bfloat16) else x).numpy()
+
+
+def ragged(rows, dtype=tf.float32):
+    """A ragged tensor with one ragged axis, from arrays of shape (steps, ...)."""
+    values = tf.cast(np.concatenate(rows), dtype)
+    return tf.RaggedTensor.from_row_lengths(values, [len(row) for row in rows])
+
+
+def random_rows(lengths, *step_shape, seed=0):
+    random = np.random.default_rng(seed)
+    return [random.normal(size=(length, *step_shape)).astype("float32") for length in lengths]
+
+
+def gradient(fn, *inputs, dy=None):
+    """The gradients of fn's output, weighted by `dy` or summed, for each dense input."""
+    with tf.GradientTape() as tape:
+        tape.watch(inputs)
+        y = fn(*inputs)
+        y = y.flat_values if isinstance(y, tf.RaggedTensor) else y
+    gradients = tape.gradient(y, inputs, dy)
+    return gradients[0] if len(inputs) == 1 else gradients
+
+
+def assert_close(actual, expected, tolerance=1e-5):
+    actual, expected = flat(actual), np.asarray(flat(expected) if tf.is_tensor(expected) else expected)
+    assert actual.shape == expected.shape
+    np.testing.assert_allclose(actual, expected, rtol=tolerance, atol=tolerance)
+
+
+def assert_equal(actual, expected):
+    assert flat(actual).shape == np.shape(expected)
+    np.testing.assert_array_equal(flat(actual), expected)
+
+
+def op_types(concrete_function):
+    graph = concrete_function.graph.as_graph_def()
+    nodes = [*graph.node, *(node for f in graph.library.function for node in f.node_def)]
+    return {node.op for node in nodes}

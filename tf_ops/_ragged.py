@@ -1,0 +1,115 @@
+"""Ragged tensors as flat values and row splits, by ops that all have GPU kernels."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from tf_ops import _backend
+from tf_ops._arguments import Values
+from tf_ops._runtime_checks import require, valid_row_splits
+
+
+class Flattened(NamedTuple):
+    """A tensor as the kernels take it, and the way back for a result of the same shape."""
+
+    values: tf.Tensor
+    axis: int
+    row_splits: tf.Tensor | None
+    restore: Callable[[tf.Tensor], Values]
+
+
+def flatten(x: Values, axis: int) -> Flattened:
+    """Flattens `x` for a scan along `axis`, which `as_axis` has checked."""
+    if not isinstance(x, tf.RaggedTensor):
+        return Flattened(x, axis, None, lambda y: y)
+    if axis < 0:
+        raise ValueError(
+            f"`axis` cannot be negative for ragged input of unknown rank. Received: axis={axis}"
+        )
+    if axis > x.ragged_rank:
+        return Flattened(x.flat_values, axis - x.ragged_rank, None, x.with_flat_values)
+    if axis == x.ragged_rank:
+        return Flattened(x.flat_values, 0, x.nested_row_splits[-1], x.with_flat_values)
+    inner = flatten(with_ragged_rank(x, axis), axis)
+    return inner._replace(restore=lambda y: x.with_flat_values(_reshape_as(y, x.flat_values)))
+
+
+def with_ragged_rank(x: Values, ragged_rank: int, shape: tf.TensorShape | None = None) -> Values:
+    """Makes the axes after `ragged_rank` dense. They must be uniform in fact, and fit `shape`."""
+    while isinstance(x, tf.RaggedTensor) and x.ragged_rank > ragged_rank:
+        *outer_splits, splits = x.nested_row_splits
+        sizes = x.shape if shape is None else shape
+        rule = (
+            f"The rows of ragged axis {x.ragged_rank} must all have one length for this use. As it "
+            f"is, scans work from axis {x.ragged_rank} on, and selection from the axis after."
+        )
+        values = _uniform_rows(x.flat_values, splits, sizes[x.ragged_rank], rule)
+        x = tf.RaggedTensor.from_nested_row_splits(values, outer_splits, validate=False)
+    return x
+
+
+def is_known_uniform(splits: tf.Tensor) -> bool:
+    return len(_known_lengths(splits)) == 1
+
+
+def _known_lengths(splits: tf.Tensor) -> list[int]:
+    known = tf.get_static_value(splits)
+    return [] if known is None else list(np.unique(np.diff(known)).tolist())
+
+
+def _uniform_rows(values: tf.Tensor, splits: tf.Tensor, size: int | None, rule: str) -> tf.Tensor:
+    if known := _known_lengths(splits):
+        if len(known) > 1 or size not in (None, known[0]):
+            raise ValueError(f"{rule} Received: lengths from {known[0]} to {known[-1]}")
+        size = known[0]
+    lengths = tf.cast(splits[1:] - splits[:-1], tf.int32)
+    length = tf.maximum(tf.reduce_max(lengths), 0) if size is None else size
+    if not known:
+        values = require(values, tf.reduce_all(tf.equal(lengths, length)), rule, lengths)
+    dense = tf.reshape(values, tf.concat([[tf.size(lengths), length], tf.shape(values)[1:]], 0))
+    dense.set_shape(tf.TensorShape([None, size]) + values.shape[1:])
+    return dense
+
+
+def _reshape_as(tensor: tf.Tensor, like: tf.Tensor) -> tf.Tensor:
+    reshaped = tf.reshape(tensor, tf.shape(like))
+    reshaped.set_shape(like.shape)
+    return reshaped
+
+
+def require_same_rows(x: tf.RaggedTensor, other: tf.RaggedTensor, rule: str) -> tf.RaggedTensor:
+    """Returns `x`, which must be partitioned as `other` is."""
+    if x.ragged_rank != other.ragged_rank:
+        raise ValueError(f"{rule} Received: ragged ranks {x.ragged_rank} and {other.ragged_rank}")
+    values = x.flat_values
+    for splits, wanted in zip(x.nested_row_splits, other.nested_row_splits, strict=True):
+        if splits is wanted:
+            continue
+        wanted = tf.cast(wanted, splits.dtype)
+        size = tf.minimum(tf.size(splits), tf.size(wanted))
+        same = tf.equal(tf.size(splits), tf.size(wanted))
+        same &= tf.reduce_all(tf.equal(splits[:size], wanted[:size]))
+        if tf.executing_eagerly() and not same:
+            raise ValueError(f"{rule} Received: row splits {splits} and {wanted}")
+        values = require(values, same, rule, splits)
+    return x.with_flat_values(values)
+
+
+def checked_row_splits(x: tf.RaggedTensor) -> tf.Tensor:
+    """The outer row splits as int32, for code that slices by them rather than calling a kernel."""
+    return tf.cast(valid_row_splits(x.row_splits, tf.shape(x.values)[0]), tf.int32)
+
+
+def take(values: tf.Tensor, indices: tf.Tensor, axis: int = 0) -> tf.Tensor:
+    """`tf.gather` for a vector of computed indices, with a dense and repeatable gradient."""
+    if values.dtype == tf.string:
+        return tf.gather(values, indices, axis=axis)
+    return _backend.current().select(values, indices, axis)
+
+
+def step_rows(row_splits: tf.Tensor, steps: tf.Tensor) -> tf.Tensor:
+    """The row of each of `steps` steps."""
+    positions = tf.range(tf.cast(steps, row_splits.dtype))
+    return tf.searchsorted(row_splits[1:], positions, side="right")

@@ -1,0 +1,193 @@
+"""A graph loop whose gradient keeps only the carries, and recomputes each step.
+
+A loop's usual gradient stacks every intermediate, which XLA gets wrong if their sizes vary. Here the
+gradient is another such loop, so every order of derivative is exact.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from tf_ops import _tensorflow_private
+from tf_ops._runtime_checks import require
+
+Tensors = list[tf.Tensor]
+# (carry, this step's inputs, shared tensors) -> (carry, this step's outputs, terms of the sums)
+Step = Callable[[Tensors, Tensors, Tensors], tuple[Tensors, Tensors, Tensors]]
+
+
+class Stream(NamedTuple):
+    """A tensor that has one entry for each step, or one group of entries if it has splits."""
+
+    values: tf.Tensor
+    splits: tf.Tensor | None = None
+
+    def read(self, step: tf.Tensor) -> tf.Tensor:
+        if self.splits is None:
+            return tf.gather(self.values, step)
+        return self.values[self.splits[step] : self.splits[step + 1]]
+
+    def writer(self) -> Callable[[tf.Tensor, tf.Tensor, tf.Tensor], tf.Tensor]:
+        """A function of (values, step, part) that updates in place, as a loop owns its variables."""
+        if self.splits is None:
+            return lambda values, step, part: tf.tensor_scatter_nd_update(values, [[step]], [part])
+        # XLA can bound the size of a slice, but not of a range.
+        positions = self._replace(values=tf.range(tf.shape(self.values)[0])[:, tf.newaxis])
+        return lambda values, step, part: tf.tensor_scatter_nd_update(values, positions.read(step), part)
+
+
+class Loop(NamedTuple):
+    step: Step
+    count: tf.Tensor
+    reverse: bool
+
+    def run(
+        self,
+        carry: Tensors,
+        inputs: list[Stream],
+        shared: Tensors,
+        outputs: list[Stream],
+        sums: Tensors,
+    ) -> tuple[Tensors, Tensors, Tensors]:
+        """Returns the final carry, and the zero-filled `outputs` and `sums` as the steps left them.
+
+        `shared` may hold variable handles.
+        """
+        results = self._forward(carry, inputs, shared, outputs, sums)
+        # A variable's gradient arrives through a read of it.
+        shared_values = [_value_of(tensor) for tensor in shared]
+        sources = carry + [stream.values for stream in inputs] + shared_values
+
+        def attach(*_: tf.Tensor) -> tuple[Tensors, Callable[..., Tensors]]:
+            return [tf.stop_gradient(leaf) for leaf in tf.nest.flatten(results)], gradient
+
+        def gradient(*cotangents: Any) -> Tensors:
+            filled = list(map(_dense_or_zeros, cotangents, tf.nest.flatten(attached)))
+            d_final, d_outputs, d_sums, d_history = tf.nest.pack_sequence_as(results, filled)
+            # The history must be the attached one, for the next order of derivative to reach it.
+            *_, history = attached
+            d_streams = [stream._replace(values=d) for stream, d in zip(outputs, d_outputs, strict=True)]
+            d_carry, d_inputs, d_shared = self._backward(
+                history, inputs, shared, d_final, d_streams + list(map(Stream, d_history)), d_sums, shared_values
+            )
+            return _if_unchanged(_floats(d_carry) + d_inputs + d_shared, shared, shared_values)
+
+        attached = results
+        if _floats(sources) and tf.nest.flatten(results):
+            attached = tf.nest.pack_sequence_as(results, tf.custom_gradient(attach)(*_floats(sources)))
+        return attached[:3]
+
+    def _forward(
+        self,
+        carry: Tensors,
+        inputs: list[Stream],
+        shared: Tensors,
+        outputs: list[Stream],
+        sums: Tensors,
+    ) -> tuple[Tensors, Tensors, Tensors, Tensors]:
+        """Runs the steps, and also returns the history: the carry that each one got."""
+        streams = outputs + [Stream(_zeros_for_each(self.count, leaf)) for leaf in carry]
+        writers = [stream.writer() for stream in streams]
+
+        def body(done: tf.Tensor, carry: Tensors, written: Tensors, sums: Tensors) -> Any:
+            index = self.count - 1 - done if self.reverse else done
+            new_carry, parts, terms = self.step(carry, [s.read(index) for s in inputs], shared)
+            updates = zip(writers, written, parts + carry, strict=True)
+            state = (
+                new_carry,
+                [write(values, index, part) for write, values, part in updates],
+                [total + term for total, term in zip(sums, terms, strict=True)],
+            )
+            return done + 1, *tf.nest.map_structure(_shaped_as, state, (carry, written, sums))
+
+        start = (0, carry, [stream.values for stream in streams], sums)
+        _, final, written, sums = tf.while_loop(lambda done, *_: done < self.count, body, start)
+        return final, written[: len(outputs)], sums, written[len(outputs) :]
+
+    def _backward(
+        self,
+        history: Tensors,
+        inputs: list[Stream],
+        shared: Tensors,
+        d_final: Tensors,
+        d_streams: list[Stream],
+        d_sums: Tensors,
+        shared_values: Tensors,
+    ) -> tuple[Tensors, Tensors, Tensors]:
+        """Runs the adjoint loop. Only the carry's gradients include those of integers."""
+
+        def step(d_carry: Tensors, parts: Tensors, all_shared: Tensors) -> tuple[Tensors, Tensors, Tensors]:
+            carry, x, d_parts = _cut([tf.identity(part) for part in parts], len(history), len(inputs))
+            own, d_terms = _cut(all_shared, len(shared))
+            own = [leaf if leaf.dtype == tf.resource else tf.identity(leaf) for leaf in own]
+            watched = [leaf for leaf, value in zip(own, shared_values, strict=True) if _is_float(value)]
+            sources = _floats(carry + x) + watched
+            with tf.GradientTape(watch_accessed_variables=False) as tape:
+                tape.watch(sources)
+                new_carry, y, terms = self.step(carry, x, own)
+                # One tensor may be returned twice, and the carry is also an output, to the history.
+                results = [tf.identity(leaf) for leaf in new_carry + y + carry + terms]
+            found = tape.gradient(_floats(results), sources, _floats(d_carry + d_parts + d_terms))
+            likes = _floats(carry + x) + [_value_of(leaf) for leaf in watched]
+            d_floats, d_x, d_own = _cut(list(map(_dense_or_zeros, found, likes)), len(_floats(carry)), len(_floats(x)))
+            return [d_floats.pop(0) if _is_float(d) else d for d in d_carry], d_x, d_own
+
+        return Loop(step, self.count, not self.reverse).run(
+            d_final,
+            [*map(Stream, history), *inputs, *d_streams],
+            shared + d_sums,
+            [s._replace(values=tf.zeros_like(s.values)) for s in inputs if _is_float(s.values)],
+            [tf.zeros_like(value) for value in _floats(shared_values)],
+        )
+
+
+def _if_unchanged(gradients: Tensors, shared: Tensors, values_then: Tensors) -> Tensors:
+    """Steps are recomputed from the variables as they are now, so those must not have changed."""
+    same = []
+    for handle, then in zip(shared, values_then, strict=True):
+        if handle is not then:
+            now = _value_of(handle)
+            same.append(tf.reduce_all(tf.equal(now, then) | (tf.not_equal(now, now) & tf.not_equal(then, then))))
+    if not same:
+        return gradients
+    unchanged = tf.reduce_all(same)
+    if _tensorflow_private.is_tracing_for_xla():  # Where nothing can raise.
+        return [tf.where(unchanged, gradient, np.nan) for gradient in gradients]
+    rule = "A variable that `fn` reads was updated between `scan_groups` and its gradient."
+    return [require(gradient, unchanged, rule, "a changed variable") for gradient in gradients]
+
+
+def _value_of(tensor: tf.Tensor) -> tf.Tensor:
+    value = _tensorflow_private.read_handle(tensor) if tensor.dtype == tf.resource else None
+    return tensor if value is None else value
+
+
+def _is_float(tensor: tf.Tensor) -> bool:
+    return bool(tensor.dtype.is_floating or tensor.dtype.is_complex)
+
+
+def _floats(tensors: Tensors) -> Tensors:
+    return list(filter(_is_float, tensors))
+
+
+def _cut(items: Tensors, *sizes: int) -> list[Tensors]:
+    """Parts of the given sizes, and the rest."""
+    edges = [0, *np.cumsum(sizes), len(items)]
+    return [items[begin:end] for begin, end in zip(edges, edges[1:], strict=False)]
+
+
+def _dense_or_zeros(gradient: Any, like: tf.Tensor) -> tf.Tensor:
+    return tf.zeros_like(like) if gradient is None else _shaped_as(tf.convert_to_tensor(gradient), like)
+
+
+def _shaped_as(tensor: tf.Tensor, like: tf.Tensor) -> tf.Tensor:
+    tensor.set_shape(like.shape)
+    return tensor
+
+
+def _zeros_for_each(count: tf.Tensor, like: tf.Tensor) -> tf.Tensor:
+    zeros = tf.zeros(tf.concat([[count], tf.shape(like)], 0), like.dtype)
+    zeros.set_shape([None] + like.shape)
+    return zeros

@@ -1,0 +1,67 @@
+"""Every use of TensorFlow's private modules, so that a new version is checked in one place."""
+
+from collections.abc import Sequence
+from typing import Any, TypeVar
+
+import tensorflow as tf
+from tensorflow.python.autograph.impl import api as autograph
+from tensorflow.python.eager import forwardprop_util
+from tensorflow.python.framework import op_def_registry
+from tensorflow.python.ops import control_flow_util, resource_variable_ops
+from tensorflow.python.ops.parallel_for import pfor
+from tensorflow.python.saved_model import save_context
+
+register_vectorizer = pfor.RegisterPFor
+vectorized = pfor.wrap
+CannotVectorizeError = pfor.ConversionNotImplementedError
+is_saving = save_context.in_save_context
+
+_Function = TypeVar("_Function")
+
+
+def without_autograph(function: _Function) -> _Function:
+    """Stops AutoGraph from rewriting a function. Unlike `do_not_convert`, it adds no wrapper."""
+    autograph.autograph_artifact(function)
+    return function
+
+
+def is_tracing_for_xla() -> bool:
+    """Whether ops created now will be compiled by `jit_compile=True`."""
+    if tf.executing_eagerly():
+        return False
+    return bool(control_flow_util.GraphOrParentsInXlaContext(tf.compat.v1.get_default_graph()))
+
+
+def is_stateful(op_type: str) -> bool:
+    definition = op_def_registry.get(op_type)
+    return definition is not None and bool(definition.is_stateful)
+
+
+def has_tangents(tensors: Sequence[tf.Tensor]) -> bool:
+    """Whether a ForwardAccumulator is following any of these tensors."""
+    _, tangents = forwardprop_util.pack_tangents(list(tensors))
+    return bool(tangents)
+
+
+def capture_closure(function: Any) -> list[tf.Tensor]:
+    """The tensors and variable handles that a concrete function closes over, in this graph."""
+    for variable in function.variables:
+        resource_variable_ops.variable_accessed(variable)  # Lets tapes watch it.
+    graph = tf.compat.v1.get_default_graph()
+    return [graph.capture(tensor) for tensor in function.captured_inputs]
+
+
+def call_with_closure(
+    function: Any, arguments: Sequence[tf.Tensor], closure: Sequence[tf.Tensor]
+) -> Any:
+    """Calls a concrete function with stand-ins for what it closes over."""
+    return function._call_flat(list(arguments), captured_inputs=list(closure))
+
+
+def read_handle(handle: tf.Tensor) -> tf.Tensor | None:
+    """The value of the variable behind a resource handle, or None for other resources."""
+    data = resource_variable_ops.get_eager_safe_handle_data(handle)
+    if not data or len(data.shape_and_type) != 1:
+        return None
+    dtype = tf.as_dtype(data.shape_and_type[0].dtype)
+    return tf.raw_ops.ReadVariableOp(resource=handle, dtype=dtype)
