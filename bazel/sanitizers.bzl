@@ -1,7 +1,7 @@
 """Builds a target, and all that it depends on, with sanitizers."""
 
 def _with_sanitizers(settings, attr):
-    flags = ["-fsanitize=" + attr.sanitizers, "-fno-sanitize-recover=all"]
+    flags = ["-fsanitize=" + attr.sanitizers, "-fno-sanitize-recover=all"] + attr.flags
     return {
         "//command_line_option:copt": settings["//command_line_option:copt"] + flags + [
             "-O1",
@@ -21,6 +21,7 @@ def _sanitized(ctx):
     return DefaultInfo(executable = link, runfiles = built.default_runfiles)
 
 _ATTRIBUTES = {
+    "flags": attr.string_list(doc = "More flags for the compiler and the linker."),
     "sanitizers": attr.string(mandatory = True, doc = "The value of -fsanitize."),
     "target": attr.label(cfg = _transition, mandatory = True),
 }

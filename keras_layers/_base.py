@@ -27,13 +27,15 @@ class RaggedAwareLayer(keras.layers.Layer):
         super().__init__(**kwargs)
         self.supports_masking = True
         self._symbolic_shapes: tuple[Any, ...] = ()
+        self._ragged_flags: tuple[bool, ...] = ()
 
     @_tensorflow_private.without_autograph
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         given = keras.tree.flatten(args[:1])
         if given and all(isinstance(leaf, keras.KerasTensor) for leaf in given):
             self._symbolic_shapes = tuple(tf.TensorShape(leaf.shape) for leaf in given)
-            if any(leaf.ragged for leaf in given):
+            self._ragged_flags = tuple(leaf.ragged for leaf in given)
+            if any(self._ragged_flags):
                 self.supports_jit = False  # XLA would compile again for each new number of steps.
         elif any(isinstance(leaf, tf.RaggedTensor) for leaf in given):
             if _tensorflow_private.is_tracing_for_xla():
@@ -42,6 +44,17 @@ class RaggedAwareLayer(keras.layers.Layer):
             given = list(map(_with_dense_features, given, shapes or [None] * len(given)))
             args = (keras.tree.pack_sequence_as(args[0], given), *args[1:])
         return super().__call__(*args, **kwargs)
+
+    def symbolic_call(self, *args: Any, **kwargs: Any) -> Any:
+        given = keras.tree.flatten(args[:1])
+        if any(self._ragged_flags) and len(given) == len(self._ragged_flags):
+            # The cast to the compute type, between `__call__` and here, drops the ragged flag.
+            flagged = [
+                keras.KerasTensor(leaf.shape, leaf.dtype, ragged=flag)
+                for leaf, flag in zip(given, self._ragged_flags, strict=True)
+            ]
+            args = (keras.tree.pack_sequence_as(args[0], flagged), *args[1:])
+        return super().symbolic_call(*args, **kwargs)
 
     def get_config(self) -> dict[str, Any]:
         serialize = keras.saving.serialize_keras_object

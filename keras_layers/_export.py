@@ -27,7 +27,7 @@ def export_saved_model(
 
     The endpoint takes one argument for each input of the model, in flattened order. A ragged input
     becomes two, `values` and `row_splits` (int64), prefixed with the input's name if the model has
-    several. A ragged output becomes a dict with those keys. Unlike `model.export`, this never gives
+    several. A ragged output becomes a dict with those keys, likewise prefixed among several. Unlike `model.export`, this never gives
     a ragged model a dense signature.
 
     Args:
@@ -110,7 +110,7 @@ def _endpoint(model: keras.Model, inputs: Any) -> tuple[Any, list[tf.TensorSpec]
             for leaf in leaves
         ]
         outputs = model(tf.nest.pack_sequence_as(inputs, given), training=False)
-        return tf.nest.map_structure(_as_dense_tensors, outputs)
+        return _as_dense_tensors(outputs)
 
     return serve, specs
 
@@ -120,11 +120,20 @@ def _checked_ragged(values: tf.Tensor, row_splits: tf.Tensor) -> tf.RaggedTensor
     return tf.RaggedTensor.from_row_splits(values, row_splits, validate=False)
 
 
-def _as_dense_tensors(output: Any) -> Any:
-    if not isinstance(output, tf.RaggedTensor):
-        return output
-    output = _ragged.with_ragged_rank(output, 1)
-    return {"values": output.values, "row_splits": tf.cast(output.row_splits, tf.int64)}
+def _as_dense_tensors(outputs: Any) -> Any:
+    """A signature cannot nest, so outputs that include a ragged one become one flat dict."""
+    if not any(isinstance(output, tf.RaggedTensor) for output in tf.nest.flatten(outputs)):
+        return outputs
+    flat = {}
+    for path, output in keras.tree.flatten_with_path(outputs):
+        name = [key if isinstance(key, str) else f"output_{key}" for key in path]
+        if isinstance(output, tf.RaggedTensor):
+            output = _ragged.with_ragged_rank(output, 1)
+            flat["_".join([*name, "values"])] = output.values
+            flat["_".join([*name, "row_splits"])] = tf.cast(output.row_splits, tf.int64)
+        else:
+            flat["_".join(name)] = output
+    return flat
 
 
 def _refuse_custom_ops(folder: Path) -> None:

@@ -5,7 +5,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from keras_layers import _cell_scan, _named_scan
+from keras_layers import _cell_scan, _cells, _named_scan
 from keras_layers._base import RaggedAwareLayer, Shape, deserialized, serializable, spec_like
 from keras_layers._sequences import last_step, map_values, mask_covering
 from tf_ops._arguments import as_axis, as_flag, as_integer
@@ -61,7 +61,7 @@ class RaggedScan(RaggedAwareLayer):
         self.return_sequences = as_flag(return_sequences, "return_sequences")
         self.return_state = as_flag(return_state, "return_state")
         self.supports_jit = False
-        self._has_cell = _cell_scan.is_cell(self.step)
+        self._has_cell = _cells.is_cell(self.step)
         if not self._has_cell and step not in _named_scan.NAMES:
             raise ValueError(
                 f"`step` must be one of {_named_scan.NAMES} or an RNN cell. Received: step={step!r}"
@@ -124,8 +124,8 @@ class RaggedScan(RaggedAwareLayer):
         shape, states = sequences.shape, None
         if self._has_cell:
             dtype = self.compute_dtype
-            states = _cell_scan.state_specs(self.step, shape[0], dtype)
-            shape = (*shape[:2], *_cell_scan.output_shape(self.step))
+            states = _cells.state_specs(self.step, shape[0], dtype)
+            shape = (*shape[:2], *_cells.output_shape(self.step))
         else:
             self._refuse_state(initial_state)
             dtype = _named_scan.result_dtype(self.step, sequences.dtype, self.variable_dtype)

@@ -103,5 +103,5 @@ def directional_derivative(fn, inputs, directions, step=1e-6):
 
 def finite_differences(fn, x):
     """The gradient of a scalar function."""
-    units = np.eye(x.size).reshape(-1, *x.shape)
+    units = np.eye(x.size).reshape(x.size, *x.shape)
     return np.reshape([directional_derivative(fn, [x], [unit]) for unit in units], x.shape)

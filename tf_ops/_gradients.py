@@ -9,6 +9,7 @@ import tensorflow as tf
 from tf_ops import _adjoints, _kernels
 from tf_ops._layout import Layout
 from tf_ops._library import raw_ops
+from tf_ops._tensorflow_private import tape_in_gradient
 
 Gradients = list[tf.Tensor | None]
 
@@ -46,8 +47,7 @@ def _differentiate(
     formula: Callable[..., Any], inputs: Sequence[tf.Tensor], cotangents: Any
 ) -> Gradients:
     inputs = [tf.identity(tensor) for tensor in inputs]  # One tensor may be two of the inputs.
-    with tf.GradientTape(watch_accessed_variables=False) as tape:
-        tape.watch(inputs)
+    with tape_in_gradient(inputs) as tape:
         outputs = formula(*inputs)
     return list(tape.gradient(outputs, inputs, cotangents))
 

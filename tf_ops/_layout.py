@@ -43,6 +43,21 @@ def identity_of(combiner: str, dtype: tf.DType) -> Any:
     return dtype.as_numpy_dtype(value)
 
 
+def in_this_graph(nest: Any) -> Any:
+    """A nest with its tensors copied into the current graph.
+
+    A custom gradient may close over the tensors of its own graph alone. Those of an enclosing one
+    cannot be found again from the gradient of a cond, a loop or a function.
+    """
+
+    def copy(leaf: Any) -> Any:
+        if tf.is_tensor(leaf) and leaf.dtype == tf.resource:  # XLA cannot follow a copied handle.
+            return tf.compat.v1.get_default_graph().capture(leaf)
+        return tf.identity(leaf) if tf.is_tensor(leaf) else leaf
+
+    return tf.nest.map_structure(copy, nest)
+
+
 def widened(x: tf.Tensor) -> tf.Tensor:
     """16-bit floats as float32, and anything else as it is."""
     return tf.cast(x, tf.float32) if x.dtype in (tf.float16, tf.bfloat16) else x

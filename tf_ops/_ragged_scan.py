@@ -8,7 +8,7 @@ from tf_ops._tensorflow_private import without_autograph
 from tf_ops import _ragged, _stacks, _tensorflow_private
 from tf_ops._arguments import as_flag
 from tf_ops._runtime_checks import require
-from tf_ops._step_function import FlatStep, StepFunction, Tensors, ragged_leaves
+from tf_ops._step_function import FlatStep, StepFunction, Tensors, ragged_leaves, refuse_forward_mode
 
 _ONE_Y_A_ROW = "`fn` must return a `y` with one entry for each running row."
 
@@ -135,10 +135,12 @@ def _run_in_graph(
         finished, carry, y = _advance(step, carry, x)
         return time + 1, waiting, carry, push(done, finished + y)
 
+    refuse_forward_mode("ragged_scan", inputs)
     # The first step runs outside the loop, which needs the types of `y`.
     waiting, x = pop([_stacks.split(values, running[::-1]) for values in inputs])
     finished, carry, y = _advance(step, carry, x)
     first = finished + y
+    refuse_forward_mode("ragged_scan", carry + first)
     done = push([_stacks.empty(batch) for batch in first], first)
     scalar = tf.TensorShape([])
     carry_shapes = [_stacks.any_rows(batch) for batch in finished]

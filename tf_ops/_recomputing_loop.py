@@ -11,6 +11,7 @@ import numpy as np
 import tensorflow as tf
 
 from tf_ops import _tensorflow_private
+from tf_ops._layout import in_this_graph
 from tf_ops._runtime_checks import require
 
 Tensors = list[tf.Tensor]
@@ -55,7 +56,10 @@ class Loop(NamedTuple):
 
         `shared` may hold variable handles.
         """
-        results = self._forward(carry, inputs, shared, outputs, sums)
+        loop, *operands = in_this_graph((self, carry, inputs, shared, outputs, sums))
+        carry, inputs, shared, outputs, sums = operands
+        # A tape that saw the loop would make it stack its intermediates.
+        results = loop._forward(*tf.nest.map_structure(_untaped, operands))
         # A variable's gradient arrives through a read of it.
         shared_values = [_value_of(tensor) for tensor in shared]
         sources = carry + [stream.values for stream in inputs] + shared_values
@@ -68,11 +72,12 @@ class Loop(NamedTuple):
             d_final, d_outputs, d_sums, d_history = tf.nest.pack_sequence_as(results, filled)
             # The history must be the attached one, for the next order of derivative to reach it.
             *_, history = attached
+            closure = list(map(_tensorflow_private.savable, shared))
             d_streams = [stream._replace(values=d) for stream, d in zip(outputs, d_outputs, strict=True)]
-            d_carry, d_inputs, d_shared = self._backward(
-                history, inputs, shared, d_final, d_streams + list(map(Stream, d_history)), d_sums, shared_values
+            d_carry, d_inputs, d_shared = loop._backward(
+                history, inputs, closure, d_final, d_streams + list(map(Stream, d_history)), d_sums, shared_values
             )
-            return _if_unchanged(_floats(d_carry) + d_inputs + d_shared, shared, shared_values)
+            return _if_unchanged(_floats(d_carry) + d_inputs + d_shared, closure, shared_values)
 
         attached = results
         if _floats(sources) and tf.nest.flatten(results):
@@ -119,13 +124,11 @@ class Loop(NamedTuple):
         """Runs the adjoint loop. Only the carry's gradients include those of integers."""
 
         def step(d_carry: Tensors, parts: Tensors, all_shared: Tensors) -> tuple[Tensors, Tensors, Tensors]:
-            carry, x, d_parts = _cut([tf.identity(part) for part in parts], len(history), len(inputs))
-            own, d_terms = _cut(all_shared, len(shared))
-            own = [leaf if leaf.dtype == tf.resource else tf.identity(leaf) for leaf in own]
+            carry, x, d_parts = _cut(in_this_graph(parts), len(history), len(inputs))
+            own, d_terms = _cut(in_this_graph(all_shared), len(shared))
             watched = [leaf for leaf, value in zip(own, shared_values, strict=True) if _is_float(value)]
             sources = _floats(carry + x) + watched
-            with tf.GradientTape(watch_accessed_variables=False) as tape:
-                tape.watch(sources)
+            with _tensorflow_private.tape_in_gradient(sources) as tape:
                 new_carry, y, terms = self.step(carry, x, own)
                 # One tensor may be returned twice, and the carry is also an output, to the history.
                 results = [tf.identity(leaf) for leaf in new_carry + y + carry + terms]
@@ -157,6 +160,10 @@ def _if_unchanged(gradients: Tensors, shared: Tensors, values_then: Tensors) -> 
         return [tf.where(unchanged, gradient, np.nan) for gradient in gradients]
     rule = "A variable that `fn` reads was updated between `scan_groups` and its gradient."
     return [require(gradient, unchanged, rule, "a changed variable") for gradient in gradients]
+
+
+def _untaped(tensor: tf.Tensor | None) -> tf.Tensor | None:
+    return None if tensor is None else _tensorflow_private.untaped(tensor)
 
 
 def _value_of(tensor: tf.Tensor) -> tf.Tensor:

@@ -86,7 +86,7 @@ def broadcast_gates(a: Values, b: Values, axis: int, flat_b: tf.Tensor) -> tf.Te
     elif isinstance(b, tf.RaggedTensor) and axis > 0 and None not in (a.shape.rank, b.shape.rank):
         step_rank = flat_b.shape.rank - 1
         row_axes = a.shape[: max(a.shape.rank - step_rank, 0)]
-        if a.shape.rank > b.shape.rank or any(size != 1 for size in row_axes):
+        if a.shape.rank > b.shape.rank or any(size not in (1, None) for size in row_axes):
             raise ValueError(f"With ragged `b`, dense `a` must broadcast to one step. {misfit}")
         a = tf.squeeze(a, list(range(row_axes.rank))) if row_axes.rank else a
 

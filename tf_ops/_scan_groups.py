@@ -8,7 +8,7 @@ from tf_ops._tensorflow_private import without_autograph
 from tf_ops import _ragged, _tensorflow_private
 from tf_ops._arguments import as_flag
 from tf_ops._recomputing_loop import Loop, Stream
-from tf_ops._step_function import FlatStep, StepFunction, Tensors, ragged_leaves
+from tf_ops._step_function import FlatStep, StepFunction, Tensors, ragged_leaves, refuse_forward_mode
 
 # Stateful to TensorFlow, yet safe to run twice. Functions and loops are checked by their contents.
 _REPEATABLE_OPS = frozenset(
@@ -91,11 +91,7 @@ def _run_in_graph(
     if splits.shape[0] == 1:
         return carry, blanks
     closure = _tensorflow_private.capture_closure(traced)
-    if _tensorflow_private.has_tangents(carry + values + closure):
-        raise ValueError(
-            "`scan_groups` does not support forward mode inside a `tf.function`. Open the "
-            "ForwardAccumulator outside the function, or use a GradientTape."
-        )
+    refuse_forward_mode("scan_groups", carry + values + closure)
 
     def step(carry: Tensors, group: Tensors, closure: Tensors) -> tuple[Tensors, Tensors, Tensors]:
         carry, y = _tensorflow_private.call_with_closure(traced, carry + group, closure)

@@ -5,7 +5,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_ops import _ragged
+from tf_ops import _ragged, _tensorflow_private
 
 StepFunction = Callable[[Any, Any], tuple[Any, Any]]
 Tensors = list[tf.Tensor]
@@ -20,6 +20,14 @@ def ragged_leaves(nest: Any, name: str) -> list[tf.RaggedTensor]:
     leaves = [_ragged.with_ragged_rank(leaf, 1) for leaf in leaves]
     rule = f"Every tensor of `{name}` must have the same rows."
     return [_ragged.require_same_rows(leaf, leaves[0], rule) for leaf in leaves]
+
+
+def refuse_forward_mode(name: str, tensors: Tensors) -> None:
+    if _tensorflow_private.tangents_of(tensors):
+        raise ValueError(
+            f"`{name}` does not support forward mode inside a `tf.function`. Run it eagerly, or use "
+            "a GradientTape."
+        )
 
 
 class FlatStep:

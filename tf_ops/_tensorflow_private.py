@@ -1,11 +1,12 @@
 """Every use of TensorFlow's private modules, so that a new version is checked in one place."""
 
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Iterator, Sequence
 from typing import Any, TypeVar
 
 import tensorflow as tf
 from tensorflow.python.autograph.impl import api as autograph
-from tensorflow.python.eager import forwardprop_util
+from tensorflow.python.eager import forwardprop_util, record
 from tensorflow.python.framework import op_def_registry
 from tensorflow.python.ops import control_flow_util, resource_variable_ops
 from tensorflow.python.ops.parallel_for import pfor
@@ -37,10 +38,27 @@ def is_stateful(op_type: str) -> bool:
     return definition is not None and bool(definition.is_stateful)
 
 
-def has_tangents(tensors: Sequence[tf.Tensor]) -> bool:
-    """Whether a ForwardAccumulator is following any of these tensors."""
-    _, tangents = forwardprop_util.pack_tangents(list(tensors))
-    return bool(tangents)
+def tangents_of(tensors: Sequence[tf.Tensor]) -> Sequence[tf.Tensor]:
+    """What any ForwardAccumulator holds for these tensors."""
+    return list(forwardprop_util.pack_tangents(list(tensors))[1])
+
+
+@contextlib.contextmanager
+def tape_in_gradient(sources: Sequence[tf.Tensor]) -> Iterator[tf.GradientTape]:
+    """A tape for use inside a gradient function.
+
+    A ForwardAccumulator runs gradient functions too, and meanwhile silences any ordinary new tape.
+    """
+    with forwardprop_util.push_forwardprop_state():
+        with tf.GradientTape(watch_accessed_variables=False) as tape:
+            tape.watch(sources)
+            yield tape
+
+
+def untaped(tensor: tf.Tensor) -> tf.Tensor:
+    """The same value, unknown to every gradient tape."""
+    with record.stop_recording():
+        return tf.identity(tensor)
 
 
 def capture_closure(function: Any) -> list[tf.Tensor]:
@@ -49,6 +67,16 @@ def capture_closure(function: Any) -> list[tf.Tensor]:
         resource_variable_ops.variable_accessed(variable)  # Lets tapes watch it.
     graph = tf.compat.v1.get_default_graph()
     return [graph.capture(tensor) for tensor in function.captured_inputs]
+
+
+def savable(tensor: tf.Tensor) -> tf.Tensor:
+    """While saving, a captured handle as its variable's own: saved gradients can use no other."""
+    while is_saving() and tensor.dtype == tf.resource and tf.is_symbolic_tensor(tensor):
+        outer = [given for given, inner in tensor.graph.captures if inner is tensor]
+        if not outer:
+            break
+        (tensor,) = outer
+    return tensor
 
 
 def call_with_closure(

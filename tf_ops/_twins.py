@@ -7,7 +7,7 @@ from typing import Any, cast
 import tensorflow as tf
 
 from tf_ops import _adjoints, _runtime_checks
-from tf_ops._layout import Backend, Layout, identity_of, widened
+from tf_ops._layout import Backend, Layout, identity_of, in_this_graph, widened
 from tf_ops._steps import Steps, dimensions_around, shape_of
 
 Fields = tuple[tf.Tensor, ...]
@@ -28,7 +28,7 @@ _JOINS: dict[str, Callable[[tf.Tensor, tf.Tensor], tf.Tensor]] = {
 
 
 def scan(combiner: str, x: tf.Tensor, layout: Layout, exclusive: bool) -> tf.Tensor:
-    x, layout = _runtime_checks.scan(x, None, layout)
+    x, layout = in_this_graph(_runtime_checks.scan(x, None, layout))
 
     def forward(x: tf.Tensor) -> tuple[tf.Tensor, Callable[[tf.Tensor], tf.Tensor]]:
         steps = Steps(x, layout)
@@ -48,6 +48,7 @@ def scan(combiner: str, x: tf.Tensor, layout: Layout, exclusive: bool) -> tf.Ten
 
 def recurrence(a: tf.Tensor, b: tf.Tensor, initial: tf.Tensor | None, layout: Layout) -> tf.Tensor:
     b, layout = _runtime_checks.scan(b, initial, layout)
+    a, b, initial, layout = in_this_graph((a, b, initial, layout))
 
     @tf.custom_gradient
     def forward(a: tf.Tensor, b: tf.Tensor, *initial: tf.Tensor) -> tuple[tf.Tensor, Any]:

@@ -75,7 +75,7 @@ def test_outputs_states_and_gradients(name, reverse, wrap):
 @pytest.mark.parametrize("reverse", [False, True])
 def test_masked_dense_input_equals_the_stock_layer(reverse):
     cell = keras.layers.GRUCell(2)
-    mask = tf.constant([[1, 0, 1, 0], [0, 0, 1, 1], [0, 0, 0, 0]], tf.bool)
+    mask = tf.cast([[1, 0, 1, 0], [0, 0, 1, 1], [0, 0, 0, 0]], tf.bool)
     x, initial = tf.random.normal([3, 4, 3]), tf.random.normal([3, 2])
     for sequences in (True, False):
         stock = keras.layers.RNN(cell, return_sequences=sequences, return_state=True, go_backwards=reverse)

@@ -18,7 +18,9 @@ LOAD = """
     import sys, numpy as np, tensorflow as tf
     {imports}
     data = dict(np.load("data.npz"))
-    served = lambda path, *inputs: tf.saved_model.load(path).serve(*inputs)
+    def served(path, *inputs):
+        loaded = tf.saved_model.load(path)
+        return loaded.serve(*inputs)
     rows = tf.RaggedTensor.from_row_splits(data["values"], data["row_splits"])
     for actual, expected in [{checks}]:
         np.testing.assert_allclose(actual, data[expected], rtol=1e-5, atol=1e-6)
@@ -75,9 +77,10 @@ def test_several_inputs_and_outputs(tmp_path):
     kl.export_saved_model(keras.Model(inputs, outputs), tmp_path)
     loaded = tf.saved_model.load(tmp_path)
     assert set(loaded.signatures["serve"].structured_input_signature[1]) == {"start", "steps_values", "steps_row_splits"}
-    h, state = loaded.serve([[1.0]], [[2.0], [3.0]], [0, 2])
-    assert_equal(h["values"], [[4], [15]])
-    assert_equal(state, [[15]])
+    results = loaded.serve([[1.0]], [[2.0], [3.0]], [0, 2])
+    assert_equal(results["output_0_values"], [[4], [15]])
+    assert_equal(results["output_0_row_splits"], [0, 2])
+    assert_equal(results["output_1"], [[15]])
 
 
 def test_a_subclassed_model_takes_a_signature(tmp_path):
@@ -101,9 +104,8 @@ def test_an_export_can_be_differentiated(portable, tmp_path):
 
 
 def test_a_leaked_custom_op_is_named_and_the_old_export_is_kept(tmp_path):
-    cached = tf.function(tf_ops.cumsum, input_signature=[tf.TensorSpec([None, 2])])
-    cached(tf.ones([1, 2]))
-    leaky = keras.Sequential([keras.Input((2,)), keras.layers.Lambda(cached, (2,))])
+    cached = tf.function(tf_ops.cumsum).get_concrete_function(tf.TensorSpec([None, 2]))
+    leaky = keras.Sequential([keras.Input((2,)), keras.layers.Lambda(lambda x: cached(x), (2,))])
     path = tmp_path / "model"
     kl.export_saved_model(keras.Sequential([keras.Input((2,)), kl.CumSum()]), path)
     with pytest.raises(ValueError, match="KerasScan>Scan"):
@@ -127,7 +129,7 @@ def test_litert_runs_a_portable_export_on_built_in_ops(length, tmp_path):
     kl.export_saved_model(model, tmp_path, portable=True)
     converter = tf.lite.TFLiteConverter.from_saved_model(str(tmp_path))
     converter.target_spec.supported_ops = [tf.lite.OpsSet.TFLITE_BUILTINS]
-    serve = Interpreter(model_content=converter.convert()).get_signature_runner("serve")
+    serve = Interpreter(model_content=converter.convert()).get_signature_runner()
     (name,) = serve.get_input_details()
     (output,) = serve(**{name: DENSE}).values()
     assert_close(output, model(DENSE))

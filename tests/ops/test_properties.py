@@ -92,26 +92,45 @@ def test_second_derivatives(kind, main_mode):
     check()
 
 
+def test_forward_over_reverse_gives_hessian_products(kind):
+    case = Case(kind, tf.float64, (6, 2), 0, False, False, {}, kind == "recurrence", seed=5)
+    inputs, directions = case.inputs(), case.noise(case.inputs())
+    wanted = reference.directional_derivative(
+        lambda *xs: case.expected_gradients(np.ones(case.shape), *xs), inputs, directions
+    )
+    for wrap in (modes.eager, tf.function):
+        tensors = case.tensors(inputs)
+        with tf.autodiff.ForwardAccumulator(tensors, case.tensors(directions)) as accumulator:
+            first = wrap(lambda *xs: gradient(lambda *xs: case.apply(xs, {}), *xs))(*tensors)
+        for actual, expected in zip(accumulator.jvp(tf.nest.flatten(first), "zero"), wanted, strict=True):
+            assert_close(actual, expected, 1e-6)
+
+
 def tangent(case, inputs, directions):
     return reference.directional_derivative(
         lambda *xs: np.nan_to_num(case.expected(*xs)), inputs, directions
     )
 
 
-@pytest.mark.parametrize("mode", [modes.eager, modes.graph, modes.portable])
-@settings(max_examples=4)
+@pytest.mark.parametrize("backend", [modes.eager, modes.portable], ids=["native", "portable"])
+@pytest.mark.parametrize(
+    ("inner", "outer"),
+    [(modes.eager, modes.eager), (modes.eager, modes.graph), (tf.function, modes.eager)],
+    ids=["eager", "in_a_function", "around_a_function"],
+)
+@settings(max_examples=3)
 @given(data=st.data())
-def test_forward_mode(kind, mode, data):
+def test_forward_mode(kind, backend, inner, outer, data):
     case = data.draw(cases(kind, [tf.float64], max_length=20))
     inputs = case.inputs()
     directions = case.noise(inputs)
 
     def run(inputs, directions, borders):
         with tf.autodiff.ForwardAccumulator(inputs, directions) as accumulator:
-            y = case.apply(inputs, borders)
+            y = inner(lambda *arguments: case.apply(*arguments))(inputs, borders)
         return accumulator.jvp(y, unconnected_gradients="zero")
 
-    actual = mode(run)(case.tensors(inputs), case.tensors(directions), case.border_tensors())
+    actual = outer(backend(run))(case.tensors(inputs), case.tensors(directions), case.border_tensors())
     assert_close(actual, tangent(case, inputs, directions), 1e-6)
 
 

@@ -85,7 +85,11 @@ def test_higher_derivatives_are_exact_or_raise(mode, order):
     expected = numpy_slope(*inputs)
     if order == "second":
         expected = reference.directional_derivative(numpy_slope, inputs, directions, 1e-4)
-    assert_close(mode(run)(*map(tf.constant, inputs)), expected, 1e-5)
+    if (order, mode) == ("forward", modes.graph):
+        with pytest.raises(ValueError, match="forward mode"):
+            mode(run)(*map(tf.constant, inputs))
+    else:
+        assert_close(mode(run)(*map(tf.constant, inputs)), expected, 1e-5)
 
 
 @MODES

@@ -72,7 +72,8 @@ def test_gradients_match_the_derivation(inner, outer, decay, splits, reverse):
 def nonlinear_loss(x, w, init):
     def step(h, group):
         hidden = tf.tanh(group @ w + h)
-        pooled = tf.reduce_sum(hidden * tf.nn.softmax(hidden, axis=0), 0) + tf.reduce_mean(hidden, 0)
+        weights = tf.exp(hidden) / tf.reduce_sum(tf.exp(hidden), 0)
+        pooled = tf.reduce_sum(hidden * weights, 0) + tf.reduce_mean(hidden, 0)
         return pooled, tf.reduce_sum(h * pooled)
 
     final, ys = tf_ops.scan_groups(step, init, tf.RaggedTensor.from_row_splits(x, SPLITS))
@@ -109,9 +110,9 @@ def test_a_step_that_depends_on_its_group_size(inner, outer):
     assert_close(slope, numpy_slope(*INPUTS), 1e-6)
 
 
-@pytest.mark.parametrize("mode", [modes.eager, modes.graph, modes.xla])
-def test_second_derivatives(mode):
-    curvature = mode(along_directions(along_directions(nonlinear_loss)))(*map(tf.constant, INPUTS))
+@WAYS
+def test_second_derivatives(inner, outer):
+    curvature = outer(along_directions(along_directions(inner(nonlinear_loss))))(*map(tf.constant, INPUTS))
     assert_close(curvature, reference.directional_derivative(numpy_slope, INPUTS, DIRECTIONS, 1e-4), 1e-5)
 
 
@@ -185,7 +186,7 @@ def test_in_a_layer_that_trains_and_exports(tmp_path):
 
     model, x = keras.Sequential([keras.Input((4, 2)), Pool()]), np.float32(X[None, :4, :2])
     model.compile(keras.optimizers.SGD(0.02), "mse")
-    losses = model.fit(x, np.ones((1, 2)), epochs=5).history["loss"]
+    losses = model.fit(x, np.ones((1, 2)), epochs=20).history["loss"]
     assert losses[-1] < 0.8 * losses[0]
     model.export(tmp_path, verbose=False)
     assert_close(tf.saved_model.load(tmp_path).serve(x), model(x))

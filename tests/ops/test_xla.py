@@ -12,7 +12,7 @@ def test_every_op_becomes_a_custom_call():
     def forward(x):
         return tf_ops.select_channels(tf_ops.linear_recurrence(x, tf_ops.cumprod(x), 0), [1, 0])
 
-    compiled = modes.xla(lambda x: (forward(x), gradient(forward, x)))
+    compiled = modes.xla(lambda x: (forward(x), gradient(forward, x, dy=x[:, :2])))
     text = compiled.experimental_get_compiler_ir(tf.ones([3, 2]))("optimized_hlo")
     for op in modes.OPS:
         assert f'custom_call_target="{op.replace(">", "")}"' in text
@@ -41,7 +41,7 @@ def test_bounded_dynamic_dimensions(kind, source, reverse):
 
     def with_gaps(array):
         """The array inside a larger one, and the mask that takes it out again."""
-        mask = keep if len(array) == 4 else np.arange(len(array) + 1) > 0
+        mask = keep[4 - len(array) :]
         larger = np.full((len(mask), *array.shape[1:]), np.nan if array.dtype.kind == "f" else 99, array.dtype)
         larger[mask] = array
         return tf.constant(larger), tf.constant(mask)

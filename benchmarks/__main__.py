@@ -1,0 +1,65 @@
+"""Runs the benchmark: one process for each setting, since the allocator is chosen at start-up."""
+
+import argparse
+import importlib.metadata
+import json
+import os
+import platform
+import subprocess
+import sys
+from pathlib import Path
+
+from benchmarks import report
+
+SECTIONS = {
+    report.REUSED: ["forward", "gradient_alone", "with_gradient", "ragged", "selection", "types", "sizes", "training", "loops"],
+    report.DEFAULT: ["forward", "ragged", "selection", "memory", "loops"],
+    report.ONE_THREAD: ["forward", "selection"],
+}
+# Stops glibc from returning large blocks, whose page faults would otherwise hide every kernel.
+REUSE_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": "8000000000", "MALLOC_ARENA_MAX": "1"}
+
+
+def describe_machine() -> dict[str, object]:
+    cpuinfo = Path("/proc/cpuinfo").read_text().splitlines()
+    names = [line.split(":")[1].strip() for line in cpuinfo if line.startswith("model name")]
+    installed = {d.name.lower(): d.version for d in importlib.metadata.distributions()}
+    return {
+        "cpu": names[0] if names else platform.machine(),
+        "cores": len(os.sched_getaffinity(0)),
+        **{name: installed.get(name) for name in ("tensorflow", "keras", "torch", "jax", "numpy")},
+    }
+
+
+def main() -> None:
+    known = list(dict.fromkeys(name for names in SECTIONS.values() for name in names))
+    parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
+    parser.add_argument("--sections", nargs="+", choices=known, default=known)
+    parser.add_argument("--settings", nargs="+", choices=list(SECTIONS), default=list(SECTIONS))
+    parser.add_argument("--only", default="", help="run the cases whose names contain this")
+    parser.add_argument("--out", type=Path, default=Path("out/benchmark"), help="the folder for results")
+    options = parser.parse_args()
+
+    options.out.mkdir(parents=True, exist_ok=True)
+    lines = options.out / "rows.jsonl"
+    lines.write_text("")
+    for setting in options.settings:
+        if sections := [name for name in SECTIONS[setting] if name in options.sections]:
+            print(f"==> {setting}: {', '.join(sections)}", flush=True)
+            environment = {name: value for name, value in os.environ.items() if name not in REUSE_MEMORY}
+            environment |= {"CUDA_VISIBLE_DEVICES": ""} | ({} if setting == report.DEFAULT else REUSE_MEMORY)
+            command = [sys.executable, "-m", "benchmarks.worker", str(lines), setting, options.only, *sections]
+            if subprocess.run(command, env=environment).returncode != 0:
+                sys.exit(f"The benchmark failed; what it measured so far is in {lines}.")
+
+    rows = [report.Row(*json.loads(line)) for line in lines.read_text().splitlines()]
+    lines.unlink()
+    results = {"machine": describe_machine(), "rows": [row._asdict() for row in rows]}
+    (options.out / "results.json").write_text(json.dumps(results, indent=1))
+    (options.out / "tables.md").write_text(report.tables(rows) + "\n")
+    report.plot(rows, options.out / "forward.png")
+    print(report.tables(rows), f"\n{results['machine']}\nResults are in {options.out}.", sep="\n")
+
+
+if __name__ == "__main__":
+    main()

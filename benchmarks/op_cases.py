@@ -1,0 +1,181 @@
+"""The benchmark's cases for single ops. All scan axis 1, in float32 unless their name says."""
+
+import functools
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+import tf_ops
+from benchmarks.frameworks import Function, contenders, floor, jax, ours, stock, torch
+from benchmarks.timing import OURS, Case
+from tf_ops._library import raw_ops
+
+SHAPES = [(1, 4194304), (1024, 4096), (65536, 64), (16, 1024, 256), (2, 524288, 4)]
+SCANS = ["cumsum", "cumprod", "cummax", "cummin", "cumlogsumexp"]
+OPS = [*SCANS, "recurrence"]
+RANDOM = np.random.default_rng(0)
+DENSE = {"row_splits": [], "segment_ids": [], "axis": 1}
+
+
+def inputs_for(op: str, shape: tuple[int, ...]) -> list[np.ndarray]:
+    noise = RANDOM.standard_normal(shape, "float32")
+    if op == "recurrence":
+        return [RANDOM.uniform(0.5, 1, shape).astype("float32"), noise]
+    return [1 + 1e-4 * noise if op == "cumprod" else noise]
+
+
+def our_op(op: str) -> Function:
+    return functools.partial(tf_ops.linear_recurrence if op == "recurrence" else getattr(tf_ops, op), axis=1)
+
+
+def peers(op: str) -> dict[str, Function | None]:
+    if op == "recurrence":
+        return {**stock(_tensorflow_recurrence), "JAX": _jax_recurrence}
+    in_tensorflow = {"cumsum": tf.cumsum, "cumprod": tf.math.cumprod, "cumlogsumexp": tf.math.cumulative_logsumexp}
+    in_numpy = dict(zip(SCANS, [np.add, np.multiply, np.maximum, np.minimum, np.logaddexp], strict=True))
+
+    def in_torch(x: Any) -> Any:
+        result = getattr(torch, op.replace("cumlog", "logcum"))(x, 1)
+        return result.values if op in ("cummax", "cummin") else result
+
+    return {
+        **stock(functools.partial(in_tensorflow[op], axis=1) if op in in_tensorflow else None),
+        "PyTorch": in_torch,
+        "JAX": lambda x: getattr(jax.lax, op)(x, 1),
+        "NumPy": lambda x: in_numpy[op].accumulate(x, 1),
+    }
+
+
+def _tensorflow_recurrence(a: tf.Tensor, b: tf.Tensor) -> tf.Tensor:
+    order = [1, 0, *range(2, b.shape.rank)]
+    steps = tf.transpose(a, order), tf.transpose(b, order)
+    return tf.transpose(tf.scan(lambda h, ab: ab[0] * h + ab[1], steps, tf.zeros_like(b[:, 0])), order)
+
+
+def _jax_recurrence(a: Any, b: Any) -> Any:
+    steps = a.swapaxes(0, 1), b.swapaxes(0, 1)
+    _, h = jax.lax.scan(lambda h, ab: (ab[0] * h + ab[1],) * 2, 0 * b[:, 0], steps)
+    return h.swapaxes(0, 1)
+
+
+def _affordable_peers(op: str, shape: tuple[int, ...]) -> dict[str, Function | None]:
+    """tf.scan takes tens of microseconds a step, so it sits out the longest lines."""
+    too_long = op == "recurrence" and shape[1] > 10_000
+    return {name: peer for name, peer in peers(op).items() if not (too_long and name == "TF")}
+
+
+def forward() -> Iterator[Case]:
+    for op in OPS:
+        for shape in SHAPES:
+            inputs = inputs_for(op, shape)
+            entrants = contenders(inputs, ours(our_op(op)) | _affordable_peers(op, shape))
+            # The float32 accumulators of the peers drift by this much over 4 million steps.
+            yield Case(f"{op} {shape}", floor(inputs[0], len(inputs)) | entrants, tolerance=2e-2)
+
+
+def with_gradient() -> Iterator[Case]:
+    for op in OPS:
+        for shape in SHAPES[1:4]:
+            inputs, (dy,) = inputs_for(op, shape), inputs_for("cumsum", shape)
+            if op in ("cummax", "cummin"):  # Frameworks differ in who gets the gradient of a tie.
+                inputs = [RANDOM.permutation(dy.size).astype("float32").reshape(shape)]
+            yield Case(f"{op} {shape}", contenders(inputs, ours(our_op(op)) | peers(op), dy), 2e-2)
+
+
+def gradient_alone() -> Iterator[Case]:
+    """The backward kernels, against a pass over as many arrays as they read and write."""
+    for op in OPS:
+        for shape in SHAPES:
+            inputs, (dy,) = inputs_for(op, shape), inputs_for("cumsum", shape)
+            if op == "recurrence":
+                kernel = functools.partial(raw_ops.keras_scan_linear_recurrence_grad, initial_state=[], **DENSE)
+            else:
+                kernel = functools.partial(raw_ops.keras_scan_scan_grad, combiner=op[3:], **DENSE)
+            reads = {"cumsum": 1, "cumlogsumexp": 2, "recurrence": 4}.get(op, 3)
+            operands = [inputs[0], our_op(op)(*inputs).numpy(), dy]
+            yield Case(f"{op} {shape}", floor(dy, reads) | contenders(operands, {OURS: kernel}))
+
+
+def ragged() -> Iterator[Case]:
+    uneven = np.ceil(RANDOM.lognormal(4.4, 1, 2048)).astype(int)
+    layouts = {
+        "even": (np.full(2048, 128), 16),
+        "uneven": (uneven, 16),
+        "tiny": (RANDOM.integers(1, 5, 104_858), 16),
+        "tiny, 1 channel": (RANDOM.integers(1, 5, 1_677_722), 1),
+    }
+
+    def on_rows(function: Function, splits: tf.Tensor) -> Function:
+        def run(*values: tf.Tensor) -> tf.Tensor:
+            return function(*(tf.RaggedTensor.from_row_splits(v, splits, validate=False) for v in values)).values
+
+        return run
+
+    def stock_cumsum(x: tf.RaggedTensor) -> tf.RaggedTensor:
+        return tf.cumsum(x, axis=1)
+
+    for op in OPS:
+        for name, (lengths, channels) in layouts.items():
+            splits = tf.constant(np.cumsum([0, *lengths]))
+            inputs = inputs_for(op, (lengths.sum(), channels))
+            functions: dict[str, Function | None] = {OURS: on_rows(our_op(op), splits)}
+            if op == "cumsum":
+                functions["TF"] = on_rows(stock_cumsum, splits)
+            yield Case(f"{op}, {name}", floor(inputs[0], len(inputs)) | contenders(inputs, functions))
+
+
+def selection() -> Iterator[Case]:
+    (x,), kept = inputs_for("cumsum", (32, 256, 256, 8)), [1, 2, 3, 4, 6]
+    functions = {
+        **ours(lambda x: tf_ops.select_channels(x, kept)),
+        **stock(lambda x: tf.gather(x, kept, axis=-1)),
+        "PyTorch": lambda x: x[..., kept],
+        "JAX": lambda x: x[..., np.array(kept)],
+        "NumPy": lambda x: x.take(kept, -1),
+    }
+    yield Case("5 of 8 channels, forwards", floor(x) | contenders([x], functions))
+
+    def backwards(function: Function) -> Function:
+        def run(dy: tf.Tensor) -> tf.Tensor:
+            blank = tf.broadcast_to(0.0, x.shape)  # Only its shape is used, so it is pruned.
+            return tf.gradients(function(blank), blank, dy)[0]
+
+        return run
+
+    in_tensorflow: dict[str, Function | None] = {
+        name: backwards(function) for name, function in functions.items() if function and name.startswith((OURS, "TF"))
+    }
+    yield Case("5 of 8 channels, backwards", floor(x) | contenders([x[..., kept]], in_tensorflow))
+
+
+def types() -> Iterator[Case]:
+    """Each type against float32, which is the column keras-scan."""
+    for op in OPS:
+        for shape in SHAPES:
+            inputs = inputs_for(op, shape)
+            entrants = contenders(inputs, {OURS: our_op(op)})
+            for dtype in (tf.bfloat16, tf.float16, tf.float64):
+                typed = [array.astype(dtype.as_numpy_dtype) for array in inputs]
+                entrants |= contenders(typed, {dtype.name: our_op(op)})
+            yield Case(f"{op} {shape}", entrants, tolerance=None)
+
+
+def sizes() -> Iterator[Case]:
+    for size in (10**3, 10**4, 10**5, 10**6, 6_400_000, 64_000_000):
+        (x,) = inputs_for("cumsum", (1, size))
+        some = {name: peers("cumsum")[name] for name in ("TF", "PyTorch")}
+        yield Case(f"cumsum of {size:,}", floor(x) | contenders([x], {OURS: our_op("cumsum"), **some}))
+    small = tf.constant(inputs_for("cumsum", (1000,))[0])
+    yield Case("eager cumsum of 1,000", {OURS: lambda: tf_ops.cumsum(small), "TF": lambda: tf.cumsum(small)})
+
+
+def memory() -> Iterator[Case]:
+    """Each result takes 64 MiB."""
+    for op in OPS:
+        for shape in [(1, 2**24), (1, 2**14, 2**10)]:
+            inputs = inputs_for(op, shape)
+            some = {name: peer for name, peer in peers(op).items() if name in ("PyTorch", "JAX")}
+            entrants = floor(inputs[0]) | contenders(inputs, {OURS: our_op(op), **some})
+            yield Case(f"{op} {shape}", entrants, tolerance=None, measures_memory=True)

@@ -1,0 +1,34 @@
+"""Measures some sections in this process, and appends a line of JSON for each case to a file."""
+
+import json
+import os
+import sys
+from pathlib import Path
+
+from benchmarks import report, timing
+
+
+def main(output: Path, setting: str, pattern: str, sections: list[str]) -> None:
+    if setting == report.ONE_THREAD:  # Before any framework sizes its thread pool.
+        os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+    from benchmarks import model_cases, op_cases
+
+    for section in sections:
+        for case in (getattr(op_cases, section, None) or getattr(model_cases, section))():
+            # Memory that is reused would not show as growth.
+            if pattern not in case.name or (case.measures_memory and setting != report.DEFAULT):
+                continue
+            timing.check_agreement(case)
+            if case.measures_memory:
+                figures = {name: timing.peak_mebibytes(run) for name, run in case.contenders.items()}
+            else:
+                figures = timing.median_milliseconds(case.contenders)
+            unit = "MiB" if case.measures_memory else "ms"
+            row = report.Row(setting, section, case.name, unit, figures)
+            print(f"  {section}: {case.name}: {figures[timing.OURS]:.3g} {unit}", flush=True)
+            with output.open("a") as lines:
+                print(json.dumps(row), file=lines)
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]), sys.argv[2], sys.argv[3], sys.argv[4:])

@@ -1,0 +1,1 @@
+"""Runnable examples. Each has a `main` that the tests run at a small size."""

@@ -1,0 +1,120 @@
+"""Runs every example, and checks that each op on its float activations could run on a GPU."""
+
+import pkgutil
+import sys
+from unittest import mock
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import examples
+import tf_ops
+from examples import (
+    cdf_from_softmax,
+    discounted_returns,
+    groups_with_state,
+    image_channels,
+    min_gru_on_plaid,
+    monotone_curve,
+    speaker_classifier,
+    step_tagger,
+    sum_over_list,
+    survival_curve,
+    uneven_groups,
+)
+from tests import reference
+from tests.project.registries import float_ops_without_gpu_kernels
+from tests.support import assert_close, assert_equal, gradient
+
+
+@pytest.fixture(autouse=True)
+def training_steps_can_run_on_a_gpu():
+    steps, train_step = [], keras.Model.train_step
+
+    def recording(model, data):
+        steps.append(tf.compat.v1.get_default_graph())
+        return train_step(model, data)
+
+    with mock.patch.object(keras.Model, "train_step", recording):
+        yield
+    if tf_ops.build_info()["cuda"]:
+        assert set().union(*map(float_ops_without_gpu_kernels, steps)) == set()
+
+
+def test_no_example_is_left_out():
+    names = {module.name for module in pkgutil.iter_modules(examples.__path__)}
+    assert names - set(vars(sys.modules[__name__])) == {"sequence_data"}
+
+
+def test_speaker_classifier(tmp_path, capsys):
+    assert speaker_classifier.main(path=tmp_path) >= 0.94
+    assert "the predictions agree" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("exclusive", [False, True])
+def test_cdf_from_softmax(exclusive):
+    losses = cdf_from_softmax.main(4, exclusive)
+    assert losses[-1] < losses[0] * 0.7
+
+
+def test_monotone_curve():
+    curve = monotone_curve.main(15)
+    assert (np.diff(curve) > 0).all()
+    np.testing.assert_allclose(curve, np.sqrt(np.arange(1, 13)), atol=0.25)
+
+
+@pytest.mark.parametrize(("shape", "axis"), [((12,), 0), ((12, 1), 0), ((3, 4), 0), ((3, 4), 1)])
+def test_gradient_of_summed_weights(shape, axis):
+    x = np.random.default_rng(0).normal(size=shape)
+    expected = reference.finite_differences(lambda x: np.sin(x.cumsum(axis)).sum(), x)
+    assert_close(gradient(lambda x: tf.sin(tf_ops.cumsum(x, axis)), tf.constant(x)), expected, 1e-7)
+
+
+def test_sum_over_list():
+    first, second = sum_over_list.main()
+    assert_equal(first, [[12, 24, 36, 48, 60]])
+    assert_equal(second, [[11, 22, 33, 44, 55]])
+
+
+def test_uneven_groups():
+    losses = uneven_groups.main(30)
+    assert losses[-1] < losses[0] / 10
+
+    model, x = uneven_groups.build_model(), np.random.normal(size=(10, 11))
+    with tf.GradientTape() as tape:
+        scores = model(tf.RaggedTensor.from_value_rowids(np.float32(x), uneven_groups.GROUP_OF_EACH_VECTOR))
+    w1, w2 = model.get_weights()
+    hidden = np.tanh(x @ w1)
+    d_w1, d_w2 = tape.gradient(scores, model.trainable_weights)
+    assert_close(d_w1, x.T @ ((1 - hidden**2) * w2.T))
+    assert_close(d_w2, hidden.sum(0)[:, None])
+
+
+def test_groups_with_state():
+    assert groups_with_state.main() < 1e-10
+
+
+def test_image_channels_at_full_size():
+    losses = image_channels.main(3)
+    assert losses[-1] < losses[0]
+
+
+def test_survival_curve(tmp_path):
+    assert survival_curve.main(20, tmp_path / "plot.png") > 0.62
+    assert (tmp_path / "plot.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_discounted_returns():
+    assert_equal(discounted_returns.main(), [[2, 4, 8, 2.5, 3, 4], [4, 0.125, 0.25, 0.5, 1, 2]])
+
+
+def test_min_gru_on_plaid():
+    results = min_gru_on_plaid.main(epochs=2, seeds=1, rows=8)
+    assert list(results) == ["MinGRU", "GRU"]
+    assert all(0 <= accuracy <= 1 for (accuracy, _), in results.values())
+
+
+def test_step_tagger():
+    assert step_tagger.main(6) > 0.95
