@@ -1,7 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 BAZEL := $(BIN)/python -m bazel.launcher
-CC_FILES = $(shell find cc tests -name '*.cc' -o -name '*.h' -o -name '*.cu' -o -name '*.cuh')
+PYTEST := $(BIN)/python -m pytest -n auto --maxprocesses 4 --dist worksteal -q
+SEES_GPU := import tensorflow as tf; exit(not tf.config.list_physical_devices("GPU"))
+CC_FILES = $(shell find cc gpu_check tests -name '*.cc' -o -name '*.h' -o -name '*.cu' -o -name '*.cuh')
 BAZEL_FILES = BUILD WORKSPACE $(shell find bazel cc tests tf_ops -name '*BUILD' -o -name '*.bzl')
 BUILDIFIER = $(shell $(BIN)/python -m bazel.conda buildifier)/bin/buildifier
 
@@ -18,7 +20,11 @@ test: setup
 	@echo "==> Building and running the C++ tests"
 	@$(BAZEL) test //...
 	@echo "==> Running the Python tests"
-	@$(BIN)/python -m pytest -n auto --maxprocesses 8 --dist worksteal -q
+	@CUDA_VISIBLE_DEVICES= $(PYTEST)
+	@if $(BIN)/python -c '$(SEES_GPU)' 2>/dev/null; then \
+	  echo "==> Running the Python tests again, on the GPU"; \
+	  TF_FORCE_GPU_ALLOW_GROWTH=true $(PYTEST); \
+	else echo "==> TensorFlow sees no GPU, so no test ran on one"; fi
 
 bench: setup
 	@$(BIN)/python -m benchmarks $(ARGS)
@@ -32,7 +38,7 @@ lint: .venv/installed
 
 format: .venv/installed
 	$(BIN)/ruff format .
-	$(BIN)/ruff check --fix .
+	-$(BIN)/ruff check --fix --quiet .
 	@$(BIN)/clang-format -i $(CC_FILES)
 	@$(BUILDIFIER) $(BAZEL_FILES)
 
@@ -44,6 +50,8 @@ setup: .venv/installed
 	@echo "==> Installing TensorFlow and the development tools into .venv (a minute or two)"
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet -r requirements-dev.txt
+	@if nvidia-smi >/dev/null 2>&1; then echo "==> Installing TensorFlow's CUDA libraries"; \
+	  $(BIN)/pip install --quiet 'tensorflow[and-cuda]'; fi
 	@# Makes the checkout importable from any folder, as an editable install would.
 	@pwd > "$$($(BIN)/python -c 'import site; print(site.getsitepackages()[0])')/keras-scan.pth"
 	@touch $@

@@ -1,4 +1,4 @@
-"""Chooses a CUDA toolkit and the GPU architectures to build for. As a script, prints them as JSON."""
+"""Chooses a CUDA toolkit and the GPU architectures. As a script, prints them as JSON."""
 
 import json
 import os
@@ -39,12 +39,13 @@ def choose() -> Toolkit | None:
     if setting == "0":
         return None
     present, driver = _ask_driver()
-    architectures = _requested_architectures() or present or DEFAULT_ARCHITECTURES
+    requested = _requested_architectures()
+    architectures = requested or present or DEFAULT_ARCHITECTURES
     home = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"))
     for nvcc in (shutil.which("nvcc"), shutil.which(home / "bin/nvcc")):
         if nvcc and (toolkit := _inspect(nvcc, architectures, driver)):
             return toolkit
-    if setting != "1" and not present:
+    if not (setting == "1" or requested or present):
         return None
     if toolkit := _inspect(str(conda.fetch("nvcc") / "bin/nvcc"), architectures, driver):
         return toolkit

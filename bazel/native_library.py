@@ -48,7 +48,12 @@ def build(package: Path) -> None:
     """Writes the library, unless the build is portable, and the record that describes it."""
     project = (launcher.ROOT / "pyproject.toml").read_text()
     (version,) = re.findall(r'^version = "(.*)"$', project, re.MULTILINE)
-    record = {"version": version, "tensorflow": None, "cuda": None, "cuda_architectures": []}
+    record: dict[str, object] = {
+        "version": version,
+        "tensorflow": None,
+        "cuda": None,
+        "cuda_architectures": [],
+    }
     package.mkdir(parents=True, exist_ok=True)
     if is_portable():
         (package / LIBRARY).unlink(missing_ok=True)
@@ -77,7 +82,9 @@ def _find_tensorflow() -> tuple[Path, str]:
         raise BuildError(f"TensorFlow {TENSORFLOW_SERIES} is not installed. Run `make setup`.")
     folder = Path(spec.origin).parent
     installed = importlib.metadata.distributions(path=[str(folder.parent)])
-    version = next(d.version for d in installed if d.name.replace("_", "-") in ("tensorflow", "tensorflow-cpu"))
+    version = next(
+        d.version for d in installed if d.name.replace("_", "-") in ("tensorflow", "tensorflow-cpu")
+    )
     if not version.startswith(TENSORFLOW_SERIES + "."):
         raise BuildError(
             f"the native kernels need TensorFlow {TENSORFLOW_SERIES}, and {version} is installed. "

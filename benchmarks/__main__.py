@@ -12,12 +12,26 @@ from pathlib import Path
 from benchmarks import report
 
 SECTIONS = {
-    report.REUSED: ["forward", "gradient_alone", "with_gradient", "ragged", "selection", "types", "sizes", "training", "loops"],
+    report.REUSED: [
+        "forward",
+        "gradient_alone",
+        "with_gradient",
+        "ragged",
+        "selection",
+        "types",
+        "sizes",
+        "training",
+        "loops",
+    ],
     report.DEFAULT: ["forward", "ragged", "selection", "memory", "loops"],
     report.ONE_THREAD: ["forward", "selection"],
 }
 # Stops glibc from returning large blocks, whose page faults would otherwise hide every kernel.
-REUSE_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": "8000000000", "MALLOC_ARENA_MAX": "1"}
+REUSE_MEMORY = {
+    "MALLOC_MMAP_MAX_": "0",
+    "MALLOC_TRIM_THRESHOLD_": "8000000000",
+    "MALLOC_ARENA_MAX": "1",
+}
 
 
 def describe_machine() -> dict[str, object]:
@@ -37,7 +51,9 @@ def main() -> None:
     parser.add_argument("--sections", nargs="+", choices=known, default=known)
     parser.add_argument("--settings", nargs="+", choices=list(SECTIONS), default=list(SECTIONS))
     parser.add_argument("--only", default="", help="run the cases whose names contain this")
-    parser.add_argument("--out", type=Path, default=Path("out/benchmark"), help="the folder for results")
+    parser.add_argument(
+        "--out", type=Path, default=Path("out/benchmark"), help="the folder for results"
+    )
     options = parser.parse_args()
 
     options.out.mkdir(parents=True, exist_ok=True)
@@ -46,9 +62,21 @@ def main() -> None:
     for setting in options.settings:
         if sections := [name for name in SECTIONS[setting] if name in options.sections]:
             print(f"==> {setting}: {', '.join(sections)}", flush=True)
-            environment = {name: value for name, value in os.environ.items() if name not in REUSE_MEMORY}
-            environment |= {"CUDA_VISIBLE_DEVICES": ""} | ({} if setting == report.DEFAULT else REUSE_MEMORY)
-            command = [sys.executable, "-m", "benchmarks.worker", str(lines), setting, options.only, *sections]
+            environment = {
+                name: value for name, value in os.environ.items() if name not in REUSE_MEMORY
+            }
+            environment |= {"CUDA_VISIBLE_DEVICES": ""} | (
+                {} if setting == report.DEFAULT else REUSE_MEMORY
+            )
+            command = [
+                sys.executable,
+                "-m",
+                "benchmarks.worker",
+                str(lines),
+                setting,
+                options.only,
+                *sections,
+            ]
             if subprocess.run(command, env=environment).returncode != 0:
                 sys.exit(f"The benchmark failed; what it measured so far is in {lines}.")
 

@@ -1,6 +1,5 @@
 """Turns one function for each framework into contenders on the same inputs."""
 
-import contextlib
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -8,27 +7,28 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from benchmarks.timing import FLOOR, OURS, Contenders
+from benchmarks.timing import FLOOR, OURS, Contenders, if_installed
 
-jax: Any = None
-torch: Any = None
-with contextlib.suppress(ImportError):
-    import jax
-with contextlib.suppress(ImportError):
-    import torch
+jax, torch = if_installed("jax"), if_installed("torch")
 
 Function = Callable[..., Any]
 
 
 def contenders(
-    inputs: Sequence[np.ndarray], functions: dict[str, Function | None], dy: np.ndarray | None = None
+    inputs: Sequence[np.ndarray],
+    functions: dict[str, Function | None],
+    dy: np.ndarray | None = None,
 ) -> Contenders:
     """With `dy`, each contender runs forwards and backwards, and gives the result and gradients.
 
     A name says how its function runs: in PyTorch, JAX or NumPy, or else in a `tf.function`, which
     is compiled if the name ends in XLA. Peers that are not installed are left out.
     """
-    others = {"PyTorch": torch and _in_torch, "JAX": jax and _in_jax, "NumPy": dy is None and _in_numpy}
+    others: dict[str, Any] = {
+        "PyTorch": torch and _in_torch,
+        "JAX": jax and _in_jax,
+        "NumPy": dy is None and _in_numpy,
+    }
     made = {}
     for name, function in functions.items():
         in_tensorflow = functools.partial(_in_tensorflow, jit_compile=name.endswith("XLA"))
@@ -52,13 +52,17 @@ def floor(like: np.ndarray, reads: int = 1) -> Contenders:
     return contenders([like.copy() for _ in range(reads)], {FLOOR: function})
 
 
-def _in_tensorflow(function: Function, inputs: Any, dy: Any, jit_compile: bool) -> Callable[[], Any]:
+def _in_tensorflow(
+    function: Function, inputs: Any, dy: Any, jit_compile: bool
+) -> Callable[[], Any]:
     def with_gradients(dy: tf.Tensor, *inputs: tf.Tensor) -> list[tf.Tensor]:
         y = function(*inputs)
         return [y, *tf.gradients(y, inputs, dy)]
 
     tensors = [tf.constant(array) for array in (inputs if dy is None else [dy, *inputs])]
-    traced = tf.function(function if dy is None else with_gradients, jit_compile=jit_compile, autograph=False)
+    traced = tf.function(
+        function if dy is None else with_gradients, jit_compile=jit_compile, autograph=False
+    )
     return lambda: traced(*tensors)
 
 

@@ -39,10 +39,14 @@ def _without_lengths(x: Any) -> tf.TypeSpec:
 
 
 def random_rows(lengths: Any, channels: int) -> tf.RaggedTensor:
-    return tf.RaggedTensor.from_row_lengths(RANDOM.standard_normal((sum(lengths), channels), "float32"), lengths)
+    return tf.RaggedTensor.from_row_lengths(
+        RANDOM.standard_normal((sum(lengths), channels), "float32"), lengths
+    )
 
 
-def ragged_against_padded(ours: keras.Model, stock: list[keras.layers.Layer], xs: list[tf.RaggedTensor]) -> Contenders:
+def ragged_against_padded(
+    ours: keras.Model, stock: list[keras.layers.Layer], xs: list[tf.RaggedTensor]
+) -> Contenders:
     padded = keras.Sequential([keras.Input((None, xs[0].shape[2])), keras.layers.Masking(), *stock])
     targets = tf.zeros([xs[0].shape[0], 1])
     return {
@@ -54,13 +58,26 @@ def ragged_against_padded(ours: keras.Model, stock: list[keras.layers.Layer], xs
 def training() -> Iterator[Case]:
     dense = keras.layers.Dense
     groups = random_rows(np.ceil(RANDOM.lognormal(2, 1, 4096)).astype(int), 11)
-    pooled = [dense(7, "tanh", use_bias=False), dense(1, use_bias=False), keras.layers.Lambda(lambda x: tf.reduce_sum(x, 1), (1,), mask=lambda *_: None)]
-    yield Case("4,096 uneven groups", ragged_against_padded(uneven_groups.build_model(), pooled, [groups]), None)
+    pooled = [
+        dense(7, "tanh", use_bias=False),
+        dense(1, use_bias=False),
+        keras.layers.Lambda(lambda x: tf.reduce_sum(x, 1), (1,), mask=lambda *_: None),
+    ]
+    yield Case(
+        "4,096 uneven groups",
+        ragged_against_padded(uneven_groups.build_model(), pooled, [groups]),
+        None,
+    )
 
     images = [(tf.random.normal([32, *image_channels.IMAGE_SHAPE]), tf.zeros([32, 1]))]
-    gather = keras.layers.Lambda(lambda x: tf.gather(x, np.flatnonzero(image_channels.KEPT), axis=-1))
+    gather = keras.layers.Lambda(
+        lambda x: tf.gather(x, np.flatnonzero(image_channels.KEPT), axis=-1)
+    )
     selectors = {OURS: keras_layers.ChannelMask(image_channels.KEPT), "TF": gather}
-    steps = {name: fit_steps(image_channels.build_model(layer), images) for name, layer in selectors.items()}
+    steps = {
+        name: fit_steps(image_channels.build_model(layer), images)
+        for name, layer in selectors.items()
+    }
     yield Case("5 of 8 image channels", dict(steps), None)
 
     plaid = sequence_data.load("plaid")[0].sequences
@@ -70,11 +87,15 @@ def training() -> Iterator[Case]:
         "256 lognormal rows": [random_rows(np.ceil(RANDOM.lognormal(4.4, 1, 256)).astype(int), 16)],
     }
     layers: dict[str, Callable[[], keras.layers.Layer]] = {
-        "RaggedScan(GRUCell(64))": lambda: keras_layers.RaggedScan(keras.layers.GRUCell(64), return_sequences=False),
+        "RaggedScan(GRUCell(64))": lambda: keras_layers.RaggedScan(
+            keras.layers.GRUCell(64), return_sequences=False
+        ),
         "MinGRU(64)": lambda: keras_layers.MinGRU(64),
     }
     for (layer_name, layer), (data_name, xs) in itertools.product(layers.items(), batches.items()):
-        ours = keras.Sequential([keras.Input((None, xs[0].shape[2]), ragged=True), layer(), dense(1)])
+        ours = keras.Sequential(
+            [keras.Input((None, xs[0].shape[2]), ragged=True), layer(), dense(1)]
+        )
         entrants = ragged_against_padded(ours, [keras.layers.GRU(64), dense(1)], xs)
         yield Case(f"{layer_name} against GRU(64), {data_name}", entrants, None)
 
@@ -88,9 +109,13 @@ def loops() -> Iterator[Case]:
         return tf_ops.ragged_scan(lambda h, x: (tf.tanh(h @ w + x),) * 2, init, x)[1].values
 
     def across_groups(x: tf.RaggedTensor) -> tf.Tensor:
-        return tf_ops.scan_groups(lambda h, g: (tf.reduce_mean(tf.tanh(g @ w + h), 0),) * 2, tf.zeros(64), x)[1]
+        return tf_ops.scan_groups(
+            lambda h, g: (tf.reduce_mean(tf.tanh(g @ w + h), 0),) * 2, tf.zeros(64), x
+        )[1]
 
-    def with_gradient(loop: Any, x: tf.RaggedTensor, jit_compile: bool = False) -> Callable[[], Any]:
+    def with_gradient(
+        loop: Any, x: tf.RaggedTensor, jit_compile: bool = False
+    ) -> Callable[[], Any]:
         @tf.function(jit_compile=jit_compile, autograph=False)
         def run(x: tf.RaggedTensor) -> Any:
             with tf.GradientTape() as tape:
@@ -101,7 +126,9 @@ def loops() -> Iterator[Case]:
         return lambda: run(x)
 
     lengths = RANDOM.integers(1, 64, 400)
-    small, more_rows, longer_rows = (random_rows(n, 64) for n in (lengths, np.tile(lengths, 10), 10 * lengths))
+    small, more_rows, longer_rows = (
+        random_rows(n, 64) for n in (lengths, np.tile(lengths, 10), 10 * lengths)
+    )
     for name, loop, large in [
         ("ragged_scan, 400 rows", within_rows, more_rows),
         ("ragged_scan, rows of up to 63 steps", within_rows, longer_rows),
@@ -110,5 +137,7 @@ def loops() -> Iterator[Case]:
         entrants = {OURS: with_gradient(loop, small), "ten times that": with_gradient(loop, large)}
         yield Case(name, entrants, None)
         yield Case(f"{name}, memory", entrants, None, measures_memory=True)
-    few, many = (with_gradient(across_groups, random_rows(lengths[:n], 64), True) for n in (20, 200))
+    few, many = (
+        with_gradient(across_groups, random_rows(lengths[:n], 64), True) for n in (20, 200)
+    )
     yield Case("scan_groups under XLA, 20 groups", {OURS: few, "ten times that": many}, None)

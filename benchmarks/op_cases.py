@@ -27,14 +27,22 @@ def inputs_for(op: str, shape: tuple[int, ...]) -> list[np.ndarray]:
 
 
 def our_op(op: str) -> Function:
-    return functools.partial(tf_ops.linear_recurrence if op == "recurrence" else getattr(tf_ops, op), axis=1)
+    return functools.partial(
+        tf_ops.linear_recurrence if op == "recurrence" else getattr(tf_ops, op), axis=1
+    )
 
 
 def peers(op: str) -> dict[str, Function | None]:
     if op == "recurrence":
         return {**stock(_tensorflow_recurrence), "JAX": _jax_recurrence}
-    in_tensorflow = {"cumsum": tf.cumsum, "cumprod": tf.math.cumprod, "cumlogsumexp": tf.math.cumulative_logsumexp}
-    in_numpy = dict(zip(SCANS, [np.add, np.multiply, np.maximum, np.minimum, np.logaddexp], strict=True))
+    in_tensorflow = {
+        "cumsum": tf.cumsum,
+        "cumprod": tf.math.cumprod,
+        "cumlogsumexp": tf.math.cumulative_logsumexp,
+    }
+    in_numpy = dict(
+        zip(SCANS, [np.add, np.multiply, np.maximum, np.minimum, np.logaddexp], strict=True)
+    )
 
     def in_torch(x: Any) -> Any:
         result = getattr(torch, op.replace("cumlog", "logcum"))(x, 1)
@@ -51,7 +59,9 @@ def peers(op: str) -> dict[str, Function | None]:
 def _tensorflow_recurrence(a: tf.Tensor, b: tf.Tensor) -> tf.Tensor:
     order = [1, 0, *range(2, b.shape.rank)]
     steps = tf.transpose(a, order), tf.transpose(b, order)
-    return tf.transpose(tf.scan(lambda h, ab: ab[0] * h + ab[1], steps, tf.zeros_like(b[:, 0])), order)
+    return tf.transpose(
+        tf.scan(lambda h, ab: ab[0] * h + ab[1], steps, tf.zeros_like(b[:, 0])), order
+    )
 
 
 def _jax_recurrence(a: Any, b: Any) -> Any:
@@ -90,7 +100,9 @@ def gradient_alone() -> Iterator[Case]:
         for shape in SHAPES:
             inputs, (dy,) = inputs_for(op, shape), inputs_for("cumsum", shape)
             if op == "recurrence":
-                kernel = functools.partial(raw_ops.keras_scan_linear_recurrence_grad, initial_state=[], **DENSE)
+                kernel = functools.partial(
+                    raw_ops.keras_scan_linear_recurrence_grad, initial_state=[], **DENSE
+                )
             else:
                 kernel = functools.partial(raw_ops.keras_scan_scan_grad, combiner=op[3:], **DENSE)
             reads = {"cumsum": 1, "cumlogsumexp": 2, "recurrence": 4}.get(op, 3)
@@ -109,7 +121,9 @@ def ragged() -> Iterator[Case]:
 
     def on_rows(function: Function, splits: tf.Tensor) -> Function:
         def run(*values: tf.Tensor) -> tf.Tensor:
-            return function(*(tf.RaggedTensor.from_row_splits(v, splits, validate=False) for v in values)).values
+            return function(
+                *(tf.RaggedTensor.from_row_splits(v, splits, validate=False) for v in values)
+            ).values
 
         return run
 
@@ -123,7 +137,9 @@ def ragged() -> Iterator[Case]:
             functions: dict[str, Function | None] = {OURS: on_rows(our_op(op), splits)}
             if op == "cumsum":
                 functions["TF"] = on_rows(stock_cumsum, splits)
-            yield Case(f"{op}, {name}", floor(inputs[0], len(inputs)) | contenders(inputs, functions))
+            yield Case(
+                f"{op}, {name}", floor(inputs[0], len(inputs)) | contenders(inputs, functions)
+            )
 
 
 def selection() -> Iterator[Case]:
@@ -145,7 +161,9 @@ def selection() -> Iterator[Case]:
         return run
 
     in_tensorflow: dict[str, Function | None] = {
-        name: backwards(function) for name, function in functions.items() if function and name.startswith((OURS, "TF"))
+        name: backwards(function)
+        for name, function in functions.items()
+        if function and name.startswith((OURS, "TF"))
     }
     yield Case("5 of 8 channels, backwards", floor(x) | contenders([x[..., kept]], in_tensorflow))
 
@@ -166,9 +184,14 @@ def sizes() -> Iterator[Case]:
     for size in (10**3, 10**4, 10**5, 10**6, 6_400_000, 64_000_000):
         (x,) = inputs_for("cumsum", (1, size))
         some = {name: peers("cumsum")[name] for name in ("TF", "PyTorch")}
-        yield Case(f"cumsum of {size:,}", floor(x) | contenders([x], {OURS: our_op("cumsum"), **some}))
+        yield Case(
+            f"cumsum of {size:,}", floor(x) | contenders([x], {OURS: our_op("cumsum"), **some})
+        )
     small = tf.constant(inputs_for("cumsum", (1000,))[0])
-    yield Case("eager cumsum of 1,000", {OURS: lambda: tf_ops.cumsum(small), "TF": lambda: tf.cumsum(small)})
+    yield Case(
+        "eager cumsum of 1,000",
+        {OURS: lambda: tf_ops.cumsum(small), "TF": lambda: tf.cumsum(small)},
+    )
 
 
 def memory() -> Iterator[Case]:

@@ -33,7 +33,10 @@ def tables(rows: list[Row]) -> str:
         cells = {(row.case, row.unit): row.figures | row.ratios() for row in group}
         names = list(dict.fromkeys(name for figures in cells.values() for name in figures))
         lines += ["", f"### {section.replace('_', ' ').capitalize()}, {setting}", ""]
-        lines += ["| " + " | ".join(["case", "unit", *names]) + " |", "|---|---|" + "--:|" * len(names)]
+        lines += [
+            "| " + " | ".join(["case", "unit", *names]) + " |",
+            "|---|---|" + "--:|" * len(names),
+        ]
         for key, figures in cells.items():
             numbers = [_three_digits(figures[name]) if name in figures else "" for name in names]
             lines.append("| " + " | ".join([*key, *numbers]) + " |")
@@ -54,11 +57,19 @@ def plot(rows: list[Row], path: Path) -> None:
     figure = Figure((8, 1.2 + 0.22 * len(rows)), layout="constrained")
     axes = figure.subplots()
     for name, marker in zip([OURS, *PEERS], "osD^vx", strict=True):
-        points = [(row.figures[name] / row.figures[FLOOR], y) for y, row in enumerate(rows) if name in row.figures]
+        points = [
+            (row.figures[name] / row.figures[FLOOR], y)
+            for y, row in enumerate(rows)
+            if name in row.figures
+        ]
         if points:
-            axes.plot(*zip(*points, strict=True), marker, label=name, markersize=7 if name == OURS else 4)
+            axes.plot(
+                *zip(*points, strict=True), marker, label=name, markersize=7 if name == OURS else 4
+            )
     axes.axvline(1, color="grey", linewidth=1, zorder=0)
-    axes.set(xscale="log", xlabel="Time, in elementwise passes over the same bytes (lower is better)")
+    axes.set(
+        xscale="log", xlabel="Time, in elementwise passes over the same bytes (lower is better)"
+    )
     axes.set_yticks(range(len(rows)), [row.case for row in rows], fontsize=8)
     axes.invert_yaxis()
     axes.grid(axis="y", alpha=0.3)

@@ -1,5 +1,6 @@
 """Times contenders against each other, within one run. Needs only NumPy."""
 
+import importlib.util
 import statistics
 import time
 from collections.abc import Callable
@@ -10,7 +11,6 @@ import numpy as np
 OURS, FLOOR = "keras-scan", "floor"
 Contenders = dict[str, Callable[[], Any]]
 
-ROUNDS = 7
 SECONDS_A_TURN = 0.03
 
 
@@ -23,10 +23,15 @@ class Case(NamedTuple):
     measures_memory: bool = False
 
 
-def median_milliseconds(contenders: Contenders) -> dict[str, float]:
+def if_installed(peer: str) -> Any:
+    """The peer's module, or None."""
+    return importlib.util.find_spec(peer) and importlib.import_module(peer)
+
+
+def median_milliseconds(contenders: Contenders, rounds: int = 5) -> dict[str, float]:
     """Contenders take turns, so that drift in the machine's speed reaches all alike."""
     samples: dict[str, list[float]] = {name: [] for name in contenders}
-    for _ in range(ROUNDS):
+    for _ in range(rounds):
         for name, run in contenders.items():
             # Untimed, while the last contender's threads stop spinning and its data leaves the
             # cache. That is nothing to a call that takes long anyway.

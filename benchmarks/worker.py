@@ -20,7 +20,9 @@ def main(output: Path, setting: str, pattern: str, sections: list[str]) -> None:
                 continue
             timing.check_agreement(case)
             if case.measures_memory:
-                figures = {name: timing.peak_mebibytes(run) for name, run in case.contenders.items()}
+                figures = {
+                    name: timing.peak_mebibytes(run) for name, run in case.contenders.items()
+                }
             else:
                 figures = timing.median_milliseconds(case.contenders)
             unit = "MiB" if case.measures_memory else "ms"

@@ -21,7 +21,9 @@ def main() -> float:
         zero = tf.constant(0, tf.float64)
         with tf.GradientTape() as tape:
             total = tf.cond(
-                enabled, lambda: tf.reduce_sum(tf_ops.scan_groups(step, zero, groups)[1]), lambda: zero
+                enabled,
+                lambda: tf.reduce_sum(tf_ops.scan_groups(step, zero, groups)[1]),
+                lambda: zero,
             )
         return list(tape.gradient(total, [w1, w2]))
 

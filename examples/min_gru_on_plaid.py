@@ -15,7 +15,9 @@ def build_model(name: str) -> keras.Model:
     model = keras.Sequential(
         [keras.Input((None, 1), ragged=True), *recurrent, keras.layers.Dense(11, "softmax")]
     )
-    model.compile(keras.optimizers.Adam(0.01), "sparse_categorical_crossentropy", metrics=["accuracy"])
+    model.compile(
+        keras.optimizers.Adam(0.01), "sparse_categorical_crossentropy", metrics=["accuracy"]
+    )
     return model
 
 

@@ -24,9 +24,13 @@ def main(epochs: int = 40, path: Path = Path("out/speaker_classifier")) -> float
             keras.layers.Dense(9, "softmax"),
         ]
     )
-    model.compile(keras.optimizers.Adam(3e-3), "sparse_categorical_crossentropy", metrics=["accuracy"])
+    model.compile(
+        keras.optimizers.Adam(3e-3), "sparse_categorical_crossentropy", metrics=["accuracy"]
+    )
     progress = keras.callbacks.LambdaCallback(
-        on_epoch_end=lambda epoch, logs: print(f"epoch {epoch + 1:2}/{epochs}  loss {logs['loss']:.4f}")
+        on_epoch_end=lambda epoch, logs: print(
+            f"epoch {epoch + 1:2}/{epochs}  loss {logs['loss']:.4f}"
+        )
     )
     model.fit(*train, batch_size=32, epochs=epochs, verbose=0, callbacks=[progress])
 

@@ -36,7 +36,13 @@ def main(epochs: int = 60, plot: Path = Path("out/survival_curve.png")) -> float
             keras.Input(x.shape[1:]),
             keras.layers.Dense(4, "tanh", kernel_regularizer="l2"),
             # One minus each interval's hazard.
-            keras.layers.Dense(INTERVALS, "sigmoid", kernel_initializer="zeros", bias_initializer="ones", kernel_regularizer="l2"),
+            keras.layers.Dense(
+                INTERVALS,
+                "sigmoid",
+                kernel_initializer="zeros",
+                bias_initializer="ones",
+                kernel_regularizer="l2",
+            ),
             CumProd(),
         ]
     )
@@ -56,12 +62,19 @@ def draw(survival: np.ndarray, days: np.ndarray, events: np.ndarray, path: Path)
     figure = Figure(layout="constrained")
     axes = figure.subplots()
     is_low_risk = survival.sum(1) > np.median(survival.sum(1))
-    for name, half, colour in [("Lower risk", is_low_risk, "C0"), ("Higher risk", ~is_low_risk, "C1")]:
+    for name, half, colour in [
+        ("Lower risk", is_low_risk, "C0"),
+        ("Higher risk", ~is_low_risk, "C1"),
+    ]:
         years = np.arange(INTERVALS + 1) * INTERVAL_DAYS / 365
         axes.plot(years, [1, *survival[half].mean(0)], colour, label=f"{name}, model")
         observed = KaplanMeierFitter().fit(days[half] / 365, events[half]).survival_function_
-        axes.step(observed.index, observed, f"{colour}:", where="post", label=f"{name}, Kaplan-Meier")
-    axes.set(xlabel="Years", ylabel="Recurrence-free survival", ylim=(0, 1), title="Held-out patients")
+        axes.step(
+            observed.index, observed, f"{colour}:", where="post", label=f"{name}, Kaplan-Meier"
+        )
+    axes.set(
+        xlabel="Years", ylabel="Recurrence-free survival", ylim=(0, 1), title="Held-out patients"
+    )
     axes.legend()
     path.parent.mkdir(parents=True, exist_ok=True)
     figure.savefig(path)

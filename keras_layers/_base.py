@@ -65,7 +65,10 @@ class RaggedAwareLayer(keras.layers.Layer):
 def deserialized(config: dict[str, Any], *keys: str) -> dict[str, Any]:
     """`config`, with the Keras objects under these keys made again."""
     deserialize = keras.saving.deserialize_keras_object
-    return {**config, **{key: deserialize(config[key]) for key in keys if isinstance(config[key], dict)}}
+    return {
+        **config,
+        **{key: deserialize(config[key]) for key in keys if isinstance(config[key], dict)},
+    }
 
 
 def spec_like(like: keras.KerasTensor, shape: Shape, dtype: Any = None) -> keras.KerasTensor:

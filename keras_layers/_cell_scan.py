@@ -30,13 +30,19 @@ def run(
     # A masked step repeats the output of the last real one.
     seen = tf.cast(tf_ops.cumsum(mask, 1, reverse=reverse), tf.int64)
     splits = ys.row_splits[:, tf.newaxis]
-    outputs = take_or_fill(ys.values, splits[1:] - seen if reverse else splits[:-1] + seen - 1, seen > 0)
+    outputs = take_or_fill(
+        ys.values, splits[1:] - seen if reverse else splits[:-1] + seen - 1, seen > 0
+    )
     outputs.set_shape(x.shape[:2] + ys.shape[2:])
     return outputs, states
 
 
 def _run_ragged(
-    cell: keras.layers.Layer, x: tf.RaggedTensor, initial_state: Any, reverse: bool, training: bool | None
+    cell: keras.layers.Layer,
+    x: tf.RaggedTensor,
+    initial_state: Any,
+    reverse: bool,
+    training: bool | None,
 ) -> tuple[tf.RaggedTensor, list[Any]]:
     rows = tf.size(x.row_splits) - 1
     state = zero_state(cell, rows)
@@ -45,7 +51,7 @@ def _run_ragged(
         shapes = [[tuple(leaf.shape[1:]) for leaf in leaves] for leaves in (given, wanted)]
         if shapes[0] != shapes[1]:
             raise ValueError(
-                f"`initial_state` must hold, for each row, the cell's states of shapes {shapes[1]}. "
+                f"`initial_state` must hold each row's states, of shapes {shapes[1]}. "
                 f"Received: {shapes[0]}"
             )
         given = [tf.cast(leaf, like.dtype) for leaf, like in zip(given, wanted, strict=True)]

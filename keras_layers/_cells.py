@@ -9,7 +9,11 @@ import tensorflow as tf
 
 
 def is_cell(step: Any) -> bool:
-    return isinstance(step, keras.layers.Layer) and hasattr(step, "state_size") and not isinstance(step, keras.layers.RNN)
+    return (
+        isinstance(step, keras.layers.Layer)
+        and hasattr(step, "state_size")
+        and not isinstance(step, keras.layers.RNN)
+    )
 
 
 def zero_state(cell: keras.layers.Layer, batch: Any) -> list[Any]:
@@ -57,7 +61,10 @@ class CellDropout:
             first = keras.tree.flatten(state)[0]
             inputs = tf.ones([tf.shape(first)[0], *step_shape], self._cell.compute_dtype)
             with self._caching([None, None]):
-                drawn = self._cell.get_dropout_mask(inputs), self._cell.get_recurrent_dropout_mask(first)
+                drawn = (
+                    self._cell.get_dropout_mask(inputs),
+                    self._cell.get_recurrent_dropout_mask(first),
+                )
             masks = [[] if mask is None else mask for mask in drawn]
         return masks
 

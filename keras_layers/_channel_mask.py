@@ -50,7 +50,8 @@ class ChannelMask(RaggedAwareLayer):
         super().__init__(**kwargs)
         if (mask is None) == (indices is None):
             raise ValueError(
-                f"Give exactly one of `mask` and `indices`. Received: mask={mask}, indices={indices}"
+                "Give exactly one of `mask` and `indices`. "
+                f"Received: mask={mask}, indices={indices}"
             )
         self.mask = None if mask is None else _parse_mask(mask)
         self.indices = None if indices is None else _parse_indices(indices)

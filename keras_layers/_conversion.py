@@ -102,7 +102,7 @@ class ToPadded(RaggedAwareLayer):
 
 
 def _unpack(inputs: Any) -> tuple[Any, Any]:
-    items = list(inputs) if isinstance(inputs, list | tuple) else [inputs, None]
+    items: list[Any] = list(inputs) if isinstance(inputs, list | tuple) else [inputs, None]
     if len(items) != 2 or len(items[0].shape) < 2:
         raise ValueError(
             "ToRagged takes `padded` or `[padded, lengths]`, with `padded` of shape "
@@ -110,7 +110,9 @@ def _unpack(inputs: Any) -> tuple[Any, Any]:
         )
     padded, lengths = items
     if lengths is not None and (not lengths.shape or tuple(lengths.shape)[1:] not in ((), (1,))):
-        raise ValueError(f"`lengths` must have shape (batch,) or (batch, 1). Received: {lengths.shape}")
+        raise ValueError(
+            f"`lengths` must have shape (batch,) or (batch, 1). Received: {lengths.shape}"
+        )
     return padded, lengths
 
 
@@ -121,7 +123,9 @@ def _checked_length_mask(lengths: tf.Tensor, padded: tf.Tensor) -> tf.Tensor:
     whole = tf.equal(tf.cast(lengths, given.dtype), given)
     valid = tf.reduce_all(whole & (lengths >= 0) & (lengths <= shape[1]))
     rule = "`lengths` must hold, for each row, a whole number from 0 to the padded length."
-    return length_mask(require(lengths, valid & tf.equal(tf.size(lengths), shape[0]), rule, given), shape[1])
+    return length_mask(
+        require(lengths, valid & tf.equal(tf.size(lengths), shape[0]), rule, given), shape[1]
+    )
 
 
 def _step_mask(x: tf.RaggedTensor) -> tf.Tensor:

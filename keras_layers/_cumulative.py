@@ -49,18 +49,22 @@ class _Cumulative(RaggedAwareLayer):
         return _named_scan.running(self._combiner, x, mask, axis, self.exclusive, self.reverse)
 
     def _spec(self, x: keras.KerasTensor) -> keras.KerasTensor:
-        return spec_like(x, x.shape, _named_scan.result_dtype(self._combiner, x.dtype, self.compute_dtype))
+        return spec_like(
+            x, x.shape, _named_scan.result_dtype(self._combiner, x.dtype, self.compute_dtype)
+        )
 
     def _check_list(self, inputs: Any) -> None:
         if self.axis != 1:
             raise ValueError(
-                f"A list is scanned across its items, so leave `axis` at 1. Received: axis={self.axis}"
+                "A list is scanned across its items, so leave `axis` at 1. "
+                f"Received: axis={self.axis}"
             )
         shapes = [tf.TensorShape(item.shape) for item in inputs]
         kinds = {(item.dtype, isinstance(item, tf.RaggedTensor)) for item in inputs}
         if len(kinds) != 1 or not all(shape.is_compatible_with(shapes[0]) for shape in shapes):
             raise ValueError(
-                f"A list must hold one or more tensors of the same shape and type. Received: {inputs}"
+                "A list must hold one or more tensors of the same shape and type. "
+                f"Received: {inputs}"
             )
 
 

@@ -27,8 +27,8 @@ def export_saved_model(
 
     The endpoint takes one argument for each input of the model, in flattened order. A ragged input
     becomes two, `values` and `row_splits` (int64), prefixed with the input's name if the model has
-    several. A ragged output becomes a dict with those keys, likewise prefixed among several. Unlike `model.export`, this never gives
-    a ragged model a dense signature.
+    several. A ragged output becomes a dict with those keys, likewise prefixed among several.
+    Unlike `model.export`, this never gives a ragged model a dense signature.
 
     Args:
         model: A built model.
@@ -43,7 +43,9 @@ def export_saved_model(
     path = Path(path).resolve()
     if path.exists() and not (path.is_dir() and _is_replaceable(path)):
         raise FileExistsError(f"`path` must be new, empty or a SavedModel. Received: path={path}")
-    endpoint, specs = _endpoint(model, _declared_inputs(model) if input_signature is None else input_signature)
+    endpoint, specs = _endpoint(
+        model, _declared_inputs(model) if input_signature is None else input_signature
+    )
     path.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=path.parent, prefix=f".{path.name}.") as scratch:
         draft, old = Path(scratch, "new"), Path(scratch, "old")
@@ -81,7 +83,9 @@ def _declared_inputs(model: keras.Model) -> Any:
         return tf.TensorSpec(given.shape, given.dtype, given.name)
 
     flat = keras.tree.flatten(signature)
-    specs = keras.tree.pack_sequence_as(signature, list(map(spec, flat, inputs or [None] * len(flat))))
+    specs = keras.tree.pack_sequence_as(
+        signature, list(map(spec, flat, inputs or [None] * len(flat)))
+    )
     return specs[0] if len(specs) == 1 else specs
 
 
@@ -146,7 +150,7 @@ def _refuse_custom_ops(folder: Path) -> None:
         ops -= {function.signature.name for function in graph.library.function}
     if custom := sorted(op for op in ops if not hasattr(tf.raw_ops, op)):
         raise ValueError(
-            f"The export is not portable: it holds the custom op {', '.join(custom)}. A `tf.function` "
-            "inside the model keeps the ops that it was first traced with; remove that decorator, "
-            "or export a freshly loaded copy of the model."
+            f"The export is not portable: it holds the custom op {', '.join(custom)}. "
+            "A concrete function or a loaded SavedModel inside the model keeps the ops that it "
+            "was traced with. Call the Python function instead, or trace it in `tf_ops.portable()`."
         )

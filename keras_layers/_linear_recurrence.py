@@ -66,14 +66,18 @@ class LinearRecurrence(RaggedAwareLayer):
         if not self.return_sequences:
             return None
         masks = [mask for mask in keras.tree.flatten(previous_mask) if mask is not None]
-        return masks[-1] if masks and isinstance(masks[-1], keras.KerasTensor) else _joint_mask(masks)
+        return (
+            masks[-1] if masks and isinstance(masks[-1], keras.KerasTensor) else _joint_mask(masks)
+        )
 
     def compute_output_shape(self, inputs_shape: Any) -> Any:
         return output_shapes(self, tuple(inputs_shape[1]))
 
     def compute_output_spec(self, inputs: Any, *args: Any, **kwargs: Any) -> Any:
         _, b = _unpack(inputs)
-        return keras.tree.map_shape_structure(lambda s: spec_like(b, s), output_shapes(self, b.shape))
+        return keras.tree.map_shape_structure(
+            lambda s: spec_like(b, s), output_shapes(self, b.shape)
+        )
 
 
 def _unpack(inputs: Any) -> tuple[Any, Any]:

@@ -7,7 +7,14 @@ import tensorflow as tf
 
 from keras_layers._base import RaggedAwareLayer, Shape, serializable, spec_like
 from keras_layers._recurrent import final_state, masked_recurrence, output_shapes, single_state
-from keras_layers._sequences import flat_values, flip_time, keep_where, last_step, mask_covering, with_values
+from keras_layers._sequences import (
+    flat_values,
+    flip_time,
+    keep_where,
+    last_step,
+    mask_covering,
+    with_values,
+)
 from tf_ops import _ragged
 from tf_ops._arguments import Values, as_flag, as_integer
 from tf_ops._layout import widened
@@ -100,11 +107,15 @@ class MinGRU(RaggedAwareLayer):
             )
         batch, _, features = sequences_shape
         if self.stateful and batch is None:
-            raise ValueError(f"`stateful=True` needs a fixed batch size. Received: shape {sequences_shape}")
+            raise ValueError(
+                f"`stateful=True` needs a fixed batch size. Received: shape {sequences_shape}"
+            )
         self.kernel = self._add_parameter("kernel", (features, 2 * self.units))
         self.bias = self._add_parameter("bias", (2 * self.units,)) if self.use_bias else None
         if self.stateful:
-            self.states = [self.add_weight((batch, self.units), "zeros", trainable=False, name="state")]
+            self.states = [
+                self.add_weight((batch, self.units), "zeros", trainable=False, name="state")
+            ]
 
     def call(
         self,
@@ -120,7 +131,9 @@ class MinGRU(RaggedAwareLayer):
         gates, inputs = self._project(keep_where(mask, _ragged.with_ragged_rank(sequences, 1), 0))
         h = masked_recurrence(gates, inputs, mask, state, self.go_backwards)
 
-        results = [self._sequence(h, mask) if self.return_sequences else last_step(h, 1, self.go_backwards)]
+        results = [
+            self._sequence(h, mask) if self.return_sequences else last_step(h, 1, self.go_backwards)
+        ]
         if self.return_state or self.states:
             results.append(final_state(h, mask, state, self.go_backwards))
         if self.states:
@@ -139,7 +152,11 @@ class MinGRU(RaggedAwareLayer):
         if previous_mask is None or not self.return_sequences:
             return None
         is_flipped = self.go_backwards and not isinstance(previous_mask, keras.KerasTensor)
-        return flip_time(previous_mask) if is_flipped and len(previous_mask.shape) > 1 else previous_mask
+        return (
+            flip_time(previous_mask)
+            if is_flipped and len(previous_mask.shape) > 1
+            else previous_mask
+        )
 
     def compute_output_shape(self, sequences_shape: Shape) -> Any:
         return output_shapes(self, (*sequences_shape[:2], self.units))
@@ -151,7 +168,10 @@ class MinGRU(RaggedAwareLayer):
         )
 
     def _add_parameter(self, name: str, shape: Shape) -> keras.Variable:
-        options = {kind: getattr(self, f"{name}_{kind}") for kind in ("initializer", "regularizer", "constraint")}
+        options = {
+            kind: getattr(self, f"{name}_{kind}")
+            for kind in ("initializer", "regularizer", "constraint")
+        }
         return self.add_weight(name=name, shape=shape, **options)
 
     def _project(self, sequences: Values) -> tuple[Values, Values]:

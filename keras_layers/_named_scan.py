@@ -5,7 +5,14 @@ from typing import Any
 import tensorflow as tf
 
 import tf_ops
-from keras_layers._sequences import flat_values, has_started, keep_where, last_step, map_values, with_values
+from keras_layers._sequences import (
+    flat_values,
+    has_started,
+    keep_where,
+    last_step,
+    map_values,
+    with_values,
+)
 from tf_ops import _ragged, _scans
 from tf_ops._arguments import Values
 from tf_ops._layout import identity_of, widened

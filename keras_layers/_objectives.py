@@ -36,7 +36,9 @@ class RaggedLoss(keras.losses.Loss):
         y_true, y_pred, weights = real_steps(y_true, y_pred, sample_weight)
         losses = widened(self.call(tf.cast(y_true, self.dtype), tf.cast(y_pred, self.dtype)))
         losses = tf.reduce_mean(losses, list(range(1, losses.shape.rank)))
-        total = tf.reduce_sum(losses if weights is None else losses * tf.cast(weights, losses.dtype))
+        total = tf.reduce_sum(
+            losses if weights is None else losses * tf.cast(weights, losses.dtype)
+        )
         steps = tf.cast(tf.shape(y_pred)[0], total.dtype)
         if replica := tf.distribute.has_strategy() and tf.distribute.get_replica_context():
             steps = replica.all_reduce(tf.distribute.ReduceOp.SUM, steps)
@@ -60,7 +62,8 @@ class RaggedMetric(keras.metrics.Metric):
     """Measures a Keras metric over real steps. It takes what `RaggedLoss` takes.
 
     >>> metric = keras_layers.RaggedMetric("accuracy")
-    >>> float(metric(tf.ragged.constant([[1, 0, 1], [1]]), tf.ragged.constant([[0.9, 0.8, 0.7], [0.6]])))
+    >>> targets = tf.ragged.constant([[1, 0, 1], [1]])
+    >>> float(metric(targets, tf.ragged.constant([[0.9, 0.8, 0.7], [0.6]])))
     0.75
 
     Args:
@@ -74,7 +77,9 @@ class RaggedMetric(keras.metrics.Metric):
             raise TypeError(f"`metric` must be a Keras metric. Received: metric={metric!r}")
         if not isinstance(inner, keras.metrics.Metric):
             inner = keras.metrics.MeanMetricWrapper(inner, name=inner.__name__, dtype=dtype)
-        super().__init__(name=name or (metric if isinstance(metric, str) else inner.name), dtype=dtype)
+        super().__init__(
+            name=name or (metric if isinstance(metric, str) else inner.name), dtype=dtype
+        )
         self.metric = inner
         self._metric_name = metric if isinstance(metric, str) else None
 

@@ -39,7 +39,11 @@ class PerStep(RaggedAwareLayer):
     def build(self, input_shape: Shape) -> None:
         step_shape = _split_shape(input_shape)[1]
         if not self.layer.built:
-            dtype = "int32" if isinstance(self.layer, keras.layers.Embedding) else self.layer.input_dtype
+            dtype = (
+                "int32"
+                if isinstance(self.layer, keras.layers.Embedding)
+                else self.layer.input_dtype
+            )
             self.layer(keras.KerasTensor((None, *step_shape), dtype))
 
     def call(self, inputs: Any, training: bool | None = None) -> Any:
@@ -59,7 +63,9 @@ class PerStep(RaggedAwareLayer):
         leading, step_shape = _split_shape(input_shape)
         return (*leading, *self.layer.compute_output_shape((None, *step_shape))[1:])
 
-    def compute_output_spec(self, inputs: keras.KerasTensor, training: bool | None = None) -> keras.KerasTensor:
+    def compute_output_spec(
+        self, inputs: keras.KerasTensor, training: bool | None = None
+    ) -> keras.KerasTensor:
         leading, step_shape = _split_shape(inputs.shape)
         step = self.layer(keras.KerasTensor((None, *step_shape), inputs.dtype))
         return spec_like(inputs, (*leading, *step.shape[1:]), step.dtype)
@@ -73,7 +79,9 @@ def _split_shape(shape: Any) -> tuple[Shape, Shape]:
     """The axes that count steps (batch, time, and any of unknown size next), and a step's shape."""
     sizes = tuple(shape)
     if len(sizes) < 2:
-        raise ValueError(f"PerStep needs input of shape (batch, time, ...). Received: shape {sizes}")
+        raise ValueError(
+            f"PerStep needs input of shape (batch, time, ...). Received: shape {sizes}"
+        )
     count = 2
     while count < len(sizes) and sizes[count] is None:
         count += 1

@@ -74,7 +74,9 @@ class RaggedScan(RaggedAwareLayer):
 
     def build(self, sequences_shape: Shape) -> None:
         if as_axis(self.axis, sequences_shape) == 0:
-            raise ValueError(f"RaggedScan scans within rows, not the batch. Received: axis={self.axis}")
+            raise ValueError(
+                f"RaggedScan scans within rows, not the batch. Received: axis={self.axis}"
+            )
         if self._has_cell and not self.step.built:
             self.step.build((None, *sequences_shape[2:]))
             self.step.built = True
@@ -90,10 +92,14 @@ class RaggedScan(RaggedAwareLayer):
         axis = as_axis(self.axis, sequences.shape)
         mask = mask_covering(sequences_mask if mask is None else mask, axis)
         if self._has_cell:
-            ys, states = _cell_scan.run(self.step, sequences, mask, initial_state, self.reverse, training)
+            ys, states = _cell_scan.run(
+                self.step, sequences, mask, initial_state, self.reverse, training
+            )
             ys = tf.cast(ys, self.compute_dtype)
             output = ys if self.return_sequences else last_step(ys, 1, self.reverse)
-            return self._results(output, tf.nest.map_structure(lambda s: tf.cast(s, self.compute_dtype), states))
+            return self._results(
+                output, tf.nest.map_structure(lambda s: tf.cast(s, self.compute_dtype), states)
+            )
         self._refuse_state(initial_state)
         if self.step == "mean" and not (sequences.dtype.is_floating or sequences.dtype.is_complex):
             sequences = map_values(lambda values: tf.cast(values, self.variable_dtype), sequences)
@@ -119,7 +125,9 @@ class RaggedScan(RaggedAwareLayer):
         spec = self.compute_output_spec(keras.KerasTensor(sequences_shape, self.compute_dtype))
         return keras.tree.map_structure(lambda tensor: tensor.shape, spec)
 
-    def compute_output_spec(self, sequences: keras.KerasTensor, initial_state: Any = None, **_: Any) -> Any:
+    def compute_output_spec(
+        self, sequences: keras.KerasTensor, initial_state: Any = None, **_: Any
+    ) -> Any:
         axis = as_axis(self.axis, sequences.shape)
         shape, states = sequences.shape, None
         if self._has_cell:

@@ -11,7 +11,9 @@ from tf_ops._arguments import as_values
 from tf_ops._runtime_checks import require
 
 
-def real_steps(y_true: Any, y_pred: Any, weights: Any) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor | None]:
+def real_steps(
+    y_true: Any, y_pred: Any, weights: Any
+) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor | None]:
     mask = get_keras_mask(y_pred)
     y_true, y_pred = as_values(y_true), as_values(y_pred)
     if min(len(y_true.shape), len(y_pred.shape)) < 2:
@@ -32,7 +34,11 @@ def real_steps(y_true: Any, y_pred: Any, weights: Any) -> tuple[tf.Tensor, tf.Te
         y_pred = y_pred[:, tf.newaxis]
     if y_true.shape.rank == 1 and y_pred.shape[1:] == [1]:
         y_true = y_true[:, tf.newaxis]
-    return y_true, y_pred, None if weights is None else _step_weights(as_values(weights), rows, mask)
+    return (
+        y_true,
+        y_pred,
+        None if weights is None else _step_weights(as_values(weights), rows, mask),
+    )
 
 
 def _steps_of(y: Any, rows: tf.RaggedTensor, mask: tf.Tensor | None) -> tf.Tensor:
@@ -55,5 +61,7 @@ def _step_weights(weights: Any, rows: tf.RaggedTensor, mask: tf.Tensor | None) -
     if isinstance(weights, tf.RaggedTensor) or weights.shape[1:] not in ([], [1]):
         return _steps_of(weights, rows, mask)
     fits = tf.equal(tf.size(weights), tf.size(rows.row_splits) - 1)
-    weights = require(weights, fits, "`sample_weight` must have one entry a row.", tf.shape(weights))
+    weights = require(
+        weights, fits, "`sample_weight` must have one entry a row.", tf.shape(weights)
+    )
     return tf.gather(tf.reshape(weights, [-1]), _ragged.step_rows(rows.row_splits, steps))

@@ -12,7 +12,7 @@ from tf_ops._arguments import Values
 
 
 def output_shapes(layer: Any, sequence_shape: Shape) -> Any:
-    """The results of a layer with `return_sequences` and `return_state`, for states of this shape."""
+    """The shapes that a layer returns, by its `return_sequences` and `return_state`."""
     state_shape = (sequence_shape[0], *sequence_shape[2:])
     output_shape = sequence_shape if layer.return_sequences else state_shape
     return (output_shape, state_shape) if layer.return_state else output_shape
@@ -27,7 +27,9 @@ def single_state(initial_state: Any) -> Any:
     return initial_state[0]
 
 
-def masked_recurrence(a: Values, b: Values, mask: Values | None, initial_state: Any, reverse: bool) -> Values:
+def masked_recurrence(
+    a: Values, b: Values, mask: Values | None, initial_state: Any, reverse: bool
+) -> Values:
     """The recurrence over axis 1, in which masked steps are absent."""
     if mask is None:
         return tf_ops.linear_recurrence(a, b, 1, reverse, initial_state=initial_state)

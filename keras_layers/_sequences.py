@@ -36,12 +36,16 @@ def keep_where(mask: Values | None, x: Values, fill: Any) -> Values:
         return x
     keep = flat_values(mask)
     if isinstance(x, tf.RaggedTensor) and not isinstance(mask, tf.RaggedTensor):
-        raise ValueError(f"The mask of a ragged tensor must be ragged. Received: shape {mask.shape}")
+        raise ValueError(
+            f"The mask of a ragged tensor must be ragged. Received: shape {mask.shape}"
+        )
     keep = keep[(..., *[tf.newaxis] * (len(x.shape) - len(mask.shape)))]
     return map_values(lambda values: tf.where(keep, values, tf.cast(fill, values.dtype)), x)
 
 
-def has_started(mask: Values | None, axis: int, reverse: bool, exclusive: bool = False) -> Values | None:
+def has_started(
+    mask: Values | None, axis: int, reverse: bool, exclusive: bool = False
+) -> Values | None:
     """Whether a real step has been met at each step."""
     if mask is None:
         return None
@@ -67,7 +71,9 @@ def last_step(y: Values, axis: int, reverse: bool, empty: Any = 0) -> Values:
     return y[(*[slice(None)] * axis, 0 if reverse else -1)]
 
 
-def take_or_fill(values: tf.Tensor, indices: tf.Tensor, valid: tf.Tensor, fill: Any = 0) -> tf.Tensor:
+def take_or_fill(
+    values: tf.Tensor, indices: tf.Tensor, valid: tf.Tensor, fill: Any = 0
+) -> tf.Tensor:
     """`values[indices]` where `valid`, and elsewhere `fill`."""
     step_shape = tf.shape(values)[1:]
     filler = tf.fill(tf.concat([[1], step_shape], 0), tf.cast(fill, values.dtype))

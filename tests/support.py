@@ -13,7 +13,6 @@ import tensorflow as tf
 import tf_ops
 
 ROOT = Path(__file__).resolve().parent.parent
-HAS_GPU = bool(tf.config.get_visible_devices("GPU"))
 
 needs_cuda_build = pytest.mark.skipif(
     tf_ops.build_info()["cuda"] is None, reason="no CUDA toolkit: the library was built without it"
@@ -64,7 +63,10 @@ def gradient(fn, *inputs, dy=None):
 
 
 def assert_close(actual, expected, tolerance=1e-5):
-    actual, expected = flat(actual), np.asarray(flat(expected) if tf.is_tensor(expected) else expected)
+    actual, expected = (
+        flat(actual),
+        np.asarray(flat(expected) if tf.is_tensor(expected) else expected),
+    )
     assert actual.shape == expected.shape
     np.testing.assert_allclose(actual, expected, rtol=tolerance, atol=tolerance)
 

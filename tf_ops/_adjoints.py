@@ -1,8 +1,8 @@
 """Every gradient as a formula over one backend's primitives.
 
 For h[t] = a[t] h[t-1] + b[t], the adjoint is l[t] = dh[t] + a[t+1] l[t+1]: the same recurrence, run
-backwards. Each scan's gradient is an instance. The fused gradient kernels are differentiated through
-these formulas, and the portable forms use them as their gradients.
+backwards. Each scan's gradient is an instance. The fused gradient kernels are differentiated
+through these formulas, and the portable forms use them as their gradients.
 """
 
 from collections.abc import Callable

@@ -2,12 +2,12 @@
 
 import contextlib
 import operator
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import tensorflow as tf
 
-Values = tf.Tensor | tf.RaggedTensor
+Values: TypeAlias = tf.Tensor | tf.RaggedTensor
 
 NATIVE_FLOATS = frozenset({tf.float16, tf.bfloat16, tf.float32, tf.float64})
 NATIVE_INTEGERS = frozenset({tf.int32, tf.int64})
@@ -18,7 +18,8 @@ def as_values(value: Any, dtype_hint: tf.DType | None = None) -> Values:
         return value
     if isinstance(value, list | tuple):  # A list of Keras variables does not convert as a whole.
         value = tf.nest.map_structure(
-            lambda item: tf.convert_to_tensor(item) if hasattr(item, "__tf_tensor__") else item, value
+            lambda item: tf.convert_to_tensor(item) if hasattr(item, "__tf_tensor__") else item,
+            value,
         )
     return tf.convert_to_tensor(value, dtype_hint=dtype_hint)
 

@@ -20,7 +20,9 @@ def _gradient_of(name: str) -> Callable[[Callable[..., Gradients]], None]:
     def register(gradient: Callable[..., Gradients]) -> None:
         def adapted(op: tf.Operation, *cotangents: Any) -> Gradients:
             dense = [
-                tf.zeros_like(op.outputs[i]) if cotangent is None else tf.convert_to_tensor(cotangent)
+                tf.zeros_like(op.outputs[i])
+                if cotangent is None
+                else tf.convert_to_tensor(cotangent)
                 for i, cotangent in enumerate(cotangents)
             ]
             gradients = gradient(op, *dense)
@@ -36,7 +38,9 @@ def _split_inputs(op: tf.Operation) -> tuple[list[tf.Tensor], Layout]:
     inputs = list(op.inputs)
     row_splits = inputs.pop() if op.get_attr("num_row_splits") else None
     segment_ids = inputs.pop() if op.get_attr("num_segment_ids") else None
-    return inputs, Layout(op.get_attr("axis"), bool(op.get_attr("reverse")), row_splits, segment_ids)
+    return inputs, Layout(
+        op.get_attr("axis"), bool(op.get_attr("reverse")), row_splits, segment_ids
+    )
 
 
 def _scan_attributes(op: tf.Operation) -> tuple[str, bool]:
@@ -58,11 +62,13 @@ def _scan(op: tf.Operation, dy: tf.Tensor) -> Gradients:
     combiner, exclusive = _scan_attributes(op)
     if not x.dtype.is_floating:
         return []
-    if combiner == "sum":  # Needs neither x nor y, so neither is kept alive.
+    if combiner == "sum":  # Needs neither x nor y, so a graph keeps neither alive.
         return [_kernels.scan("sum", dy, layout.reversed(), exclusive)]
     arguments = _kernels.layout_arguments(layout)
     y = op.outputs[0]
-    return [raw_ops.keras_scan_scan_grad(x, y, dy, combiner=combiner, exclusive=exclusive, **arguments)]
+    return [
+        raw_ops.keras_scan_scan_grad(x, y, dy, combiner=combiner, exclusive=exclusive, **arguments)
+    ]
 
 
 @_gradient_of("ScanGrad")

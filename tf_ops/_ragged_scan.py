@@ -4,11 +4,17 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_ops._tensorflow_private import without_autograph
 from tf_ops import _ragged, _stacks, _tensorflow_private
 from tf_ops._arguments import as_flag
 from tf_ops._runtime_checks import require
-from tf_ops._step_function import FlatStep, StepFunction, Tensors, ragged_leaves, refuse_forward_mode
+from tf_ops._step_function import (
+    FlatStep,
+    StepFunction,
+    Tensors,
+    ragged_leaves,
+    refuse_forward_mode,
+)
+from tf_ops._tensorflow_private import without_autograph
 
 _ONE_Y_A_ROW = "`fn` must return a `y` with one entry for each running row."
 
@@ -73,7 +79,11 @@ class _Schedule:
 
         row = _ragged.step_rows(splits, splits[-1])
         position = tf.range(splits[-1])
-        time = tf.gather(splits, row + 1) - 1 - position if reverse else position - tf.gather(splits, row)
+        time = (
+            tf.gather(splits, row + 1) - 1 - position
+            if reverse
+            else position - tf.gather(splits, row)
+        )
         place = tf.gather(self._rank, row) - tf.gather(ended, time)
         self._packed = tf.gather(tf.cumsum(self.running, exclusive=True), time) + place
         # Inputs are taken from the back of a list, so they are laid out from the last time.
@@ -85,7 +95,9 @@ class _Schedule:
         if tensor.shape.rank == 0 or not tensor.shape[:1].is_compatible_with([self._static_rows]):
             raise ValueError(f"{rule} Received: shape {tensor.shape}, for {self._static_rows} rows")
         shape = tf.shape(tensor)
-        return _ragged.take(require(tensor, tf.equal(shape[0], self._rows), rule, shape), self._order)
+        return _ragged.take(
+            require(tensor, tf.equal(shape[0], self._rows), rule, shape), self._order
+        )
 
     def unsort_rows(self, tensor: tf.Tensor) -> tf.Tensor:
         return _ragged.take(tensor, self._rank)

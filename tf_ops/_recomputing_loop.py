@@ -1,9 +1,10 @@
 """A graph loop whose gradient keeps only the carries, and recomputes each step.
 
-A loop's usual gradient stacks every intermediate, which XLA gets wrong if their sizes vary. Here the
-gradient is another such loop, so every order of derivative is exact.
+A loop's usual gradient stacks every intermediate, which XLA gets wrong if their sizes vary. Here
+the gradient is another such loop, so every order of derivative is exact.
 """
 
+import itertools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -31,12 +32,14 @@ class Stream(NamedTuple):
         return self.values[self.splits[step] : self.splits[step + 1]]
 
     def writer(self) -> Callable[[tf.Tensor, tf.Tensor, tf.Tensor], tf.Tensor]:
-        """A function of (values, step, part) that updates in place, as a loop owns its variables."""
+        """A function of (values, step, part) that updates in place inside a loop."""
         if self.splits is None:
             return lambda values, step, part: tf.tensor_scatter_nd_update(values, [[step]], [part])
         # XLA can bound the size of a slice, but not of a range.
         positions = self._replace(values=tf.range(tf.shape(self.values)[0])[:, tf.newaxis])
-        return lambda values, step, part: tf.tensor_scatter_nd_update(values, positions.read(step), part)
+        return lambda values, step, part: tf.tensor_scatter_nd_update(
+            values, positions.read(step), part
+        )
 
 
 class Loop(NamedTuple):
@@ -73,16 +76,26 @@ class Loop(NamedTuple):
             # The history must be the attached one, for the next order of derivative to reach it.
             *_, history = attached
             closure = list(map(_tensorflow_private.savable, shared))
-            d_streams = [stream._replace(values=d) for stream, d in zip(outputs, d_outputs, strict=True)]
+            d_streams = [
+                stream._replace(values=d) for stream, d in zip(outputs, d_outputs, strict=True)
+            ]
             d_carry, d_inputs, d_shared = loop._backward(
-                history, inputs, closure, d_final, d_streams + list(map(Stream, d_history)), d_sums, shared_values
+                history,
+                inputs,
+                closure,
+                d_final,
+                d_streams + list(map(Stream, d_history)),
+                d_sums,
+                shared_values,
             )
             return _if_unchanged(_floats(d_carry) + d_inputs + d_shared, closure, shared_values)
 
         attached = results
         if _floats(sources) and tf.nest.flatten(results):
-            attached = tf.nest.pack_sequence_as(results, tf.custom_gradient(attach)(*_floats(sources)))
-        return attached[:3]
+            attached = tf.nest.pack_sequence_as(
+                results, tf.custom_gradient(attach)(*_floats(sources))
+            )
+        return attached[0], attached[1], attached[2]
 
     def _forward(
         self,
@@ -123,10 +136,14 @@ class Loop(NamedTuple):
     ) -> tuple[Tensors, Tensors, Tensors]:
         """Runs the adjoint loop. Only the carry's gradients include those of integers."""
 
-        def step(d_carry: Tensors, parts: Tensors, all_shared: Tensors) -> tuple[Tensors, Tensors, Tensors]:
+        def step(
+            d_carry: Tensors, parts: Tensors, all_shared: Tensors
+        ) -> tuple[Tensors, Tensors, Tensors]:
             carry, x, d_parts = _cut(in_this_graph(parts), len(history), len(inputs))
             own, d_terms = _cut(in_this_graph(all_shared), len(shared))
-            watched = [leaf for leaf, value in zip(own, shared_values, strict=True) if _is_float(value)]
+            watched = [
+                leaf for leaf, value in zip(own, shared_values, strict=True) if _is_float(value)
+            ]
             sources = _floats(carry + x) + watched
             with _tensorflow_private.tape_in_gradient(sources) as tape:
                 new_carry, y, terms = self.step(carry, x, own)
@@ -134,7 +151,9 @@ class Loop(NamedTuple):
                 results = [tf.identity(leaf) for leaf in new_carry + y + carry + terms]
             found = tape.gradient(_floats(results), sources, _floats(d_carry + d_parts + d_terms))
             likes = _floats(carry + x) + [_value_of(leaf) for leaf in watched]
-            d_floats, d_x, d_own = _cut(list(map(_dense_or_zeros, found, likes)), len(_floats(carry)), len(_floats(x)))
+            d_floats, d_x, d_own = _cut(
+                list(map(_dense_or_zeros, found, likes)), len(_floats(carry)), len(_floats(x))
+            )
             return [d_floats.pop(0) if _is_float(d) else d for d in d_carry], d_x, d_own
 
         return Loop(step, self.count, not self.reverse).run(
@@ -152,7 +171,11 @@ def _if_unchanged(gradients: Tensors, shared: Tensors, values_then: Tensors) -> 
     for handle, then in zip(shared, values_then, strict=True):
         if handle is not then:
             now = _value_of(handle)
-            same.append(tf.reduce_all(tf.equal(now, then) | (tf.not_equal(now, now) & tf.not_equal(then, then))))
+            same.append(
+                tf.reduce_all(
+                    tf.equal(now, then) | (tf.not_equal(now, now) & tf.not_equal(then, then))
+                )
+            )
     if not same:
         return gradients
     unchanged = tf.reduce_all(same)
@@ -182,11 +205,15 @@ def _floats(tensors: Tensors) -> Tensors:
 def _cut(items: Tensors, *sizes: int) -> list[Tensors]:
     """Parts of the given sizes, and the rest."""
     edges = [0, *np.cumsum(sizes), len(items)]
-    return [items[begin:end] for begin, end in zip(edges, edges[1:], strict=False)]
+    return [items[begin:end] for begin, end in itertools.pairwise(edges)]
 
 
 def _dense_or_zeros(gradient: Any, like: tf.Tensor) -> tf.Tensor:
-    return tf.zeros_like(like) if gradient is None else _shaped_as(tf.convert_to_tensor(gradient), like)
+    return (
+        tf.zeros_like(like)
+        if gradient is None
+        else _shaped_as(tf.convert_to_tensor(gradient), like)
+    )
 
 
 def _shaped_as(tensor: tf.Tensor, like: tf.Tensor) -> tf.Tensor:

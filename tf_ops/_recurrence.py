@@ -4,7 +4,6 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_ops._tensorflow_private import without_autograph
 from tf_ops import _backend, _ragged
 from tf_ops._arguments import (
     NATIVE_FLOATS,
@@ -16,6 +15,7 @@ from tf_ops._arguments import (
     name_scope,
 )
 from tf_ops._layout import Layout
+from tf_ops._tensorflow_private import without_autograph
 
 
 @without_autograph
@@ -63,7 +63,9 @@ def linear_recurrence(
         if initial_state is not None:
             initial_state = _as_type_of(initial_state, b, "initial_state")
             initial_state = _initial_state(initial_state, b, axis)
-        return flat.restore(_backend.current().recurrence(gates, flat.values, initial_state, layout))
+        return flat.restore(
+            _backend.current().recurrence(gates, flat.values, initial_state, layout)
+        )
 
 
 def _as_type_of(value: Any, b: Values, name: str) -> Values:
@@ -113,7 +115,9 @@ def _initial_state(state: Values, b: Values, axis: int) -> tf.Tensor:
     state = _ragged.with_ragged_rank(state, ragged_axes)
     if ragged_axes == 0:
         return state
-    rule = f"`initial_state` must be ragged, with the rows of `b` on its first {ragged_axes + 1} axes."
+    rule = (
+        f"`initial_state` must be ragged, with the rows of `b` on its first {ragged_axes + 1} axes."
+    )
     if not isinstance(state, tf.RaggedTensor):
         raise ValueError(f"{rule} Received: a dense tensor of shape {state.shape}")
     rows = tf.RaggedTensor.from_nested_row_splits(

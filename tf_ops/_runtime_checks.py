@@ -42,7 +42,9 @@ def valid_row_splits(splits: tf.Tensor, steps: tf.Tensor) -> tf.Tensor:
 
 def require(result: tf.Tensor, condition: tf.Tensor, rule: str, received: Any) -> tf.Tensor:
     """Returns `result`, or raises InvalidArgumentError when it is computed."""
-    with tf.control_dependencies([tf.debugging.Assert(condition, [rule, "Received:", received], 20)]):
+    with tf.control_dependencies(
+        [tf.debugging.Assert(condition, [rule, "Received:", received], 20)]
+    ):
         return tf.identity(result)
 
 

@@ -4,16 +4,36 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_ops._tensorflow_private import without_autograph
 from tf_ops import _ragged, _tensorflow_private
 from tf_ops._arguments import as_flag
 from tf_ops._recomputing_loop import Loop, Stream
-from tf_ops._step_function import FlatStep, StepFunction, Tensors, ragged_leaves, refuse_forward_mode
+from tf_ops._step_function import (
+    FlatStep,
+    StepFunction,
+    Tensors,
+    ragged_leaves,
+    refuse_forward_mode,
+)
+from tf_ops._tensorflow_private import without_autograph
 
 # Stateful to TensorFlow, yet safe to run twice. Functions and loops are checked by their contents.
 _REPEATABLE_OPS = frozenset(
-    "Assert PrintV2 CheckNumerics CheckNumericsV2 ReadVariableOp ResourceGather ResourceGatherNd "
-    "VariableShape DisableCopyOnRead LookupTableFindV2 If While Case StatefulPartitionedCall".split()
+    [
+        "Assert",
+        "PrintV2",
+        "CheckNumerics",
+        "CheckNumericsV2",
+        "ReadVariableOp",
+        "ResourceGather",
+        "ResourceGatherNd",
+        "VariableShape",
+        "DisableCopyOnRead",
+        "LookupTableFindV2",
+        "If",
+        "While",
+        "Case",
+        "StatefulPartitionedCall",
+    ]
 )
 
 
@@ -57,14 +77,17 @@ def scan_groups(fn: StepFunction, init: Any, groups: Any, reverse: bool = False)
 def _trace(step: FlatStep, values: Tensors) -> Any:
     carry = [tf.TensorSpec(leaf.shape, leaf.dtype) for leaf in step.init]
     group = [tf.TensorSpec([None] + leaf.shape[1:], leaf.dtype) for leaf in values]
-    traced = tf.function(lambda carry, group: step(carry, group)).get_concrete_function(carry, group)
+    traced = tf.function(lambda carry, group: step(carry, group)).get_concrete_function(
+        carry, group
+    )
     graph = traced.graph.as_graph_def()
     nodes = [*graph.node, *(node for inner in graph.library.function for node in inner.node_def)]
     for op in sorted({node.op for node in nodes} - _REPEATABLE_OPS):
         if _tensorflow_private.is_stateful(op):
             raise ValueError(
                 "`fn` is recomputed for the gradient, so it must not draw random numbers or update "
-                f"a variable. Pass noise in with `groups`, and state in the carry. Received: op {op}"
+                "a variable. Pass noise in with `groups`, and state in the carry. "
+                f"Received: op {op}"
             )
     return traced
 
@@ -112,7 +135,10 @@ def _blank_outputs(traced: Any, carry: Tensors, values: Tensors, splits: tf.Tens
     else:
         _, ys = traced(carry, [leaf[: splits[tf.minimum(count, 1)]] for leaf in values])
         shapes = [tf.shape(y) for y in ys]
-    blanks = [tf.zeros(tf.concat([[count], shape], 0), y.dtype) for shape, y in zip(shapes, ys, strict=True)]
+    blanks = [
+        tf.zeros(tf.concat([[count], shape], 0), y.dtype)
+        for shape, y in zip(shapes, ys, strict=True)
+    ]
     for blank, y in zip(blanks, ys, strict=True):
         blank.set_shape(tf.TensorShape(splits[1:].shape) + y.shape)
     return blanks

@@ -4,7 +4,6 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_ops._tensorflow_private import without_autograph
 from tf_ops import _backend, _ragged
 from tf_ops._arguments import (
     NATIVE_FLOATS,
@@ -17,6 +16,7 @@ from tf_ops._arguments import (
     name_scope,
 )
 from tf_ops._layout import Layout
+from tf_ops._tensorflow_private import without_autograph
 
 
 @without_autograph
@@ -178,7 +178,9 @@ def _scan_any_type(combiner: str, x: tf.Tensor, layout: Layout, exclusive: bool)
     if dtype in NATIVE_INTEGERS:
         return run(combiner, tf.cast(x, dtype), layout, exclusive)
     if dtype.is_complex:
-        return tf.complex(*(run("sum", part(x), layout, exclusive) for part in (tf.math.real, tf.math.imag)))
+        return tf.complex(
+            *(run("sum", part(x), layout, exclusive) for part in (tf.math.real, tf.math.imag))
+        )
 
     orders = combiner in ("max", "min")
     if dtype == tf.uint64:

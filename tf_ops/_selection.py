@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tf_ops._tensorflow_private import without_autograph
 from tf_ops import _backend, _ragged
 from tf_ops._arguments import NATIVE_FLOATS, Values, as_axis, as_values, name_scope
+from tf_ops._tensorflow_private import without_autograph
 
 
 @without_autograph
@@ -57,6 +57,8 @@ def _as_indices(indices: Any) -> np.ndarray:
     array = np.asarray(constant)
     if array.size > 0 and array.dtype.kind not in "iu":
         raise TypeError(f"`indices` must be integers. Received: indices={indices!r}")
-    if array.ndim > 1 or not ((-(2**62) < array) & (array < 2**62)).all():
-        raise ValueError(f"`indices` must be a flat list of channels. Received: indices={indices!r}")
+    if array.ndim > 1 or not ((array > -(2**62)) & (array < 2**62)).all():
+        raise ValueError(
+            f"`indices` must be a flat list of channels. Received: indices={indices!r}"
+        )
     return array.astype(np.int64).reshape(-1)

@@ -16,7 +16,9 @@ def ragged_leaves(nest: Any, name: str) -> list[tf.RaggedTensor]:
     leaves = tf.nest.flatten(nest)
     if not leaves or not all(isinstance(leaf, tf.RaggedTensor) for leaf in leaves):
         kinds = tf.nest.map_structure(lambda leaf: type(leaf).__name__, nest)
-        raise TypeError(f"`{name}` must be a ragged tensor, or a nest of them. Received: {kinds!s:.200}")
+        raise TypeError(
+            f"`{name}` must be a ragged tensor, or a nest of them. Received: {kinds!s:.200}"
+        )
     leaves = [_ragged.with_ragged_rank(leaf, 1) for leaf in leaves]
     rule = f"Every tensor of `{name}` must have the same rows."
     return [_ragged.require_same_rows(leaf, leaves[0], rule) for leaf in leaves]
@@ -25,8 +27,8 @@ def ragged_leaves(nest: Any, name: str) -> list[tf.RaggedTensor]:
 def refuse_forward_mode(name: str, tensors: Tensors) -> None:
     if _tensorflow_private.tangents_of(tensors):
         raise ValueError(
-            f"`{name}` does not support forward mode inside a `tf.function`. Run it eagerly, or use "
-            "a GradientTape."
+            f"`{name}` does not support forward mode inside a `tf.function`. Run it eagerly, or "
+            "use a GradientTape."
         )
 
 
@@ -57,7 +59,9 @@ class FlatStep:
                 (tf.convert_to_tensor(new, dtype_hint=old.dtype), old)
                 for new, old in zip(leaves, carry, strict=True)
             ]
-            if all(tf.TensorSpec(old.shape, old.dtype).is_compatible_with(new) for new, old in pairs):
+            if all(
+                tf.TensorSpec(old.shape, old.dtype).is_compatible_with(new) for new, old in pairs
+            ):
                 for new, old in pairs:
                     new.set_shape(old.shape)
                 return [new for new, _ in pairs]

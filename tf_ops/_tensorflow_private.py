@@ -49,10 +49,12 @@ def tape_in_gradient(sources: Sequence[tf.Tensor]) -> Iterator[tf.GradientTape]:
 
     A ForwardAccumulator runs gradient functions too, and meanwhile silences any ordinary new tape.
     """
-    with forwardprop_util.push_forwardprop_state():
-        with tf.GradientTape(watch_accessed_variables=False) as tape:
-            tape.watch(sources)
-            yield tape
+    with (
+        forwardprop_util.push_forwardprop_state(),
+        tf.GradientTape(watch_accessed_variables=False) as tape,
+    ):
+        tape.watch(sources)
+        yield tape
 
 
 def untaped(tensor: tf.Tensor) -> tf.Tensor:

@@ -22,7 +22,9 @@ def _vectorize(call: Any) -> list[Any]:
     attributes["axis"] = tf.compat.v1.AttrValue(i=axis + (axis >= 0))
     attributes.pop("_output_shapes", None)
     inputs = [given.t for given in call.inputs]
-    result = tf.compat.v1.get_default_graph().create_op(op.type, inputs, attrs=attributes, name="batched")
+    result = tf.compat.v1.get_default_graph().create_op(
+        op.type, inputs, attrs=attributes, name="batched"
+    )
     # Ops made this way are not shown to gradient tapes unless we do so.
     flat = [item for name in attributes if name[0] != "_" for item in (name, result.get_attr(name))]
     tf.__internal__.record_gradient(op.type, inputs, tuple(flat), result.outputs)

@@ -44,7 +44,8 @@ struct ScanCall {
 
   // The size of the summaries that this call's passes join.
   int summary_fields() const {
-    return combiner >= CombinerKind::kLogSumExp || (gradient && combiner != CombinerKind::kSum) ? 2 : 1;
+    return combiner >= CombinerKind::kLogSumExp || (gradient && combiner != CombinerKind::kSum) ? 2
+                                                                                                : 1;
   }
   int summary_bytes() const { return summary_fields() * (element_bytes == 2 ? 4 : 8); }
 

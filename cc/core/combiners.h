@@ -2,7 +2,8 @@
 //
 // A combiner is an associative way to join the summaries of two adjacent stretches of steps. It is
 // written over V, a device's vector of lanes, which supplies arithmetic, comparisons, Select,
-// MulAdd, IsNaN, Exp (for arguments up to 0) and Log (for arguments from 1).
+// MulAdd, IsNaN, Larger and Smaller (which give their second argument for a tie or a NaN), Exp (for
+// arguments up to 0) and Log (for arguments from 1).
 
 #ifndef CC_CORE_COMBINERS_H_
 #define CC_CORE_COMBINERS_H_
@@ -66,34 +67,11 @@ struct Extremum : CombinerTraits<1, false, true> {
   template <class V> static KS_INLINE V Value(S<V> s) { return s.field[0]; }
   template <class V> static KS_INLINE S<V> Join(S<V> earlier, S<V> later) {
     const V a = Value(earlier), b = Value(later);
-    return {Select(IsNaN(a), a, kIsMax ? Select(a > b, a, b) : Select(b > a, a, b))};
+    return {Select(IsNaN(a), a, kIsMax ? Larger(a, b) : Smaller(a, b))};
   }
 };
 using Max = Extremum<true>;
 using Min = Extremum<false>;
-
-// exp(low - high) for low <= high, where equal infinities give 1.
-template <class V> KS_INLINE V ExpOfGap(V low, V high) {
-  return Exp(Select(low == high, V(0), low - high));
-}
-
-// A sum of exponentials as {m, s}, which stands for s * exp(m), with m the greatest exponent.
-struct LogSumExp : CombinerTraits<2, true, true> {
-  template <class V> using S = Summary<V, 2>;
-  template <class V> static KS_INLINE S<V> Identity() {
-    return {V(kLowest<typename V::Scalar>), V(0)};
-  }
-  template <class V> static KS_INLINE S<V> Of(V x) { return {x, V(1)}; }
-  template <class V> static KS_INLINE V Value(S<V> s) { return s.field[0] + Log(s.field[1]); }
-  template <class V> static KS_INLINE S<V> Join(S<V> earlier, S<V> later) {
-    const auto [m1, s1] = earlier.field;
-    const auto [m2, s2] = later.field;
-    const auto earlier_leads = (m1 > m2) | IsNaN(m1);
-    const V m = Select(earlier_leads, m1, m2);
-    const V scale = ExpOfGap(Select(earlier_leads, m2, m1), m);
-    return {m, MulAdd(scale, Select(earlier_leads, s2, s1), Select(earlier_leads, s1, s2))};
-  }
-};
 
 // The map h -> a * h + b, as {a, b}. A segment's first step has a = 0, so b is the state.
 struct Affine : CombinerTraits<2, true, false> {
@@ -113,6 +91,34 @@ struct GatedSum : Affine {
     const auto [a1, b1] = earlier.field;
     const auto [a2, b2] = later.field;
     return {a2 * a1, Select(a2 == V(0), b2, b1 + b2)};
+  }
+};
+
+// exp(low - high) for low <= high, where equal infinities give 1.
+template <class V> KS_INLINE V ExpOfGap(V low, V high) {
+  return Exp(Select(low == high, V(0), low - high));
+}
+
+// A sum of exponentials as {m, s}, which stands for s * exp(m), with m the greatest exponent.
+struct LogSumExp : CombinerTraits<2, true, true> {
+  template <class V> using S = Summary<V, 2>;
+  template <class V> static KS_INLINE S<V> Identity() {
+    return {V(kLowest<typename V::Scalar>), V(0)};
+  }
+  template <class V> static KS_INLINE S<V> Of(V x) { return {x, V(1)}; }
+  template <class V> static KS_INLINE V Value(S<V> s) { return s.field[0] + Log(s.field[1]); }
+  template <class V> static KS_INLINE S<V> Join(S<V> earlier, S<V> later) {
+    const auto [m1, s1] = earlier.field;
+    const V m = Max::Value(Max::Join(Max::Of(m1), Max::Of(later.field[0])));
+    const auto [a, b] = Rescaling(m1, later, m).field;
+    return {m, MulAdd(a, s1, b)};
+  }
+  // Given the maxima before and after a stretch, s is a recurrence. One side needs no scaling.
+  template <class V> static KS_INLINE Affine::S<V> Rescaling(V m_before, S<V> stretch, V m_after) {
+    const auto [m, s] = stretch.field;
+    const auto stretch_leads = m > m_before;
+    const V scale = ExpOfGap(Select(stretch_leads, m_before, m), m_after);
+    return {Select(stretch_leads, scale, V(1)), Select(stretch_leads, s, scale * s)};
   }
 };
 // clang-format on

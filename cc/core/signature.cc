@@ -8,9 +8,12 @@ namespace keras_scan {
 namespace {
 
 // Indexed by Op.
-constexpr std::string_view kOperandNames[][3] = {
-    {"x"},          {"x", "y", "dy"}, {"a", "b"}, {"a", "h", "dh"},
-    {"x", "indices"}, {"dy", "indices", "channels"}};
+constexpr std::string_view kOperandNames[][3] = {{"x"},
+                                                 {"x", "y", "dy"},
+                                                 {"a", "b"},
+                                                 {"a", "h", "dh"},
+                                                 {"x", "indices"},
+                                                 {"dy", "indices", "channels"}};
 
 std::ostream& operator<<(std::ostream& out, const Shape& shape) {
   if (!shape) return out << "<unknown>";
@@ -83,8 +86,8 @@ Error InferScanShapes(const Signature& signature, const std::vector<Buffer>& ope
   Shape shape;
   for (int i = 0; i < signature.own_operands(); ++i) {
     if (!Compatible(shape, operands[i].shape)) {
-      return Fail(names[i], " must have the shape of ", names[0], ", ", shape, ". Received: ",
-                  names[i], ".shape=", operands[i].shape);
+      return Fail(names[i], " must have the shape of ", names[0], ", ", shape,
+                  ". Received: ", names[i], ".shape=", operands[i].shape);
     }
     Merge(shape, operands[i].shape);
   }

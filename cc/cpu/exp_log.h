@@ -26,14 +26,16 @@ struct FloatFormat {
 constexpr double InverseFactorial(int n) { return n == 0 ? 1 : InverseFactorial(n - 1) / n; }
 constexpr double InverseOdd(int n) { return 1.0 / (2 * n + 1); }
 
-// The sum of kCoefficient(n) x^(n - kFrom) for n in [kFrom, kTerms).
-template <double (*kCoefficient)(int), int kTerms, int kFrom = 0, class T>
+// The sum of kCoefficient(n) x^n for n below kTerms, by halves (Estrin), as Horner's chain is slow.
+// In the recursion, of every kStride-th coefficient from kFrom, with x raised to that stride.
+template <double (*kCoefficient)(int), int kTerms, int kFrom = 0, int kStride = 1, class T>
 KS_INLINE Lanes<T> Series(Lanes<T> x) {
   constexpr T kLeading = kCoefficient(kFrom);
-  if constexpr (kFrom + 1 == kTerms) {
+  if constexpr (kFrom + kStride >= kTerms) {
     return Lanes<T>(kLeading);
   } else {
-    return MulAdd(Series<kCoefficient, kTerms, kFrom + 1>(x), x, Lanes<T>(kLeading));
+    return MulAdd(Series<kCoefficient, kTerms, kFrom + kStride, 2 * kStride>(x * x), x,
+                  Series<kCoefficient, kTerms, kFrom, 2 * kStride>(x * x));
   }
 }
 

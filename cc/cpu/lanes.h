@@ -60,6 +60,17 @@ KS_INLINE Lanes<T> Select(bool condition, Lanes<T> yes, Lanes<T> no) {
   return condition ? yes.raw : no.raw;
 }
 
+// Only x86's instructions treat ties and NaN as these must.
+template <class T>
+KS_INLINE Lanes<T> Larger(Lanes<T> a, Lanes<T> b) {
+  return HWY_ARCH_X86 ? hn::Max(a.raw, b.raw) : Select(a > b, a, b).raw;
+}
+
+template <class T>
+KS_INLINE Lanes<T> Smaller(Lanes<T> a, Lanes<T> b) {
+  return HWY_ARCH_X86 ? hn::Min(a.raw, b.raw) : Select(b > a, a, b).raw;
+}
+
 // A condition that is the same in every lane.
 struct Uniform {
   bool value;

@@ -47,7 +47,7 @@ class Scheduler::Task {
       if (piece.opens && piece.closes) {
         whole[count++] = piece;
         if (count < kPiecesPerBatch) return;
-        Walk({whole, count, width_});
+        WalkInOrder(whole, count);
         count = 0;
       } else {
         (piece.opens ? leaving : entering) = piece;
@@ -57,7 +57,7 @@ class Scheduler::Task {
       Walk({&*leaving, 1, width_, nullptr, own_link()->carry()});
       own_link()->Publish();
     }
-    if (count > 0) Walk({whole, count, width_});
+    if (count > 0) WalkInOrder(whole, count);
     if (entering) Continue(*entering);
   }
 
@@ -88,12 +88,19 @@ class Scheduler::Task {
   void Continue(const Piece& piece) const {
     Link* previous = link(index_ - plan_.channel_blocks_);
     if (!piece.closes) {
-      // Totalling the piece first lets the next task start its own scan without waiting for this one.
+      // Totalling the piece first lets the next task start its own scan without waiting for this
+      // one.
       Walk({&piece, 1, width_, nullptr, own_link()->carry(), /*only_total=*/true});
       kernel_.prepend_carry(previous->AwaitCarry(), own_link()->carry(), width_);
       own_link()->Publish();
     }
     Walk({&piece, 1, width_, previous->AwaitCarry()});
+  }
+
+  // Segments go the way that steps do, so that what is prefetched comes next.
+  void WalkInOrder(Piece* pieces, int count) const {
+    if (route_.reverse) std::reverse(pieces, pieces + count);
+    Walk({pieces, count, width_});
   }
 
   void Walk(const Batch& batch) const { kernel_.walk(kernel_.pass, route_, batch); }

@@ -1,8 +1,9 @@
 // Shares a pass among threads, by elements rather than by rows.
 //
 // The steps are cut into equal tasks, whatever the borders. A task scans the segments that lie
-// inside it. For a segment that crosses it, it takes a carry from the task before and leaves one for
-// the task after. The cuts depend on the shape alone, so every thread count gives the same bits.
+// inside it. For a segment that crosses it, it takes a carry from the task before and leaves one
+// for the task after. The cuts depend on the shape alone, so every thread count gives the same
+// bits.
 
 #ifndef CC_CPU_SCHEDULER_H_
 #define CC_CPU_SCHEDULER_H_

@@ -5,6 +5,7 @@
 #define CC_CPU_TRAVERSAL_H_
 
 #include "cc/core/passes.h"
+#include "cc/core/prefetch.h"
 #include "cc/cpu/exp_log.h"
 #include "cc/cpu/lanes.h"
 
@@ -53,7 +54,11 @@ class Walker {
 
  protected:
   KS_INLINE Walker(const Pass& pass, const Route& route, const Batch& batch)
-      : pass_(pass), stride_(route.stride()), width_(batch.width), stores_(!batch.only_total) {}
+      : pass_(pass),
+        stride_(route.stride()),
+        width_(batch.width),
+        ahead_(stride_ * CeilDiv(kPrefetchElements, width_)),
+        stores_(!batch.only_total) {}
 
   // The site of `count` channels of one step of a piece.
   template <bool kFull>
@@ -62,8 +67,14 @@ class Walker {
     const bool first = Pass::kSeesFirst && piece.opens && step == 0;
     const bool last = Pass::kSeesLast && piece.closes && step == piece.steps - 1;
     // A pass that sees both ends runs backwards, and meets the initial state last.
-    const bool has_state = Pass::kHasState && (Pass::kSeesLast ? last : first) && piece.state_offset >= 0;
-    return {piece.offset + step * stride_ + channel, count, stride_, {first}, {last}, {has_state},
+    const bool has_state =
+        Pass::kHasState && (Pass::kSeesLast ? last : first) && piece.state_offset >= 0;
+    return {piece.offset + step * stride_ + channel,
+            count,
+            stride_,
+            {first},
+            {last},
+            {has_state},
             piece.state_offset + channel};
   }
 
@@ -73,6 +84,7 @@ class Walker {
                         int64_t count, S running) const {
     for (int64_t step = begin; step < end; ++step) {
       const auto at = StepSite<kFull>(piece, step, channel, count);
+      Prefetch<V, Uniform>(pass_, at.offset + ahead_);
       running = C::Join(running, pass_.Load(at));
       if (stores_) pass_.Store(at, running);
     }
@@ -88,6 +100,7 @@ class Walker {
 
   const Pass pass_;
   const int64_t stride_, width_;
+  const int64_t ahead_;  // From a site to the one that is prefetched with it.
   const bool stores_;
 };
 
@@ -119,15 +132,17 @@ class WideWalker : Walker<Pass> {
       const int64_t end = std::min(begin + tile_steps, piece.steps);
       const bool starts = begin == 0 && (piece.opens || !this->stores_);
       const S identity = C::template Identity<V>();
-      S* carry = carries;
-      int64_t channel = 0;
-      for (; channel + kLanes <= width_; channel += kLanes, ++carry) {
-        *carry = this->template WalkSteps<true>(piece, begin, end, channel, kLanes,
-                                                starts ? identity : *carry);
+      const int64_t whole = width_ / kLanes, rest = width_ % kLanes;
+      // Channels go the way that steps do, so that memory is one stream.
+      const int64_t direction = this->stride_ < 0 ? -1 : 1;
+      for (int64_t left = whole, i = direction < 0 ? whole - 1 : 0; left > 0;
+           --left, i += direction) {
+        carries[i] = this->template WalkSteps<true>(piece, begin, end, i * kLanes, kLanes,
+                                                    starts ? identity : carries[i]);
       }
-      if (channel < width_) {
-        *carry = this->template WalkSteps<false>(piece, begin, end, channel, width_ - channel,
-                                                 starts ? identity : *carry);
+      if (rest > 0) {
+        carries[whole] = this->template WalkSteps<false>(piece, begin, end, whole * kLanes, rest,
+                                                         starts ? identity : carries[whole]);
       }
     }
   }
@@ -151,8 +166,8 @@ class PackedWalker : Walker<Pass> {
   static void Walk(const void* pass, const Route& route, const Batch& batch) {
     const PackedWalker walker(*static_cast<const Pass*>(pass), route, batch);
     for (int i = 0; i < batch.count; ++i) {
-      const S start = batch.carry_in ? *static_cast<const S*>(batch.carry_in)
-                                     : C::template Identity<V>();
+      const S start =
+          batch.carry_in ? *static_cast<const S*>(batch.carry_in) : C::template Identity<V>();
       const S carry = walker.WalkPiece(batch.pieces[i], start);
       if (batch.carry_out) *static_cast<S*>(batch.carry_out) = carry;
     }
@@ -170,26 +185,42 @@ class PackedWalker : Walker<Pass> {
     }
   }
 
-  static KS_INLINE S Permute(S summary, Indices from) {
+  template <class AnySummary>
+  static KS_INLINE AnySummary Permute(AnySummary summary, Indices from) {
     const auto in_range = hn::And(from, hn::Set(IndexTag(), kLanes - 1));
     const auto table = hn::IndicesFromVec(Tag(), in_range);
     KS_UNROLL for (V& field : summary.field) field = hn::TableLookupLanes(field.raw, table);
     return summary;
   }
 
+  // Whether each of the first `count` lanes has a step 2^level before it among them.
+  KS_INLINE Mask HasSource(int level, int64_t count) const {
+    // Unsigned, so that a source below lane 0 is out of range too.
+    return {hn::RebindMask(Tag(), hn::Lt(sources_[level], hn::Set(IndexTag(), count)))};
+  }
+
   // The running summaries of the steps in the first `count` lanes.
-  KS_INLINE S ScanLanes(S steps, int64_t count) const {
+  template <class Combiner, class AnySummary>
+  KS_INLINE AnySummary ScanLanes(AnySummary steps, int64_t count) const {
     KS_UNROLL for (int level = 0; level < kMaxLevels; ++level) {
       if (level >= levels_) break;
-      // Unsigned, so that a source below lane 0 is out of range too.
-      const auto in_range = hn::Lt(sources_[level], hn::Set(IndexTag(), count));
-      const Mask has_source{hn::RebindMask(Tag(), in_range)};
-      const S joined = C::Join(Permute(steps, sources_[level]), steps);
-      KS_UNROLL for (int f = 0; f < C::kFields; ++f) {
-        steps.field[f] = Select(has_source, joined.field[f], steps.field[f]);
+      const AnySummary joined = Combiner::Join(Permute(steps, sources_[level]), steps);
+      KS_UNROLL for (int f = 0; f < Combiner::kFields; ++f) {
+        steps.field[f] = Select(HasSource(level, count), joined.field[f], steps.field[f]);
       }
     }
     return steps;
+  }
+
+  // Scanning the maxima, and then the sums as a recurrence, takes one Exp rather than one a level.
+  KS_INLINE S ScanExponentials(S carry, S steps, int64_t count) const {
+    const auto maxima =
+        Max::Join(Max::Of(carry.field[0]), ScanLanes<Max>(Max::Of(steps.field[0]), count));
+    const V before =
+        Select(HasSource(0, count), Max::Value(Permute(maxima, sources_[0])), carry.field[0]);
+    const auto [a, b] =
+        ScanLanes<Affine>(C::Rescaling(before, steps, Max::Value(maxima)), count).field;
+    return {Max::Value(maxima), MulAdd(a, carry.field[1], b)};
   }
 
   // The summary of the last step walked, in the lanes of every step.
@@ -207,10 +238,17 @@ class PackedWalker : Walker<Pass> {
   template <bool kFull>
   KS_INLINE S WalkVector(int64_t offset, int64_t count, S carry) const {
     const auto at = SiteFrom<kFull>(offset, count);
-    const S scanned = ScanLanes(pass_.Load(at), count);
-    if (stores_) pass_.Store(at, C::Join(carry, scanned));
-    // Joining again, not permuting what was stored, keeps the permute off the chain of carries.
-    return C::Join(carry, Total(scanned, count));
+    Prefetch<V, Uniform>(pass_, at.offset + this->ahead_);
+    if constexpr (std::is_same_v<C, LogSumExp>) {
+      const S running = ScanExponentials(carry, pass_.Load(at), count);
+      if (stores_) pass_.Store(at, running);
+      return Total(running, count);
+    } else {
+      const S scanned = ScanLanes<C>(pass_.Load(at), count);
+      if (stores_) pass_.Store(at, C::Join(carry, scanned));
+      // Joining again, not permuting what was stored, keeps the permute off the chain of carries.
+      return C::Join(carry, Total(scanned, count));
+    }
   }
 
   // Walks `left` elements that touch neither end of their segment, as far as the pass can see.
@@ -220,9 +258,10 @@ class PackedWalker : Walker<Pass> {
       if (C::kReorders && !stores_) {
         S totals = C::template Identity<V>();
         for (; left >= kLanes; left -= kLanes, offset += advance) {
+          Prefetch<V, Uniform>(pass_, offset + this->ahead_);
           totals = C::Join(totals, pass_.Load(SiteFrom<true>(offset, kLanes)));
         }
-        carry = C::Join(carry, Total(ScanLanes(totals, kLanes), kLanes));
+        carry = C::Join(carry, Total(ScanLanes<C>(totals, kLanes), kLanes));
       }
       for (; left >= kLanes; left -= kLanes, offset += advance) {
         carry = WalkVector<true>(offset, kLanes, carry);

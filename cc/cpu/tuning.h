@@ -19,8 +19,12 @@ inline constexpr int64_t kMaxTaskWidth = 1024;
 // This many independent lines saturate memory, so they are not cut along their length.
 inline constexpr int64_t kEnoughLines = 8;
 
-// Elements that the wide layout walks one vector of channels at a time, with the carry in registers.
+// Elements that the wide layout walks one vector of channels at a time, with the carry in
+// registers.
 inline constexpr int64_t kTileElements = 256;
+
+// How far ahead memory is requested. The hardware's own prefetcher loses its way at each border.
+inline constexpr int64_t kPrefetchElements = 1024;
 
 // Segments handed to a kernel at once, to spread the cost of the call over tiny rows.
 inline constexpr int kPiecesPerBatch = 256;

@@ -14,7 +14,9 @@ namespace keras_scan::cuda {
 struct Marks {
   uint32_t* words;
 
-  __device__ void Set(int64_t step) const { atomicOr(words + (step + 1) / 32, 1u << (step + 1) % 32); }
+  __device__ void Set(int64_t step) const {
+    atomicOr(words + (step + 1) / 32, 1u << (step + 1) % 32);
+  }
 
   // Bit i says whether a border lies just below step `step + i - 1`.
   __device__ uint32_t Around(uint64_t step) const {

@@ -24,9 +24,7 @@ struct Pack {
   static constexpr int kCount = kLanes;
 
   Pack() = default;
-  KS_INLINE explicit Pack(T value) {
-    KS_UNROLL for (int i = 0; i < kLanes; ++i) lane[i] = value;
-  }
+  KS_INLINE explicit Pack(T value) { KS_UNROLL for (int i = 0; i < kLanes; ++i) lane[i] = value; }
 
   T lane[kLanes];
 };
@@ -70,6 +68,8 @@ KS_LANEWISE(KS_PACK, operator*(KS_PACK a, KS_PACK b), Wrapping(a.lane[i]) * Wrap
 KS_LANEWISE(KS_PACK, operator-(KS_PACK a, KS_PACK b), a.lane[i] - b.lane[i])
 KS_LANEWISE(KS_PACK, operator/(KS_PACK a, KS_PACK b), a.lane[i] / b.lane[i])
 KS_LANEWISE(KS_PACK, MulAdd(KS_PACK a, KS_PACK b, KS_PACK c), std::fma(a.lane[i], b.lane[i], c.lane[i]))
+KS_LANEWISE(KS_PACK, Larger(KS_PACK a, KS_PACK b), a.lane[i] > b.lane[i] ? a.lane[i] : b.lane[i])
+KS_LANEWISE(KS_PACK, Smaller(KS_PACK a, KS_PACK b), a.lane[i] < b.lane[i] ? a.lane[i] : b.lane[i])
 KS_LANEWISE(KS_PACK, Exp(KS_PACK a), std::exp(a.lane[i]))
 KS_LANEWISE(KS_PACK, Log(KS_PACK a), std::log(a.lane[i]))
 KS_LANEWISE(KS_PACK, Select(KS_TRUTHS mask, KS_PACK a, KS_PACK b), mask.lane[i] ? a.lane[i] : b.lane[i])

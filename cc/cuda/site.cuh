@@ -17,29 +17,6 @@ struct Cell {
   KS_INLINE int64_t OffsetIn(const View& view) const { return step * view.inner + channel; }
 };
 
-// A site that only asks the cache for what a pass would read. The compiler drops the arithmetic.
-template <class Vector>
-struct PrefetchSite {
-  using V = Vector;
-  int64_t offset;
-  LaneMask first = {0}, last = {0}, has_state = {0};
-
-  template <class T>
-  KS_INLINE V Load([[maybe_unused]] const T* p) const {
-#ifdef __CUDA_ARCH__
-    asm volatile("prefetch.global.L2 [%0];" ::"l"(__cvta_generic_to_global(p + offset)));
-#endif
-    return V(0);
-  }
-  // clang-format off
-  template <class T> KS_INLINE V Before(const T* p) const { return Load(p); }
-  template <class T> KS_INLINE V After(const T* p) const { return Load(p); }
-  template <class T> KS_INLINE V LoadState(const T*) const { return V(0); }
-  template <class T> KS_INLINE void Store(T*, V) const {}
-  template <class T> KS_INLINE void StoreState(T*, V) const {}
-  // clang-format on
-};
-
 // Lanes are in memory order. They are consecutive steps if kAlongLength, or else channels.
 template <class Vector, bool kAlongLength>
 struct Site {

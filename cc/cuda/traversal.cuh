@@ -8,6 +8,7 @@
 #define CC_CUDA_TRAVERSAL_CUH_
 
 #include "cc/core/passes.h"
+#include "cc/core/prefetch.h"
 #include "cc/cuda/look_back.cuh"
 #include "cc/cuda/site.cuh"
 #include "cc/cuda/warp_scan.cuh"
@@ -51,7 +52,7 @@ class TileScan {
         channel_tile_(shared.ticket % static_cast<uint32_t>(tiling.channel_tiles)) {}
 
   __device__ __forceinline__ void Run(const Pass& pass, const Links& links) {
-    KS_UNROLL for (int round = 0; round < kRounds; ++round) Prefetch(pass, round);
+    KS_UNROLL for (int round = 0; round < kRounds; ++round) Request(pass, round);
     KS_UNROLL for (int round = 0; round < kRounds; ++round) Load(pass, round);
     ScanRounds();
     __syncthreads();
@@ -96,11 +97,10 @@ class TileScan {
   }
 
   // Loads wait for their marks and branch on them, so all of a tile's memory is requested first.
-  __device__ __forceinline__ void Prefetch(const Pass& pass, int round) const {
+  __device__ __forceinline__ void Request(const Pass& pass, int round) const {
     const Cell cell = CellOf(round);
     if (!cell.IsStepOf(route_.view) || cell.channel >= route_.view.inner) return;
-    const PrefetchSite<typename At::V> at{cell.OffsetIn(route_.view)};
-    pass.Store(at, pass.Load(at));
+    Prefetch<typename At::V, LaneMask>(pass, cell.OffsetIn(route_.view));
   }
 
   // A site's restarts, with its lanes in the order walked.

@@ -53,12 +53,12 @@ absl::Status Check(const Signature& signature, const std::vector<Buffer>& operan
                    std::vector<tensorflow::TensorShape>& results);
 
 // Registers the OpKernel subclass `Kernel` for every op and type. Needs op_kernel.h.
-#define KS_REGISTER_KERNELS(where, Kernel)                                         \
-  REGISTER_KERNEL_BUILDER(Name("KerasScan>Scan").where, Kernel);                   \
-  REGISTER_KERNEL_BUILDER(Name("KerasScan>ScanGrad").where, Kernel);               \
-  REGISTER_KERNEL_BUILDER(Name("KerasScan>LinearRecurrence").where, Kernel);       \
-  REGISTER_KERNEL_BUILDER(Name("KerasScan>LinearRecurrenceGrad").where, Kernel);   \
-  REGISTER_KERNEL_BUILDER(Name("KerasScan>SelectChannels").where, Kernel);         \
+#define KS_REGISTER_KERNELS(where, Kernel)                                       \
+  REGISTER_KERNEL_BUILDER(Name("KerasScan>Scan").where, Kernel);                 \
+  REGISTER_KERNEL_BUILDER(Name("KerasScan>ScanGrad").where, Kernel);             \
+  REGISTER_KERNEL_BUILDER(Name("KerasScan>LinearRecurrence").where, Kernel);     \
+  REGISTER_KERNEL_BUILDER(Name("KerasScan>LinearRecurrenceGrad").where, Kernel); \
+  REGISTER_KERNEL_BUILDER(Name("KerasScan>SelectChannels").where, Kernel);       \
   REGISTER_KERNEL_BUILDER(Name("KerasScan>SelectChannelsGrad").where, Kernel)
 
 }  // namespace keras_scan

@@ -48,13 +48,13 @@ absl::Status InferOutputs(InferenceContext* context) {
 #define KS_FLOATS "half, bfloat16, float, double"
 
 // The last inputs and the attributes of every op that scans.
-#define KS_SEGMENTED_AXIS                           \
-  Input("row_splits: num_row_splits * Tindex")      \
+#define KS_SEGMENTED_AXIS                             \
+  Input("row_splits: num_row_splits * Tindex")        \
       .Input("segment_ids: num_segment_ids * Tindex") \
-      .Attr("num_row_splits: int >= 0")             \
-      .Attr("num_segment_ids: int >= 0")            \
-      .Attr("Tindex: {int32, int64} = DT_INT64")    \
-      .Attr("axis: int")                            \
+      .Attr("num_row_splits: int >= 0")               \
+      .Attr("num_segment_ids: int >= 0")              \
+      .Attr("Tindex: {int32, int64} = DT_INT64")      \
+      .Attr("axis: int")                              \
       .Attr("reverse: bool = false")
 
 #define KS_COMBINER \
@@ -76,8 +76,8 @@ REGISTER_OP("KerasScan>ScanGrad")
     .Attr("T: {" KS_FLOATS "}")
     .SetShapeFn(InferOutputs<Op::kScanGrad>);
 
-// h[t] = a[t] h[t-1] + b[t], with h = b where a segment opens and no state enters. initial_state has
-// b's shape with `axis` removed, and enters a line's first segment; or, with row_splits, it has
+// h[t] = a[t] h[t-1] + b[t], with h = b where a segment opens and no state enters. initial_state
+// has b's shape with `axis` removed, and enters a line's first segment; or, with row_splits, it has
 // `axis` replaced by the rows, and enters each.
 REGISTER_OP("KerasScan>LinearRecurrence")
     .Input("a: T")
@@ -101,8 +101,9 @@ REGISTER_OP("KerasScan>LinearRecurrenceGrad")
     .Attr("T: {" KS_FLOATS "}")
     .SetShapeFn(InferOutputs<Op::kRecurrenceGrad>);
 
-// y[..., k, ...] = x[..., indices[k], ...]; negative indices count from the end. A GPU cannot report
-// an index out of range and gives zeros, so min_channels lets the host make that check by shape.
+// y[..., k, ...] = x[..., indices[k], ...]; negative indices count from the end. A GPU cannot
+// report an index out of range and gives zeros, so min_channels lets the host make that check by
+// shape.
 REGISTER_OP("KerasScan>SelectChannels")
     .Input("x: T")
     .Input("indices: Tindex")

@@ -25,7 +25,7 @@ XLA_FFI_DEFINE_HANDLER_SYMBOL(
 #else
 XLA_FFI_DEFINE_HANDLER_SYMBOL(KerasScanCudaHandler, RunOnGpu,
                               ffi::Ffi::Bind()
-                                  .Ctx<ffi::PlatformStream<void*>>()
+                                  .Ctx<ffi::PlatformStream<void*> >()
                                   .Attrs<Signature>()
                                   .RemainingArgs()
                                   .RemainingRets());

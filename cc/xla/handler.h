@@ -1,7 +1,7 @@
 // What the FFI handlers share. They need the FFI headers alone, so they also run under JAX.
 //
-// A custom call takes the op's operands and the fields of Signature as attributes. It gives the op's
-// results, then a workspace of bytes.
+// A custom call takes the op's operands and the fields of Signature as attributes. It gives the
+// op's results, then a workspace of bytes.
 
 #ifndef CC_XLA_HANDLER_H_
 #define CC_XLA_HANDLER_H_

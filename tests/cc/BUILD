@@ -67,6 +67,7 @@ sanitized_test(
 
 scan_test(
     name = "emulator_test",
+    size = "small",
     srcs = ["emulator_test.cc"],
     deps = ["//tests/emulator"],
 )

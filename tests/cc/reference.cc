@@ -52,7 +52,8 @@ void ScanSegment(const ScanCase& c, const std::vector<int64_t>& elements, int64_
     out.y[i] = term(c.exclusive ? state : steps.back().state);
     // A logarithm's error is absolute. The others without arithmetic have none.
     if (magnitudes && !is_polynomial) {
-      out.y[i] = c.combiner == CombinerKind::kLogSumExp && std::isfinite(out.y[i]) ? out.y[i] + 6 : 0;
+      out.y[i] =
+          c.combiner == CombinerKind::kLogSumExp && std::isfinite(out.y[i]) ? out.y[i] + 6 : 0;
     }
     state = steps.back().state;
   }

@@ -132,9 +132,12 @@ void ScanCase::ExpectCorrect() const {
   const Real underflow = type == DataType::kFloat16 ? 0x1p-22L : 0x1p-120L;
   const auto expect = [&](const char* name, Reals ScanResults::* field, bool has_steps) {
     for (size_t i = 0; i < (actual.*field).size(); ++i) {
-      if (has_steps && live_length && static_cast<int64_t>(i) / view.inner % view.length >= *live_length) continue;
+      if (has_steps && live_length &&
+          static_cast<int64_t>(i) / view.inner % view.length >= *live_length)
+        continue;
       const Real got = (actual.*field)[i], wanted = (expected.*field)[i];
-      if (got == wanted || std::abs(got - wanted) <= relative * (scale.*field)[i] + underflow) continue;
+      if (got == wanted || std::abs(got - wanted) <= relative * (scale.*field)[i] + underflow)
+        continue;
       FAIL() << name << "[" << i << "] is " << got << ", not " << wanted;
     }
   };

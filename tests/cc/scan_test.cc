@@ -42,7 +42,8 @@ TEST_P(EachSchedule, EveryScanAndGradientMatchesPlainLoops) {
   Random random = Seeded(GetParam());
   ForEachScan([&](CombinerKind combiner, DataType type) {
     device::Configure(Below(random, 6), GetParam());
-    for (const int64_t elements : {Below(random, 200), OneOf(random, {kTile / 2, kTile, 3 * kTile})}) {
+    for (const int64_t elements :
+         {Below(random, 200), OneOf(random, {kTile / 2, kTile, 3 * kTile})}) {
       ScanCase::Draw(random, combiner, type, DrawView(random, elements)).ExpectCorrect();
     }
   });
@@ -57,7 +58,8 @@ TEST(Scan, CarriesCrossManyTiles) {
     for (const int64_t inner : {1, 4, 48}) {
       device::Configure(c, c + inner);
       const View view{1, std::min<int64_t>(75 * kTile, 400'000) / inner + 1, inner};
-      ScanCase scan = ScanCase::Draw(random, static_cast<CombinerKind>(c), DataType::kFloat32, view);
+      ScanCase scan =
+          ScanCase::Draw(random, static_cast<CombinerKind>(c), DataType::kFloat32, view);
       while (scan.source != Borders::kLines || scan.live_length) {
         scan = ScanCase::Draw(random, scan.combiner, scan.type, view);
       }
@@ -116,7 +118,8 @@ TEST(Scan, SumAndRecurrenceHaveTheSameBitsOnEverySchedule) {
 
 // Carries in float32 are off by 1e-5 and more at these lengths.
 TEST(Scan, ALongRunOfTenthsKeepsThePrecisionBound) {
-  for (const View view : {View{1, 2'000'000, 1}, {1, 400'000, 4}, {1, 60'000, 33}, {9, 100'000, 1}}) {
+  for (const View view :
+       {View{1, 2'000'000, 1}, {1, 400'000, 4}, {1, 60'000, 33}, {9, 100'000, 1}}) {
     ScanCase scan;
     scan.view = view;
     scan.x = scan.dy = Reals(view.size(), 0.1f);
@@ -138,7 +141,8 @@ TEST(Scan, InvalidRowSplitsAreRefusedOrStayInBounds) {
     const View view = DrawView(random, Below(random, 5000));
     Reals splits(1 + Below(random, 6));
     for (Real& split : splits) {
-      split = OneOf<Real>(random, {0, -1, -INFINITY, INFINITY, Real(Below(random, 2 * view.length))});
+      split =
+          OneOf<Real>(random, {0, -1, -INFINITY, INFINITY, Real(Below(random, 2 * view.length))});
     }
     splits.back() = view.length + OneOf(random, {-1, 1, 1 << 30});
     const int64_t rows = splits.size() - 1;

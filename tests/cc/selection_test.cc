@@ -10,7 +10,8 @@ void ExpectCorrect(Random& random, bool gradient, DataType type, View view, cons
   SelectCall call{gradient, type, BytesOf(type), view, {}};
   const DataType index_type = OneOf(random, {DataType::kInt32, DataType::kInt64});
   Array index_array(index_type, indices);
-  call.indices = {index_array.data(), static_cast<int64_t>(indices.size()), BytesOf(index_type) == 8};
+  call.indices = {index_array.data(), static_cast<int64_t>(indices.size()),
+                  BytesOf(index_type) == 8};
 
   Reals input(view.outer * call.input_channels() * view.inner), expected(call.result_size());
   for (Real& value : input) value = Below(random, 9) - 4;

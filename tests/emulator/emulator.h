@@ -1,8 +1,9 @@
 // Runs unchanged CUDA kernels on the CPU, in an order drawn from a seed.
 //
-// A CUDA thread is a fiber. A resident block is an operating-system thread, so that its shared memory
-// is thread-local. Only one fiber runs at a time. Sanitizers are told of the orderings that CUDA
-// promises and of no others. This shows nothing about speed, streams, or which memory is the device's.
+// A CUDA thread is a fiber. A resident block is an operating-system thread, so that its shared
+// memory is thread-local. Only one fiber runs at a time. Sanitizers are told of the orderings that
+// CUDA promises and of no others. This shows nothing about speed, streams, or which memory is the
+// device's.
 
 #ifndef TESTS_EMULATOR_EMULATOR_H_
 #define TESTS_EMULATOR_EMULATOR_H_

@@ -17,7 +17,8 @@ struct SmallFloat {
 
   static float Decode(uint16_t bits) {
     const int magnitude = bits & 0x7fff, biased = std::max(magnitude / kOne - 1, 0);
-    float value = std::ldexp(float(magnitude - biased * kOne), biased + kMinExponent - kMantissaBits);
+    float value =
+        std::ldexp(float(magnitude - biased * kOne), biased + kMinExponent - kMantissaBits);
     if (magnitude >= kInfinity) value = magnitude == kInfinity ? INFINITY : NAN;
     return bits & 0x8000 ? -value : value;
   }

@@ -19,7 +19,9 @@ CUMULATIVE = {
 def running(name, row, exclusive=False, reverse=False):
     if name != "mean":
         return reference.scan(name, row, 0, exclusive, reverse)
-    sums, counts = (reference.scan("sum", x, 0, exclusive, reverse) for x in (row, np.ones_like(row)))
+    sums, counts = (
+        reference.scan("sum", x, 0, exclusive, reverse) for x in (row, np.ones_like(row))
+    )
     return sums / np.maximum(counts, 1)
 
 
@@ -28,7 +30,9 @@ def min_gru(layer, row, initial=None):
     kernel, bias = (np.float64(weight) for weight in layer.get_weights()[:2])
     gate, candidate = np.split(row @ kernel + bias, 2, axis=1)
     z = 1 / (1 + np.exp(-gate))
-    return reference.recurrence(1 - z, z * candidate, 0, layer.go_backwards, None if initial is None else {(): initial})
+    return reference.recurrence(
+        1 - z, z * candidate, 0, layer.go_backwards, None if initial is None else {(): initial}
+    )
 
 
 def every_layer_model(ragged):
@@ -51,7 +55,12 @@ def dense_model(length=6):
             keras.Input((length, FEATURES + 1)),
             kl.ChannelMask([1, 0, 1, 1]),
             keras.layers.Dense(4, "tanh"),
-            *(layer(reverse=i % 2) for i, layer in enumerate([kl.CumProd, kl.CumSum, kl.CumMax, kl.CumLogSumExp, kl.CumMin])),
+            *(
+                layer(reverse=i % 2)
+                for i, layer in enumerate(
+                    [kl.CumProd, kl.CumSum, kl.CumMax, kl.CumLogSumExp, kl.CumMin]
+                )
+            ),
             kl.MinGRU(3),
         ]
     )

@@ -14,7 +14,9 @@ BATCH, EPOCHS = 4, 3
 def main(how):
     if how == "mirrored":
         cpu = tf.config.list_physical_devices("CPU")[0]
-        tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
+        tf.config.set_logical_device_configuration(
+            cpu, [tf.config.LogicalDeviceConfiguration()] * 2
+        )
     strategy = {
         "single": tf.distribute.get_strategy,
         "mirrored": lambda: tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"]),
@@ -41,16 +43,24 @@ def main(how):
         for layer in layers:
             steps = layer(steps)
         model = keras.Model(inputs, steps)
-        model.compile(keras.optimizers.SGD(0.1), kl.RaggedLoss("mse"), metrics=[kl.RaggedMetric("mae")])
+        model.compile(
+            keras.optimizers.SGD(0.1), kl.RaggedLoss("mse"), metrics=[kl.RaggedMetric("mae")]
+        )
         model.set_weights([random.normal(0, 0.5, w.shape) for w in model.get_weights()])
 
     if how == "multi_worker":
         losses = run_loop(strategy, model, tf.data.Dataset.from_tensor_slices((x, y)).batch(BATCH))
     else:
-        padded = tf.data.Dataset.from_tensor_slices(((x.to_tensor(), x.row_lengths()), y.to_tensor()))
+        padded = tf.data.Dataset.from_tensor_slices(
+            ((x.to_tensor(), x.row_lengths()), y.to_tensor())
+        )
         losses = model.fit(padded.batch(BATCH), epochs=EPOCHS, verbose=0).history["loss"]
     weights = np.concatenate([w.ravel() for w in model.get_weights()]).tolist()
-    print(json.dumps({"replicas": strategy.num_replicas_in_sync, "weights": weights, "losses": losses}))
+    print(
+        json.dumps(
+            {"replicas": strategy.num_replicas_in_sync, "weights": weights, "losses": losses}
+        )
+    )
 
 
 def run_loop(strategy, model, dataset):

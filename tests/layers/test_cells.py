@@ -27,14 +27,20 @@ CELLS = {
     "simple": lambda: keras.layers.SimpleRNNCell(2),
     "gru": lambda: keras.layers.GRUCell(2),
     "lstm": lambda: keras.layers.LSTMCell(2),
-    "stacked": lambda: keras.layers.StackedRNNCells([keras.layers.LSTMCell(4), keras.layers.GRUCell(2)]),
+    "stacked": lambda: keras.layers.StackedRNNCells(
+        [keras.layers.LSTMCell(4), keras.layers.GRUCell(2)]
+    ),
     "own": Leaky,
 }
 ROWS = random_rows([3, 0, 5, 1], 3)
 
 
 def loss_of(results):
-    return sum(tf.reduce_sum(tf.sin(leaf)) for leaf in tf.nest.flatten(results, expand_composites=True) if leaf.dtype.is_floating)
+    return sum(
+        tf.reduce_sum(tf.sin(leaf))
+        for leaf in tf.nest.flatten(results, expand_composites=True)
+        if leaf.dtype.is_floating
+    )
 
 
 @pytest.mark.parametrize("wrap", [lambda fn: fn, tf.function], ids=["eager", "graph"])
@@ -78,7 +84,9 @@ def test_masked_dense_input_equals_the_stock_layer(reverse):
     mask = tf.cast([[1, 0, 1, 0], [0, 0, 1, 1], [0, 0, 0, 0]], tf.bool)
     x, initial = tf.random.normal([3, 4, 3]), tf.random.normal([3, 2])
     for sequences in (True, False):
-        stock = keras.layers.RNN(cell, return_sequences=sequences, return_state=True, go_backwards=reverse)
+        stock = keras.layers.RNN(
+            cell, return_sequences=sequences, return_state=True, go_backwards=reverse
+        )
         expected, state = stock(x, initial_state=[initial], mask=mask)
         poisoned = tf.where(mask[..., None], x, np.nan)
         poisoned._keras_mask = mask
@@ -102,13 +110,20 @@ def test_empty_batches(wrap, lengths):
 def test_dropout_keeps_one_mask_a_row(kind, stacked, wrap):
     # With these weights a state is the input's mask, or a power of the state's mask.
     drops_inputs = kind == "dropout"
+
     def identity_cell(inputs, states, **options):
-        initializers = {"kernel_initializer": "identity" if inputs else "zeros", "recurrent_initializer": "identity" if states else "zeros"}
+        initializers = {
+            "kernel_initializer": "identity" if inputs else "zeros",
+            "recurrent_initializer": "identity" if states else "zeros",
+        }
         return keras.layers.SimpleRNNCell(32, None, False, **initializers, **options)
 
     cell = identity_cell(drops_inputs, not drops_inputs, **{kind: 0.5})
     layer = kl.RaggedScan([cell, identity_cell(True, False)] if stacked else cell)
-    x, initial = ragged([np.ones((n, 32)) for n in (4, 2, 6, 1)]), [tf.ones([4, 32])] * (1 + stacked)
+    x, initial = (
+        ragged([np.ones((n, 32)) for n in (4, 2, 6, 1)]),
+        [tf.ones([4, 32])] * (1 + stacked),
+    )
     run = wrap(lambda x, training: layer(x, initial_state=initial, training=training))
     assert (flat(run(x, False)) == 1).all()
     first, second = run(x, True), run(x, True)
@@ -121,7 +136,9 @@ def test_dropout_keeps_one_mask_a_row(kind, stacked, wrap):
 @pytest.mark.parametrize("name", ["stacked", "own", "gru_with_dropout"])
 def test_the_cell_trains_and_is_saved(name, tmp_path):
     cell = CELLS.get(name, lambda: keras.layers.GRUCell(2, dropout=0.1, recurrent_dropout=0.1))()
-    model = keras.Sequential([keras.Input((None, 3), ragged=True), kl.RaggedScan(cell, return_sequences=False)])
+    model = keras.Sequential(
+        [keras.Input((None, 3), ragged=True), kl.RaggedScan(cell, return_sequences=False)]
+    )
     model.compile(keras.optimizers.Adam(0.02), "mse")
     x, y = ragged(ROWS), np.full((4, 2), 0.5)
     before = model.evaluate(x, y)

@@ -31,7 +31,9 @@ def test_every_way_to_name_channels(options):
     assert_equal(ChannelMask(**options, keep_shape=True)(X), X * MASK)
 
 
-@pytest.mark.parametrize(("indices", "expected"), [(0, [0]), (range(2), [0, 1]), (slice(6, None), [6, 7])])
+@pytest.mark.parametrize(
+    ("indices", "expected"), [(0, [0]), (range(2), [0, 1]), (slice(6, None), [6, 7])]
+)
 def test_a_single_item(indices, expected):
     assert_equal(ChannelMask(indices=indices)(X), X[:, expected])
 

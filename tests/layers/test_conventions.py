@@ -12,9 +12,14 @@ from tests.layers.catalogue import CUMULATIVE, FEATURES
 from tests.support import assert_close, flat, ragged, random_rows
 
 LAYERS = {
-    **{layer.__name__: lambda layer=layer: layer(exclusive=layer is kl.CumSum, reverse=True) for layer in CUMULATIVE.values()},
+    **{
+        layer.__name__: lambda layer=layer: layer(exclusive=layer is kl.CumSum, reverse=True)
+        for layer in CUMULATIVE.values()
+    },
     "ChannelMask": lambda: kl.ChannelMask(np.array([1, 0, 1])),
-    "ChannelMask_indices": lambda: kl.ChannelMask(indices=[np.int64(2), range(2), slice(None, None, -2)]),
+    "ChannelMask_indices": lambda: kl.ChannelMask(
+        indices=[np.int64(2), range(2), slice(None, None, -2)]
+    ),
     "ChannelMask_keep_shape": lambda: kl.ChannelMask(indices=-1, keep_shape=True),
     "RaggedScan": lambda: kl.RaggedScan("mean", return_state=True),
     "RaggedScan_total": lambda: kl.RaggedScan("prod", return_sequences=False),
@@ -47,9 +52,15 @@ def test_specs_match_results_under_each_policy(name, form, policy):
     keras.config.set_dtype_policy(policy)
     layer = LAYERS[name]()
     model = model_of(layer, form)
-    signature = tf.type_spec_from_value(DATA[form]) if form == "ragged" else tf.TensorSpec([None, 4, FEATURES])
+    signature = (
+        tf.type_spec_from_value(DATA[form])
+        if form == "ragged"
+        else tf.TensorSpec([None, 4, FEATURES])
+    )
     traced = tf.function(lambda x: model(x)).get_concrete_function(signature).structured_outputs
-    for spec, result, symbolic in zip(model.outputs, *map(tf.nest.flatten, (model(DATA[form]), traced)), strict=True):
+    for spec, result, symbolic in zip(
+        model.outputs, *map(tf.nest.flatten, (model(DATA[form]), traced)), strict=True
+    ):
         assert spec.dtype == result.dtype.name == layer.compute_dtype
         assert spec.ragged == isinstance(result, tf.RaggedTensor)
         assert result.shape.is_compatible_with(spec.shape)
@@ -67,7 +78,9 @@ def test_config_survives_json_and_a_keras_file(name, form, tmp_path):
 
     model.save(tmp_path / "model.keras")
     loaded = keras.saving.load_model(tmp_path / "model.keras")
-    for before, after in zip(*(tf.nest.flatten(m(DATA[form])) for m in (model, loaded)), strict=True):
+    for before, after in zip(
+        *(tf.nest.flatten(m(DATA[form])) for m in (model, loaded)), strict=True
+    ):
         assert np.array_equal(flat(before), flat(after))
 
 
@@ -101,7 +114,12 @@ def test_xla_is_ruled_out_for_ragged_data_only(name):
 
 def test_layers_without_weights_leave_integers_alone(name):
     layer, x = LAYERS[name](), np.arange(12, dtype="int64").reshape(2, 2, 3)
-    if name.startswith(("ChannelMask", "To", "RaggedScan_total")) or name in ("CumSum", "CumProd", "CumMax", "CumMin"):
+    if name.startswith(("ChannelMask", "To", "RaggedScan_total")) or name in (
+        "CumSum",
+        "CumProd",
+        "CumMax",
+        "CumMin",
+    ):
         assert layer(keras.Input((2, 3), dtype="int64")).dtype == layer(x).dtype.name == "int64"
     elif name in ("CumLogSumExp", "LinearRecurrence"):
         with pytest.raises(TypeError, match="floats"):

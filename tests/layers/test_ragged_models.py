@@ -77,7 +77,9 @@ def masked(x):
     ],
     ids=["unweighted", "per_row", "per_step"],
 )
-def test_loss_and_metric_average_over_real_steps(mode, form_of_targets, form_of_scores, weights, per_step):
+def test_loss_and_metric_average_over_real_steps(
+    mode, form_of_targets, form_of_scores, weights, per_step
+):
     loss, metric = kl.RaggedLoss("sparse_categorical_crossentropy"), kl.RaggedMetric("accuracy")
 
     def run(targets, scores):
@@ -89,7 +91,10 @@ def test_loss_and_metric_average_over_real_steps(mode, form_of_targets, form_of_
     assert_close(metric.result(), np.average(HITS, weights=per_step))
 
 
-@pytest.mark.parametrize("inner", ["mse", keras.losses.MeanSquaredError(reduction="sum"), keras.losses.mean_squared_error])
+@pytest.mark.parametrize(
+    "inner",
+    ["mse", keras.losses.MeanSquaredError(reduction="sum"), keras.losses.mean_squared_error],
+)
 @pytest.mark.parametrize("columns", [[], [1]])
 def test_scalar_steps_with_any_form_of_loss(inner, columns):
     targets = tf.ragged.constant([[1.0, 2.0], [3.0]])
@@ -105,7 +110,9 @@ def test_no_steps_give_zero():
 
 def test_mismatched_rows_are_refused():
     with pytest.raises(ValueError, match="same rows"):
-        kl.RaggedLoss("mse")(tf.ragged.constant([[1.0, 2], [3]]), tf.ragged.constant([[1.0], [2, 3]]))
+        kl.RaggedLoss("mse")(
+            tf.ragged.constant([[1.0, 2], [3]]), tf.ragged.constant([[1.0], [2, 3]])
+        )
     with pytest.raises(tf.errors.InvalidArgumentError, match="same rows"):
         kl.RaggedLoss("mse")(tf.ones([2, 1]), tf.ragged.constant([[1.0], [2, 3]]))
 
@@ -125,7 +132,9 @@ def test_a_tagger_trains_without_retracing_and_is_saved_with_its_objectives(sour
     model = keras.Sequential(
         [
             keras.Input((None,), dtype="int32", ragged=not is_padded),
-            keras.layers.Embedding(5, 4, mask_zero=True) if is_padded else kl.PerStep(keras.layers.Embedding(5, 4)),
+            keras.layers.Embedding(5, 4, mask_zero=True)
+            if is_padded
+            else kl.PerStep(keras.layers.Embedding(5, 4)),
             kl.ToRagged(),
             CountTraces(),
             kl.PerStep(keras.layers.Dense(2, "softmax")),
@@ -143,6 +152,8 @@ def test_a_tagger_trains_without_retracing_and_is_saved_with_its_objectives(sour
     assert 0 < sum(traces) <= 3
 
     model.save(tmp_path / "tagger.keras")
-    loaded = keras.saving.load_model(tmp_path / "tagger.keras", custom_objects={"CountTraces": CountTraces})
+    loaded = keras.saving.load_model(
+        tmp_path / "tagger.keras", custom_objects={"CountTraces": CountTraces}
+    )
     assert_close(loaded.evaluate(**data), model.evaluate(**data))
     assert flat(model.predict(data["x"])).shape == (len(tokens.values), 2)

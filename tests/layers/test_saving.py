@@ -48,7 +48,9 @@ def test_trained_models_load_in_new_processes(tmp_path):
             f'(served("ragged{suffix}", data["values"], data["row_splits"]), "ragged")'
         )
 
-    keras_files = '(load("dense.keras")(data["x"]), "dense"), (load("ragged.keras")(rows), "ragged")'
+    keras_files = (
+        '(load("dense.keras")(data["x"]), "dense"), (load("ragged.keras")(rows), "ragged")'
+    )
     for imports, checks in [
         ("import tf_ops", exports("")),
         ("import keras_layers; from keras.saving import load_model as load", keras_files),
@@ -72,11 +74,20 @@ def test_ragged_signatures(portable, tmp_path):
 
 
 def test_several_inputs_and_outputs(tmp_path):
-    inputs = {"steps": keras.Input((None, 1), ragged=True, name="steps"), "start": keras.Input((1,), name="start")}
-    outputs = kl.LinearRecurrence(return_state=True)([inputs["steps"]] * 2, initial_state=inputs["start"])
+    inputs = {
+        "steps": keras.Input((None, 1), ragged=True, name="steps"),
+        "start": keras.Input((1,), name="start"),
+    }
+    outputs = kl.LinearRecurrence(return_state=True)(
+        [inputs["steps"]] * 2, initial_state=inputs["start"]
+    )
     kl.export_saved_model(keras.Model(inputs, outputs), tmp_path)
     loaded = tf.saved_model.load(tmp_path)
-    assert set(loaded.signatures["serve"].structured_input_signature[1]) == {"start", "steps_values", "steps_row_splits"}
+    assert set(loaded.signatures["serve"].structured_input_signature[1]) == {
+        "start",
+        "steps_values",
+        "steps_row_splits",
+    }
     results = loaded.serve([[1.0]], [[2.0], [3.0]], [0, 2])
     assert_equal(results["output_0_values"], [[4], [15]])
     assert_equal(results["output_0_row_splits"], [0, 2])
@@ -90,13 +101,20 @@ def test_a_subclassed_model_takes_a_signature(tmp_path):
 
     model = Model()
     model(RAGGED)
-    kl.export_saved_model(model, tmp_path, input_signature=tf.RaggedTensorSpec([None, None, 4], ragged_rank=1))
-    assert_close(tf.saved_model.load(tmp_path).serve(RAGGED.values, RAGGED.row_splits)["values"], model(RAGGED))
+    kl.export_saved_model(
+        model, tmp_path, input_signature=tf.RaggedTensorSpec([None, None, 4], ragged_rank=1)
+    )
+    assert_close(
+        tf.saved_model.load(tmp_path).serve(RAGGED.values, RAGGED.row_splits)["values"],
+        model(RAGGED),
+    )
 
 
 @pytest.mark.parametrize("portable", [False, True])
 def test_an_export_can_be_differentiated(portable, tmp_path):
-    kl.export_saved_model(keras.Sequential([keras.Input((None,)), kl.CumProd()]), tmp_path, portable=portable)
+    kl.export_saved_model(
+        keras.Sequential([keras.Input((None,)), kl.CumProd()]), tmp_path, portable=portable
+    )
     loaded, x = tf.saved_model.load(tmp_path), tf.Variable([[4.0, 0, 0, 7]])
     with tf.GradientTape() as tape:
         y = loaded.serve(x)

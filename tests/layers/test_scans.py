@@ -26,7 +26,9 @@ def padded(rows, fill=np.nan):
 def held(rows, reverse):
     """Padded, with each masked step holding the last real output, or 0."""
     array = flat(padded(rows, 0))
-    for line, real in zip(*((array[:, ::-1], MASK[:, ::-1]) if reverse else (array, MASK)), strict=True):
+    for line, real in zip(
+        *((array[:, ::-1], MASK[:, ::-1]) if reverse else (array, MASK)), strict=True
+    ):
         for t in np.flatnonzero(~real[1:]) + 1:
             line[t] = line[t - 1]
     return array
@@ -52,7 +54,10 @@ def test_named_scans(name, exclusive, reverse):
     expected = [running(name, row, **options) for row in ROWS]
     so_far = held([running(name, row, reverse=reverse) for row in ROWS], reverse)
     so_far[MASK] = np.concatenate(expected)
-    for layer in [kl.RaggedScan(name, **options), *([CUMULATIVE[name](**options)] if name != "mean" else [])]:
+    for layer in [
+        kl.RaggedScan(name, **options),
+        *([CUMULATIVE[name](**options)] if name != "mean" else []),
+    ]:
         assert_close(layer(ragged(ROWS)), np.concatenate(expected))
         assert_close(layer(ROWS[-1][None]), expected[-1][None])
         assert_close(layer(padded(ROWS), mask=tf.constant(MASK)), so_far)
@@ -69,7 +74,10 @@ def test_totals_are_inclusive_and_finite(name, reverse):
     assert_close(layer(padded(ROWS), mask=tf.constant(MASK)), expected)
     assert_equal(layer(np.zeros((2, 0, FEATURES))), np.full((2, FEATURES), empty))
     assert_equal(layer(ragged(random_rows([0, 0], FEATURES))), np.full((2, FEATURES), empty))
-    assert_close(kl.RaggedScan(name, exclusive=True, reverse=reverse, return_state=True)(ragged(ROWS))[1], expected)
+    assert_close(
+        kl.RaggedScan(name, exclusive=True, reverse=reverse, return_state=True)(ragged(ROWS))[1],
+        expected,
+    )
 
 
 def test_other_axes():
@@ -111,7 +119,10 @@ def test_linear_recurrence(reverse, has_initial):
     for row in gates if not has_initial else []:
         row[slice(-1, None) if reverse else slice(1)] = np.nan  # Never read.
     starts = [{(): state} for state in initial] if has_initial else [None] * 5
-    expected = [reference.recurrence(a, b, 0, reverse, start) for a, b, start in zip(gates, ROWS, starts, strict=True)]
+    expected = [
+        reference.recurrence(a, b, 0, reverse, start)
+        for a, b, start in zip(gates, ROWS, starts, strict=True)
+    ]
     final = np.array(lasts(expected, reverse))
     final[3] = initial[3] if has_initial else 0
 
@@ -124,9 +135,13 @@ def test_linear_recurrence(reverse, has_initial):
     h, state = layer([padded(gates), b], initial_state=initial)
     assert_close(h, held(expected, reverse))
     assert_close(state, final)
-    last = kl.LinearRecurrence(reverse, return_sequences=False)([padded(gates), b], initial_state=initial)
+    last = kl.LinearRecurrence(reverse, return_sequences=False)(
+        [padded(gates), b], initial_state=initial
+    )
     assert_close(last, lasts(expected, reverse))
-    assert_masked_steps_are_absent(lambda x, **mask: layer([tf.constant(0.5), x], initial_state=initial, **mask)[0])
+    assert_masked_steps_are_absent(
+        lambda x, **mask: layer([tf.constant(0.5), x], initial_state=initial, **mask)[0]
+    )
 
 
 @BOTH_WAYS
@@ -152,11 +167,16 @@ def test_min_gru(reverse):
 def test_min_gru_inside_bidirectional(tmp_path):
     both = keras.layers.Bidirectional(kl.MinGRU(2, return_sequences=True))
     model = keras.Sequential([keras.Input((None, FEATURES)), keras.layers.Masking(), both])
-    expected = [np.hstack([min_gru(both.forward_layer, row), min_gru(both.backward_layer, row)]) for row in ROWS]
+    expected = [
+        np.hstack([min_gru(both.forward_layer, row), min_gru(both.backward_layer, row)])
+        for row in ROWS
+    ]
     assert_close(model(padded(ROWS, 0)), padded(expected, 0))
     assert_close(both(ragged(ROWS)), np.concatenate(expected))
     model.save(tmp_path / "both.keras")
-    assert_close(keras.saving.load_model(tmp_path / "both.keras")(padded(ROWS, 0)), padded(expected, 0))
+    assert_close(
+        keras.saving.load_model(tmp_path / "both.keras")(padded(ROWS, 0)), padded(expected, 0)
+    )
 
 
 def test_stateful_min_gru_continues_from_the_last_batch():
@@ -182,9 +202,17 @@ X = np.ones((2, 3, 4), "float32")
         (lambda: kl.RaggedScan(keras.layers.GRU(2)), ValueError, "RNN cell"),
         (lambda: kl.RaggedScan(axis=0)(X), ValueError, "axis=0"),
         (lambda: kl.RaggedScan()(X, initial_state=X[:, 0]), ValueError, "for a cell"),
-        (lambda: kl.RaggedScan(keras.layers.GRUCell(2), exclusive=True), ValueError, "exclusive=True"),
+        (
+            lambda: kl.RaggedScan(keras.layers.GRUCell(2), exclusive=True),
+            ValueError,
+            "exclusive=True",
+        ),
         (lambda: kl.RaggedScan(keras.layers.GRUCell(2), axis=2), ValueError, "axis=2"),
-        (lambda: kl.RaggedScan(keras.layers.GRUCell(2))(X, initial_state=X[:, 0]), ValueError, "initial_state"),
+        (
+            lambda: kl.RaggedScan(keras.layers.GRUCell(2))(X, initial_state=X[:, 0]),
+            ValueError,
+            "initial_state",
+        ),
         (lambda: kl.LinearRecurrence()(X), ValueError, r"\[a, b\]"),
         (lambda: kl.MinGRU(0), ValueError, "units=0"),
         (lambda: kl.MinGRU(2)(X[0]), ValueError, "batch, time, features"),

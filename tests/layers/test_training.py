@@ -24,7 +24,10 @@ TARGETS = np.full((16, 3), 0.3, "float32")
 
 @pytest.fixture
 def keras_sees_a_gpu():
-    devices = [*tf.config.list_physical_devices("CPU"), tf.config.PhysicalDevice("/physical_device:GPU:0", "GPU")]
+    devices = [
+        *tf.config.list_physical_devices("CPU"),
+        tf.config.PhysicalDevice("/physical_device:GPU:0", "GPU"),
+    ]
     with mock.patch.object(tf.config, "list_physical_devices", return_value=devices):
         yield
 
@@ -57,14 +60,18 @@ def test_dense_models_compile_by_default_and_follow_the_uncompiled_curve(keras_s
         keras.utils.set_random_seed(0)
         model = keras.Sequential([dense_model(), spy := XlaSpy()])
         model.compile(keras.optimizers.SGD(0.05), "mse", jit_compile=jit_compile)
-        curves.append(model.fit(DENSE, TARGETS, batch_size=8, epochs=5, shuffle=False).history["loss"])
+        curves.append(
+            model.fit(DENSE, TARGETS, batch_size=8, epochs=5, shuffle=False).history["loss"]
+        )
         assert model.jit_compile == spy.saw_xla == bool(jit_compile)
     assert curves[0][-1] < curves[0][0]
     np.testing.assert_allclose(*curves, rtol=1e-4)
 
 
 def test_ragged_models_stay_out_of_xla(keras_sees_a_gpu):
-    model = keras.Sequential([keras.Input((None, FEATURES + 1), ragged=True), kl.CumSum(), kl.MinGRU(3), spy := XlaSpy()])
+    model = keras.Sequential(
+        [keras.Input((None, FEATURES + 1), ragged=True), kl.CumSum(), kl.MinGRU(3), spy := XlaSpy()]
+    )
     model.compile("sgd", "mse")
     model.fit(RAGGED, TARGETS, batch_size=4)
     assert not model.jit_compile
@@ -98,13 +105,18 @@ def test_the_training_path_passes_op_determinism():
 
 def train_distributed(how, **environment):
     code = "import sys; from tests.layers import distributed; distributed.main(sys.argv[1])"
-    return json.loads(run_python(code, how, CUDA_VISIBLE_DEVICES="", **environment).splitlines()[-1])
+    return json.loads(
+        run_python(code, how, CUDA_VISIBLE_DEVICES="", **environment).splitlines()[-1]
+    )
 
 
 def test_distributed_training_matches_one_device():
     single = train_distributed("single")
     assert single["losses"][-1] < single["losses"][0]
-    with socket.create_server(("127.0.0.1", 0)) as one, socket.create_server(("127.0.0.1", 0)) as two:
+    with (
+        socket.create_server(("127.0.0.1", 0)) as one,
+        socket.create_server(("127.0.0.1", 0)) as two,
+    ):
         cluster = {"worker": [f"127.0.0.1:{server.getsockname()[1]}" for server in (one, two)]}
 
     def worker(index):

@@ -39,8 +39,12 @@ class Case:
         if self.kind == "recurrence":
             values.append(random.normal(size=self.shape))
         if self.has_initial:
-            rows = [len(splits) - 1 for name, splits in self.borders.items() if name == "row_splits"]
-            values.append(random.normal(size=(*self.shape[: self.axis], *rows, *self.shape[self.axis + 1 :])))
+            rows = [
+                len(splits) - 1 for name, splits in self.borders.items() if name == "row_splits"
+            ]
+            values.append(
+                random.normal(size=(*self.shape[: self.axis], *rows, *self.shape[self.axis + 1 :]))
+            )
         return [self.rounded(value) for value in values]
 
     def noise(self, likes, seed=1):
@@ -62,24 +66,39 @@ class Case:
         values, initial = inputs[:2], inputs[2] if self.has_initial else None
         if "row_splits" in borders:
             rows = borders["row_splits"]
-            values, axis = [tf.RaggedTensor.from_row_splits(v, rows, validate=False) for v in values], 1
+            values, axis = (
+                [tf.RaggedTensor.from_row_splits(v, rows, validate=False) for v in values],
+                1,
+            )
         elif self.seed % 2:
             axis -= len(self.shape)
         if self.kind == "recurrence":
-            y = tf_ops.linear_recurrence(*values, axis, self.reverse, initial_state=initial, segment_ids=ids)
+            y = tf_ops.linear_recurrence(
+                *values, axis, self.reverse, initial_state=initial, segment_ids=ids
+            )
         else:
             y = op_for(self.kind)(*values, axis, self.exclusive, self.reverse, segment_ids=ids)
         return y.values if "row_splits" in borders else y
 
     def expected(self, *inputs):
         if self.kind == "recurrence":
-            return reference.recurrence(*inputs[:2], self.axis, self.reverse, *inputs[2:], **self.borders)
-        return reference.scan(self.kind, *inputs, self.axis, self.exclusive, self.reverse, **self.borders)
+            return reference.recurrence(
+                *inputs[:2], self.axis, self.reverse, *inputs[2:], **self.borders
+            )
+        return reference.scan(
+            self.kind, *inputs, self.axis, self.exclusive, self.reverse, **self.borders
+        )
 
     def expected_gradients(self, dy, *inputs):
         if self.kind == "recurrence":
-            return reference.recurrence_gradients(*inputs[:2], dy, self.axis, self.reverse, *inputs[2:], **self.borders)
-        return [reference.scan_gradient(self.kind, *inputs, dy, self.axis, self.exclusive, self.reverse, **self.borders)]
+            return reference.recurrence_gradients(
+                *inputs[:2], dy, self.axis, self.reverse, *inputs[2:], **self.borders
+            )
+        return [
+            reference.scan_gradient(
+                self.kind, *inputs, dy, self.axis, self.exclusive, self.reverse, **self.borders
+            )
+        ]
 
 
 @st.composite
@@ -104,4 +123,14 @@ def cases(draw, kind, dtypes=FLOATS, max_length=70):
         borders[segmentation] = np.array([0, *cuts, length], index_type)
     recurs = kind == "recurrence"
     exclusive, has_initial = not recurs and pick(False, True), recurs and pick(False, True)
-    return Case(kind, pick(*dtypes), shape, len(outer), exclusive, pick(False, True), borders, has_initial, seed)
+    return Case(
+        kind,
+        pick(*dtypes),
+        shape,
+        len(outer),
+        exclusive,
+        pick(False, True),
+        borders,
+        has_initial,
+        seed,
+    )

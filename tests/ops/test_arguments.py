@@ -19,7 +19,9 @@ def test_integers_wrap_and_start_from_their_own_limits(main_mode, dtype):
     limits = np.iinfo(dtype)
     x = np.random.default_rng(0).integers(limits.min, limits.max, (37, 2), dtype, endpoint=True) | 1
     starts = {"sum": 0, "prod": 1, "max": limits.min, "min": limits.max}
-    results = main_mode(lambda x: [op_for(name)(x, exclusive=True) for name in starts])(tf.constant(x))
+    results = main_mode(lambda x: [op_for(name)(x, exclusive=True) for name in starts])(
+        tf.constant(x)
+    )
     for y, (name, start) in zip(results, starts.items(), strict=True):
         shifted = np.concatenate([np.full((1, 2), start, dtype), x[:-1]])
         assert y.dtype == dtype
@@ -34,7 +36,9 @@ def test_complex_sums(main_mode, dtype):
     assert_equal(dx, [4 - 1j, 3 - 3j, -2j])
 
 
-@pytest.mark.parametrize("axis", [1, -1, np.int64(1), np.int8(-1), np.array(1), tf.constant(1)], ids=repr)
+@pytest.mark.parametrize(
+    "axis", [1, -1, np.int64(1), np.int8(-1), np.array(1), tf.constant(1)], ids=repr
+)
 def test_axis_forms(axis):
     assert_equal(tf_ops.cumsum(((1, 2), (3, 4)), axis, np.False_, 0), [[1, 3], [3, 7]])
 
@@ -76,14 +80,20 @@ def test_unknown_rank(wrap, axis):
 
 
 def test_name_scopes_the_ops():
-    traced = tf.function(lambda x: tf_ops.cumsum(x, name="totals")).get_concrete_function(tf.ones(2))
+    traced = tf.function(lambda x: tf_ops.cumsum(x, name="totals")).get_concrete_function(
+        tf.ones(2)
+    )
     (op,) = (op for op in traced.graph.get_operations() if op.type == "KerasScan>Scan")
     assert op.name.startswith("totals/")
 
 
 def test_in_tf_data():
     rows = tf.data.Dataset.range(1, 4).map(tf.range).ragged_batch(3)
-    assert next(iter(rows.map(lambda x: tf_ops.cumsum(x + 1, 1)))).to_list() == [[1], [1, 3], [1, 3, 6]]
+    assert next(iter(rows.map(lambda x: tf_ops.cumsum(x + 1, 1)))).to_list() == [
+        [1],
+        [1, 3],
+        [1, 3, 6],
+    ]
 
 
 X = np.ones((2, 3), "float32")
@@ -113,7 +123,11 @@ RAGGED = tf.ragged.constant([[1.0], [2.0, 3.0]])
         (lambda: tf_ops.linear_recurrence(X, X[0], 0), ValueError, "`a` must broadcast"),
         (lambda: tf_ops.linear_recurrence(RAGGED, X, 1), ValueError, "`a` must broadcast"),
         (lambda: tf_ops.linear_recurrence(X[0], RAGGED, 1), ValueError, "one step"),
-        (lambda: tf_ops.linear_recurrence(1, X, 1, initial_state=X[0]), ValueError, r"\(2,\).*\(3,\)"),
+        (
+            lambda: tf_ops.linear_recurrence(1, X, 1, initial_state=X[0]),
+            ValueError,
+            r"\(2,\).*\(3,\)",
+        ),
         (lambda: tf_ops.select_channels(X, [3]), ValueError, r"\[-3, 3\).*\[3\]"),
         (lambda: tf_ops.select_channels(X, [-4]), ValueError, r"\[-4\]"),
         (lambda: tf_ops.select_channels(X, [[0]]), ValueError, "flat list"),
@@ -134,7 +148,10 @@ def test_bad_arguments_are_refused_at_once(wrap, call, error, message):
     [
         (lambda x: tf_ops.cumsum(x, 2), "axis"),
         (lambda x: tf_ops.cumsum(x, 1, segment_ids=np.zeros((3, 2), int)), "segment_ids"),
-        (lambda x: tf_ops.linear_recurrence(1, x, 1, initial_state=[[1.0], [2.0]]), "initial_state"),
+        (
+            lambda x: tf_ops.linear_recurrence(1, x, 1, initial_state=[[1.0], [2.0]]),
+            "initial_state",
+        ),
         (lambda x: tf_ops.select_channels(x, [0, -4]), "at least 4 channels"),
     ],
 )
@@ -144,11 +161,16 @@ def test_what_shapes_hide_is_refused_when_it_runs(wrap, call, message):
         traced(tf.constant(X))
 
 
-@pytest.mark.parametrize("mode", [modes.eager, modes.graph, modes.xla, modes.portable, modes.portable_graph])
+@pytest.mark.parametrize(
+    "mode", [modes.eager, modes.graph, modes.xla, modes.portable, modes.portable_graph]
+)
 @pytest.mark.parametrize("splits", [[0, 3, 2, 4], [0, 2, 9], [0, 2], [1, 4], [0, -1, 4]], ids=str)
 def test_bad_row_splits_are_refused_on_the_cpu(mode, splits):
     def run(values, splits):
         return tf_ops.cumsum(tf.RaggedTensor.from_row_splits(values, splits, validate=False), 1)
 
-    with tf.device("CPU"), pytest.raises(tf.errors.InvalidArgumentError, match="row_splits must start at 0"):
+    with (
+        tf.device("CPU"),
+        pytest.raises(tf.errors.InvalidArgumentError, match="row_splits must start at 0"),
+    ):
         mode(run)(tf.ones(4), tf.constant(splits, tf.int64))

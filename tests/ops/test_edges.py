@@ -1,4 +1,4 @@
-"""Isolation, non-finite values, zeros and ties, at every position that a kernel treats specially."""
+"""Isolation, non-finite values, zeros and ties, at each position that is special to a kernel."""
 
 import numpy as np
 import pytest
@@ -42,7 +42,9 @@ def test_nothing_crosses_a_border_at_any_position(kind, inner, reverse, simd_tar
     for length, borders in positions(inner):
         clean = np.random.default_rng(0).uniform(0.5, 1, (length, inner)).astype("float32")
         for border in borders:
-            check_isolation(modes.eager, kind, clean, border + 1, reverse, exclusive=border % 2 == 1)
+            check_isolation(
+                modes.eager, kind, clean, border + 1, reverse, exclusive=border % 2 == 1
+            )
 
 
 @BOTH_WAYS
@@ -58,7 +60,11 @@ def check_isolation(mode, kind, clean, border, reverse, exclusive):
     run = mode(lambda x, ids: run_with_gradients(kind, x, x, reverse, exclusive, ids))
     expected = run(tf.constant(clean), ids)
     below, above = slice(border), slice(border, None)
-    for poison, dirty, kept in [(np.nan, below, above), (np.inf, above, below), (1e30, below, above)]:
+    for poison, dirty, kept in [
+        (np.nan, below, above),
+        (np.inf, above, below),
+        (1e30, below, above),
+    ]:
         x = clean.copy()
         x[dirty] = poison
         for actual, wanted in zip(run(tf.constant(x), ids), expected, strict=True):
@@ -76,7 +82,9 @@ def test_nan_propagates_from_where_it_stands(kind, inner, reverse, simd_target):
 
 @BOTH_WAYS
 @pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize("mode", [modes.xla, modes.portable, modes.portable_xla, modes.emulated_gpu])
+@pytest.mark.parametrize(
+    "mode", [modes.xla, modes.portable, modes.portable_xla, modes.emulated_gpu]
+)
 def test_nan_propagates_on_other_backends(kind, reverse, mode):
     check_nan(mode, kind, 11, 2, 5, reverse)
 
@@ -84,7 +92,9 @@ def test_nan_propagates_on_other_backends(kind, reverse, mode):
 def check_nan(mode, kind, length, inner, place, reverse):
     x = np.full((length, inner), 0.5, "float32")
     x[place, -1] = np.nan
-    y = mode(lambda x: run_with_gradients(kind, x, x, reverse)[0])(tf.constant(in_scan_order(x, reverse)))
+    y = mode(lambda x: run_with_gradients(kind, x, x, reverse)[0])(
+        tf.constant(in_scan_order(x, reverse))
+    )
     expected = np.zeros(x.shape, bool)
     expected[place:, -1] = True
     assert np.array_equal(np.isnan(in_scan_order(flat(y), reverse)), expected)
@@ -94,7 +104,10 @@ def check_nan(mode, kind, length, inner, place, reverse):
 @pytest.mark.parametrize("inner", [1, 4, 16])
 def test_zeros_ties_and_infinities_at_any_position(inner, reverse, simd_target):
     def check(kind, x, y, dx, dy=None):
-        x, dy = (np.tile(np.float32(v)[:, None], inner) for v in (x, np.ones(len(x)) if dy is None else dy))
+        x, dy = (
+            np.tile(np.float32(v)[:, None], inner)
+            for v in (x, np.ones(len(x)) if dy is None else dy)
+        )
         x, dy = (tf.constant(in_scan_order(v, reverse)) for v in (x, dy))
         results = run_with_gradients(kind, x, dy, reverse)
         for actual, wanted in zip((results[0], results[-1]), (y, dx), strict=True):
@@ -118,7 +131,9 @@ def test_zeros_ties_and_infinities_at_any_position(inner, reverse, simd_target):
             y = np.select([t < p, t == p], [-np.inf, 1e7], 1e7 + np.log(2))
             check("logsumexp", np.where(pair, 1e7, -np.inf), y, pair / 2, dy=last)
             # With gates and inputs of 1, but 0 at p, the state counts from the zero.
-            check("recurrence", t != p, np.where(t < p, t + 1, t - p), np.where(t < p, p - t, n - t))
+            check(
+                "recurrence", t != p, np.where(t < p, t + 1, t - p), np.where(t < p, p - t, n - t)
+            )
 
 
 @BACKENDS
@@ -148,7 +163,9 @@ def test_steps_combine_in_order(mode, reverse):
     """Affine maps do not commute. With gates of 1 and -1 and integer inputs, all is exact."""
     random = np.random.default_rng(0)
     a, b = random.choice([-1.0, 1.0], 70_000), random.integers(-9, 10, 70_000).astype(float)
-    h = mode(lambda a, b: tf_ops.linear_recurrence(a, b, 0, reverse))(tf.constant(a), tf.constant(b))
+    h = mode(lambda a, b: tf_ops.linear_recurrence(a, b, 0, reverse))(
+        tf.constant(a), tf.constant(b)
+    )
     assert_equal(h, reference.recurrence(a, b, 0, reverse))
 
 

@@ -28,7 +28,9 @@ def test_a_thousand_16_bit_ones(mode, dtype):
 
 
 def test_segment_ids(mode):
-    y = mode(lambda x, ids: tf_ops.cumsum(x, segment_ids=ids))(tf.constant([1.0, 2, 3, 4]), tf.constant([0, 0, 1, 1]))
+    y = mode(lambda x, ids: tf_ops.cumsum(x, segment_ids=ids))(
+        tf.constant([1.0, 2, 3, 4]), tf.constant([0, 0, 1, 1])
+    )
     assert_equal(y, [1, 3, 3, 7])
 
 
@@ -61,13 +63,18 @@ def test_empty_tensors_and_their_gradients(mode, shape):
     ],
 )
 def test_gradients(mode, op, x, dy, expected):
-    dx = mode(lambda x, dy: gradient(op, x, dy=dy))(tf.constant(x, tf.float32), tf.constant(dy, tf.float32))
+    dx = mode(lambda x, dy: gradient(op, x, dy=dy))(
+        tf.constant(x, tf.float32), tf.constant(dy, tf.float32)
+    )
     assert_close(dx, expected, 1e-6)
 
 
 def test_product_hessian_at_zeros(main_mode):
     def hessian(x):
-        rows = [gradient(lambda x: gradient(tf_ops.cumprod, x), x, dy=unit) for unit in tf.unstack(tf.eye(3))]
+        rows = [
+            gradient(lambda x: gradient(tf_ops.cumprod, x), x, dy=unit)
+            for unit in tf.unstack(tf.eye(3))
+        ]
         return tf.stack(rows)
 
     assert_equal(main_mode(hessian)(tf.constant([0.0, 0, 5])), [[0, 6, 0], [6, 0, 0], [0, 0, 0]])
@@ -99,6 +106,8 @@ def test_recurrence_with_a_zero_gate(mode):
 
 
 def test_selection_gradient_is_dense_on_the_first_axis(mode):
-    dx = mode(lambda x: gradient(lambda x: tf_ops.select_channels(x, [2, 0, 2], 0), x))(tf.constant([1.0, 2, 3]))
+    dx = mode(lambda x: gradient(lambda x: tf_ops.select_channels(x, [2, 0, 2], 0), x))(
+        tf.constant([1.0, 2, 3])
+    )
     assert isinstance(dx, tf.Tensor)
     assert_equal(dx, [1, 0, 2])

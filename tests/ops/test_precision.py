@@ -9,7 +9,9 @@ from tests import modes
 from tests.support import flat, run_python
 
 
-@pytest.mark.parametrize("shape", [(1, 5_000_000), (16, 300_000), (1, 1_000_000, 4), (1, 100_000, 40)])
+@pytest.mark.parametrize(
+    "shape", [(1, 5_000_000), (16, 300_000), (1, 1_000_000, 4), (1, 100_000, 40)]
+)
 @pytest.mark.parametrize("values", ["tenths", "mixed"])
 def test_float32_sums_keep_the_cpu_bound(shape, values, simd_target):
     x = np.full(shape, 0.1, "float32")
@@ -36,7 +38,9 @@ def test_logsumexp_is_accurate_across_the_range_of_exp(dtype, tolerance, simd_ta
     share = np.exp(x[1].astype(np.longdouble))
     np.testing.assert_allclose(flat(y), np.log1p(share), rtol=0, atol=tolerance)
     dx = flat(tape.gradient(y, variable))[1]
-    np.testing.assert_allclose(dx, share / (1 + share), rtol=2 * tolerance, atol=np.finfo(dtype).tiny * 4)
+    np.testing.assert_allclose(
+        dx, share / (1 + share), rtol=2 * tolerance, atol=np.finfo(dtype).tiny * 4
+    )
 
 
 def test_logsumexp_counts_past_the_integers_of_float32(simd_target):

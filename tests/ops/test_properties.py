@@ -58,7 +58,9 @@ def test_gradients_match_finite_differences(kind, data):
     def loss(x, which):
         return np.sum(dy * np.nan_to_num(case.expected(*inputs[:which], x, *inputs[which + 1 :])))
 
-    actual = gradient(lambda *xs: case.apply(xs, case.border_tensors()), *case.tensors(inputs), dy=tf.constant(dy))
+    actual = gradient(
+        lambda *xs: case.apply(xs, case.border_tensors()), *case.tensors(inputs), dy=tf.constant(dy)
+    )
     for which, found in enumerate(tf.nest.flatten(actual)):
         wanted = reference.finite_differences(lambda x, which=which: loss(x, which), inputs[which])
         assert_close(found, wanted, 1e-6)
@@ -102,7 +104,9 @@ def test_forward_over_reverse_gives_hessian_products(kind):
         tensors = case.tensors(inputs)
         with tf.autodiff.ForwardAccumulator(tensors, case.tensors(directions)) as accumulator:
             first = wrap(lambda *xs: gradient(lambda *xs: case.apply(xs, {}), *xs))(*tensors)
-        for actual, expected in zip(accumulator.jvp(tf.nest.flatten(first), "zero"), wanted, strict=True):
+        for actual, expected in zip(
+            accumulator.jvp(tf.nest.flatten(first), "zero"), wanted, strict=True
+        ):
             assert_close(actual, expected, 1e-6)
 
 
@@ -130,12 +134,16 @@ def test_forward_mode(kind, backend, inner, outer, data):
             y = inner(lambda *arguments: case.apply(*arguments))(inputs, borders)
         return accumulator.jvp(y, unconnected_gradients="zero")
 
-    actual = outer(backend(run))(case.tensors(inputs), case.tensors(directions), case.border_tensors())
+    actual = outer(backend(run))(
+        case.tensors(inputs), case.tensors(directions), case.border_tensors()
+    )
     assert_close(actual, tangent(case, inputs, directions), 1e-6)
 
 
 @pytest.mark.parametrize(
-    "borders", [{}, {"segment_ids": np.array([4, 4, 1, 1, 1])}, {"row_splits": np.array([0, 2, 2, 5])}], ids=list
+    "borders",
+    [{}, {"segment_ids": np.array([4, 4, 1, 1, 1])}, {"row_splits": np.array([0, 2, 2, 5])}],
+    ids=list,
 )
 def test_jacobian_and_vectorized_map(kind, borders):
     case = Case(kind, tf.float64, (5, 2), 0, False, True, borders, kind == "recurrence", seed=3)

@@ -50,7 +50,9 @@ def test_nested_rows_each_take_their_initial_state():
     h = tf_ops.linear_recurrence(1, NESTED, 2, initial_state=initial)
     assert h.to_list() == [[[11, 13], [23]], [], [[], [44, 49, 55]]]
     with pytest.raises(ValueError, match="rows of `b`"):
-        tf_ops.linear_recurrence(1, NESTED, 2, initial_state=tf.ragged.constant([[1.0], [2.0], [3.0, 4.0]]))
+        tf_ops.linear_recurrence(
+            1, NESTED, 2, initial_state=tf.ragged.constant([[1.0], [2.0], [3.0, 4.0]])
+        )
 
 
 @pytest.mark.parametrize("shape", [(), (3,), (1, 1, 3), (1, 1)])
@@ -81,7 +83,9 @@ def test_broadcast_gates_get_summed_gradients(main_mode, shape):
     a, b = random.normal(size=shape), random.normal(size=(2, 5, 3))
     recur = lambda a: tf_ops.linear_recurrence(a, b, 1)  # noqa: E731
     da = main_mode(lambda a: gradient(recur, a))(tf.constant(a))
-    assert_close(da, reference.finite_differences(lambda a: reference.recurrence(a, b, 1).sum(), a), 1e-6)
+    assert_close(
+        da, reference.finite_differences(lambda a: reference.recurrence(a, b, 1).sum(), a), 1e-6
+    )
 
 
 @pytest.mark.parametrize("reverse", [False, True])
@@ -91,6 +95,8 @@ def test_a_sequence_in_pieces_equals_the_sequence_whole(reverse):
     cuts, order = [0, 1, 17, 40_000, 50_000], -1 if reverse else 1
     state, pieces = None, []
     for steps in list(map(slice, cuts, cuts[1:]))[::order]:
-        pieces.append(tf_ops.linear_recurrence(a[:, steps], b[:, steps], 1, reverse, initial_state=state))
+        pieces.append(
+            tf_ops.linear_recurrence(a[:, steps], b[:, steps], 1, reverse, initial_state=state)
+        )
         state = pieces[-1][:, 0 if reverse else -1]
     assert_close(tf.concat(pieces[::order], 1), tf_ops.linear_recurrence(a, b, 1, reverse), 1e-11)

@@ -52,11 +52,17 @@ def test_values_and_gradients_match_a_loop_over_each_row(mode, reverse, lengths)
     inputs, options = draw_inputs(lengths), {"lengths": lengths, "reverse": reverse}
 
     def run(*inputs):
-        return *tensorflow_loop(*inputs, **options), *gradient(lambda *xs: loss(*xs, **options), *inputs)
+        return *tensorflow_loop(*inputs, **options), *gradient(
+            lambda *xs: loss(*xs, **options), *inputs
+        )
 
     expected = list(numpy_loop(*inputs, np.array(lengths, int), reverse))
     for i, x in enumerate(inputs):
-        expected.append(reference.finite_differences(lambda x, i=i: numpy_loss(*inputs[:i], x, *inputs[i + 1 :], **options), x))
+        expected.append(
+            reference.finite_differences(
+                lambda x, i=i: numpy_loss(*inputs[:i], x, *inputs[i + 1 :], **options), x
+            )
+        )
     for actual, wanted in zip(mode(run)(*map(tf.constant, inputs)), expected, strict=True):
         assert_close(actual, wanted, 1e-7)
 
@@ -75,7 +81,9 @@ def test_higher_derivatives_are_exact_or_raise(mode, order):
         if order == "second":
             parts = zip(gradient(slope, *inputs), directions, strict=True)
             return sum(tf.reduce_sum(g * v) for g, v in parts)
-        with tf.autodiff.ForwardAccumulator(list(inputs), list(map(tf.constant, directions))) as accumulator:
+        with tf.autodiff.ForwardAccumulator(
+            list(inputs), list(map(tf.constant, directions))
+        ) as accumulator:
             value = loss(*inputs)
         return accumulator.jvp(value)
 
@@ -133,7 +141,12 @@ def test_xla_is_refused():
         (lambda h, x: ((h, h), x), tf.zeros([2, 3]), ValueError, "structure, types and shapes"),
         (lambda h, x: (h[:, :1], x), tf.zeros([2, 3]), ValueError, "structure, types and shapes"),
         (lambda h, x: (h, 1.0), tf.zeros([2, 3]), ValueError, "each running row"),
-        (lambda h, x: (h, x[:1]), tf.zeros([2, 3]), tf.errors.InvalidArgumentError, "each running row"),
+        (
+            lambda h, x: (h, x[:1]),
+            tf.zeros([2, 3]),
+            tf.errors.InvalidArgumentError,
+            "each running row",
+        ),
         (lambda h, x: (h, x), tf.zeros([5, 3]), ValueError, "one entry for each row"),
     ],
 )
@@ -145,6 +158,8 @@ def test_misuse_is_named(wrap, step, init, error, message):
 def test_dense_input_and_bad_splits_are_refused():
     with pytest.raises(TypeError, match="ragged tensor"):
         tf_ops.ragged_scan(lambda h, x: (h, x), None, tf.ones([2, 2]))
-    xs = tf.RaggedTensor.from_row_splits(tf.ones(3), tf.constant([0, 2, 1, 3], tf.int64), validate=False)
+    xs = tf.RaggedTensor.from_row_splits(
+        tf.ones(3), tf.constant([0, 2, 1, 3], tf.int64), validate=False
+    )
     with pytest.raises(tf.errors.InvalidArgumentError, match="row_splits"):
         tf_ops.ragged_scan(lambda h, x: (h, x), None, xs)

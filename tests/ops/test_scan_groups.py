@@ -13,7 +13,9 @@ SPLITS = [0, 1, 3, 4, 8, 10]  # The groups [0, 1, 1, 2, 3, 3, 3, 3, 4, 4].
 
 
 def in_cond(fn):
-    return lambda *inputs: tf.cond(tf.reduce_sum(inputs[0]) < 1e9, lambda: fn(*inputs), lambda: 0 * tf.reduce_sum(inputs[0]))
+    return lambda *inputs: tf.cond(
+        tf.reduce_sum(inputs[0]) < 1e9, lambda: fn(*inputs), lambda: 0 * tf.reduce_sum(inputs[0])
+    )
 
 
 # Each is (what wraps the loss, what wraps the loss and its gradient).
@@ -39,12 +41,19 @@ def analytic(x, w1, w2, init, splits, decay, reverse):
     weights, hidden = np.repeat(reach, np.diff(splits)), np.tanh(x @ w1)
     d_inner = weights[:, None] * w2 * (1 - hidden**2)
     d_init = decay * reach.max()
-    return weights @ hidden @ w2 + d_init * init, d_inner @ w1.T, x.T @ d_inner, weights @ hidden, d_init
+    return (
+        weights @ hidden @ w2 + d_init * init,
+        d_inner @ w1.T,
+        x.T @ d_inner,
+        weights @ hidden,
+        d_init,
+    )
 
 
 @WAYS
 @pytest.mark.parametrize(
-    ("decay", "splits", "reverse"), [(0, SPLITS, False), (0.5, SPLITS, False), (0.5, [0, 0, 4, 4, 10, 10], True)],
+    ("decay", "splits", "reverse"),
+    [(0, SPLITS, False), (0.5, SPLITS, False), (0.5, [0, 0, 4, 4, 10, 10], True)],
     ids=["stateless", "carry", "empty_groups_reversed"],
 )
 def test_gradients_match_the_derivation(inner, outer, decay, splits, reverse):
@@ -65,7 +74,9 @@ def test_gradients_match_the_derivation(inner, outer, decay, splits, reverse):
         return value, *tape.gradient(value, [x, w1, w2, init], unconnected_gradients="zero")
 
     results = outer(run)(*map(tf.constant, (X, W2, np.float64(0.7), np.array(splits))))
-    for actual, wanted in zip(results, analytic(X, W1, W2, 0.7, splits, decay, reverse), strict=True):
+    for actual, wanted in zip(
+        results, analytic(X, W1, W2, 0.7, splits, decay, reverse), strict=True
+    ):
         assert_close(actual, wanted, 1e-10)
 
 
@@ -95,7 +106,9 @@ DIRECTIONS = [np.cos(3 * x) / 10 for x in INPUTS]
 
 def along_directions(fn):
     def slope(*inputs):
-        return sum(tf.reduce_sum(g * v) for g, v in zip(gradient(fn, *inputs), DIRECTIONS, strict=True))
+        return sum(
+            tf.reduce_sum(g * v) for g, v in zip(gradient(fn, *inputs), DIRECTIONS, strict=True)
+        )
 
     return slope
 
@@ -112,14 +125,20 @@ def test_a_step_that_depends_on_its_group_size(inner, outer):
 
 @WAYS
 def test_second_derivatives(inner, outer):
-    curvature = outer(along_directions(along_directions(inner(nonlinear_loss))))(*map(tf.constant, INPUTS))
-    assert_close(curvature, reference.directional_derivative(numpy_slope, INPUTS, DIRECTIONS, 1e-4), 1e-5)
+    curvature = outer(along_directions(along_directions(inner(nonlinear_loss))))(
+        *map(tf.constant, INPUTS)
+    )
+    assert_close(
+        curvature, reference.directional_derivative(numpy_slope, INPUTS, DIRECTIONS, 1e-4), 1e-5
+    )
 
 
 def test_forward_mode_is_exact_or_raises():
     def run(loss):
         inputs = list(map(tf.constant, INPUTS))
-        with tf.autodiff.ForwardAccumulator(inputs, list(map(tf.constant, DIRECTIONS))) as accumulator:
+        with tf.autodiff.ForwardAccumulator(
+            inputs, list(map(tf.constant, DIRECTIONS))
+        ) as accumulator:
             value = loss(*inputs)
         return accumulator.jvp(value)
 
@@ -135,7 +154,10 @@ GROUPS = tf.ragged.constant([[1.0, 2.0], [], [3.0]])
 @pytest.mark.parametrize("mode", [modes.eager, modes.graph, modes.xla])
 def test_nests_integer_carries_and_no_groups(mode):
     def step(carry, group):
-        return {"n": carry["n"] + tf.size(group[0])}, [carry["n"], tf.reduce_sum(group[0] * group[1])]
+        return {"n": carry["n"] + tf.size(group[0])}, [
+            carry["n"],
+            tf.reduce_sum(group[0] * group[1]),
+        ]
 
     run = mode(lambda groups: tf_ops.scan_groups(step, {"n": 0}, (groups, groups)))
     final, (before, squares) = run(GROUPS)
@@ -189,4 +211,5 @@ def test_in_a_layer_that_trains_and_exports(tmp_path):
     losses = model.fit(x, np.ones((1, 2)), epochs=20).history["loss"]
     assert losses[-1] < 0.8 * losses[0]
     model.export(tmp_path, verbose=False)
-    assert_close(tf.saved_model.load(tmp_path).serve(x), model(x))
+    loaded = tf.saved_model.load(tmp_path)
+    assert_close(loaded.serve(x), model(x))

@@ -8,7 +8,19 @@ import tf_ops
 from tests import modes
 from tests.support import assert_equal, flat, gradient
 
-TYPES = "bool int8 uint16 int32 uint64 float16 bfloat16 float32 float64 complex64 complex128".split()
+TYPES = [
+    "bool",
+    "int8",
+    "uint16",
+    "int32",
+    "uint64",
+    "float16",
+    "bfloat16",
+    "float32",
+    "float64",
+    "complex64",
+    "complex128",
+]
 
 
 def check_random_selection(mode, seed, dtype):
@@ -43,7 +55,9 @@ def test_matches_numpy_on_every_simd_target(simd_target, dtype, seed):
     check_random_selection(modes.eager, seed, dtype)
 
 
-@pytest.mark.parametrize("indices", [range(1, 3), (1, 2), np.uint8([1, 2]), tf.constant([1, -1])], ids=repr)
+@pytest.mark.parametrize(
+    "indices", [range(1, 3), (1, 2), np.uint8([1, 2]), tf.constant([1, -1])], ids=repr
+)
 def test_index_forms(indices):
     assert_equal(tf_ops.select_channels([5, 6, 7], indices), [6, 7])
 

@@ -42,7 +42,9 @@ def test_bounded_dynamic_dimensions(kind, source, reverse):
     def with_gaps(array):
         """The array inside a larger one, and the mask that takes it out again."""
         mask = keep[4 - len(array) :]
-        larger = np.full((len(mask), *array.shape[1:]), np.nan if array.dtype.kind == "f" else 99, array.dtype)
+        larger = np.full(
+            (len(mask), *array.shape[1:]), np.nan if array.dtype.kind == "f" else 99, array.dtype
+        )
         larger[mask] = array
         return tf.constant(larger), tf.constant(mask)
 

@@ -84,7 +84,9 @@ def test_uneven_groups():
 
     model, x = uneven_groups.build_model(), np.random.normal(size=(10, 11))
     with tf.GradientTape() as tape:
-        scores = model(tf.RaggedTensor.from_value_rowids(np.float32(x), uneven_groups.GROUP_OF_EACH_VECTOR))
+        scores = model(
+            tf.RaggedTensor.from_value_rowids(np.float32(x), uneven_groups.GROUP_OF_EACH_VECTOR)
+        )
     w1, w2 = model.get_weights()
     hidden = np.tanh(x @ w1)
     d_w1, d_w2 = tape.gradient(scores, model.trainable_weights)
@@ -113,7 +115,7 @@ def test_discounted_returns():
 def test_min_gru_on_plaid():
     results = min_gru_on_plaid.main(epochs=2, seeds=1, rows=8)
     assert list(results) == ["MinGRU", "GRU"]
-    assert all(0 <= accuracy <= 1 for (accuracy, _), in results.values())
+    assert all(0 <= accuracy <= 1 for ((accuracy, _),) in results.values())
 
 
 def test_step_tagger():

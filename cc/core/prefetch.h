@@ -1,0 +1,55 @@
+// Asks the cache for the memory that a pass will use at some offset.
+
+#ifndef CC_CORE_PREFETCH_H_
+#define CC_CORE_PREFETCH_H_
+
+#include <cstdint>
+
+#include "cc/core/portability.h"
+
+namespace keras_scan {
+
+// A site whose loads and stores are hints. The compiler drops the pass's arithmetic.
+template <class Vector, class Condition>
+struct PrefetchSite {
+  using V = Vector;
+  int64_t offset;
+  Condition first = {}, last = {}, has_state = {};
+
+  template <class T>
+  KS_INLINE V Load(const T* p) const {
+    // A hint may lie outside the array, where pointer arithmetic may not.
+    [[maybe_unused]] const auto* address =
+        reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(p) + offset * sizeof(T));
+#ifdef __CUDA_ARCH__
+    asm volatile("prefetch.global.L2 [%0];" ::"l"(__cvta_generic_to_global(address)));
+#else
+    __builtin_prefetch(address);
+#endif
+    return V(0);
+  }
+
+  template <class T>
+  KS_INLINE void Store([[maybe_unused]] T* p, V) const {
+#ifndef __CUDA_ARCH__  // A CPU reads a cache line before it writes to it.
+    Load(p);
+#endif
+  }
+
+  // clang-format off
+  template <class T> KS_INLINE V Before(const T* p) const { return Load(p); }
+  template <class T> KS_INLINE V After(const T* p) const { return Load(p); }
+  template <class T> KS_INLINE V LoadState(const T*) const { return V(0); }
+  template <class T> KS_INLINE void StoreState(T*, V) const {}
+  // clang-format on
+};
+
+template <class V, class Condition, class Pass>
+KS_INLINE void Prefetch(const Pass& pass, int64_t offset) {
+  const PrefetchSite<V, Condition> at{offset};
+  pass.Store(at, pass.Load(at));
+}
+
+}  // namespace keras_scan
+
+#endif  // CC_CORE_PREFETCH_H_

@@ -1,0 +1,1 @@
+"""Checks and times the CUDA kernels on a GPU, with nvcc, NumPy and JAX but no TensorFlow."""

@@ -1,0 +1,159 @@
+"""What the kernels must get right. Each check raises AssertionError if they do not."""
+
+import functools
+import itertools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from gpu_check import jax_ops
+from tests import reference
+
+KINDS = [*jax_ops.COMBINERS, "recurrence"]
+# Relative to a result's largest value.
+TOLERANCES = {"float32": 2e-5, "float64": 1e-12, "float16": 4e-3, "bfloat16": 3e-2}
+SHAPES = [(1, 9001, 1), (700, 7, 1), (2, 1100, 4), (3, 150, 37), (2, 3, 600)]
+
+
+def _with_gradients(function: Callable[..., Any], dy: Any, *inputs: Any) -> list[Any]:
+    y, pull_back = jax.vjp(function, *inputs)
+    return [y, *pull_back(dy)]
+
+
+def _function(kind: str, **options: Any) -> Callable[..., Any]:
+    if kind == "recurrence":
+        return functools.partial(jax_ops.recurrence, **options)
+    return functools.partial(jax_ops.scan, kind, **options)
+
+
+def values_and_gradients(is_small: bool) -> None:
+    random = np.random.default_rng(0)
+    for number, (kind, dtype, shape) in enumerate(itertools.product(KINDS, TOLERANCES, SHAPES)):
+        if not is_small or number % 3 == 0:
+            _check_case(random, kind, dtype, shape)
+
+
+def _check_case(
+    random: np.random.Generator, kind: str, dtype: str, shape: tuple[int, int, int]
+) -> None:
+    outer, length, inner = shape
+    splits = np.array([0, *np.sort(random.integers(0, length, 4)), length])
+    ids = (random.random((outer, length)) < 5 / length).cumsum(1, dtype=np.int32)
+    sources: list[dict[str, Any]] = [{}, {"row_splits": splits}, {"segment_ids": ids}]
+    options = sources[random.integers(3)] | {"reverse": bool(random.integers(2))}
+    gates, noise = random.uniform(-1.1, 1.1, shape), random.normal(size=shape)
+    if kind == "recurrence":
+        rows = [len(splits) - 1] if "row_splits" in options else []
+        drawn = [gates, noise, random.normal(size=(outer, *rows, inner))]
+    else:
+        drawn, options["exclusive"] = [gates if kind == "prod" else noise], bool(random.integers(2))
+
+    dy, *inputs = (jnp.asarray(array, dtype) for array in [random.normal(size=shape), *drawn])
+    results = jax.jit(functools.partial(_with_gradients, _function(kind, **options)))(dy, *inputs)
+    dy, *inputs = (np.asarray(array, np.float64) for array in [dy, *inputs])
+    if kind == "recurrence":
+        a, b, options["initial"] = inputs
+        expected = [
+            reference.recurrence(a, b, 1, **options),
+            *reference.recurrence_gradients(a, b, dy, 1, **options),
+        ]
+    else:
+        expected = [
+            reference.scan(kind, *inputs, 1, **options),
+            reference.scan_gradient(kind, *inputs, dy, 1, **options),
+        ]
+    for actual, wanted in zip(results, expected, strict=True):
+        bound = TOLERANCES[dtype] * np.abs(wanted[np.isfinite(wanted)]).max(initial=0)
+        case = f"{kind}, {dtype}, {shape}, {list(options)}"
+        np.testing.assert_allclose(np.asarray(actual, np.float64), wanted, 0, bound, err_msg=case)
+
+
+def integers_and_selection(is_small: bool) -> None:
+    random = np.random.default_rng(1)
+    for dtype, shape in itertools.product(["int32", "int64"], SHAPES[:: 2 if is_small else 1]):
+        x = random.integers(-(2**30), 2**30, shape, dtype) | 1
+        for kind in ("sum", "prod", "max", "min"):
+            expected = reference.JOIN[kind].accumulate(x, 1, dtype)
+            np.testing.assert_array_equal(jax_ops.scan(kind, jnp.asarray(x)), expected)
+    for dtype, shape in itertools.product(TOLERANCES, [(999, 8, 1), (5, 7, 16), (5, 7, 3)]):
+        indices = np.array([2, -1, 0, 2, 5])
+        x, dy = random.integers(9, size=shape), random.integers(9, size=(shape[0], 5, shape[2]))
+        dx = np.zeros(shape)
+        np.add.at(dx.swapaxes(0, 1), indices, dy.swapaxes(0, 1))
+        select = functools.partial(jax_ops.select, indices=indices)
+        results = _with_gradients(select, jnp.asarray(dy, dtype), jnp.asarray(x, dtype))
+        for actual, wanted in zip(results, [x[:, indices], dx], strict=True):
+            np.testing.assert_array_equal(np.asarray(actual, np.float64), wanted)
+
+
+def precision_and_repeatability(is_small: bool) -> None:
+    size, repeats = (2**16, 2) if is_small else (2**25, 20)
+    for shape in [(1, size, 1), (64, size // 64, 1), (1, size // 4, 4), (1, size // 256, 256)]:
+        exact = np.arange(1, shape[1] + 1)[:, None] * np.float64(np.float32(0.1))
+        sums = jax_ops.scan("sum", jnp.full(shape, 0.1, "float32"))
+        assert (np.abs(np.asarray(sums) - exact) <= 2e-6 * exact).all(), shape
+
+        x = 1 + jax.random.normal(jax.random.key(0), shape, "float32") / size**0.5
+        for kind in ("sum", "logsumexp", "recurrence"):
+            run = jax.jit(functools.partial(_with_gradients, _function(kind)))
+            inputs = [x] * (3 if kind == "recurrence" else 2)
+            first = run(*inputs)
+            for _ in range(repeats):
+                assert all(map(jnp.array_equal, run(*inputs), first)), (kind, shape)
+
+
+def huge_tensor(is_small: bool) -> None:
+    """More than 2^31 elements. It takes 26 GiB of the GPU's memory."""
+    size = (2**16 if is_small else 2**31) + 4096
+
+    @functools.partial(jax.jit, static_argnums=0)
+    def count_errors(inner: int, reverse_sums: Any) -> Any:
+        length = size // inner
+        remaining = (length - jax.lax.broadcasted_iota("int64", (1, length, inner), 1)).astype(
+            "int32"
+        )
+        return jnp.sum(reverse_sums != remaining)
+
+    for inner in (1, 64):  # Counts past 2^31 wrap alike on both sides.
+        ones = jnp.ones((1, size // inner, inner), "int32")
+        sums = jax.jit(functools.partial(jax_ops.scan, "sum", reverse=True))(ones)
+        del ones
+        assert count_errors(inner, sums) == 0, inner
+        np.testing.assert_array_equal(jax_ops.select(sums, np.array([-1, -7]))[0, :, -1], [1, 7])
+        del sums
+
+
+def training(is_small: bool) -> None:
+    """A minimal GRU learns a running mean, along the loss curve that stock JAX ops give."""
+    x = jax.random.normal(jax.random.key(0), (4 if is_small else 64, 50, 3), "float32")
+    target = jnp.cumsum(x[..., :1], 1) / jnp.arange(1, 51, dtype="float32")[:, None]
+
+    def stock_recurrence(a: Any, b: Any) -> Any:
+        return jax.lax.associative_scan(
+            lambda p, q: (p[0] * q[0], q[0] * p[1] + q[1]), (a, b), axis=1
+        )[1]
+
+    def losses(recur: Callable[..., Any], cummax: Callable[..., Any]) -> list[float]:
+        def loss(w: Any) -> Any:
+            z = jax.nn.sigmoid(jnp.sum(x[..., None] * w[:3], -2))
+            h = recur(1 - z, z * jnp.sum(x[..., None] * w[3:6], -2))
+            return jnp.mean((jnp.sum(h * w[6] + cummax(h) * w[7], -1, keepdims=True) - target) ** 2)
+
+        step, curve = jax.jit(jax.value_and_grad(loss)), []
+        w = 0.3 * jax.random.normal(jax.random.key(1), (8, 8), "float32")
+        for _ in range(40):
+            value, gradient = step(w)
+            w -= 0.1 * gradient
+            curve.append(float(value))
+        return curve
+
+    ours = losses(jax_ops.recurrence, functools.partial(jax_ops.scan, "max"))
+    np.testing.assert_allclose(ours, losses(stock_recurrence, lambda h: jax.lax.cummax(h, 1)), 1e-3)
+    assert ours[-1] < ours[0] / 2, ours
+
+
+UNDER_SANITIZER = [values_and_gradients, integers_and_selection]
+ALL = [*UNDER_SANITIZER, precision_and_repeatability, huge_tensor, training]

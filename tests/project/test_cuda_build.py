@@ -1,0 +1,147 @@
+"""All that can be shown about the GPU path without a GPU."""
+
+import ctypes
+import re
+import subprocess
+import sys
+import warnings
+from pathlib import Path
+from unittest import mock
+
+import keras
+import pytest
+import tensorflow as tf
+
+import keras_layers as kl
+import tf_ops
+from tests import modes
+from tests.layers.catalogue import every_layer_model
+from tests.project.registries import float_ops_without_gpu_kernels, kernels_of
+from tests.support import ROOT, assert_equal, bazel_output, needs_cuda_build, op_types
+from tf_ops import _backend, _library
+
+
+@needs_cuda_build
+@pytest.mark.parametrize("device", ["GPU", "XLA_GPU_JIT"])
+@pytest.mark.parametrize("op", modes.OPS)
+def test_every_op_has_a_gpu_kernel_for_all_types_and_no_host_memory(op, device):
+    (kernel,) = kernels_of(op, device)
+    assert not kernel.constraint
+    assert not kernel.host_memory_arg
+
+
+def has_handler(name, platform):
+    class View(ctypes.Structure):  # std::string_view
+        _fields_ = (("size", ctypes.c_size_t), ("data", ctypes.c_char_p))
+
+    framework = ctypes.CDLL(str(Path(tf.__file__).with_name("libtensorflow_framework.so.2")))
+    find = framework._ZN3xla3ffi11FindHandlerESt17basic_string_viewIcSt11char_traitsIcEES4_
+    result = (ctypes.c_uint64 * 64)()  # An absl::StatusOr, whose first word is 1 for OK.
+    find(result, View(len(name), name.encode()), View(len(platform), platform.encode()))
+    return result[0] == 1
+
+
+@needs_cuda_build
+@pytest.mark.parametrize("op", modes.OPS)
+def test_every_op_has_a_cuda_handler(op):
+    """One handler takes buffers of any type; gpu_check runs each type through it."""
+    assert has_handler(op.replace(">", ""), "CUDA")
+    assert not has_handler(op.replace(">", ""), "ROCM")
+
+
+def dynamic_symbols(*options):
+    listing = subprocess.check_output(["nm", "-D", *options, _library.PATH], text=True)
+    return [line.split()[-1] for line in listing.splitlines()]
+
+
+@needs_cuda_build
+def test_no_cuda_runtime_symbol_binds_to_tensorflow():
+    assert [name for name in dynamic_symbols() if re.match(r"_*cu(da)?[A-Z]", name)] == []
+
+
+def test_the_library_exports_only_its_own_names():
+    assert all(name.startswith("KerasScan") for name in dynamic_symbols("--defined-only"))
+
+
+@needs_cuda_build
+def test_no_kernel_spills_registers():
+    report = bazel_output("tests/ptxas.txt").read_text()
+    assert len(re.findall("entry function .*ScanTiles", report)) >= 100
+    assert set(re.findall(r"(\d+) bytes spill", report)) == {"0"}
+
+
+@needs_cuda_build
+def test_a_ragged_training_step_needs_only_ops_with_gpu_kernels():
+    model = every_layer_model(ragged=True)
+
+    @tf.function
+    def step(x):
+        with tf.GradientTape() as tape:
+            loss = kl.RaggedLoss("mse")(x, kl.ToPadded()(x * model(x)[0, 0]))
+        return tape.gradient(loss, model.trainable_weights)
+
+    traced = step.get_concrete_function(tf.RaggedTensorSpec([None, None, 4], ragged_rank=1))
+    assert float_ops_without_gpu_kernels(traced.graph) == set()
+    assert not {op for op in op_types(traced) if op.startswith("Ragged") or "Bincount" in op}
+    stock = tf.function(lambda x: x.to_tensor()).get_concrete_function(
+        tf.RaggedTensorSpec([None, None])
+    )
+    assert float_ops_without_gpu_kernels(stock.graph) == {"RaggedTensorToTensor"}
+
+
+def test_the_emulated_kernels_are_the_ones_that_the_label_selects():
+    """Only the GPU kernels let bad row splits pass."""
+    x = tf.RaggedTensor.from_row_splits(tf.ones(3), tf.constant([0, 9], tf.int64), validate=False)
+    assert modes.emulated_gpu(lambda x: tf_ops.cumsum(x, 1).values)(x).shape == [3]
+
+
+def test_the_gpu_check_passes_on_the_emulator():
+    command = [sys.executable, "-m", "gpu_check", "--emulate"]
+    result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout + result.stderr[-4000:]
+
+
+@pytest.fixture(params=[(None, (9, 0)), ("12.9", (7, 0))], ids=["no_cuda", "older_gpu"])
+def unserved_gpu(request):
+    cuda, capability = request.param
+    caches = (_backend._why_gpu_is_unserved, _backend._warn_of_unserved_gpu)
+    with (
+        mock.patch.dict(_library.BUILD, cuda=cuda, cuda_architectures=[80]),
+        mock.patch.object(
+            tf.config,
+            "get_visible_devices",
+            return_value=[tf.config.PhysicalDevice("GPU:0", "GPU")],
+        ),
+        mock.patch.object(
+            tf.config.experimental,
+            "get_device_details",
+            return_value={"compute_capability": capability},
+        ),
+    ):
+        for cache in caches:
+            cache.cache_clear()
+        yield
+    for cache in caches:
+        cache.cache_clear()
+
+
+def test_an_unserved_gpu_gets_the_portable_forms_and_one_warning(unserved_gpu):
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        assert_equal(tf_ops.cummax([1.0, 3, 2]), [1, 3, 3])
+        traced = tf.function(tf_ops.cumsum).get_concrete_function(tf.ones(3))
+    assert not op_types(traced) & set(modes.OPS)
+    assert sum("KERAS_SCAN_CUDA=1" in str(warning.message) for warning in caught) == 1
+
+
+@pytest.mark.filterwarnings("ignore:keras-scan cannot use this GPU")
+def test_that_choice_never_reaches_an_export(unserved_gpu, tmp_path):
+    model = keras.Sequential([keras.Input((3,)), kl.CumSum()])
+    model.predict(tf.ones([1, 3]))
+    module = tf.Module()
+    module.serve = tf.function(tf_ops.cumsum, input_signature=[tf.TensorSpec([3])])
+    kl.export_saved_model(model, tmp_path / "ours")
+    model.export(tmp_path / "keras", verbose=False)
+    tf.saved_model.save(module, tmp_path / "tensorflow")
+    for name in ("ours", "keras", "tensorflow"):
+        assert b"KerasScan>Scan" in (tmp_path / name / "saved_model.pb").read_bytes()

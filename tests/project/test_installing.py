@@ -1,0 +1,227 @@
+"""Wheels, the portable build, and the messages of a build that cannot go on."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tarfile
+import zipfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from unittest import mock
+
+import pytest
+import tensorflow as tf
+
+from bazel import conda, cuda_toolkit, launcher, native_library
+from tests.support import ROOT, run_python
+
+MAIN_JOB = """
+    import json, keras, numpy as np, tensorflow as tf, keras_layers as kl, tf_ops
+    x = tf.RaggedTensor.from_row_lengths(np.ones((5, 3), "float32"), [2, 3])
+    model = keras.Sequential([
+        keras.Input((None, 3), ragged=True), kl.ChannelMask([1, 0, 1]), kl.CumSum(),
+        kl.RaggedScan("mean", return_sequences=False), keras.layers.Dense(1),
+    ])
+    model.compile("sgd", "mse")
+    losses = model.fit(x, np.array([9.0, 12.0]), epochs=2, verbose=0).history["loss"]
+    kl.export_saved_model(model, "exported")
+    loaded = tf.saved_model.load("exported")
+    assert losses[1] < losses[0] and np.allclose(loaded.serve(x.values, x.row_splits), model(x))
+    print(json.dumps(tf_ops.build_info() | {"file": tf_ops.__file__}))
+"""
+
+
+def run(*command, cwd=ROOT, **environment):
+    result = subprocess.run(
+        list(map(str, command)),
+        cwd=cwd,
+        env=os.environ | environment,
+        capture_output=True,
+        text=True,
+    )
+    assert result.returncode == 0, result.stdout[-3000:] + result.stderr[-3000:]
+    return result.stdout
+
+
+def build(kind, source, folder, **environment):
+    run(
+        sys.executable,
+        "-m",
+        "build",
+        f"--{kind}",
+        "--no-isolation",
+        "--outdir",
+        folder,
+        source,
+        cwd=folder,
+        **environment,
+    )
+    return next(folder.glob("*.whl" if kind == "wheel" else "*.tar.gz"))
+
+
+def run_main_job_from(wheel, folder):
+    zipfile.ZipFile(wheel).extractall(folder / "site")
+    info = json.loads(run_python(MAIN_JOB, cwd=folder, PYTHONPATH=str(folder / "site")))
+    assert Path(info["file"]).is_relative_to(folder)
+    return info
+
+
+def test_wheels_and_the_sdist(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("native")
+    wheel = build("wheel", ROOT, folder)
+    assert wheel.name.endswith(f"-py3-none-linux_{os.uname().machine}.whl")
+    with zipfile.ZipFile(wheel) as archive:
+        assert {"tf_ops/py.typed", "keras_layers/py.typed"} <= set(archive.namelist())
+        for name in archive.namelist():
+            for path in (ROOT, conda.cache_folder(), sys.prefix):
+                assert os.fsencode(path) not in archive.read(name), name
+    info = run_main_job_from(wheel, folder)
+    assert (info["native"], info["tensorflow"]) == (True, tf.__version__)
+
+    folder = tmp_path_factory.mktemp("portable")
+    with tarfile.open(build("sdist", ROOT, folder)) as archive:
+        archive.extractall(folder / "source", filter="data")
+    (source,) = (folder / "source").iterdir()
+    for needed in [*ROOT.glob("cc/*/*"), *ROOT.glob("bazel/**/*BUILD"), ROOT / ".bazelrc"]:
+        assert (source / needed.relative_to(ROOT)).exists()
+    wheel = build("wheel", source, folder, KERAS_SCAN_PORTABLE="1", PATH="/nowhere")
+    assert wheel.name.endswith("-py3-none-any.whl")
+    info = run_main_job_from(wheel, folder)
+    assert (info["native"], info["simd"], info["cuda"]) == (False, None, None)
+
+
+@pytest.mark.opt_in
+@pytest.mark.parametrize("source", ["wheel", "sdist", "git"])
+def test_pip_installs_into_a_new_environment(source, tmp_path):
+    run(sys.executable, "-m", "venv", tmp_path / "venv")
+    python, target = tmp_path / "venv/bin/python", f"git+file://{ROOT}"
+    if source != "git":
+        target = build(source, ROOT, tmp_path)
+    if source == "wheel":  # Built on tensorflow, used on tensorflow-cpu.
+        run(python, "-m", "pip", "install", f"tensorflow-cpu=={tf.__version__}")
+    run(
+        python,
+        "-m",
+        "pip",
+        "install",
+        *["--no-deps"] * (source == "wheel"),
+        target,
+        KERAS_SCAN_CUDA="0",
+    )
+    job = "import textwrap, sys; exec(textwrap.dedent(sys.argv[1]))"
+    assert json.loads(run(python, "-c", job, MAIN_JOB, cwd=tmp_path))["native"]
+
+
+@pytest.mark.parametrize(("built_for", "library"), [("2.21.0", None), (tf.__version__, b"rubbish")])
+def test_a_library_that_does_not_fit_names_both_versions_and_the_remedy(
+    built_for, library, tmp_path
+):
+    package = shutil.copytree(
+        ROOT / "tf_ops", tmp_path / "tf_ops", ignore=shutil.ignore_patterns("*.so")
+    )
+    (package / "_build.json").write_text(json.dumps({"tensorflow": built_for}))
+    (package / "_native.so").write_bytes(library or b"")
+    message = run_python(
+        "try: import tf_ops\nexcept ImportError as error: print(error)", cwd=tmp_path
+    )
+    for part in (
+        f"built for TensorFlow {built_for}",
+        f"installed TensorFlow {tf.__version__}",
+        "KERAS_SCAN_PORTABLE=1",
+    ):
+        assert part in message
+
+
+@pytest.fixture
+def empty_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("KERAS_SCAN_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setenv("KERAS_SCAN_CUDA", "0")
+
+
+def test_a_missing_compiler(tmp_path, monkeypatch):
+    monkeypatch.setenv("CXX", "no-such-compiler")
+    with pytest.raises(native_library.BuildError, match=r"no-such-compiler.*apt-get install g\+\+"):
+        native_library.build(tmp_path)
+
+
+def test_an_unsupported_platform(tmp_path):
+    with (
+        mock.patch("platform.system", return_value="Darwin"),
+        pytest.raises(native_library.BuildError, match=r"Darwin.*KERAS_SCAN_PORTABLE=1"),
+    ):
+        native_library.build(tmp_path)
+
+
+def test_a_failed_fetch(empty_cache, tmp_path, monkeypatch):
+    monkeypatch.setenv("KERAS_SCAN_CONDA_CHANNEL", (tmp_path / "no_channel").as_uri())
+    monkeypatch.setattr(launcher, "_is_usable", lambda path: False)
+    with pytest.raises(native_library.BuildError, match=r"(?s)could not fetch bazel.*on PATH"):
+        native_library.build(tmp_path / "package")
+    assert list((tmp_path / "package").iterdir()) == []
+
+
+def test_interrupted_and_concurrent_fetches_leave_one_whole_copy(empty_cache, monkeypatch):
+    installs = []
+
+    async def install(specs, prefix):
+        prefix.mkdir()
+        installs.append(prefix)
+        (prefix / f"attempt_{len(installs)}").touch()
+        if len(installs) == 1:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(conda, "_install", install)
+    with pytest.raises(KeyboardInterrupt):
+        conda.fetch("bazel")
+    with ThreadPoolExecutor(4) as pool:
+        (prefix,) = set(pool.map(conda.fetch, ["bazel"] * 4))
+    assert sorted(path.name for path in prefix.iterdir()) == [".complete", "attempt_2"]
+
+
+def test_an_ageing_bazel_is_restamped(tmp_path):
+    (tmp_path / "server.jar").touch()
+    launcher._restamp(tmp_path)
+    assert (tmp_path / "server.jar").stat().st_mtime - tmp_path.stat().st_mtime > 9.9 * 365 * 86400
+
+
+@pytest.mark.parametrize(
+    ("gpus", "installed", "settings", "expected"),
+    [
+        ("", None, {}, None),
+        ("", "13.0", {}, ("13.0", [75])),
+        ("", None, {"KERAS_SCAN_CUDA": "1"}, ("12.9", [75])),
+        ("9.0, 580.1", "13.0", {"KERAS_SCAN_CUDA": "0"}, None),
+        ("9.0, 580.1\n8.6, 580.1", "13.0", {}, ("13.0", [86, 90])),
+        ("9.0, 550.1", "13.0", {}, ("12.9", [90])),
+        ("7.0, 580.1", "13.0", {}, ("12.9", [70])),
+        ("8.0, 550.1", None, {}, ("12.9", [80])),
+        (
+            "",
+            "13.0",
+            {"KERAS_SCAN_CUDA_ARCHITECTURES": "release"},
+            ("12.9", [70, 75, 80, 86, 89, 90, 100, 120]),
+        ),
+    ],
+)
+def test_the_choice_of_toolkit(gpus, installed, settings, expected, tmp_path, monkeypatch):
+    def output(program, *arguments):
+        if program == "nvidia-smi":
+            return gpus
+        version = installed if program == "installed" else "12.9"
+        oldest = 70 if version == "12.9" else 75
+        codes = " ".join(f"sm_{n}" for n in cuda_toolkit.RELEASE_ARCHITECTURES if n >= oldest)
+        return f"release {version}\n{codes}\n#$ TOP={tmp_path}"
+
+    (tmp_path / "lib").mkdir()
+    (tmp_path / "lib/libcudart_static.a").touch()
+    monkeypatch.setattr(cuda_toolkit, "_output", output)
+    monkeypatch.setattr(
+        shutil, "which", lambda name: "installed" if installed and name == "nvcc" else None
+    )
+    monkeypatch.setattr(conda, "fetch", lambda tool: tmp_path)
+    for name in ("KERAS_SCAN_CUDA", "KERAS_SCAN_CUDA_ARCHITECTURES"):
+        monkeypatch.setenv(name, settings.get(name, ""))
+    toolkit = cuda_toolkit.choose()
+    assert (toolkit and (toolkit["version"], toolkit["architectures"])) == expected

@@ -1,0 +1,67 @@
+"""What any recorded version saved still loads, and what it declared still holds."""
+
+import json
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import keras_layers as kl
+import tf_ops
+from tests import modes
+from tests.layers.catalogue import every_layer_model
+from tests.released import record
+from tests.support import assert_close
+
+VERSIONS = sorted(path.parent for path in record.FOLDER.glob("*/api.json"))
+each_version = pytest.mark.parametrize("folder", VERSIONS, ids=lambda folder: folder.name)
+
+
+def test_this_version_is_recorded_with_every_layer_and_op():
+    folder = record.FOLDER / tf_ops.build_info()["version"]
+    model = keras.saving.load_model(folder / "ragged.keras")
+    parts = [*model.layers, model.loss, *model._compile_metrics._user_metrics]
+    assert {type(part).__name__ for part in parts} >= set(kl.__all__) - {"export_saved_model"}
+    graph = (folder / "ops/saved_model.pb").read_bytes()
+    assert all(op.encode() in graph for op in modes.OPS)
+
+
+@each_version
+def test_saved_models_give_their_recorded_outputs(folder):
+    data = np.load(folder / "data.npz")
+    rows = tf.RaggedTensor.from_row_splits(data["values"], data["row_splits"])
+    assert_close(
+        keras.saving.load_model(folder / "dense.keras")(data["dense"]), data["dense_output"]
+    )
+    assert_close(keras.saving.load_model(folder / "ragged.keras")(rows), data["ragged_output"])
+    rebuilt = every_layer_model(ragged=True)
+    rebuilt.load_weights(folder / "ragged.weights.h5")
+    assert_close(rebuilt(rows), data["ragged_output"])
+    exported, ops = (tf.saved_model.load(folder / name) for name in ("ragged", "ops"))
+    assert_close(exported.serve(rows.values, rows.row_splits), data["ragged_output"])
+    assert_close(ops.serve(data["dense"][0]), data["ops_output"])
+
+
+@each_version
+def test_signatures_only_gain_optional_parameters(folder):
+    current = record.signatures()
+    for name, recorded in json.loads((folder / "api.json").read_text())["signatures"].items():
+        positional = [p for p in recorded if p[1] == "POSITIONAL_OR_KEYWORD"]
+        assert current[name][: len(positional)] == positional, name
+        assert all(parameter in current[name] for parameter in recorded), name
+        assert all(p in recorded or p[2] is not None for p in current[name]), name
+
+
+@each_version
+def test_op_definitions_only_gain_attributes_with_defaults_and_allowed_values(folder):
+    current = record.op_definitions()
+    for name, recorded in json.loads((folder / "api.json").read_text())["ops"].items():
+        assert current[name] | {"attr": None} == recorded | {"attr": None}
+        attributes = {attribute["name"]: attribute for attribute in current[name]["attr"]}
+        for old in recorded["attr"]:
+            new = attributes.pop(old["name"])
+            assert new | {"allowedValues": None} == old | {"allowedValues": None}
+            for kind, values in old.get("allowedValues", {}).get("list", {}).items():
+                assert set(values) <= set(new["allowedValues"]["list"][kind])
+        assert all("defaultValue" in added for added in attributes.values())
