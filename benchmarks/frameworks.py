@@ -60,8 +60,11 @@ def _in_tensorflow(
         return [y, *tf.gradients(y, inputs, dy)]
 
     tensors = [tf.constant(array) for array in (inputs if dy is None else [dy, *inputs])]
+    # One plain signature for all, as binding default arguments costs more than a small op.
     traced = tf.function(
-        function if dy is None else with_gradients, jit_compile=jit_compile, autograph=False
+        (lambda *inputs: function(*inputs)) if dy is None else with_gradients,
+        jit_compile=jit_compile,
+        autograph=False,
     )
     return lambda: traced(*tensors)
 

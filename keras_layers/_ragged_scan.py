@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from keras_layers import _cell_scan, _cells, _named_scan
 from keras_layers._base import RaggedAwareLayer, Shape, deserialized, serializable, spec_like
-from keras_layers._sequences import last_step, map_values, mask_covering
+from keras_layers._sequences import map_values, mask_covering
 from tf_ops._arguments import as_axis, as_flag, as_integer
 
 
@@ -93,12 +93,16 @@ class RaggedScan(RaggedAwareLayer):
         mask = mask_covering(sequences_mask if mask is None else mask, axis)
         if self._has_cell:
             ys, states = _cell_scan.run(
-                self.step, sequences, mask, initial_state, self.reverse, training
+                self.step,
+                sequences,
+                mask,
+                initial_state,
+                self.reverse,
+                training,
+                self.return_sequences,
             )
-            ys = tf.cast(ys, self.compute_dtype)
-            output = ys if self.return_sequences else last_step(ys, 1, self.reverse)
             return self._results(
-                output, tf.nest.map_structure(lambda s: tf.cast(s, self.compute_dtype), states)
+                *tf.nest.map_structure(lambda x: tf.cast(x, self.compute_dtype), (ys, states))
             )
         self._refuse_state(initial_state)
         if self.step == "mean" and not (sequences.dtype.is_floating or sequences.dtype.is_complex):

@@ -154,10 +154,10 @@ def _run_in_graph(
     first = finished + y
     refuse_forward_mode("ragged_scan", carry + first)
     done = push([_stacks.empty(batch) for batch in first], first)
-    scalar = tf.TensorShape([])
+    scalar, times = tf.TensorShape([]), tf.size(running)
     carry_shapes = [_stacks.any_rows(batch) for batch in finished]
     _, _, carry, done = tf.while_loop(
-        lambda time, *_: time < tf.size(running),
+        lambda time, *_: time < times,
         body,
         (1, waiting, carry, done),
         shape_invariants=(scalar, [scalar] * len(waiting), carry_shapes, [scalar] * len(done)),

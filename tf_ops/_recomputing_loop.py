@@ -14,38 +14,19 @@ import tensorflow as tf
 from tf_ops import _tensorflow_private
 from tf_ops._layout import in_this_graph
 from tf_ops._runtime_checks import require
+from tf_ops._streams import ListWriter, ScatterWriter, Stream
 
 Tensors = list[tf.Tensor]
 # (carry, this step's inputs, shared tensors) -> (carry, this step's outputs, terms of the sums)
 Step = Callable[[Tensors, Tensors, Tensors], tuple[Tensors, Tensors, Tensors]]
 
 
-class Stream(NamedTuple):
-    """A tensor that has one entry for each step, or one group of entries if it has splits."""
-
-    values: tf.Tensor
-    splits: tf.Tensor | None = None
-
-    def read(self, step: tf.Tensor) -> tf.Tensor:
-        if self.splits is None:
-            return tf.gather(self.values, step)
-        return self.values[self.splits[step] : self.splits[step + 1]]
-
-    def writer(self) -> Callable[[tf.Tensor, tf.Tensor, tf.Tensor], tf.Tensor]:
-        """A function of (values, step, part) that updates in place inside a loop."""
-        if self.splits is None:
-            return lambda values, step, part: tf.tensor_scatter_nd_update(values, [[step]], [part])
-        # XLA can bound the size of a slice, but not of a range.
-        positions = self._replace(values=tf.range(tf.shape(self.values)[0])[:, tf.newaxis])
-        return lambda values, step, part: tf.tensor_scatter_nd_update(
-            values, positions.read(step), part
-        )
-
-
 class Loop(NamedTuple):
     step: Step
     count: tf.Tensor
     reverse: bool
+    # Known from the forward pass: a compiled function's gradient may be traced outside it.
+    is_compiled: bool
 
     def run(
         self,
@@ -88,7 +69,8 @@ class Loop(NamedTuple):
                 d_sums,
                 shared_values,
             )
-            return _if_unchanged(_floats(d_carry) + d_inputs + d_shared, closure, shared_values)
+            gradients = _floats(d_carry) + d_inputs + d_shared
+            return _if_unchanged(gradients, closure, shared_values, self.is_compiled)
 
         attached = results
         if _floats(sources) and tf.nest.flatten(results):
@@ -107,21 +89,22 @@ class Loop(NamedTuple):
     ) -> tuple[Tensors, Tensors, Tensors, Tensors]:
         """Runs the steps, and also returns the history: the carry that each one got."""
         streams = outputs + [Stream(_zeros_for_each(self.count, leaf)) for leaf in carry]
-        writers = [stream.writer() for stream in streams]
+        writers = [(ScatterWriter if self.is_compiled else ListWriter)(s) for s in streams]
 
-        def body(done: tf.Tensor, carry: Tensors, written: Tensors, sums: Tensors) -> Any:
+        def body(done: tf.Tensor, carry: Tensors, drafts: Tensors, sums: Tensors) -> Any:
             index = self.count - 1 - done if self.reverse else done
             new_carry, parts, terms = self.step(carry, [s.read(index) for s in inputs], shared)
-            updates = zip(writers, written, parts + carry, strict=True)
-            state = (
-                new_carry,
-                [write(values, index, part) for write, values, part in updates],
-                [total + term for total, term in zip(sums, terms, strict=True)],
+            updates = zip(writers, drafts, parts + carry, strict=True)
+            return (
+                done + 1,
+                list(map(_shaped_as, new_carry, carry)),
+                [writer.write(draft, index, part) for writer, draft, part in updates],
+                [_shaped_as(total + term, total) for total, term in zip(sums, terms, strict=True)],
             )
-            return done + 1, *tf.nest.map_structure(_shaped_as, state, (carry, written, sums))
 
-        start = (0, carry, [stream.values for stream in streams], sums)
-        _, final, written, sums = tf.while_loop(lambda done, *_: done < self.count, body, start)
+        start = (0, carry, [writer.start(self.count) for writer in writers], sums)
+        _, final, drafts, sums = tf.while_loop(lambda done, *_: done < self.count, body, start)
+        written = [writer.finish(draft) for writer, draft in zip(writers, drafts, strict=True)]
         return final, written[: len(outputs)], sums, written[len(outputs) :]
 
     def _backward(
@@ -156,7 +139,7 @@ class Loop(NamedTuple):
             )
             return [d_floats.pop(0) if _is_float(d) else d for d in d_carry], d_x, d_own
 
-        return Loop(step, self.count, not self.reverse).run(
+        return self._replace(step=step, reverse=not self.reverse).run(
             d_final,
             [*map(Stream, history), *inputs, *d_streams],
             shared + d_sums,
@@ -165,7 +148,9 @@ class Loop(NamedTuple):
         )
 
 
-def _if_unchanged(gradients: Tensors, shared: Tensors, values_then: Tensors) -> Tensors:
+def _if_unchanged(
+    gradients: Tensors, shared: Tensors, values_then: Tensors, is_compiled: bool
+) -> Tensors:
     """Steps are recomputed from the variables as they are now, so those must not have changed."""
     same = []
     for handle, then in zip(shared, values_then, strict=True):
@@ -179,7 +164,7 @@ def _if_unchanged(gradients: Tensors, shared: Tensors, values_then: Tensors) -> 
     if not same:
         return gradients
     unchanged = tf.reduce_all(same)
-    if _tensorflow_private.is_tracing_for_xla():  # Where nothing can raise.
+    if is_compiled:  # Where nothing can raise.
         return [tf.where(unchanged, gradient, np.nan) for gradient in gradients]
     rule = "A variable that `fn` reads was updated between `scan_groups` and its gradient."
     return [require(gradient, unchanged, rule, "a changed variable") for gradient in gradients]

@@ -121,7 +121,7 @@ def _run_in_graph(
         return carry, y, []
 
     inputs = [Stream(leaf, splits) for leaf in values]
-    loop = Loop(step, tf.size(splits) - 1, reverse)
+    loop = Loop(step, tf.size(splits) - 1, reverse, _tensorflow_private.is_tracing_for_xla())
     carry, ys, _ = loop.run(carry, inputs, closure, [Stream(blank) for blank in blanks], [])
     return carry, ys
 

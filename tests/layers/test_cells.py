@@ -77,6 +77,11 @@ def test_outputs_states_and_gradients(name, reverse, wrap):
     for found, expected in zip(actual, with_gradients(row_by_row, x.values, initial), strict=True):
         assert_close(found, expected)
 
+    last = kl.RaggedScan(cell, reverse=reverse, return_sequences=False)
+    sequences = layer(x, initial_state=initial)[0]
+    expected = [row[0 if reverse else -1] if len(row) else tf.zeros(2) for row in sequences]
+    assert_close(wrap(lambda x: last(x, initial_state=initial))(x), tf.stack(expected))
+
 
 @pytest.mark.parametrize("reverse", [False, True])
 def test_masked_dense_input_equals_the_stock_layer(reverse):

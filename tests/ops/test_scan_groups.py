@@ -5,7 +5,7 @@ import tensorflow as tf
 
 import tf_ops
 from tests import modes, reference
-from tests.support import assert_close, gradient
+from tests.support import assert_close, gradient, op_types
 
 RANDOM = np.random.default_rng(0)
 X, W1, W2 = RANDOM.normal(size=(10, 11)), RANDOM.normal(size=(11, 7)) / 3, RANDOM.normal(size=7)
@@ -28,8 +28,9 @@ WAYS = pytest.mark.parametrize(
         (in_cond, tf.function),
         (modes.eager, modes.xla),
         (in_cond, modes.xla),
+        (modes.xla, modes.eager),
     ],
-    ids=["eager", "graph", "function_under_tape", "cond", "xla", "xla_cond"],
+    ids=["eager", "graph", "function_under_tape", "cond", "xla", "xla_cond", "xla_under_tape"],
 )
 
 
@@ -178,6 +179,15 @@ def test_steps_that_cannot_be_recomputed_are_refused(wrap):
         with pytest.raises(ValueError, match="recomputed"):
             wrap(lambda noisy=noisy: tf_ops.scan_groups(lambda h, g: (h, noisy()), None, GROUPS))()
     assert counter == 0
+
+
+def test_outside_xla_no_step_copies_all_the_groups():
+    scan = lambda values: tf_ops.scan_groups(
+        lambda h, g: (h + tf.reduce_sum(g),) * 2, 0.0, GROUPS.with_values(values)
+    )[1]
+    traced = tf.function(lambda x: gradient(scan, x)).get_concrete_function(GROUPS.values)
+    assert_close(traced(GROUPS.values), [3, 3, 1])
+    assert "TensorScatterUpdate" not in op_types(traced)
 
 
 def test_a_variable_that_changes_before_the_gradient_is_noticed():
