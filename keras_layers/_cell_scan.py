@@ -6,6 +6,7 @@ import keras
 import tensorflow as tf
 
 import tf_ops
+from keras_layers._cell_gradients import without_batch_broadcasts
 from keras_layers._cells import CellDropout, zero_state
 from keras_layers._sequences import keep_where, last_step, take_or_fill, to_ragged
 from tf_ops import _ragged
@@ -73,7 +74,7 @@ def _run_rows(
 
     def step(carry: Any, inputs: tf.Tensor) -> tuple[Any, tf.Tensor | None]:
         state, masks = carry
-        with dropout.using(masks):
+        with dropout.using(masks), without_batch_broadcasts(cell):
             output, new_state = cell(inputs, state, training=training)
         leaves = keras.tree.flatten(new_state)
         # A stock cell's output is one of its states, so the last one needs no sequence kept.
@@ -84,7 +85,6 @@ def _run_rows(
 
     (state, _), ys = tf_ops.ragged_scan(step, (state, masks), x, reverse)
     if output_in_state:
-        return keep_where(
-            x.row_lengths() > 0, keras.tree.flatten(state)[output_in_state[0]], 0
-        ), state
+        last = keras.tree.flatten(state)[output_in_state[0]]
+        return keep_where(x.row_lengths() > 0, last, 0), state
     return ys if return_sequences else last_step(ys, 1, reverse), state

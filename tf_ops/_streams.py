@@ -45,7 +45,7 @@ class ListWriter:
 
 
 class ScatterWriter:
-    """Updates the whole tensor at each step. XLA needs this, as its lists have items of one size."""
+    """Updates the whole tensor at each step, for XLA, whose lists have items of one size."""
 
     def __init__(self, blank: Stream) -> None:
         self._values = blank.values

@@ -1,13 +1,13 @@
 """Every use of TensorFlow's private modules, so that a new version is checked in one place."""
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
 import tensorflow as tf
 from tensorflow.python.autograph.impl import api as autograph
 from tensorflow.python.eager import forwardprop_util, record
-from tensorflow.python.framework import op_def_registry
+from tensorflow.python.framework import op_def_registry, ops
 from tensorflow.python.ops import control_flow_util, resource_variable_ops
 from tensorflow.python.ops.parallel_for import pfor
 from tensorflow.python.saved_model import save_context
@@ -15,6 +15,7 @@ from tensorflow.python.saved_model import save_context
 register_vectorizer = pfor.RegisterPFor
 vectorized = pfor.wrap
 CannotVectorizeError = pfor.ConversionNotImplementedError
+registered_gradient = ops._gradient_registry.lookup
 is_saving = save_context.in_save_context
 
 _Function = TypeVar("_Function")
@@ -55,6 +56,17 @@ def tape_in_gradient(sources: Sequence[tf.Tensor]) -> Iterator[tf.GradientTape]:
     ):
         tape.watch(sources)
         yield tape
+
+
+@contextlib.contextmanager
+def overriding_gradients(by_op_type: dict[str, Callable[..., Any]]) -> Iterator[None]:
+    """For the ops created inside. Unlike `gradient_override_map`, it is not saved with them."""
+    graph = tf.compat.v1.get_default_graph()
+    earlier = len(graph.get_operations())
+    yield
+    for op in graph.get_operations()[earlier:]:
+        if op.type in by_op_type:
+            op._gradient_function = by_op_type[op.type]
 
 
 def untaped(tensor: tf.Tensor) -> tf.Tensor:

@@ -6,7 +6,7 @@ import pytest
 import tensorflow as tf
 
 import keras_layers as kl
-from tests.support import assert_close, assert_equal, flat, ragged, random_rows
+from tests.support import assert_close, assert_equal, flat, op_types, ragged, random_rows
 
 
 @keras.saving.register_keras_serializable(package="tests")
@@ -26,6 +26,9 @@ class Leaky(keras.layers.Layer):
 CELLS = {
     "simple": lambda: keras.layers.SimpleRNNCell(2),
     "gru": lambda: keras.layers.GRUCell(2),
+    "gru_variant": lambda: keras.layers.GRUCell(
+        2, tf.function(lambda x: tf.tanh(x)), reset_after=False
+    ),
     "lstm": lambda: keras.layers.LSTMCell(2),
     "stacked": lambda: keras.layers.StackedRNNCells(
         [keras.layers.LSTMCell(4), keras.layers.GRUCell(2)]
@@ -81,6 +84,19 @@ def test_outputs_states_and_gradients(name, reverse, wrap):
     sequences = layer(x, initial_state=initial)[0]
     expected = [row[0 if reverse else -1] if len(row) else tf.zeros(2) for row in sequences]
     assert_close(wrap(lambda x: last(x, initial_state=initial))(x), tf.stack(expected))
+
+
+@pytest.mark.parametrize("name", CELLS)
+def test_only_a_users_cell_pays_for_broadcasts_along_the_batch(name):
+    layer = kl.RaggedScan(CELLS[name]())
+
+    @tf.function
+    def gradients(x):
+        return tf.gradients(layer(x).values, x.values)
+
+    layer.build((None, None, 3))
+    traced = gradients.get_concrete_function(tf.RaggedTensorSpec([None, None, 3], ragged_rank=1))
+    assert ("BroadcastGradientArgs" in op_types(traced)) == (name == "own")
 
 
 @pytest.mark.parametrize("reverse", [False, True])

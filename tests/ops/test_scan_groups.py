@@ -182,9 +182,10 @@ def test_steps_that_cannot_be_recomputed_are_refused(wrap):
 
 
 def test_outside_xla_no_step_copies_all_the_groups():
-    scan = lambda values: tf_ops.scan_groups(
-        lambda h, g: (h + tf.reduce_sum(g),) * 2, 0.0, GROUPS.with_values(values)
-    )[1]
+    def scan(values):
+        groups = GROUPS.with_values(values)
+        return tf_ops.scan_groups(lambda h, g: (h + tf.reduce_sum(g),) * 2, 0.0, groups)[1]
+
     traced = tf.function(lambda x: gradient(scan, x)).get_concrete_function(GROUPS.values)
     assert_close(traced(GROUPS.values), [3, 3, 1])
     assert "TensorScatterUpdate" not in op_types(traced)
