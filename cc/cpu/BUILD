@@ -33,8 +33,13 @@ scan_library(
         textual_hdrs = [
             "exp_log.h",
             "lanes.h",
+            "packed_walker.h",
+            "packing.h",
             "selection.h",
+            "site.h",
             "traversal.h",
+            "walker.h",
+            "wide_walker.h",
         ],
         deps = [
             ":scheduler",

@@ -8,7 +8,7 @@
 
 namespace keras_scan::cpu::HWY_NAMESPACE {
 
-template <class T>
+template <class Lane, class T = typename Lanes<Lane>::Scalar>
 struct FloatFormat {
   using Bits = hwy::MakeUnsigned<T>;
   static constexpr int kMantissaBits = std::numeric_limits<T>::digits - 1;
@@ -18,9 +18,9 @@ struct FloatFormat {
   static constexpr double kLn2 = 0.693147180559945309417;
   // ln 2 in two parts. The first is so short that its product with any exponent is exact.
   static constexpr T kLn2High = 0.693359375, kLn2Low = -2.1219444005469058277e-4;
-  // Enough terms of each series to reach the type's precision.
-  static constexpr int kExpTerms = sizeof(T) == 4 ? 8 : 14;
-  static constexpr int kLogTerms = sizeof(T) == 4 ? 5 : 10;
+  // Enough terms of each series for the data's precision. The short ones are within 1e-8.
+  static constexpr int kExpTerms = std::is_same_v<Lane, double> ? 14 : 8;
+  static constexpr int kLogTerms = std::is_same_v<Lane, double> ? 10 : 5;
 };
 
 constexpr double InverseFactorial(int n) { return n == 0 ? 1 : InverseFactorial(n - 1) / n; }
@@ -30,7 +30,7 @@ constexpr double InverseOdd(int n) { return 1.0 / (2 * n + 1); }
 // In the recursion, of every kStride-th coefficient from kFrom, with x raised to that stride.
 template <double (*kCoefficient)(int), int kTerms, int kFrom = 0, int kStride = 1, class T>
 KS_INLINE Lanes<T> Series(Lanes<T> x) {
-  constexpr T kLeading = kCoefficient(kFrom);
+  constexpr typename Lanes<T>::Scalar kLeading = kCoefficient(kFrom);
   if constexpr (kFrom + kStride >= kTerms) {
     return Lanes<T>(kLeading);
   } else {

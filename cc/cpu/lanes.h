@@ -4,26 +4,41 @@
 #ifndef CC_CPU_LANES_H_
 #define CC_CPU_LANES_H_
 
+#include "cc/core/combiners.h"
+
 namespace keras_scan::cpu::HWY_NAMESPACE {
 
 namespace hn = hwy::HWY_NAMESPACE;
 
+// Lanes of double that hold float32 data, so Exp and Log need fewer digits.
+struct WideFloat;
+
+template <class T>
+struct LaneMask;
+
 template <class T>
 struct Lanes {
-  using Scalar = T;
-  using Tag = hn::ScalableTag<T>;
+  using Scalar = std::conditional_t<std::is_same_v<T, WideFloat>, double, T>;
+  using Tag = hn::ScalableTag<Scalar>;
+  using Mask = LaneMask<T>;
+  using Indices = hn::Vec<hn::RebindToUnsigned<Tag>>;
   static constexpr int64_t kCount = hn::MaxLanes(Tag());
 
   Lanes() = default;
   KS_INLINE Lanes(hn::Vec<Tag> vector) : raw(vector) {}
-  KS_INLINE explicit Lanes(T value) : raw(hn::Set(Tag(), value)) {}
+  KS_INLINE explicit Lanes(Scalar value) : raw(hn::Set(Tag(), value)) {}
 
   hn::Vec<Tag> raw;
 };
 
+// The lanes that carry a scan of T.
+template <class C, class T>
+using LanesFor =
+    Lanes<std::conditional_t<C::kRounds && std::is_same_v<T, float>, WideFloat, Accumulator<C, T>>>;
+
 template <class T>
 struct LaneMask {
-  hn::Mask<hn::ScalableTag<T>> raw;
+  hn::Mask<typename Lanes<T>::Tag> raw;
 };
 
 // clang-format off
@@ -34,6 +49,7 @@ template <class T> KS_INLINE Lanes<T> operator/(Lanes<T> a, Lanes<T> b) { return
 template <class T> KS_INLINE LaneMask<T> operator==(Lanes<T> a, Lanes<T> b) { return {hn::Eq(a.raw, b.raw)}; }
 template <class T> KS_INLINE LaneMask<T> operator>(Lanes<T> a, Lanes<T> b) { return {hn::Gt(a.raw, b.raw)}; }
 template <class T> KS_INLINE LaneMask<T> operator|(LaneMask<T> a, LaneMask<T> b) { return {hn::Or(a.raw, b.raw)}; }
+template <class T> KS_INLINE LaneMask<T> operator&(LaneMask<T> a, LaneMask<T> b) { return {hn::And(a.raw, b.raw)}; }
 // clang-format on
 
 template <class T>

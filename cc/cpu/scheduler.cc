@@ -4,6 +4,7 @@
 #include <atomic>
 #include <new>
 #include <optional>
+#include <utility>
 
 #include "cc/cpu/segment_walk.h"
 #include "cc/cpu/tuning.h"
@@ -27,8 +28,14 @@ struct alignas(kMaxVectorBytes) Link {
 
 class Scheduler::Task {
  public:
-  Task(const Scheduler& plan, const Kernel& kernel, const Route& route, char* links, int64_t index)
-      : plan_(plan), kernel_(kernel), route_(route), links_(links), index_(index) {
+  Task(const Scheduler& plan, const Kernel& kernel, const Route& route, char* links, int64_t index,
+       int threads)
+      : plan_(plan),
+        kernel_(kernel),
+        route_(route),
+        links_(links),
+        index_(index),
+        threads_(threads) {
     const int64_t block = index / plan.channel_blocks_;
     low_ = (route.reverse ? plan.step_blocks_ - 1 - block : block) * plan.task_steps_;
     high_ = std::min(low_ + plan.task_steps_, route.view.steps());
@@ -43,15 +50,20 @@ class Scheduler::Task {
     const Task task = *this;  // Local copies stay in registers while `whole` is written.
     const Route route = route_;
     ForEachSegment(route.view, route.borders, low_, high_, [&](Segment segment) KS_INLINE_LAMBDA {
-      const Piece piece = task.PieceOf(segment, route);
-      if (piece.opens && piece.closes) {
+      const int64_t line_start = segment.line * route.view.length;
+      const int64_t begin = line_start + segment.begin, end = line_start + segment.end;
+      const int64_t state = task.StateOffset(segment, route);
+      if (begin >= task.low_ && end <= task.high_) {  // The usual case, kept cheap for tiny rows.
+        const bool skips = route.skips_first;
+        const int64_t first = route.reverse ? end - 1 - skips : begin + skips;
+        const int64_t offset = first * route.view.inner + task.channel_;
+        whole[count++] = {offset, end - begin - skips, state, true, true, skips};
+      } else if (const Piece piece = Clip(begin, end, state); piece.opens && piece.closes) {
         whole[count++] = piece;
-        if (count < kPiecesPerBatch) return;
-        WalkInOrder(whole, count);
-        count = 0;
       } else {
         (piece.opens ? leaving : entering) = piece;
       }
+      if (count == kPiecesPerBatch) WalkInOrder(whole, std::exchange(count, 0));
     });
     if (leaving) {
       Walk({&*leaving, 1, width_, nullptr, own_link()->carry()});
@@ -62,39 +74,38 @@ class Scheduler::Task {
   }
 
  private:
-  KS_INLINE Piece PieceOf(Segment segment, const Route& route) const {
-    const int64_t line_start = segment.line * route.view.length;
-    int64_t begin = line_start + segment.begin, end = line_start + segment.end;
-    Piece piece;
-    piece.fills = route.skips_first && (route.reverse ? end <= high_ : begin >= low_);
-    if (route.skips_first) route.reverse ? --end : ++begin;
-    piece.opens = route.reverse ? end <= high_ : begin >= low_;
-    piece.closes = route.reverse ? begin >= low_ : end <= high_;
+  KS_INLINE int64_t StateOffset(Segment segment, const Route& route) const {
+    if (route.state_end == Route::kNoState) return -1;
+    const int64_t end = route.state_is_at_low_end() ? segment.begin : segment.end - 1;
+    if (!route.HasStateAt(end, route.borders.LiveLength(route.view))) return -1;
+    return (segment.line * route.borders.rows() + segment.row) * route.view.inner + channel_;
+  }
+
+  // This task's part of the segment of steps [begin, end).
+  Piece Clip(int64_t begin, int64_t end, int64_t state_offset) const {
+    const bool reverse = route_.reverse;
+    const bool fills = route_.skips_first && (reverse ? end <= high_ : begin >= low_);
+    if (route_.skips_first) reverse ? --end : ++begin;
+    const bool opens = reverse ? end <= high_ : begin >= low_;
+    const bool closes = reverse ? begin >= low_ : end <= high_;
     begin = std::max(begin, low_);
     end = std::min(end, high_);
-    piece.steps = end - begin;
-    piece.offset = (route.reverse ? end - 1 : begin) * route.view.inner + channel_;
-    piece.state_offset = -1;
-    if (route.state_end != Route::kNoState &&
-        route.HasStateAt(route.state_is_at_low_end() ? segment.begin : segment.end - 1,
-                         route.borders.LiveLength(route.view))) {
-      const int64_t row = segment.line * route.borders.rows() + segment.row;
-      piece.state_offset = row * route.view.inner + channel_;
-    }
-    return piece;
+    const int64_t offset = (reverse ? end - 1 : begin) * route_.view.inner + channel_;
+    return {offset, end - begin, state_offset, opens, closes, fills};
   }
 
   // Scans a piece whose segment started in an earlier task.
   void Continue(const Piece& piece) const {
     Link* previous = link(index_ - plan_.channel_blocks_);
-    if (!piece.closes) {
-      // Totalling the piece first lets the next task start its own scan without waiting for this
-      // one.
-      Walk({&piece, 1, width_, nullptr, own_link()->carry(), /*only_total=*/true});
-      kernel_.prepend_carry(previous->AwaitCarry(), own_link()->carry(), width_);
-      own_link()->Publish();
-    }
-    Walk({&piece, 1, width_, previous->AwaitCarry()});
+    if (piece.closes) return Walk({&piece, 1, width_, previous->AwaitCarry()});
+    // With the total published first, the next task need not wait for this one's scan.
+    Walk({&piece, 1, width_, nullptr, own_link()->carry(), /*only_total=*/true});
+    kernel_.prepend_carry(previous->AwaitCarry(), own_link()->carry(), width_);
+    own_link()->Publish();
+    // Memory would now stand idle, so it fetches the task that this thread is likely to take next.
+    Batch scan{&piece, 1, width_, previous->carry()};
+    scan.steps_ahead = threads_ / plan_.channel_blocks_ * plan_.task_steps_;
+    Walk(scan);
   }
 
   // Segments go the way that steps do, so that what is prefetched comes next.
@@ -112,6 +123,7 @@ class Scheduler::Task {
   const Route& route_;
   char* links_;
   int64_t index_;
+  int threads_;
   int64_t low_, high_;  // Steps.
   int64_t channel_, width_;
 };
@@ -144,7 +156,8 @@ void Scheduler::Run(const Kernel& kernel, const Route& route, void* workspace,
   char* links =
       reinterpret_cast<char*>(RoundUp(reinterpret_cast<uintptr_t>(workspace), alignof(Link)));
   for (int64_t i = 0; link_bytes_ > 0 && i < tasks(); ++i) new (links + i * link_bytes_) Link;
-  ParallelFor(threads, tasks(), [&](int64_t i) { Task(*this, kernel, route, links, i).Run(); });
+  ParallelFor(threads, tasks(),
+              [&](int64_t i) { Task(*this, kernel, route, links, i, threads.count).Run(); });
 }
 
 }  // namespace keras_scan::cpu

@@ -34,6 +34,7 @@ struct Batch {
   const void* carry_in = nullptr;
   void* carry_out = nullptr;
   bool only_total = false;  // Nothing is stored but the carry.
+  int64_t steps_ahead = 0;  // How far on to prefetch, if the piece itself is in the cache.
 };
 
 // A pass, compiled for one SIMD target.

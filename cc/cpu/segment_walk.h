@@ -21,7 +21,8 @@ namespace internal {
 inline constexpr int64_t kLookAround = 2;
 
 template <class Index, class Visitor>
-void VisitRows(const Borders& borders, int64_t line, int64_t low, int64_t high, Visitor& visit) {
+KS_INLINE void VisitRows(const Borders& borders, int64_t line, int64_t low, int64_t high,
+                         Visitor& visit) {
   const auto* splits = static_cast<const Index*>(borders.values.data);
   for (int64_t row = borders.RowAt(low); splits[row] < high; ++row) {
     if (splits[row] < splits[row + 1]) visit(Segment{line, row, splits[row], splits[row + 1]});
@@ -29,8 +30,8 @@ void VisitRows(const Borders& borders, int64_t line, int64_t low, int64_t high, 
 }
 
 template <class Index, class Visitor>
-void VisitRuns(const Index* ids, int64_t length, int64_t line, int64_t low, int64_t high,
-               Visitor& visit) {
+KS_INLINE void VisitRuns(const Index* ids, int64_t length, int64_t line, int64_t low, int64_t high,
+                         Visitor& visit) {
   int64_t begin = low;
   while (begin > std::max<int64_t>(low - kLookAround, 0) && ids[begin - 1] == ids[low]) --begin;
   const Index* limit = ids + std::min(high + kLookAround, length);
@@ -43,8 +44,8 @@ void VisitRuns(const Index* ids, int64_t length, int64_t line, int64_t low, int6
 }
 
 template <class Index, class Visitor>
-void VisitLines(const View& view, const Borders& borders, int64_t low_step, int64_t high_step,
-                Visitor& visit) {
+KS_INLINE void VisitLines(const View& view, const Borders& borders, int64_t low_step,
+                          int64_t high_step, Visitor& visit) {
   const int64_t length = borders.LiveLength(view);
   for (int64_t line = low_step / view.length; line * view.length < high_step; ++line) {
     const int64_t low = std::max<int64_t>(low_step - line * view.length, 0);
@@ -66,8 +67,8 @@ void VisitLines(const View& view, const Borders& borders, int64_t low_step, int6
 // Calls visit(segment) for each non-empty segment that overlaps the steps [low, high). An end that
 // lies over two steps outside the range may be reported nearer. Row splits must be valid.
 template <class Visitor>
-void ForEachSegment(const View& view, const Borders& borders, int64_t low, int64_t high,
-                    Visitor visit) {
+KS_INLINE void ForEachSegment(const View& view, const Borders& borders, int64_t low, int64_t high,
+                              Visitor visit) {
   if (borders.values.is_64_bit) {
     internal::VisitLines<int64_t>(view, borders, low, high, visit);
   } else {

@@ -29,6 +29,13 @@ inline constexpr int64_t kPrefetchElements = 1024;
 // Segments handed to a kernel at once, to spread the cost of the call over tiny rows.
 inline constexpr int kPiecesPerBatch = 256;
 
+// Narrow segments share vectors if they average at most this many steps.
+inline constexpr int64_t kSharedSteps = 16;
+
+// Vectors that one stage of a long computation runs over before the next does. The CPU overlaps
+// only so many instructions, and a whole logsumexp is more than that.
+inline constexpr int64_t kStageVectors = 16;
+
 // The widest vector of any target.
 inline constexpr int64_t kMaxVectorBytes = 64;
 

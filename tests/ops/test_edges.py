@@ -1,5 +1,7 @@
 """Isolation, non-finite values, zeros and ties, at each position that is special to a kernel."""
 
+import itertools
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -42,9 +44,26 @@ def test_nothing_crosses_a_border_at_any_position(kind, inner, reverse, simd_tar
     for length, borders in positions(inner):
         clean = np.random.default_rng(0).uniform(0.5, 1, (length, inner)).astype("float32")
         for border in borders:
-            check_isolation(
-                modes.eager, kind, clean, border + 1, reverse, exclusive=border % 2 == 1
-            )
+            ids = np.arange(length) > border
+            check_isolation(modes.eager, kind, clean, ids, reverse, exclusive=border % 2 == 1)
+
+
+@BOTH_WAYS
+@pytest.mark.parametrize("kind", KINDS)
+def test_nothing_crosses_between_rows_that_share_a_vector(kind, reverse, simd_target):
+    random = np.random.default_rng(0)
+    lengths = random.choice([1, 2, 3, 4, 20], 300)
+    ids = np.repeat(np.arange(len(lengths)) % 2 == 1, lengths)
+    for inner, exclusive in itertools.product([1, 2, 3], [False, True]):
+        clean = random.uniform(0.5, 1, (len(ids), inner)).astype("float32")
+        check_isolation(modes.eager, kind, clean, ids, reverse, exclusive)
+
+
+@BACKENDS
+def test_an_infinite_gate_gives_infinity_in_short_rows(mode):
+    a, ids = tf.constant([0.5, np.inf, 2] * 40), tf.range(120) // 3
+    h = mode(lambda a, ids: tf_ops.linear_recurrence(a, tf.ones(120), 0, segment_ids=ids))(a, ids)
+    assert_equal(h, [1, np.inf, np.inf] * 40)
 
 
 @BOTH_WAYS
@@ -52,23 +71,19 @@ def test_nothing_crosses_a_border_at_any_position(kind, inner, reverse, simd_tar
 @pytest.mark.parametrize("mode", [modes.portable, modes.emulated_gpu])
 def test_nothing_crosses_a_border_on_other_backends(kind, reverse, mode):
     clean = np.random.default_rng(0).uniform(0.5, 1, (12, 1)).astype("float32")
-    check_isolation(mode, kind, clean, 5, reverse, exclusive=reverse)
+    check_isolation(mode, kind, clean, np.arange(12) >= 5, reverse, exclusive=reverse)
 
 
-def check_isolation(mode, kind, clean, border, reverse, exclusive):
-    ids = tf.constant(np.arange(len(clean)) >= border, tf.int32)
+def check_isolation(mode, kind, clean, odd, reverse, exclusive):
+    """`odd` marks the steps of every other segment."""
+    ids = tf.constant(odd, tf.int32)
     run = mode(lambda x, ids: run_with_gradients(kind, x, x, reverse, exclusive, ids))
     expected = run(tf.constant(clean), ids)
-    below, above = slice(border), slice(border, None)
-    for poison, dirty, kept in [
-        (np.nan, below, above),
-        (np.inf, above, below),
-        (1e30, below, above),
-    ]:
+    for poison, dirty in [(np.nan, ~odd), (np.inf, odd), (1e30, ~odd)]:
         x = clean.copy()
         x[dirty] = poison
         for actual, wanted in zip(run(tf.constant(x), ids), expected, strict=True):
-            assert np.array_equal(flat(actual)[kept], flat(wanted)[kept])
+            assert np.array_equal(flat(actual)[~dirty], flat(wanted)[~dirty])
 
 
 @BOTH_WAYS

@@ -1,0 +1,193 @@
+// The layout for narrow steps, down to one element: a vector holds several.
+// Included by target.cc alone, inside the code compiled for one SIMD target.
+
+#ifndef CC_CPU_PACKED_WALKER_H_
+#define CC_CPU_PACKED_WALKER_H_
+
+#include "cc/cpu/packing.h"
+#include "cc/cpu/walker.h"
+
+namespace keras_scan::cpu::HWY_NAMESPACE {
+
+template <class Pass>
+class PackedWalker : Walker<Pass> {
+  using Base = Walker<Pass>;
+  using Base::kLanes, Base::pass_, Base::stores_, Base::stride_, Base::width_;
+  using typename Base::C, typename Base::S, typename Base::V;
+
+ public:
+  static void Walk(const void* pass, const Route& route, const Batch& batch) {
+    const PackedWalker walker(*static_cast<const Pass*>(pass), route, batch);
+    // A pass looks up to two steps away, which the outer pieces keep inside the tensor.
+    constexpr int kOuter = 2;
+    const int inner = batch.count - 2 * kOuter;
+    const bool shares = inner > 0 && route.state_end == Route::kNoState &&
+                        walker.WalkTogether(batch.pieces + kOuter, inner);
+    for (int i = 0; i < batch.count; ++i) {
+      if (shares && i == kOuter) i += inner;
+      const S start =
+          batch.carry_in ? *static_cast<const S*>(batch.carry_in) : C::template Identity<V>();
+      const S carry = walker.WalkPiece(batch.pieces[i], start);
+      if (batch.carry_out) *static_cast<S*>(batch.carry_out) = carry;
+    }
+  }
+
+ private:
+  KS_INLINE PackedWalker(const Pass& pass, const Route& route, const Batch& batch)
+      : Base(pass, route, batch), packing_(width_, stride_) {}
+
+  // Walks site(0) to site(vectors - 1).
+  template <class Sites>
+  KS_INLINE S WalkVectors(int64_t vectors, Sites site, S carry) const {
+    if constexpr (Base::kIsLogSumExp) return WalkExponentials(vectors, site, carry);
+    for (int64_t i = 0; i < vectors; ++i) {
+      const auto at = site(i);
+      this->PrefetchFor(at);
+      const S scanned = packing_.template Scan<C>(pass_.Load(at), at);
+      const S running = at.template Continue<C>(carry, scanned);
+      if (stores_) pass_.Store(at, running);
+      if constexpr (std::is_same_v<decltype(site(0)), SharedSite<V>>) {
+        carry = packing_.Total(running, at.count);
+      } else {  // Joining again keeps the permute off the chain of carries.
+        carry = C::Join(carry, packing_.Total(scanned, at.count));
+      }
+    }
+    return carry;
+  }
+
+  // Scanning the maxima, and then the sums as a recurrence, takes one Exp rather than one a level.
+  template <class Sites>
+  KS_INLINE S WalkExponentials(int64_t vectors, Sites site, S carry) const {
+    auto maximum = Max::Of(carry.field[0]);
+    auto sum = Sum::Of(carry.field[1]);
+    for (int64_t done = 0; done < vectors; done += kStageVectors) {
+      const int64_t count = std::min(kStageVectors, vectors - done);
+      V before[kStageVectors], maxima[kStageVectors], sums[kStageVectors];
+      S rescalings[kStageVectors];
+      for (int64_t i = 0; i < count; ++i) {
+        const auto at = site(done + i);
+        const auto scanned = packing_.template Scan<Max>(Max::Of(pass_.Load(at).field[0]), at);
+        const auto running = at.template Continue<Max>(maximum, scanned);
+        before[i] = Max::Value(packing_.Previous(running, maximum, at));
+        maxima[i] = Max::Value(running);
+        maximum = packing_.Total(running, at.count);
+      }
+      for (int64_t i = 0; i < count; ++i) {
+        const auto at = site(done + i);
+        this->PrefetchFor(at);
+        rescalings[i] = LogSumExp::Rescaling(before[i], pass_.Load(at), maxima[i]);
+      }
+      for (int64_t i = 0; i < count; ++i) {
+        const auto at = site(done + i);
+        const S scanned = packing_.template Scan<Affine>(rescalings[i], at);
+        sums[i] = Affine::Value(at.template Continue<Affine>(S{V(0), Sum::Value(sum)}, scanned));
+        sum = packing_.Total(Sum::Of(sums[i]), at.count);
+      }
+      for (int64_t i = 0; stores_ && i < count; ++i) {
+        pass_.Store(site(done + i), S{maxima[i], sums[i]});
+      }
+    }
+    return {Max::Value(maximum), Sum::Value(sum)};
+  }
+
+  // The total of kStageVectors full vectors, for less than it takes to scan them.
+  template <class Sites>
+  KS_INLINE S TotalOfStage(Sites site) const {
+    S parts[kStageVectors];
+    for (int64_t i = 0; i < kStageVectors; ++i) {
+      this->PrefetchFor(site(i));
+      parts[i] = pass_.Load(site(i));
+    }
+    for (int64_t count = kStageVectors / 2; count > 0; count /= 2) {
+      for (int64_t i = 0; i < count; ++i) {
+        parts[i] = packing_.template JoinPairs<C>(parts[2 * i], parts[2 * i + 1]);
+      }
+    }
+    return packing_.Total(packing_.template Scan<C>(parts[0], site(0)), kLanes);
+  }
+
+  // Walks steps that touch neither end of their segment, as far as the pass can see.
+  KS_INLINE S WalkInterior(int64_t offset, int64_t steps, S carry) const {
+    const int64_t each = packing_.steps(), advance = each * stride_;
+    if (each * width_ == kLanes) {
+      const auto full = [&](int64_t i) KS_INLINE_LAMBDA {
+        return packing_.template SiteAt<true>(offset + i * advance, each);
+      };
+      int64_t vectors = steps * width_ / kLanes;
+      steps -= vectors * each;
+      if (C::kReorders && !stores_) {
+        S totals = C::template Identity<V>();
+        for (; vectors > 0; --vectors, offset += advance) {
+          this->PrefetchFor(full(0));
+          totals = C::Join(totals, pass_.Load(full(0)));
+        }
+        carry = C::Join(carry, packing_.Total(packing_.template Scan<C>(totals, full(0)), kLanes));
+      }
+      for (; !C::kReorders && !stores_ && vectors >= kStageVectors; vectors -= kStageVectors) {
+        carry = C::Join(carry, TotalOfStage(full));
+        offset += kStageVectors * advance;
+      }
+      carry = WalkVectors(vectors, full, carry);
+      offset += vectors * advance;
+    }
+    const auto partial = [&](int64_t i) KS_INLINE_LAMBDA {
+      return packing_.template SiteAt<false>(offset + i * advance,
+                                             std::min(each, steps - i * each));
+    };
+    // A division would cost a short line as much as its scan does.
+    return WalkVectors(steps <= each ? steps > 0 : CeilDiv(steps, each), partial, carry);
+  }
+
+  // A step at either end of a segment goes alone, so that a site is all of one kind.
+  KS_INLINE S WalkPiece(const Piece& piece, S carry) const {
+    if (piece.fills) this->FillSkippedStep(piece);
+    if (piece.steps == 0) return carry;
+    const int64_t begin = Pass::kSeesFirst && piece.opens;
+    const int64_t end = std::max(begin, piece.steps - (Pass::kSeesLast && piece.closes));
+    if (begin > 0) {
+      carry =
+          packing_.Total(this->template WalkSteps<false>(piece, 0, 1, 0, width_, carry), width_);
+    }
+    carry = WalkInterior(piece.offset + begin * stride_, end - begin, carry);
+    if (Pass::kSeesLast && end < piece.steps) {
+      this->template WalkSteps<false>(piece, end, end + 1, 0, width_, carry);
+    }
+    return carry;
+  }
+
+  // Walks whole segments as one run, unless they are long or lie apart.
+  KS_INLINE bool WalkTogether(const Piece* pieces, int count) const {
+    const int64_t skipped = pieces[0].fills, start = pieces[0].offset - skipped * stride_;
+    const Piece& final = pieces[count - 1];
+    const int64_t steps = (final.offset - start) / stride_ + final.steps;
+    if (steps > kSharedSteps * count) return false;
+
+    // A vector of bytes counts the steps at each segment's start. Deeper ones are only "far".
+    const hn::Full128<uint8_t> bytes;
+    uint8_t depths[kSharedSteps * kPiecesPerBatch + 2 * hn::MaxLanes(bytes)];
+    std::memset(depths, hn::MaxLanes(bytes), steps + 2 * hn::MaxLanes(bytes));
+    int64_t marked = 0;
+    for (int i = 0; i < count; marked += skipped + pieces[i++].steps) {
+      depths[marked] = 0;  // A skipped step is a segment of its own, overwritten below.
+      hn::StoreU(hn::Iota(bytes, 0), bytes, depths + marked + skipped);
+    }
+    if (marked != steps) return false;
+    depths[steps] = 0;
+
+    const int64_t each = packing_.steps();
+    const auto shared = [&](int64_t i) KS_INLINE_LAMBDA {
+      const int64_t step = i * each;
+      return packing_.SharedSiteAt(start + step * stride_, std::min(each, steps - step),
+                                   depths + step);
+    };
+    WalkVectors(CeilDiv(steps, each), shared, C::template Identity<V>());
+    for (int i = 0; skipped && i < count; ++i) this->FillSkippedStep(pieces[i]);
+    return true;
+  }
+
+  const Packing<V> packing_;
+};
+
+}  // namespace keras_scan::cpu::HWY_NAMESPACE
+
+#endif  // CC_CPU_PACKED_WALKER_H_
