@@ -1,6 +1,7 @@
 """Compiles CUDA sources with the toolkit that cuda_toolkit.py chose."""
 
 load("@cuda//:toolkit.bzl", "TOOLKIT")
+load(":sanitizers.bzl", "without_sanitizers")
 
 HAS_CUDA = TOOLKIT != None
 
@@ -37,6 +38,7 @@ def _cuda_object(ctx):
 
 cuda_object = rule(
     implementation = _cuda_object,
+    cfg = without_sanitizers,  # nvcc takes none of those flags, so one object serves every build.
     attrs = {
         "defines": attr.string_list(),
         "hdrs": attr.label_list(allow_files = True),

@@ -9,6 +9,9 @@ COPTS = [
     "-ffp-contract=off",
 ]
 
+# Abseil's headers do not compile with UBSan's checks for null. ASan catches those faults.
+TENSORFLOW_COPTS = ["-fno-sanitize=null,nonnull-attribute,returns-nonnull-attribute"]
+
 def scan_library(name, copts = [], **kwargs):
     cc_library(name = name, copts = COPTS + copts, linkstatic = True, **kwargs)
 

@@ -1,7 +1,7 @@
 """Builds a target, and all that it depends on, with sanitizers."""
 
 def _with_sanitizers(settings, attr):
-    flags = ["-fsanitize=" + attr.sanitizers, "-fno-sanitize-recover=all"] + attr.flags
+    flags = ["-fsanitize=" + attr.sanitizers, "-fno-sanitize-recover=all"]
     return {
         "//command_line_option:copt": settings["//command_line_option:copt"] + flags + [
             "-O1",
@@ -14,6 +14,12 @@ def _with_sanitizers(settings, attr):
 _OPTIONS = ["//command_line_option:copt", "//command_line_option:linkopt"]
 _transition = transition(implementation = _with_sanitizers, inputs = _OPTIONS, outputs = _OPTIONS)
 
+without_sanitizers = transition(
+    implementation = lambda settings, attr: {option: [] for option in _OPTIONS},
+    inputs = [],
+    outputs = _OPTIONS,
+)
+
 def _sanitized(ctx):
     built = ctx.attr.target[0][DefaultInfo]
     link = ctx.actions.declare_file(ctx.label.name)
@@ -21,7 +27,6 @@ def _sanitized(ctx):
     return DefaultInfo(executable = link, runfiles = built.default_runfiles)
 
 _ATTRIBUTES = {
-    "flags": attr.string_list(doc = "More flags for the compiler and the linker."),
     "sanitizers": attr.string(mandatory = True, doc = "The value of -fsanitize."),
     "target": attr.label(cfg = _transition, mandatory = True),
 }

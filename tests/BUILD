@@ -4,8 +4,6 @@ load("//bazel:sanitizers.bzl", "sanitized_library")
 
 sanitized_library(
     name = "native_with_sanitizers.so",
-    # Abseil's headers do not compile with UBSan's checks for null. ASan catches those faults.
-    flags = ["-fno-sanitize=null,nonnull-attribute,returns-nonnull-attribute"],
     sanitizers = "address,undefined",
     target = "//tf_ops:_native.so",
 )

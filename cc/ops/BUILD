@@ -1,5 +1,5 @@
 load("//bazel:cuda.bzl", "if_cuda")
-load("//bazel:rules.bzl", "scan_library")
+load("//bazel:rules.bzl", "TENSORFLOW_COPTS", "scan_library")
 
 scan_library(
     name = "glue",
@@ -9,6 +9,7 @@ scan_library(
         "glue.h",
         "gpu_device.h",
     ],
+    copts = TENSORFLOW_COPTS,
     visibility = [
         "//cc/xla:__pkg__",
         "//tests/emulator:__pkg__",
@@ -27,6 +28,7 @@ scan_library(
         "library_info.cc",
         "op_defs.cc",
     ] + if_cuda(["gpu_kernels.cc"]),
+    copts = TENSORFLOW_COPTS,
     visibility = ["//tf_ops:__pkg__"],
     deps = [
         ":glue",

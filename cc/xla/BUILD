@@ -1,5 +1,5 @@
 load("//bazel:cuda.bzl", "if_cuda")
-load("//bazel:rules.bzl", "scan_library")
+load("//bazel:rules.bzl", "TENSORFLOW_COPTS", "scan_library")
 
 # The handlers see the FFI headers and the kernels, and nothing of TensorFlow.
 scan_library(
@@ -24,6 +24,7 @@ scan_library(
         "padding.cc",
         "padding.h",
     ],
+    copts = TENSORFLOW_COPTS,
     local_defines = if_cuda(["KS_CUDA"]),
     visibility = ["//tf_ops:__pkg__"],
     deps = [

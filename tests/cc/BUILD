@@ -36,6 +36,7 @@ sanitized_test(
     name = "cpu_asan_test",
     timeout = "long",
     sanitizers = "address,undefined",
+    shard_count = 2,
     target = ":cpu_test",
 )
 
