@@ -1,5 +1,6 @@
 """Times contenders against each other, within one run. Needs only NumPy."""
 
+import ctypes
 import importlib.util
 import statistics
 import time
@@ -73,6 +74,8 @@ def _arrays(result: Any) -> list[np.ndarray]:
 def peak_mebibytes(run: Callable[[], Any]) -> float:
     """How far a call raises the process's resident memory, with its result."""
     run()
+    time.sleep(0.1)  # JAX frees its buffers in the background.
+    ctypes.CDLL(None).malloc_trim(0)  # Or the call would reuse freed pages, unseen.
     with open("/proc/self/clear_refs", "w") as control:
         control.write("5")  # Resets the high-water mark.
     before = _high_water_kibibytes()

@@ -46,4 +46,4 @@ def simd_target(request):
     _library.use_simd_target(request.param)
     with tf.device("CPU"):
         yield request.param
-    _library.use_simd_target(_library.simd_targets()[0])
+    _library.use_simd_target("")

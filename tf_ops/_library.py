@@ -45,7 +45,7 @@ def simd_targets() -> list[str]:
 
 
 def use_simd_target(name: str) -> None:
-    """Makes every later CPU kernel run on one of `simd_targets()`."""
+    """Makes every later CPU kernel run on one of `simd_targets()`. "" undoes that."""
     if not _exports.KerasScanUseSimdTarget(name.encode()):
         raise ValueError(
             f"KERAS_SCAN_SIMD must be one of this CPU's targets, {simd_targets()}. "

@@ -53,7 +53,7 @@ size_t BytesFor(const SelectCall& call) {
 Error RunCall(const ScanCall& call, void* workspace, const Threads& threads) {
   if (Error error = CheckBorders(call.borders, call.view)) return error;
   if (call.d_initial) std::memset(call.d_initial, 0, call.initial_bytes());  // For empty rows.
-  if (call.view.size() > 0) CurrentTarget().scan(call, workspace, threads);
+  if (call.view.size() > 0) TargetFor(call.view.size()).scan(call, workspace, threads);
   return {};
 }
 
@@ -64,7 +64,7 @@ Error RunCall(const SelectCall& call, void* workspace, const Threads& threads) {
   const int64_t channels = call.result_channels(), slices = call.view.outer * channels;
   int64_t task_slices = CeilDiv(kTaskElements, call.view.inner);
   if (task_slices > channels) task_slices = RoundUp(task_slices, channels);
-  const auto select = CurrentTarget().select;
+  const auto select = TargetFor(call.result_size()).select;
   ParallelFor(threads, CeilDiv(slices, task_slices), [&](int64_t task) {
     select(call, map, task * task_slices, std::min(slices, (task + 1) * task_slices));
   });

@@ -1,6 +1,7 @@
 #include <atomic>
 
 #include "cc/cpu/target.h"
+#include "cc/cpu/tuning.h"
 #include "hwy/targets.h"
 
 namespace keras_scan::cpu {
@@ -29,7 +30,17 @@ const Target& CurrentTarget() {
   return chosen ? *chosen : *SupportedTargets().front();
 }
 
+const Target& TargetFor(int64_t elements) {
+  const bool steps_down = elements < kMinAvx512Elements && !chosen_target.load() &&
+                          SupportedTargets().front()->highway_bit == HWY_AVX3;
+  return steps_down ? *SupportedTargets()[1] : CurrentTarget();
+}
+
 bool UseTarget(std::string_view name) {
+  if (name.empty()) {
+    chosen_target.store(nullptr);
+    return true;
+  }
   for (const Target* target : SupportedTargets()) {
     if (target->name == name) {
       chosen_target.store(target);

@@ -76,10 +76,14 @@ class SliceMover {
     // Whole vectors are read and written, so stop while their spare lanes are still this range's.
     const int64_t spare_lines = CeilDiv(kLanes, std::max<int64_t>(std::min(read, written), 1));
     const int64_t last_line = read == 0 ? -1 : end / channels - spare_lines;
+    const int64_t lines_ahead = kPrefetchElements / kLanes * group,
+                  final_line = call_.view.outer - 1;
     const Word* input = input_;
     Word* result = result_;
     int64_t line = begin / channels;
     for (; line <= last_line; line += group) {
+      __builtin_prefetch(input + std::min(line + lines_ahead, final_line) * read);
+      __builtin_prefetch(result + std::min(line + lines_ahead, final_line) * written);
       const auto moved = hn::TableLookupLanes(hn::LoadU(Tag(), input + line * read), table);
       hn::StoreU(hn::And(moved, mask), Tag(), result + line * written);
     }

@@ -29,7 +29,10 @@ const std::vector<const Target*>& SupportedTargets();
 // The best target, unless UseTarget chose another.
 const Target& CurrentTarget();
 
-// Returns false if this CPU has no such target.
+// The target for a call on this many elements.
+const Target& TargetFor(int64_t elements);
+
+// Returns false if this CPU has no such target. An empty name undoes the choice.
 bool UseTarget(std::string_view name);
 
 }  // namespace keras_scan::cpu

@@ -36,6 +36,10 @@ inline constexpr int64_t kSharedSteps = 16;
 // only so many instructions, and a whole logsumexp is more than that.
 inline constexpr int64_t kStageVectors = 16;
 
+// Smaller calls use AVX2. AVX-512 lowers some CPUs' clocks, which slows the caller by more than it
+// saves.
+inline constexpr int64_t kMinAvx512Elements = 16 * 1024;
+
 // The widest vector of any target.
 inline constexpr int64_t kMaxVectorBytes = 64;
 
