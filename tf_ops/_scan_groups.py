@@ -6,7 +6,7 @@ import tensorflow as tf
 
 from tf_ops import _ragged, _tensorflow_private
 from tf_ops._arguments import as_flag
-from tf_ops._recomputing_loop import Loop, Stream
+from tf_ops._recomputing_loop import Loop
 from tf_ops._step_function import (
     FlatStep,
     StepFunction,
@@ -14,6 +14,7 @@ from tf_ops._step_function import (
     ragged_leaves,
     refuse_forward_mode,
 )
+from tf_ops._streams import Stream
 from tf_ops._tensorflow_private import without_autograph
 
 # Stateful to TensorFlow, yet safe to run twice. Functions and loops are checked by their contents.
