@@ -3,7 +3,7 @@ load("@rules_cc//cc:defs.bzl", "cc_library")
 cc_library(
     name = "static_runtime",
     srcs = glob(
-        ["libcudart_static.a"],
+        ["*.a"],  # None without a toolkit.
         allow_empty = True,
     ),
     linkopts = [

@@ -1,5 +1,8 @@
 load("@rules_cc//cc:defs.bzl", "cc_import", "cc_library")
 
+# The wheel's copies of other projects' headers.
+THIRD_PARTY = "include/external"
+
 package(default_visibility = ["//visibility:public"])
 
 cc_import(
@@ -35,8 +38,8 @@ cc_library(
     ],
     includes = [
         "include",
-        "include/external/farmhash_archive/src",
-        "include/external/highwayhash",
+        THIRD_PARTY + "/farmhash_archive/src",
+        THIRD_PARTY + "/highwayhash",
     ],
     deps = [
         ":libtensorflow_cc",
@@ -54,7 +57,7 @@ cc_library(
 # The wheel ships Highway's headers and exports its CPU detection.
 cc_library(
     name = "highway",
-    hdrs = glob(["include/external/highway/hwy/**/*.h"]),
-    includes = ["include/external/highway"],
+    hdrs = glob([THIRD_PARTY + "/highway/hwy/**/*.h"]),
+    includes = [THIRD_PARTY + "/highway"],
     deps = [":libtensorflow_framework"],
 )

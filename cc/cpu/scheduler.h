@@ -2,8 +2,7 @@
 //
 // The steps are cut into equal tasks, whatever the borders. A task scans the segments that lie
 // inside it. For a segment that crosses it, it takes a carry from the task before and leaves one
-// for the task after. The cuts depend on the shape alone, so every thread count gives the same
-// bits.
+// for the task after. The cuts depend on the shape alone, so the thread count changes no bit.
 
 #ifndef CC_CPU_SCHEDULER_H_
 #define CC_CPU_SCHEDULER_H_

@@ -19,8 +19,7 @@ inline constexpr int64_t kMaxTaskWidth = 1024;
 // This many independent lines saturate memory, so they are not cut along their length.
 inline constexpr int64_t kEnoughLines = 8;
 
-// Elements that the wide layout walks one vector of channels at a time, with the carry in
-// registers.
+// Elements that the wide layout walks a vector of channels at a time, its carry in registers.
 inline constexpr int64_t kTileElements = 256;
 
 // How far ahead memory is requested. The hardware's own prefetcher loses its way at each border.
@@ -36,8 +35,7 @@ inline constexpr int64_t kSharedSteps = 16;
 // only so many instructions, and a whole logsumexp is more than that.
 inline constexpr int64_t kStageVectors = 16;
 
-// Smaller calls use AVX2. AVX-512 lowers some CPUs' clocks, which slows the caller by more than it
-// saves.
+// Smaller calls use AVX2. AVX-512 lowers some CPUs' clocks, which costs the caller more.
 inline constexpr int64_t kMinAvx512Elements = 16 * 1024;
 
 // The widest vector of any target.

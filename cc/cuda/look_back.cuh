@@ -4,8 +4,7 @@
 // This one follows a fixed tree. Written in base 8, a tile's number says what lies before it: for
 // each digit d at level k, d groups of 8^k tiles. The last tile of a group publishes the group's
 // total, for which it needs only lower levels, so no chain of waits is longer than the tree is
-// deep. Tiles are numbered as their blocks start, so a block waits only for blocks that are
-// running.
+// deep. Tiles are numbered as their blocks start, so a block waits only for running ones.
 
 #ifndef CC_CUDA_LOOK_BACK_CUH_
 #define CC_CUDA_LOOK_BACK_CUH_

@@ -102,8 +102,7 @@ REGISTER_OP("KerasScan>LinearRecurrenceGrad")
     .SetShapeFn(InferOutputs<Op::kRecurrenceGrad>);
 
 // y[..., k, ...] = x[..., indices[k], ...]; negative indices count from the end. A GPU cannot
-// report an index out of range and gives zeros, so min_channels lets the host make that check by
-// shape.
+// report an index out of range and gives zeros, so min_channels lets the host check by shape.
 REGISTER_OP("KerasScan>SelectChannels")
     .Input("x: T")
     .Input("indices: Tindex")

@@ -2,8 +2,7 @@
 //
 // A CUDA thread is a fiber. A resident block is an operating-system thread, so that its shared
 // memory is thread-local. Only one fiber runs at a time. Sanitizers are told of the orderings that
-// CUDA promises and of no others. This shows nothing about speed, streams, or which memory is the
-// device's.
+// CUDA promises and of no others. This shows nothing about speed, streams or memory spaces.
 
 #ifndef TESTS_EMULATOR_EMULATOR_H_
 #define TESTS_EMULATOR_EMULATOR_H_
