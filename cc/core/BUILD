@@ -14,5 +14,8 @@ scan_library(
 filegroup(
     name = "headers",
     srcs = glob(["*.h"]),
-    visibility = ["//cc/cuda:__pkg__"],
+    visibility = [
+        "//cc/cuda:__pkg__",
+        "//tests/cc:__pkg__",
+    ],
 )

@@ -11,6 +11,8 @@
 //
 // An exclusive scan is an inclusive one that skips each segment's first step, where it calls Fill,
 // and reads its input one step behind. Its gradient does the same from the other end.
+//
+// A pass also lists its Arrays, states aside, so that a GPU can keep a tile of each on the chip.
 
 #ifndef CC_CORE_PASSES_H_
 #define CC_CORE_PASSES_H_
@@ -18,6 +20,7 @@
 #include <cstdint>
 #include <type_traits>
 
+#include "cc/core/arrays.h"
 #include "cc/core/call.h"
 #include "cc/core/combiners.h"
 
@@ -37,6 +40,7 @@ template <class C, class T>
 struct ScanPass : PassTraits<C, T> {
   const T* x;
   T* y;
+  using Arrays = ArrayList<Replaces<&ScanPass::x, &ScanPass::y>>;
 
   template <class Site, class V = typename Site::V>
   KS_INLINE auto Load(const Site& at) const {
@@ -58,6 +62,8 @@ struct RecurrencePass : PassTraits<Affine, T> {
   static constexpr bool kSeesFirst = true, kHasState = true;
   const T *a, *b, *initial;
   T* h;
+  using Self = RecurrencePass;
+  using Arrays = ArrayList<Reads<&Self::a>, Replaces<&Self::b, &Self::h>>;
 
   template <class Site, class V = typename Site::V>
   KS_INLINE Affine::S<V> Load(const Site& at) const {
@@ -90,6 +96,9 @@ struct GradientPass : PassTraits<C, T> {
 template <class T>
 struct ProductGradientPass : GradientPass<Affine, T> {
   static constexpr bool kSeesFirst = true, kSeesLast = true;
+  using Self = ProductGradientPass;
+  using Arrays =
+      ArrayList<Reads<&Self::x, kBefore>, Reads<&Self::y, kAfter>, Replaces<&Self::dy, &Self::dx>>;
 
   template <class Site, class V = typename Site::V>
   KS_INLINE Affine::S<V> Load(const Site& at) const {
@@ -105,6 +114,9 @@ struct ProductGradientPass : GradientPass<Affine, T> {
 template <class T>
 struct ExtremumGradientPass : GradientPass<GatedSum, T> {
   static constexpr bool kSeesFirst = true;
+  using Self = ExtremumGradientPass;
+  using Arrays =
+      ArrayList<Reads<&Self::x, kBefore>, Reads<&Self::y, kBefore>, Replaces<&Self::dy, &Self::dx>>;
 
   template <class V>
   static KS_INLINE auto Wins(V x, V y) {
@@ -127,6 +139,9 @@ template <class T>
 struct LogSumExpWeightsPass : PassTraits<LogSumExp, T> {
   const T *x, *dy;
   Widened<T>*maxima, *weights;
+  using Self = LogSumExpWeightsPass;
+  using Arrays =
+      ArrayList<Reads<&Self::x>, Reads<&Self::dy>, Writes<&Self::maxima>, Writes<&Self::weights>>;
 
   template <class Site>
   KS_INLINE auto Load(const Site& at) const {
@@ -147,6 +162,9 @@ struct LogSumExpWeightsPass : PassTraits<LogSumExp, T> {
 template <class T>
 struct LogSumExpGradientPass : GradientPass<LogSumExp, T> {
   const Widened<T>*maxima, *weights;
+  using Self = LogSumExpGradientPass;
+  using Arrays =
+      ArrayList<Reads<&Self::maxima>, Reads<&Self::weights>, Replaces<&Self::x, &Self::dx>>;
 
   template <class Site, class V = typename Site::V>
   KS_INLINE LogSumExp::S<V> Load(const Site& at) const {
@@ -166,6 +184,9 @@ struct RecurrenceGradientPass : PassTraits<Affine, T> {
   static constexpr bool kSeesFirst = true, kSeesLast = true, kHasState = true;
   const T *a, *h, *dh, *initial;
   T *da, *db, *d_initial;
+  using Self = RecurrenceGradientPass;
+  using Arrays = ArrayList<Reads<&Self::a, kBefore>, Replaces<&Self::h, &Self::da, kAfter>,
+                           Replaces<&Self::dh, &Self::db>>;
 
   template <class Site, class V = typename Site::V>
   KS_INLINE Affine::S<V> Load(const Site& at) const {

@@ -16,13 +16,15 @@
 // Unrolls a short loop fully, so that the array it indexes stays in registers.
 #if defined(__CUDA_ARCH__)
 #define KS_UNROLL _Pragma("unroll")
-#define KS_NO_UNROLL _Pragma("unroll 1")
+#define KS_UNROLL_BY(count) KS_PRAGMA(unroll count)
 #elif defined(__CUDACC__) || defined(KS_LET_COMPILER_INLINE)
 #define KS_UNROLL
-#define KS_NO_UNROLL
+#define KS_UNROLL_BY(count)
 #else
 #define KS_UNROLL _Pragma("GCC unroll 16")
-#define KS_NO_UNROLL
+#define KS_UNROLL_BY(count)
 #endif
+#define KS_NO_UNROLL KS_UNROLL_BY(1)
+#define KS_PRAGMA(text) _Pragma(#text)
 
 #endif  // CC_CORE_PORTABILITY_H_

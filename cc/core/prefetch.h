@@ -19,21 +19,15 @@ struct PrefetchSite {
   template <class T>
   KS_INLINE V Load(const T* p) const {
     // A hint may lie outside the array, where pointer arithmetic may not.
-    [[maybe_unused]] const auto* address =
-        reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(p) + offset * sizeof(T));
-#ifdef __CUDA_ARCH__
-    asm volatile("prefetch.global.L2 [%0];" ::"l"(__cvta_generic_to_global(address)));
-#else
-    __builtin_prefetch(address);
-#endif
+    __builtin_prefetch(
+        reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(p) + offset * sizeof(T)));
     return V(0);
   }
 
+  // A CPU reads a cache line before it writes to it.
   template <class T>
-  KS_INLINE void Store([[maybe_unused]] T* p, V) const {
-#ifndef __CUDA_ARCH__  // A CPU reads a cache line before it writes to it.
+  KS_INLINE void Store(T* p, V) const {
     Load(p);
-#endif
   }
 
   // clang-format off

@@ -23,6 +23,11 @@ struct Route {
   // The distance in elements from a step to the next one walked.
   KS_INLINE int64_t stride() const { return reverse ? -view.inner : view.inner; }
 
+  // The step that is walked after `walked` others.
+  KS_INLINE int64_t StepInMemory(int64_t walked) const {
+    return reverse ? view.steps() - 1 - walked : walked;
+  }
+
   // Whether a state belongs to the segment with its `state_end` at this position of a line.
   KS_INLINE bool HasStateAt(int64_t position, int64_t live_length) const {
     if (state_end == kNoState || position >= live_length) return false;

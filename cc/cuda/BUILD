@@ -13,7 +13,7 @@ filegroup(
         "*.h",
         "*.cuh",
     ]),
-    visibility = ["//tests/emulator:__pkg__"],
+    visibility = ["//tests:__subpackages__"],
 )
 
 OBJECTS = if_cuda([name + "_object" for name in UNITS])
@@ -41,7 +41,11 @@ filegroup(
 # The declarations alone, so that the emulator can stand in for the kernels.
 scan_library(
     name = "interface",
-    hdrs = ["cuda.h"],
+    hdrs = [
+        "cuda.h",
+        "plan.h",
+        "tuning.h",
+    ],
     visibility = [
         "//cc/ops:__pkg__",
         "//cc/xla:__pkg__",
@@ -53,7 +57,10 @@ scan_library(
 scan_library(
     name = "cuda",
     srcs = OBJECTS,
-    visibility = ["//tf_ops:__pkg__"],
+    visibility = [
+        "//tests/cc:__pkg__",
+        "//tf_ops:__pkg__",
+    ],
     deps = [
         ":interface",
         "@cuda//:static_runtime",

@@ -6,7 +6,7 @@ namespace keras_scan::cuda {
 
 size_t WorkspaceBytes(const Call& call) {
   if (const auto* scan = std::get_if<ScanCall>(&call)) {
-    return scan->view.size() == 0 ? 0 : WorkspaceLayout(*scan, Tiling(*scan)).end;
+    return scan->view.size() == 0 ? 0 : WorkspaceLayout(*scan).end;
   }
   const auto& selection = std::get<SelectCall>(call);
   return selection.result_size() == 0 ? 0 : SelectionWorkspaceBytes(selection);

@@ -2,130 +2,101 @@
 //
 // The usual look-back joins whatever earlier tiles happen to have finished, so its rounding varies.
 // This one follows a fixed tree. Written in base 8, a tile's number says what lies before it: for
-// each digit d at level k, d groups of 8^k tiles. The last tile of a group publishes the group's
+// each digit d at level k, d spans of 8^k tiles. The last tile of a span publishes the span's
 // total, for which it needs only lower levels, so no chain of waits is longer than the tree is
 // deep. Tiles are numbered as their blocks start, so a block waits only for running ones.
+//
+// In octal, tile 123 reads the links of 122, 121 and 120, which are those tiles' own totals; of 117
+// and 107, which each total 8 tiles; and of 77, which totals 64.
 
 #ifndef CC_CUDA_LOOK_BACK_CUH_
 #define CC_CUDA_LOOK_BACK_CUH_
 
-#include <cuda/atomic>
-
-#include "cc/cuda/plan.h"
-#include "cc/cuda/warp_scan.cuh"
+#include "cc/cuda/block_scan.cuh"
+#include "cc/cuda/link.cuh"
 
 namespace keras_scan::cuda {
 
-// A scan's place in the workspace. The flags start at 0.
+// A scan's place in the workspace, which starts as 0.
 struct Links {
-  uint32_t* next_ticket;
-  uint32_t* flags;
-  void* totals;
+  uint32_t* next_ticket = nullptr;
+  uint64_t* words = nullptr;  // By tile, channel and word.
+
+  Links() = default;
+  explicit Links(char* start)
+      : next_ticket(reinterpret_cast<uint32_t*>(start)),
+        words(reinterpret_cast<uint64_t*>(start + Tiling::kLinksStart)) {}
 };
 
-// S summarises one channel. Thread c of the block works for channel c of the tile.
-template <class C, class S, int kMaxChannels>
+template <class Combiner, class Element>
 class LookBack {
+  using TileLink = Link<Combiner, Element>;
+
  public:
-  struct Shared {
-    S summaries[kLevels][kMaxChannels];
-    bool restarts[kLevels];
-  };
+  using Carry = typename TileLink::Carry;
+  using Shared = typename BlockScan<Carry>::Shared;
 
-  __device__ LookBack(Shared& shared, const Links& links, const Tiling& tiling, uint32_t step_tile,
-                      uint32_t channel_tile)
-      : shared_(shared),
-        flags_(links.flags + channel_tile * tiling.step_tiles),
-        totals_(static_cast<S*>(links.totals) + channel_tile * tiling.step_tiles * tiling.channels),
-        channels_(tiling.channels),
-        tile_(step_tile) {}
+  __device__ LookBack(Shared& shared, const Links& links, const Tiling& tiling, const Tile& tile,
+                      const Seat& seat)
+      : shared_(shared), links_(links), tiling_(tiling), tile_(tile), seat_(seat) {}
 
-  // Publishes this tile and, if `needs_carry`, returns all that precedes it. Every thread of the
-  // block calls this, with the same `needs_carry` and `own.restarts`.
-  __device__ __forceinline__ S Exchange(Stretch<S> own, bool needs_carry) const {
-    const int level = threadIdx.x / kWarpSize, channel = threadIdx.x;
-    // The levels whose groups end with this tile. After a restart, what they hold does not count.
-    int ending = 0;
-    while (!own.restarts && ending < kLevels && Digit(ending) == kRadix - 1) ++ending;
-
-    if (level < ending) Gather(level);
-    __syncthreads();
-    Stretch<S> group = own;
-    if (channel < channels_) {
-      KS_NO_UNROLL for (int k = 0; k < ending; ++k) group = Then<C>(Gathered(k), group);
-      totals_[int64_t{tile_} * channels_ + channel] = group.summary;
+  // Publishes this tile and, if `needs_carry`, leaves all that precedes it in shared memory, by
+  // channel. Every thread of the block calls this, with the same flags. The first of each channel
+  // gives its total.
+  __device__ __forceinline__ void Exchange(Carry total, bool restarts, bool needs_carry) const {
+    int links = 0, in_span = 0;  // The nearest links are those of the span that this tile ends.
+    bool ends_span = !restarts;  // After a restart, what they hold does not count.
+    for (uint32_t digits = tile_.index_along; digits != 0; digits /= kRadix) {
+      links += digits % kRadix;
+      ends_span &= digits % kRadix == kRadix - 1;
+      if (ends_span) in_span = links;
     }
-    __syncthreads();
-    if (threadIdx.x == 0) {
-      Flag(flags_[tile_]).store(group.restarts ? kRestarts : kReady, ::cuda::memory_order_release);
+    Carry carry = Carry::Empty();
+    const bool reached_restart = Gather(0, in_span, carry);
+    if (seat_.run == 0) {
+      TileLink::Publish(in_span > 0 ? carry.Then(total) : total, WordsOf(tile_.index_along));
     }
-
-    if (needs_carry && level >= ending) Gather(level);
-    __syncthreads();
-    Stretch<S> carry = own;  // Replaced by the first level that has any tiles.
-    if (needs_carry && channel < channels_) {
-      bool is_first = true;
-      KS_NO_UNROLL for (int k = 0; k < kLevels; ++k) {
-        if (Digit(k) == 0) continue;
-        carry = is_first ? Gathered(k) : Then<C>(Gathered(k), carry);
-        is_first = false;
-      }
-    }
-    return carry.summary;
+    if (!needs_carry) return;
+    if (!reached_restart) Gather(in_span, links, carry);
+    if (seat_.run == 0) shared_.Set(seat_.channel, carry);
   }
 
  private:
-  using Flag = ::cuda::atomic_ref<uint32_t, ::cuda::thread_scope_device>;
-  enum State : uint32_t { kPending, kReady, kRestarts };
-  static constexpr int kRadix = 1 << kRadixBits;
-
-  __device__ int Digit(int level) const { return tile_ >> (kRadixBits * level) & (kRadix - 1); }
-
-  // The tile that publishes the given one of the groups before this tile's at a level.
-  __device__ uint32_t Publisher(int level, int group) const {
-    const int shift = kRadixBits * level;
-    return (((tile_ >> shift) - Digit(level) + group + 1) << shift) - 1;
+  __device__ uint64_t* WordsOf(uint32_t index_along) const {
+    const int64_t tile = index_along * tiling_.tiles_across + tile_.index_across;
+    return links_.words + (tile * tiling_.channels + seat_.channel) * TileLink::kWords;
   }
 
-  __device__ Stretch<S> Gathered(int level) const {
-    return {shared_.summaries[level][threadIdx.x], shared_.restarts[level]};
+  // The tile that publishes one of this tile's links, counted from the nearest.
+  __device__ uint32_t Publisher(uint32_t link) const {
+    uint32_t spans = tile_.index_along, span_tiles = 1;
+    for (; link >= spans % kRadix; spans /= kRadix, span_tiles *= kRadix) link -= spans % kRadix;
+    return (spans - link) * span_tiles - 1;
   }
 
-  // One warp waits for a level's groups and joins them.
-  __device__ __forceinline__ void Gather(int level) const {
-    const int groups = Digit(level), thread = threadIdx.x % kWarpSize;
-    if (groups == 0) return;
-    uint32_t state = kPending;
-    while (thread < groups && state == kPending) {
-      state = Flag(flags_[Publisher(level, thread)]).load(::cuda::memory_order_acquire);
+  // Puts links [begin, end) in front of `carry`, with a thread for each link and channel. Stops,
+  // and returns true, once a segment starts in one.
+  __device__ __forceinline__ bool Gather(int begin, int end, Carry& carry) const {
+    KS_NO_UNROLL for (; begin < end; begin += tiling_.runs) {
+      const int count = end - begin < tiling_.runs ? end - begin : tiling_.runs;
+      Carry link = Carry::Empty();
+      if (seat_.run < count)
+        link = TileLink::Await(WordsOf(Publisher(begin + count - 1 - seat_.run)));
+      BlockScan<Carry> block(shared_, tiling_, seat_, count);
+      block.ScanGroups(link);
+      const bool restarts = __syncthreads_or(link.restarts);
+      if (seat_.run == 0) carry = block.JoinGroups().Then(carry);
+      if (restarts) return true;
+      __syncthreads();
     }
-    __syncwarp();  // Orders every thread's loads after the flags that the others saw.
-    const uint32_t restarts = __ballot_sync(kAllLanes, state == kRestarts);
-    const int start = 31 - __clz(restarts | 1);
-    if (thread == 0) shared_.restarts[level] = restarts != 0;
-
-    KS_NO_UNROLL for (int channel = thread; channel < channels_; channel += kWarpSize) {
-      const auto load = [&](int group) {
-        const int bounded = group < groups ? group : groups - 1;
-        return totals_[int64_t{Publisher(level, bounded)} * channels_ + channel];
-      };
-      // Loads run two groups ahead of the joins, to overlap their latencies.
-      S total = load(start), next = load(start + 1), after_next = load(start + 2);
-      KS_NO_UNROLL for (int group = start + 1; group < groups; ++group) {
-        const S loaded = load(group + 2);
-        total = C::Join(total, next);
-        next = after_next;
-        after_next = loaded;
-      }
-      shared_.summaries[level][channel] = total;
-    }
+    return false;
   }
 
   Shared& shared_;
-  uint32_t* flags_;
-  S* totals_;
-  int channels_;
-  uint32_t tile_;
+  const Links& links_;
+  const Tiling& tiling_;
+  const Tile& tile_;
+  const Seat& seat_;
 };
 
 }  // namespace keras_scan::cuda

@@ -3,38 +3,51 @@
 namespace keras_scan::cuda {
 namespace {
 
-// A thread for each line, and one for the end of the last.
-__global__ void MarkLines(View view, Borders borders, Marks marks) {
-  const int64_t line = ThreadIndex();
-  if (line <= view.outer) marks.Set(line * view.length);
-  if (line < view.outer && borders.live_length) {
-    marks.Set(line * view.length + borders.LiveLength(view));
-  }
-}
-
 // A thread for each split of each line.
-__global__ void MarkRows(View view, IndexArray splits, Marks marks) {
+__global__ void MarkRows(View view, IndexArray splits, uint32_t* words) {
   const int64_t line = ThreadIndex() / splits.size, split = splits[ThreadIndex() % splits.size];
-  if (line < view.outer && split > 0 && split < view.length) marks.Set(line * view.length + split);
+  if (line >= view.outer || split <= 0 || split >= view.length) return;
+  const int64_t step = line * view.length + split;
+  atomicOr(words + step / 32, 1u << step % 32);
 }
 
-// A thread for each bit, and a warp for each word.
-__global__ void MarkChanges(IndexArray ids, Marks marks) {
-  const int64_t step = ThreadIndex() - 1;
-  const bool changes = step > 0 && step < ids.size && ids[step] != ids[step - 1];
-  const uint32_t word = __ballot_sync(~0u, changes);
-  if (threadIdx.x % kWarpSize == 0 && word != 0) marks.words[ThreadIndex() / 32] = word;
+constexpr int kIdsPerThread = 8;
+
+// A warp makes a few words, with a bit of each from every thread.
+template <class Id>
+__global__ void MarkChanges(const Id* ids, int64_t steps, uint32_t* words) {
+  const int lane = threadIdx.x % kWarpSize;
+  const int64_t first_word = ThreadIndex() / kWarpSize * kIdsPerThread;
+  bool changes[kIdsPerThread];
+  KS_UNROLL for (int i = 0; i < kIdsPerThread; ++i) {
+    // Steps without a predecessor compare the first id with itself, as a branch would stall loads.
+    const int64_t step = (first_word + i) * kWarpSize + lane;
+    const bool has_predecessor = step > 0 && step < steps;
+    changes[i] = ids[has_predecessor ? step : 0] != ids[has_predecessor ? step - 1 : 0];
+  }
+  KS_UNROLL for (int i = 0; i < kIdsPerThread; ++i) {
+    const uint32_t word = __ballot_sync(~0u, changes[i]);
+    if (lane == 0 && word != 0) words[first_word + i] = word;
+  }
 }
 
 }  // namespace
 
-void MarkBorders(const View& view, const Borders& borders, Marks marks, Stream& stream) {
-  if (borders.source == Borders::kSegmentIds) {
-    stream.ForEach(MarkChanges, view.steps() + 1, borders.values, marks);
-  } else if (borders.source == Borders::kRowSplits) {
-    stream.ForEach(MarkRows, view.outer * borders.values.size, view, borders.values, marks);
+Marks::Marks(const View& view, const Borders& borders, uint32_t* words, Stream& stream)
+    : words_(words) {
+  for (int64_t bit = 0; bit < kWindowBits; bit += view.length) every_line_ |= uint64_t{1} << bit;
+
+  const IndexArray& values = borders.values;
+  const auto mark_changes = [&](auto id) {
+    using Id = decltype(id);
+    stream.Launch(MarkChanges<Id>, CeilDiv(view.steps(), kThreads * kIdsPerThread),
+                  static_cast<const Id*>(values.data), view.steps(), words + 1);
+  };
+  if (borders.source == Borders::kRowSplits) {
+    stream.ForEach(MarkRows, view.outer * values.size, view, values, words + 1);
+  } else if (borders.source == Borders::kSegmentIds) {
+    values.is_64_bit ? mark_changes(int64_t{}) : mark_changes(int32_t{});
   }
-  stream.ForEach(MarkLines, view.outer + 1, view, borders, marks);
 }
 
 }  // namespace keras_scan::cuda

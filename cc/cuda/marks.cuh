@@ -5,27 +5,48 @@
 
 #include <cstdint>
 
-#include "cc/core/segments.h"
+#include "cc/core/route.h"
 #include "cc/cuda/stream.cuh"
 
 namespace keras_scan::cuda {
 
-// Bit b + 1 says whether a border lies just below step b, for b from 0 to the number of steps.
-struct Marks {
-  uint32_t* words;
+// Row splits and segment ids are marked in memory, as bit b + 32 for a border just below step b.
+// The ends of lines are worked out where they are needed.
+class Marks {
+ public:
+  static constexpr int kWindowBits = 33;
 
-  __device__ void Set(int64_t step) const {
-    atomicOr(words + (step + 1) / 32, 1u << (step + 1) % 32);
+  // Enqueues the marking of `words`, which must be clear. Row splits out of range are ignored.
+  Marks(const View& view, const Borders& borders, uint32_t* words, Stream& stream);
+
+  // Bit i says whether a border lies just before step `step + i - 1`, in the order walked.
+  __device__ __forceinline__ uint64_t Window(const Route& route, int64_t step) const {
+    const int64_t length = route.view.length;
+    const int64_t position = static_cast<uint64_t>(step + length - 1) % length;
+    const auto in_each_line = [&](int64_t border) {
+      const int64_t distance = border - position + (border < position ? length : 0);
+      return distance < kWindowBits ? every_line_ << distance : 0;
+    };
+    uint64_t window = in_each_line(0);
+    if (route.borders.live_length != nullptr) {
+      const int64_t live = route.borders.LiveLength(route.view);
+      window |= in_each_line(route.reverse ? length - live : live);
+    }
+    if (route.borders.source == Borders::kLines) return window;
+    if (!route.reverse) return window | From(step - 1);
+    const int64_t lowest = route.view.steps() - step + 2 - kWindowBits;
+    return window | __brevll(From(lowest)) >> (64 - kWindowBits);
   }
 
-  // Bit i says whether a border lies just below step `step + i - 1`.
-  __device__ uint32_t Around(uint64_t step) const {
-    return (uint64_t{words[step / 32 + 1]} << 32 | words[step / 32]) >> step % 32;
+ private:
+  __device__ uint64_t From(int64_t step) const {
+    const uint32_t* pair = words_ + ((step + 32) >> 5);
+    return (uint64_t{pair[1]} << 32 | pair[0]) >> (step & 31);
   }
+
+  const uint32_t* words_;
+  uint64_t every_line_ = 0;  // A bit at each multiple of the length.
 };
-
-// The marks must be clear. Row splits that are out of range are ignored.
-void MarkBorders(const View& view, const Borders& borders, Marks marks, Stream& stream);
 
 }  // namespace keras_scan::cuda
 

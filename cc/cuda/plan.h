@@ -3,60 +3,84 @@
 #ifndef CC_CUDA_PLAN_H_
 #define CC_CUDA_PLAN_H_
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 
 #include "cc/core/call.h"
+#include "cc/core/route.h"
 #include "cc/cuda/tuning.h"
 
 namespace keras_scan::cuda {
 
-// Tiles cover the steps of all lines end to end, whatever the borders, so that each has equal work.
-// A tile is `packs_across` packs of channels wide. If a step is one element, a pack holds
-// consecutive steps instead.
-struct Tiling {
-  int packs_across = 1;
-  int channels = 1;
-  int steps = 0;
-  int64_t step_tiles = 0, channel_tiles = 1;
+// A run's borders fit in 32 bits. And a float32 sum, which rounds once a step within a run, is then
+// off by at most 32 * 2^-24 < 2e-6 of its magnitudes.
+inline constexpr int kLongestRun = 31;
 
-  explicit Tiling(const ScanCall& call) {
-    const View& view = call.view;
-    const int lanes = kPackBytes / call.element_bytes;
-    const int packs = kThreads * PacksPerThread(call.element_bytes, call.summary_fields());
-    if (view.inner == 1) {
-      steps = packs * lanes;
-    } else {
-      // With so few steps that one tile holds them all, there is no carry to limit the width.
-      const auto may_widen = [&](int across) {
-        return across <= kMaxLinkedPacks || (across <= kWarpSize && view.steps() <= packs / across);
-      };
-      while (packs_across * lanes < view.inner && may_widen(2 * packs_across)) packs_across *= 2;
-      channels = packs_across * lanes;
-      steps = packs / packs_across;
-      channel_tiles = CeilDiv(view.inner, channels);
-    }
-    step_tiles = CeilDiv(view.steps(), steps);
+// The steps that a thread scans, if each takes this much shared memory. An odd number spreads the
+// threads over the banks.
+constexpr int RunSteps(int bytes_per_step) {
+  return std::min(kLongestRun, (kTileBytes / kThreads / bytes_per_step - 1) | 1);
+}
+
+// No pass has more than four arrays of widened elements.
+constexpr int ShortestRun(int element_bytes) { return RunSteps(4 * std::max(element_bytes, 4)); }
+
+// The 64-bit words in which a tile publishes one field of a summary.
+constexpr int LinkWords(int element_bytes) { return element_bytes == 8 ? 2 : 1; }
+
+// Tiles cover the steps of all lines end to end, whatever the borders, so that each has equal work.
+struct Tiling {
+  int channels;  // Across a tile.
+  int runs;      // Along it, for each channel.
+  int steps;
+  int64_t tiles_along, tiles_across;
+  // Whether lines cross from tile to tile. Lines that fit a tile are kept whole instead.
+  bool is_linked;
+
+  Tiling(const View& view, int element_bytes, int run_steps) {
+    int widest = kStripBytes / element_bytes;
+    // With very few steps, only more channels can fill a tile.
+    while (widest < kThreads && view.steps() <= kThreads / (2 * widest) * run_steps) widest *= 2;
+    tiles_across = CeilDiv(view.inner, widest);
+    const int lanes = kPackBytes / element_bytes;
+    channels = RoundUp(CeilDiv(view.inner, tiles_across), view.inner % lanes == 0 ? lanes : 1);
+    runs = kThreads / channels;
+    steps = runs * run_steps;
+    is_linked = view.length > steps;
+    if (!is_linked) steps -= steps % view.length;
+    tiles_along = CeilDiv(view.steps(), steps);
   }
 
-  int64_t tiles() const { return step_tiles * channel_tiles; }
-  int64_t linked_tiles() const { return step_tiles > 1 ? tiles() : 0; }
+  int64_t tiles() const { return tiles_along * tiles_across; }
+
+  // The distance in a tile's shared memory from a step to the next one walked.
+  KS_INLINE int stride(const Route& route) const { return route.reverse ? -channels : channels; }
+
+  // The ticket counter, and what every tile publishes.
+  size_t link_bytes(const ScanCall& call) const {
+    const int64_t words = channels * call.summary_fields() * LinkWords(call.element_bytes);
+    return is_linked ? kLinksStart + tiles() * words * sizeof(uint64_t) : 0;
+  }
+
+  static constexpr size_t kLinksStart = 128;  // The counter has a cache line to itself.
 };
 
 // Offsets in bytes. The call's own scratch comes first.
 struct WorkspaceLayout {
-  size_t marks;   // A bit for each border between steps.
-  size_t flags;   // The next ticket, then each tile's state.
-  size_t totals;  // What each tile publishes: a summary for each channel.
+  size_t marks;  // A bit for each step, if there are row splits or segment ids.
+  size_t links;
   size_t end;
 
-  WorkspaceLayout(const ScanCall& call, const Tiling& tiling) {
-    const auto after = [](size_t start, size_t bytes) { return start + RoundUp(bytes, 16); };
+  explicit WorkspaceLayout(const ScanCall& call) {
     marks = call.scratch_bytes();
-    // Two more words let a window of bits be read from any step.
-    flags = after(marks, (CeilDiv(call.view.steps() + 2, 32) + 2) * sizeof(uint32_t));
-    totals = after(flags, (1 + tiling.linked_tiles()) * sizeof(uint32_t));
-    end = after(totals, tiling.linked_tiles() * tiling.channels * call.summary_bytes());
+    // A word at each end lets a window of bits reach beyond the tensor.
+    const size_t words =
+        call.borders.source == Borders::kLines ? 0 : CeilDiv(call.view.steps() + 1, 32) + 2;
+    links = RoundUp(marks + words * sizeof(uint32_t), 128);
+    // The shortest runs make the most tiles.
+    const Tiling finest(call.view, call.element_bytes, ShortestRun(call.element_bytes));
+    end = links + finest.link_bytes(call);
   }
 };
 

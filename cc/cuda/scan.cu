@@ -1,5 +1,7 @@
 // Compiled once for each element type, which KS_ELEMENT names.
 
+#include <optional>
+
 #include "cc/core/recipes.h"
 #include "cc/cuda/launchers.cuh"
 #include "cc/cuda/marks.cuh"
@@ -10,25 +12,24 @@ namespace keras_scan::cuda {
 
 template <class T>
 void LaunchScan(const ScanCall& call, char* workspace, Stream& stream) {
-  const Tiling tiling(call);
-  if (tiling.step_tiles > int64_t{1} << (kRadixBits * kLevels)) {
-    return stream.Fail("the tensor has too many steps");
-  }
-  const WorkspaceLayout layout(call, tiling);
-  const Marks marks{reinterpret_cast<uint32_t*>(workspace + layout.marks)};
-  auto* flags = reinterpret_cast<uint32_t*>(workspace + layout.flags);
-  const Links links{flags, flags + 1, workspace + layout.totals};
-
-  stream.Clear(marks.words, layout.totals - layout.marks);  // The flags too.
-  MarkBorders(call.view, call.borders, marks, stream);
-  bool flags_are_clear = true;
+  const WorkspaceLayout layout(call);
+  std::optional<Marks> marks;
   auto run = [&](auto pass, const Route& route) {
     using Pass = decltype(pass);
-    if (Pass::Combiner::kFields != call.summary_fields()) return stream.Fail("a pass has no plan");
-    if (!flags_are_clear) stream.Clear(flags, layout.totals - layout.flags);
-    flags_are_clear = false;
-    const auto kernel = call.view.inner == 1 ? ScanTiles<Pass, true> : ScanTiles<Pass, false>;
-    stream.Launch(kernel, tiling.tiles(), pass, route, tiling, marks, links);
+    const Tiling tiling(call.view, sizeof(T), Staging<Pass>::kRunSteps);
+    const size_t end = layout.links + tiling.link_bytes(call);
+    if (Pass::Combiner::kFields != call.summary_fields() || end > layout.end) {
+      return stream.Fail("a pass has no plan");
+    }
+    // The first pass clears the marks with its links, and later ones keep them.
+    const size_t start = marks ? layout.links : layout.marks;
+    stream.Clear(workspace + start, end - start);
+    if (!marks) {
+      auto* words = reinterpret_cast<uint32_t*>(workspace + layout.marks);
+      marks.emplace(call.view, call.borders, words, stream);
+    }
+    const Links links = tiling.is_linked ? Links(workspace + layout.links) : Links();
+    stream.Launch(ScanTiles<Pass>, tiling.tiles(), pass, route, tiling, *marks, links);
   };
   ForEachPass<T>(call, workspace, run);
 }

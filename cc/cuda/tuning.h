@@ -1,9 +1,7 @@
-// Sizes that decide speed, chosen from the memory system's widths and not yet tuned on a GPU.
+// Sizes that decide speed, tuned on a Hopper GPU with `python -m gpu_check --only speed`.
 
 #ifndef CC_CUDA_TUNING_H_
 #define CC_CUDA_TUNING_H_
-
-#include "cc/core/portability.h"
 
 namespace keras_scan::cuda {
 
@@ -11,27 +9,37 @@ inline constexpr int kWarpSize = 32;
 inline constexpr int kWarps = 8;
 inline constexpr int kThreads = kWarps * kWarpSize;
 
-// Blocks that a multiprocessor must be able to hold. With more, some passes spill registers.
-inline constexpr int kResidentBlocks = 2;
-
-// The widest load. A thread's elements come in packs of this size.
+// The widest load or store.
 inline constexpr int kPackBytes = 16;
 
-// Packs that a thread scans: as many as make 16 registers of summaries.
-KS_INLINE constexpr int PacksPerThread(int element_bytes, int fields) {
-  return (element_bytes == 2 ? 2 : 4) / fields;
-}
+// Blocks that a multiprocessor must have the registers for. Before Ampere its shared memory holds
+// fewer, and tiles are read through registers.
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 800
+inline constexpr int kResidentBlocks = 3;
+#else
+inline constexpr int kResidentBlocks = 4;
+#endif
 
-// Packs across a tile that takes a carry: one 128-byte cache line. Wider tiles would be shorter,
-// and leave more carries for each element.
-inline constexpr int kMaxLinkedPacks = 8;
+// Shared memory for one tile of all of a pass's arrays.
+inline constexpr int kTileBytes = 32 * 1024;
 
-// Each level of the look-back tree joins 8 entries of the one below, and is read by one warp.
-inline constexpr int kRadixBits = 3;
-inline constexpr int kLevels = kWarps;
+// The width of a tile that is narrower than its steps.
+inline constexpr int kStripBytes = 128;
 
-// Words that a thread of a selection loads before it stores any, to keep memory busy.
-inline constexpr int kWordsPerThread = 4;
+// Each level of the look-back tree joins this many spans of the one below.
+inline constexpr int kRadix = 8;
+
+// The rest between two looks at a link that is not there yet.
+inline constexpr int kPollNanoseconds = 100;
+
+// Steps of a run in one turn of its loop. More would hold their addresses in registers.
+inline constexpr int kUnrolledSteps = 5;
+
+// Words that a thread loads before it stores any, to keep memory busy.
+inline constexpr int kWordsPerThread = 8;
+
+// The most blocks that sum a selection's repeated indices. All must start, even if none repeats.
+inline constexpr int kRepeatBlocks = 1024;
 
 }  // namespace keras_scan::cuda
 

@@ -42,7 +42,11 @@ sanitized_test(
 
 scan_test(
     name = "cuda_test",
-    srcs = ["emulated_device.cc"],
+    srcs = [
+        "cuda_limits.cc",
+        "emulated_device.cc",
+        "stream_test.cc",
+    ],
     tags = ["manual"],  # It runs under the sanitizers, below.
     deps = [
         ":device_tests",
@@ -61,7 +65,7 @@ sanitized_test(
 sanitized_test(
     name = "cuda_tsan_test",
     timeout = "long",
-    args = ["--gtest_filter=Scan.SumAndRecurrence*"],
+    args = ["--gtest_filter=Scan.SumAndRecurrence*:Selection.SumsThe*"],
     sanitizers = "thread",
     target = ":cuda_test",
 )

@@ -13,7 +13,7 @@ int thread_count = 1;
 }  // namespace
 
 const double kSumPrecision = 2e-7;
-const int64_t kTileElements = 32 * 1024;
+const std::vector<int64_t> kTileSizes = {32 * 1024};
 const bool kReportsBadIndices = true;
 
 void Configure(int variant, int schedule) {

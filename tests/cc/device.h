@@ -1,9 +1,10 @@
-// The device under test: the CPU kernels, or the CUDA kernels over the emulator.
+// The device under test: the CPU kernels, or the CUDA kernels over the emulator or on a GPU.
 
 #ifndef TESTS_CC_DEVICE_H_
 #define TESTS_CC_DEVICE_H_
 
 #include <cstdint>
+#include <vector>
 
 #include "cc/core/call.h"
 
@@ -11,8 +12,9 @@ namespace keras_scan::device {
 
 // The contract's bound on a float32 running sum, relative to the running sum of magnitudes.
 extern const double kSumPrecision;
-// Elements in one task or tile of float32.
-extern const int64_t kTileElements;
+// Elements in one task or tile of float32, for each size that a pass may have. The largest is
+// first.
+extern const std::vector<int64_t> kTileSizes;
 extern const bool kReportsBadIndices;
 
 // `variant` chooses code that may round differently; `schedule` must never change a bit.

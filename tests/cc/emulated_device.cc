@@ -6,10 +6,6 @@
 
 namespace keras_scan::device {
 
-const double kSumPrecision = 2e-6;
-const int64_t kTileElements = 4096;
-const bool kReportsBadIndices = false;
-
 void Configure(int /*variant*/, int schedule) {
   constexpr int kResidentBlocks[] = {3, 1, 6, 2, 10};
   emulator::SetSchedule(schedule, kResidentBlocks[schedule % 5]);

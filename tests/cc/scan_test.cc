@@ -9,7 +9,8 @@ namespace keras_scan {
 namespace {
 
 constexpr int kSchedules = 20;
-const int64_t kTile = device::kTileElements;
+
+int64_t Tile() { return device::kTileSizes[0]; }
 
 // Every combiner with every type that it takes.
 template <class Visitor>
@@ -43,7 +44,7 @@ TEST_P(EachSchedule, EveryScanAndGradientMatchesPlainLoops) {
   ForEachScan([&](CombinerKind combiner, DataType type) {
     device::Configure(Below(random, 6), GetParam());
     for (const int64_t elements :
-         {Below(random, 200), OneOf(random, {kTile / 2, kTile, 3 * kTile})}) {
+         {Below(random, 200), OneOf(random, {Tile() / 2, Tile(), 3 * Tile()})}) {
       ScanCase::Draw(random, combiner, type, DrawView(random, elements)).ExpectCorrect();
     }
   });
@@ -57,7 +58,7 @@ TEST(Scan, CarriesCrossManyTiles) {
   for (int c = 0; c <= static_cast<int>(CombinerKind::kRecurrence); ++c) {
     for (const int64_t inner : {1, 4, 48}) {
       device::Configure(c, c + inner);
-      const View view{1, std::min<int64_t>(75 * kTile, 400'000) / inner + 1, inner};
+      const View view{1, std::min<int64_t>(75 * Tile(), 600'000) / inner + 1, inner};
       ScanCase scan =
           ScanCase::Draw(random, static_cast<CombinerKind>(c), DataType::kFloat32, view);
       while (scan.source != Borders::kLines || scan.live_length) {
@@ -68,29 +69,47 @@ TEST(Scan, CarriesCrossManyTiles) {
   }
 }
 
+// A tile's channels share warps in another way for each width, and wide steps are cut into strips.
+TEST(Scan, CarriesCrossTilesOfEveryWidth) {
+  Random random = Seeded(104);
+  for (int64_t inner = 1; inner < 300; inner += inner < 70 ? 1 : 19) {
+    device::Configure(inner, inner);
+    const auto combiner = static_cast<CombinerKind>(inner % 6);
+    const auto type = static_cast<DataType>(Below(random, 4));
+    const View view{1, 3 * std::min<int64_t>(Tile(), 8192) / std::min<int64_t>(inner, 64), inner};
+    ScanCase::Draw(random, combiner, type, view).ExpectCorrect();
+  }
+}
+
+void ExpectCorrectWithABorderNear(Random& random, CombinerKind combiner, int64_t edge,
+                                  int64_t inner) {
+  const int64_t length = 2 * edge;
+  for (int offset = -3; offset <= 3; ++offset) {
+    for (int flags = 0; flags < 8; ++flags) {
+      device::Configure(flags + offset + 3, flags);
+      ScanCase scan = ScanCase::Draw(random, combiner, DataType::kFloat32, {1, length, inner});
+      scan.live_length.reset();
+      scan.in_place = false;
+      scan.reverse = flags & 1;
+      scan.exclusive = flags & 2 && combiner == CombinerKind::kProduct;
+      scan.source = flags & 4 ? Borders::kRowSplits : Borders::kSegmentIds;
+      scan.borders = {0, Real(edge + offset), Real(length)};
+      if (scan.source == Borders::kSegmentIds) {
+        scan.borders.assign(edge + offset, 0);
+        scan.borders.resize(length, 1);
+      }
+      if (!scan.initial.empty()) scan.initial.assign(inner * (flags & 4 ? 2 : 1), 0.5);
+      scan.ExpectCorrect();
+    }
+  }
+}
+
 TEST(Scan, BordersMayStandAnywhereAroundTheEndOfATile) {
   Random random = Seeded(101);
   for (const auto combiner : {CombinerKind::kProduct, CombinerKind::kRecurrence}) {
-    for (const int64_t inner : {1, 32}) {
-      for (int offset = -3; offset <= 3; ++offset) {
-        for (int flags = 0; flags < 8; ++flags) {
-          device::Configure(flags + offset + 3, flags);
-          const int64_t edge = kTile / inner, length = 2 * edge;
-          ScanCase scan = ScanCase::Draw(random, combiner, DataType::kFloat32, {1, length, inner});
-          scan.live_length.reset();
-          scan.in_place = false;
-          scan.reverse = flags & 1;
-          scan.exclusive = flags & 2 && combiner == CombinerKind::kProduct;
-          scan.source = flags & 4 ? Borders::kRowSplits : Borders::kSegmentIds;
-          scan.borders = {0, Real(edge + offset), Real(length)};
-          if (scan.source == Borders::kSegmentIds) {
-            scan.borders.assign(edge + offset, 0);
-            scan.borders.resize(length, 1);
-          }
-          if (!scan.initial.empty()) scan.initial.assign(inner * (flags & 4 ? 2 : 1), 0.5);
-          scan.ExpectCorrect();
-        }
-      }
+    for (const int64_t tile : device::kTileSizes) {
+      for (const int64_t inner : {1, 32})
+        ExpectCorrectWithABorderNear(random, combiner, tile / inner, inner);
     }
   }
 }
@@ -99,7 +118,7 @@ TEST(Scan, SumAndRecurrenceHaveTheSameBitsOnEverySchedule) {
   Random random = Seeded(102);
   for (const auto combiner : {CombinerKind::kSum, CombinerKind::kRecurrence}) {
     for (const int64_t inner : {1, 4, 40}) {
-      const View view{1, std::min<int64_t>(11 * kTile, 120'000) / inner, inner};
+      const View view{1, std::min<int64_t>(11 * Tile(), 120'000) / inner, inner};
       ScanCase scan = ScanCase::Draw(random, combiner, DataType::kFloat32, view);
       while (scan.source != Borders::kLines || scan.live_length) {
         scan = ScanCase::Draw(random, combiner, scan.type, view);
@@ -129,6 +148,22 @@ TEST(Scan, ALongRunOfTenthsKeepsThePrecisionBound) {
       const Real sum = (position + 1) * Real(0.1f), rest = (view.length - position) * Real(0.1f);
       ASSERT_LE(std::abs(results.y[i] - sum), device::kSumPrecision * sum) << i;
       ASSERT_LE(std::abs(results.dx[i] - rest), device::kSumPrecision * rest) << i;
+    }
+  }
+}
+
+// The worst case for float32: after the 1, every addition loses all of its term.
+TEST(Scan, TermsOfHalfAUnitKeepThePrecisionBound) {
+  constexpr Real kHalfUnit = 0x1p-24L;
+  for (const int64_t start : {0, 1, 15, 30, 31}) {
+    ScanCase scan;
+    scan.view = {1, 3 * Tile(), 1};
+    scan.x = scan.dy = Reals(scan.view.size(), kHalfUnit);
+    scan.x[start] = 1;
+    const Reals sums = scan.Run().y;
+    for (int64_t i = start; i < scan.view.size(); ++i) {
+      const Real sum = 1 + i * kHalfUnit;
+      ASSERT_LE(std::abs(sums[i] - sum), device::kSumPrecision * sum) << start << ", " << i;
     }
   }
 }

@@ -5,7 +5,7 @@
 namespace keras_scan {
 namespace {
 
-// Runs a selection, or its gradient, on small integers, for which every type is exact.
+// Runs a selection, or its gradient, on small integers, whose sums round only as they are stored.
 void ExpectCorrect(Random& random, bool gradient, DataType type, View view, const Reals& indices) {
   SelectCall call{gradient, type, BytesOf(type), view, {}};
   const DataType index_type = OneOf(random, {DataType::kInt32, DataType::kInt64});
@@ -33,7 +33,7 @@ void ExpectCorrect(Random& random, bool gradient, DataType type, View view, cons
   call.result = result.data();
   const bool is_refused = !is_valid && device::kReportsBadIndices;
   ASSERT_EQ(device::Run(call).has_value(), is_refused);
-  ASSERT_TRUE(is_refused || result.values() == expected)
+  ASSERT_TRUE(is_refused || result.values() == Rounded(type, expected))
       << "gradient " << gradient << ", type " << static_cast<int>(type) << ", [" << view.outer
       << ", " << view.length << ", " << view.inner << "], " << indices.size() << " indices";
 }
@@ -46,7 +46,7 @@ TEST(Selection, MatchesPlainLoopsWithAnyIndices) {
     const auto type = static_cast<DataType>(Below(random, gradient ? 4 : 6));
     View view{0, OneOf<int64_t>(random, {0, 1, 2, 3, 8, 16, 17, 70}),
               OneOf<int64_t>(random, {1, 1, 1, 2, 3, 8, 33})};
-    view.outer = i % 30 == 0 ? 3 * device::kTileElements / (view.length + 1) / view.inner
+    view.outer = i % 30 == 0 ? 3 * device::kTileSizes[0] / (view.length + 1) / view.inner
                              : Below(random, 20);
     Reals indices(Below(random, std::min<int64_t>(view.length, 30) + 3));
     const bool may_overrun = view.length == 0 || Below(random, 10) == 0;
@@ -56,6 +56,23 @@ TEST(Selection, MatchesPlainLoopsWithAnyIndices) {
       indices[k] = repeats || bound == 0 ? Below(random, 2 * bound) - bound : (k * 11 + i) % bound;
     }
     ASSERT_NO_FATAL_FAILURE(ExpectCorrect(random, gradient, type, view, indices));
+  }
+}
+
+// Lists of every length, from thousands of uses of one channel to one use of each.
+TEST(Selection, SumsTheGradientsOfManyRepeatedIndices) {
+  Random random(2);
+  for (int i = 0; i < 24; ++i) {
+    device::Configure(i, i);
+    const View view{1 + Below(random, 2), OneOf<int64_t>(random, {1, 3, 20, 1500}),
+                    1 + Below(random, 3)};
+    Reals indices(OneOf<int64_t>(random, {64, 128, 129, 1024, 1 + Below(random, 3000)}));
+    const int64_t favourite = Below(random, view.length);
+    for (Real& index : indices) {
+      index = i % 2 && Below(random, 2) ? favourite : Below(random, view.length + (i % 3 == 0));
+    }
+    ASSERT_NO_FATAL_FAILURE(
+        ExpectCorrect(random, true, static_cast<DataType>(i % 4), view, indices));
   }
 }
 

@@ -10,6 +10,7 @@
 #include <atomic>
 #include <cstdio>
 #include <cstdlib>
+#include <cstring>
 #include <mutex>
 #include <random>
 #include <thread>
@@ -20,7 +21,7 @@ namespace emulator {
 namespace {
 
 constexpr unsigned kWarpSize = 32, kMaxThreads = 1024, kMaxBlocks = 0x7fffffff;
-constexpr int kMaxRoundsOfABlock = 1'000'000;
+constexpr int kMaxRoundsOfABlock = 1'000'000, kMaxCopies = 128;
 
 [[noreturn]] void Abort(const char* fault) {
   std::fprintf(stderr, "CUDA emulator: %s\n", fault);
@@ -44,15 +45,22 @@ class Turn {
 
 enum Waiting { kNothing, kForWarp, kForBlock, kForNextBlock };
 
+struct Copy {
+  void* to;
+  const void* from;
+  size_t bytes;
+};
+
 struct Thread {
   Fiber fiber;
   Waiting waiting;
+  Copy copies[kMaxCopies];
+  int started_copies, committed_copies;
 };
 
-// Buffers and edges come in pairs, as one thread can be a whole phase ahead of another.
+// Buffers, edges and votes come in pairs, as one thread can be a whole phase ahead of another.
 struct Warp {
   uint64_t values[2][kWarpSize];
-  char edges[2];
   unsigned phase;
 };
 
@@ -64,6 +72,7 @@ struct Multiprocessor {
   Fiber scheduler;
   unsigned block, running, phase;
   char edges[2], block_start, block_end;
+  bool votes[2];
   Thread threads[kMaxThreads];
   Warp warps[kMaxThreads / kWarpSize];
 };
@@ -82,6 +91,7 @@ Grid grid;
 Turn host_turn;
 std::minstd_rand generator;
 int resident_blocks = 4;
+std::atomic<int> stream_operations;
 
 unsigned Below(unsigned bound) { return generator() % bound; }
 
@@ -158,7 +168,7 @@ void RunBlock() {
     if (here->wants_pause) {
       Pause();
     } else if (ReleaseIfAllWait(here->threads, grid.threads, kForBlock)) {
-      ++here->phase;
+      here->votes[++here->phase % 2] = false;
     } else if (std::any_of(here->threads, here->threads + grid.threads,
                            [](const Thread& thread) { return thread.waiting != kForNextBlock; })) {
       Abort("only some threads reached a barrier or a warp operation");
@@ -194,12 +204,6 @@ const uint64_t* Exchange(unsigned mask, uint64_t value) {
   return values;
 }
 
-void Synchronize(char& edge, Waiting what) {
-  Release(edge);
-  Wait(what);
-  Acquire(edge);
-}
-
 }  // namespace
 
 void SetSchedule(uint64_t seed, int resident) {
@@ -210,6 +214,7 @@ void SetSchedule(uint64_t seed, int resident) {
 bool Launch(unsigned blocks, unsigned threads, void (*run)(const void*), const void* closure) {
   if (blocks == 0 || blocks > kMaxBlocks || threads == 0 || threads > kMaxThreads) return false;
   if (threads % kWarpSize != 0) Abort("partial warps are not emulated");
+  ++stream_operations;
   static std::mutex one_grid_at_a_time;
   const std::lock_guard lock(one_grid_at_a_time);
   grid = {blocks, threads, 0, Below(blocks), Below(2) == 0, run, closure, {}, {}};
@@ -225,14 +230,23 @@ bool Launch(unsigned blocks, unsigned threads, void (*run)(const void*), const v
   return true;
 }
 
+void Memset(void* memory, int value, size_t bytes) {
+  ++stream_operations;
+  std::memset(memory, value, bytes);
+}
+
+int StreamOperations() { return stream_operations; }
+
 unsigned ThreadInBlock() { return here->running; }
 unsigned BlockInGrid() { return here->block; }
 
-void SyncBlock() { Synchronize(here->edges[here->phase % 2], kForBlock); }
-
-void SyncWarp() {
-  Warp& warp = here->warps[here->running / kWarpSize];
-  Synchronize(warp.edges[warp.phase % 2], kForWarp);
+bool SyncBlock(bool vote) {
+  const unsigned parity = here->phase % 2;
+  here->votes[parity] |= vote;
+  Release(here->edges[parity]);
+  Wait(kForBlock);
+  Acquire(here->edges[parity]);
+  return here->votes[parity];
 }
 
 uint64_t Shuffle(unsigned mask, uint64_t value, int source) {
@@ -249,6 +263,30 @@ unsigned Ballot(unsigned mask, bool vote) {
 void LetOthersRun() {
   here->wants_pause = true;
   Wait(kNothing);
+}
+
+void StartCopy(void* to, const void* from, size_t bytes) {
+  Thread& thread = here->threads[here->running];
+  if ((reinterpret_cast<uintptr_t>(to) | reinterpret_cast<uintptr_t>(from)) % bytes != 0) {
+    Abort("an asynchronous copy is misaligned");
+  }
+  if (thread.started_copies == kMaxCopies) Abort("so many asynchronous copies are not emulated");
+  thread.copies[thread.started_copies++] = {to, from, bytes};
+}
+
+void CommitCopies() {
+  Thread& thread = here->threads[here->running];
+  thread.committed_copies = thread.started_copies;
+}
+
+void AwaitCommittedCopies() {
+  Thread& thread = here->threads[here->running];
+  if (thread.committed_copies != thread.started_copies) Abort("a copy was never committed");
+  for (int i = 0; i < thread.started_copies; ++i) {
+    // The sanitizers intercept this call, and so check both ends.
+    std::memcpy(thread.copies[i].to, thread.copies[i].from, thread.copies[i].bytes);
+  }
+  thread.started_copies = thread.committed_copies = 0;
 }
 
 }  // namespace emulator

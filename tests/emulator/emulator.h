@@ -7,6 +7,7 @@
 #ifndef TESTS_EMULATOR_EMULATOR_H_
 #define TESTS_EMULATOR_EMULATOR_H_
 
+#include <cstddef>
 #include <cstdint>
 
 namespace emulator {
@@ -18,6 +19,11 @@ void SetSchedule(uint64_t seed, int resident_blocks);
 // Runs run(closure) as each thread of a grid. Returns false if CUDA would refuse its size.
 bool Launch(unsigned blocks, unsigned threads, void (*run)(const void*), const void* closure);
 
+void Memset(void* memory, int value, size_t bytes);
+
+// How many launches and memsets there have been.
+int StreamOperations();
+
 // The rest is for kernels. Operations on a warp need all of its threads.
 struct Index {
   unsigned x;
@@ -25,11 +31,15 @@ struct Index {
 unsigned ThreadInBlock();
 unsigned BlockInGrid();
 
-void SyncBlock();
-void SyncWarp();
+bool SyncBlock(bool vote);  // Returns whether any thread voted.
 uint64_t Shuffle(unsigned mask, uint64_t value, int source);
 unsigned Ballot(unsigned mask, bool vote);
 void LetOthersRun();
+
+// A copy happens as late as it may: when its thread waits for it.
+void StartCopy(void* to, const void* from, size_t bytes);
+void CommitCopies();
+void AwaitCommittedCopies();
 
 }  // namespace emulator
 

@@ -66,7 +66,9 @@ def test_the_library_exports_only_its_own_names():
 @needs_cuda_build
 def test_no_kernel_spills_registers():
     report = bazel_output("tests/ptxas.txt").read_text()
-    assert len(re.findall("entry function .*ScanTiles", report)) >= 100
+    passes_of_floats, passes_of_integers = 11, 4
+    kernels = set(re.findall("entry function '(.*ScanTiles.*?)'", report))
+    assert len(kernels) == 4 * passes_of_floats + 2 * passes_of_integers
     assert set(re.findall(r"(\d+) bytes spill", report)) == {"0"}
 
 

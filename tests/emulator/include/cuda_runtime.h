@@ -38,7 +38,7 @@ struct cudaLaunchConfig_t {
 inline const char* cudaGetErrorString(cudaError_t) { return "invalid configuration argument"; }
 
 inline cudaError_t cudaMemsetAsync(void* memory, int value, size_t bytes, cudaStream_t) {
-  std::memset(memory, value, bytes);
+  emulator::Memset(memory, value, bytes);
   return cudaSuccess;
 }
 
@@ -51,12 +51,14 @@ cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t* config, void (*kernel)(
   return launched ? cudaSuccess : cudaErrorInvalidConfiguration;
 }
 
-inline void __syncthreads() { emulator::SyncBlock(); }
-inline void __syncwarp() { emulator::SyncWarp(); }
+inline void __syncthreads() { emulator::SyncBlock(false); }
+inline int __syncthreads_or(int vote) { return emulator::SyncBlock(vote); }
+inline void __nanosleep(unsigned) {}
 inline unsigned __ballot_sync(unsigned mask, bool vote) { return emulator::Ballot(mask, vote); }
 
 template <class T>
-T __shfl_sync(unsigned mask, T value, int source) {
+T __shfl_up_sync(unsigned mask, T value, unsigned distance) {
+  const unsigned lane = threadIdx.x % 32, source = lane < distance ? lane : lane - distance;
   uint64_t bits = 0;
   std::memcpy(&bits, &value, sizeof(T));
   bits = emulator::Shuffle(mask, bits, source);
@@ -64,11 +66,9 @@ T __shfl_sync(unsigned mask, T value, int source) {
   return value;
 }
 
-inline int __clz(unsigned bits) { return bits == 0 ? 32 : __builtin_clz(bits); }
-
-inline unsigned __brev(unsigned bits) {
-  unsigned reversed = 0;
-  for (; bits != 0; bits &= bits - 1) reversed |= 1u << (31 - __builtin_ctz(bits));
+inline uint64_t __brevll(uint64_t bits) {
+  uint64_t reversed = 0;
+  for (; bits != 0; bits &= bits - 1) reversed |= uint64_t{1} << (63 - __builtin_ctzll(bits));
   return reversed;
 }
 
@@ -82,10 +82,10 @@ inline void atomicOr(unsigned* word, unsigned value) {
 }
 
 // One thread runs at a time, so nothing can come between the load and the store.
-inline void atomicMax(unsigned long long* word, unsigned long long value) {
-  if (__atomic_load_n(word, __ATOMIC_RELAXED) < value) {
-    __atomic_store_n(word, value, __ATOMIC_RELAXED);
-  }
+inline unsigned long long atomicMax(unsigned long long* word, unsigned long long value) {
+  const unsigned long long old = __atomic_load_n(word, __ATOMIC_RELAXED);
+  if (old < value) __atomic_store_n(word, value, __ATOMIC_RELAXED);
+  return old;
 }
 
 #endif  // TESTS_EMULATOR_INCLUDE_CUDA_RUNTIME_H_

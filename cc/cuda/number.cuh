@@ -1,0 +1,79 @@
+// A thread's one value, with the operations that cc/core's combiners are written in.
+
+#ifndef CC_CUDA_NUMBER_CUH_
+#define CC_CUDA_NUMBER_CUH_
+
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
+#include <cuda_runtime.h>
+
+#include <cmath>
+#include <type_traits>
+
+#include "cc/core/portability.h"
+#include "cc/core/types.h"
+
+namespace keras_scan::cuda {
+
+struct Truth {
+  bool value;
+
+  friend KS_INLINE Truth operator|(Truth a, Truth b) { return {a.value || b.value}; }
+  friend KS_INLINE bool Any(Truth a) { return a.value; }
+};
+
+// Integers compute as unsigned, so that overflow wraps.
+template <class T>
+KS_INLINE auto Wrapping(T value) {
+  if constexpr (std::is_integral_v<T>) {
+    return static_cast<std::make_unsigned_t<T>>(value);
+  } else {
+    return value;
+  }
+}
+
+template <class T>
+struct Number {
+  using Scalar = T;
+  using V = Number;
+
+  Number() = default;
+  KS_INLINE explicit Number(T value) : value(value) {}
+
+  // clang-format off
+  friend KS_INLINE V operator+(V a, V b) { return V(Wrapping(a.value) + Wrapping(b.value)); }
+  friend KS_INLINE V operator*(V a, V b) { return V(Wrapping(a.value) * Wrapping(b.value)); }
+  friend KS_INLINE V operator-(V a, V b) { return V(a.value - b.value); }
+  friend KS_INLINE V operator/(V a, V b) { return V(a.value / b.value); }
+  friend KS_INLINE V MulAdd(V a, V b, V c) { return V(std::fma(a.value, b.value, c.value)); }
+  friend KS_INLINE V Larger(V a, V b) { return a.value > b.value ? a : b; }
+  friend KS_INLINE V Smaller(V a, V b) { return a.value < b.value ? a : b; }
+  friend KS_INLINE V Exp(V a) { return V(std::exp(a.value)); }
+  friend KS_INLINE V Log(V a) { return V(std::log(a.value)); }
+  friend KS_INLINE V Select(Truth holds, V a, V b) { return V(holds.value ? a.value : b.value); }
+  friend KS_INLINE Truth operator==(V a, V b) { return {a.value == b.value}; }
+  friend KS_INLINE Truth operator>(V a, V b) { return {a.value > b.value}; }
+  friend KS_INLINE Truth IsNaN(V a) { return {!(a.value >= a.value)}; }
+  // clang-format on
+
+  T value;
+};
+
+template <class To, class From>
+KS_INLINE To Convert(From value) {
+  if constexpr (std::is_same_v<From, Float16>) {
+    return __half2float(__ushort_as_half(value.bits));
+  } else if constexpr (std::is_same_v<From, BFloat16>) {
+    return __bfloat162float(__ushort_as_bfloat16(value.bits));
+  } else if constexpr (std::is_same_v<To, Float16>) {
+    return {__half_as_ushort(__float2half_rn(value))};
+  } else if constexpr (std::is_same_v<To, BFloat16>) {
+    return {__bfloat16_as_ushort(__float2bfloat16_rn(value))};
+  } else {
+    return static_cast<To>(value);
+  }
+}
+
+}  // namespace keras_scan::cuda
+
+#endif  // CC_CUDA_NUMBER_CUH_
