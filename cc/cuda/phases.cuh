@@ -1,0 +1,65 @@
+// Steps of one kernel, each of which sees all that the whole grid wrote in those before.
+//
+// Blocks take their work by tickets, in order. So a block waits only for work that running blocks
+// hold, however few of them the GPU has room for.
+
+#ifndef CC_CUDA_PHASES_CUH_
+#define CC_CUDA_PHASES_CUH_
+
+#include <cuda_runtime.h>
+
+#include <cstdint>
+#include <cuda/atomic>
+
+#include "cc/cuda/tuning.h"
+
+namespace keras_scan::cuda {
+
+class Phases {
+ public:
+  // In device memory. They must start as 0.
+  struct Counters {
+    uint64_t taken, finished;
+  };
+
+  __device__ Phases(Counters& counters, uint64_t& shared_ticket)
+      : counters_(counters), ticket_(shared_ticket) {
+    TakeTicket();
+  }
+
+  // Has the grid call work(i) for each i below `count`. Every thread runs the same phases.
+  template <class Work>
+  __device__ void Run(int64_t count, Work work) {
+    const uint64_t end = begin_ + (count + kThreads - 1) / kThreads;
+    while (ticket_ < end) {
+      const int64_t i = (ticket_ - begin_) * kThreads + threadIdx.x;
+      while (threadIdx.x == 0 &&
+             Counter(counters_.finished).load(::cuda::memory_order_acquire) < begin_) {
+        __nanosleep(kPollNanoseconds);
+      }
+      __syncthreads();
+      if (i < count) work(i);
+      __syncthreads();
+      if (threadIdx.x == 0) Counter(counters_.finished).fetch_add(1, ::cuda::memory_order_release);
+      TakeTicket();
+    }
+    begin_ = end;
+  }
+
+ private:
+  using Counter = ::cuda::atomic_ref<uint64_t, ::cuda::thread_scope_device>;
+
+  __device__ void TakeTicket() {
+    if (threadIdx.x == 0)
+      ticket_ = Counter(counters_.taken).fetch_add(1, ::cuda::memory_order_relaxed);
+    __syncthreads();
+  }
+
+  Counters& counters_;
+  uint64_t& ticket_;
+  uint64_t begin_ = 0;  // The first ticket of the current phase.
+};
+
+}  // namespace keras_scan::cuda
+
+#endif  // CC_CUDA_PHASES_CUH_
