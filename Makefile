@@ -22,7 +22,8 @@ test: setup
 	@echo "==> Running the Python tests"
 	@CUDA_VISIBLE_DEVICES= $(PYTEST)
 	@if $(BIN)/python -c '$(SEES_GPU)' 2>/dev/null; then \
-	  echo "==> Running the Python tests again, on the GPU"; \
+	  echo "==> Running the C++ and Python tests again, on the GPU"; \
+	  $(BAZEL) test --test_tag_filters=gpu //... && \
 	  TF_FORCE_GPU_ALLOW_GROWTH=true $(PYTEST); \
 	else echo "==> TensorFlow sees no GPU, so no test ran on one"; fi
 

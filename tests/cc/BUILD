@@ -1,3 +1,4 @@
+load("//bazel:cuda.bzl", "cuda_object", "if_cuda")
 load("//bazel:rules.bzl", "scan_library", "scan_test")
 load("//bazel:sanitizers.bzl", "sanitized_test")
 
@@ -69,6 +70,36 @@ sanitized_test(
     sanitizers = "thread",
     target = ":cuda_test",
 )
+
+[
+    cuda_object(
+        name = name,
+        src = "gpu_device.cu",
+        hdrs = [
+            "device.h",
+            "//cc/core:headers",
+            "//cc/cuda:headers",
+        ],
+    )
+    for name in if_cuda(["gpu_device"])
+]
+
+# Always built, but run only on request: see .bazelrc.
+[
+    scan_test(
+        name = name,
+        srcs = [
+            "cuda_limits.cc",
+            ":gpu_device",
+        ],
+        tags = ["gpu"],
+        deps = [
+            ":device_tests",
+            "//cc/cuda",
+        ],
+    )
+    for name in if_cuda(["gpu_test"])
+]
 
 scan_test(
     name = "emulator_test",
