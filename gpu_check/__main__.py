@@ -15,14 +15,14 @@ os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # PyTorch needs
 
 import jax
 
-from benchmarks import report
+from bazel.launcher import ROOT
 from gpu_check import benchmark, build, checks, jax_ops
 
-SANITIZER_SECONDS = 100
+SANITIZER_SECONDS = 280
 
 
-def under_sanitizer(library: Path, emulate: bool, tool: str) -> None:
-    command = [sys.executable, "-m", "gpu_check", "--recheck", str(library)]
+def under_sanitizer(tool: str, emulate: bool) -> None:
+    command = [sys.executable, "-m", "gpu_check", "--recheck", str(jax_ops.library_path())]
     if emulate:  # Which has sanitizers of its own, in tests/cc.
         command.append("--emulate")
     elif sanitizer := build.find_sanitizer():
@@ -38,10 +38,20 @@ def under_sanitizer(library: Path, emulate: bool, tool: str) -> None:
         raise FileNotFoundError("compute-sanitizer is not on PATH or in the toolkit")
     # A pool of memory would hide an access beyond a buffer.
     environment = os.environ | {"XLA_PYTHON_CLIENT_ALLOCATOR": "platform"}
-    subprocess.run(command, cwd=build.ROOT, env=environment, check=True, timeout=SANITIZER_SECONDS)
+    subprocess.run(command, cwd=ROOT, env=environment, check=True, timeout=SANITIZER_SECONDS)
 
 
-def passes(name: str, stage: Callable[[], object]) -> bool:
+def stages(emulate: bool) -> dict[str, Callable[[bool], None]]:
+    """Values come first, then the sanitizers, then speed. Each stage takes `emulate`."""
+    found: dict[str, Callable[[bool], None]] = {check.__name__: check for check in checks.ALL}
+    if not emulate:
+        found["cuda_graphs"] = checks.cuda_graphs
+    for tool in ["second_process"] if emulate else ["memcheck", "racecheck"]:
+        found[tool] = partial(under_sanitizer, tool)
+    return found | {"bandwidth": benchmark.bandwidth, "peers": benchmark.peers}
+
+
+def passes(name: str, stage: Callable[[], None]) -> bool:
     """A failure does not stop the run, so that one visit to a GPU shows all that it can."""
     start = time.monotonic()
     try:
@@ -56,6 +66,8 @@ def passes(name: str, stage: Callable[[], object]) -> bool:
 
 def main() -> None:
     parser = argparse.ArgumentParser("python -m gpu_check", description=__doc__)
+    parser.add_argument("--list", action="store_true", help="name the stages, and run none")
+    parser.add_argument("--only", nargs="+", metavar="STAGE", help="run only these stages")
     parser.add_argument(
         "--emulate", action="store_true", help="run at small sizes on the CPU emulator"
     )
@@ -64,6 +76,14 @@ def main() -> None:
     )
     options = parser.parse_args()
     emulate = options.emulate
+    chosen = stages(emulate)
+    if unknown := [name for name in options.only or [] if name not in chosen]:
+        parser.error(f"the stages are {', '.join(chosen)}. Received: {', '.join(unknown)}")
+    chosen = {name: chosen[name] for name in chosen if name in (options.only or chosen)}
+    if options.list:
+        print(*chosen, sep="\n")
+        return
+
     jax.config.update("jax_enable_x64", True)
     if emulate:
         jax.config.update("jax_platforms", "cpu")
@@ -76,20 +96,12 @@ def main() -> None:
             check(True)
         return
 
+    device = "the emulator, whose times mean nothing" if emulate else jax.devices()[0].device_kind
     with tempfile.TemporaryDirectory() as folder:
-        print("Compiling the kernels", flush=True)
-        library = build.build(Path(folder), emulate)
-        jax_ops.register(library, emulate)
-        stages: dict[str, Callable[[], object]] = {
-            check.__name__: partial(check, emulate) for check in checks.ALL
-        }
-        stages["benchmark"] = lambda: print(report.tables(benchmark.run(emulate)))
-        for tool in ["no sanitizer"] if emulate else ["memcheck", "racecheck"]:
-            stages[f"a second process, with {tool}"] = partial(
-                under_sanitizer, library, emulate, tool
-            )
-        failures = sum(not passes(name, stage) for name, stage in stages.items())
-    print(f"{len(stages) - failures} passed, {failures} failed")
+        print(f"Compiling the kernels for {device}", flush=True)
+        jax_ops.register(build.build(Path(folder), emulate), emulate)
+        failures = sum(not passes(name, partial(stage, emulate)) for name, stage in chosen.items())
+    print(f"{len(chosen) - failures} passed, {failures} failed")
     sys.exit(1 if failures else 0)
 
 

@@ -1,6 +1,7 @@
-"""Times the kernels beside a device copy, CUB, JAX and PyTorch, on 256 MiB of float32."""
+"""Times the kernels beside a device copy, CUB, JAX and PyTorch, on tensors of 256 MiB."""
 
 import functools
+import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -10,88 +11,132 @@ import numpy as np
 
 from benchmarks import report, timing
 from benchmarks.timing import FLOOR, OURS, Case
-from gpu_check import jax_ops
+from gpu_check import jax_ops, workloads
+from gpu_check.workloads import Layout, Workload
 
-torch = timing.if_installed("torch")
-
-# Calls are queued in bursts, so that the GPU does not wait for Python.
-BURST = 10
+# Calls are queued in bursts of about this long, so that the GPU does not wait for Python.
+BURST_SECONDS = 0.008
 
 
-def run(emulate: bool) -> list[report.Row]:
+class Burst:
+    """Queues calls of a function and waits for the last."""
+
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        *inputs: Any,
+        wait: Callable[[Any], Any] = jax.block_until_ready,
+    ) -> None:
+        self._call, self._wait, self.calls = functools.partial(function, *inputs), wait, 1
+        self()  # Compiles.
+        start = time.perf_counter()
+        self()
+        self.calls = max(1, round(BURST_SECONDS / (time.perf_counter() - start)))
+
+    def __call__(self) -> Any:
+        for _ in range(self.calls):
+            result = self._call()
+        self._wait(result)
+        return result
+
+
+def _compiled(workload: Workload) -> Burst:
+    return Burst(jax.jit(workload.function), *workload.inputs)
+
+
+def _milliseconds(bursts: dict[str, Burst], emulate: bool) -> dict[str, float]:
+    times = timing.median_milliseconds(dict(bursts), rounds=1 if emulate else 2)
+    return {name: times[name] / burst.calls for name, burst in bursts.items()}
+
+
+def _size(emulate: bool) -> int:
+    return 2**14 if emulate else 2**26
+
+
+def bandwidth(emulate: bool) -> None:
+    """Prints the bytes that each op must move over its time, as a share of a copy's."""
+    size = _size(emulate)
+    x = workloads.values((1, size))[0]
+    copy = Burst(jax.jit(jnp.copy), x)
+    rate = 2 * x.nbytes / _milliseconds({FLOOR: copy}, emulate)[FLOOR] / 1e9
+    print(f"A device-to-device copy moves {rate:.2f} TB/s, reads and writes together.")
+
+    def print_row(name: str, columns: dict[str, Workload], with_heading: bool) -> None:
+        if with_heading:
+            print(f"\n| % of a copy | {' | '.join(columns)} |\n|---|{'--:|' * len(columns)}")
+        bursts = {FLOOR: copy} | {column: _compiled(work) for column, work in columns.items()}
+        times = _milliseconds(bursts, emulate)
+        shares = [
+            work.moved_bytes / times[column] / (2 * x.nbytes / times[FLOOR])
+            for column, work in columns.items()
+        ]
+        print(f"| {name} | {' | '.join(f'{100 * share:.0f}' for share in shares)} |", flush=True)
+
+    kinds = ["sum", "prod", "max", "logsumexp", "recurrence"]
+    for dtype, elements, chosen in [("float32", size, kinds), ("bfloat16", 2 * size, kinds[::4])]:
+        for number, layout in enumerate(workloads.layouts(elements)[:: 4 if emulate else 1]):
+            columns = {kind: workloads.scan(kind, layout, dtype) for kind in chosen}
+            for kind in chosen[1:]:  # The gradient of a sum is a sum.
+                columns[f"{kind} gradient"] = workloads.scan(kind, layout, dtype, gradient=True)
+            print_row(f"{dtype} {layout.shape}, {layout.name}", columns, number == 0)
+
+    for number, (name, case) in enumerate(workloads.selections(size).items()):
+        columns = {
+            "selection": workloads.selection(*case),
+            "gradient": workloads.selection(*case, gradient=True),
+        }
+        print_row(f"float32 {case[0]}, {name}", columns, number == 0)
+
+
+def peers(emulate: bool) -> None:
+    """Prints our times beside those of the libraries that have the same op."""
     rows = []
-    burst = 1 if emulate else BURST
-    for case in _cases(emulate, burst):
-        timing.check_agreement(case)
-        times = timing.median_milliseconds(case.contenders, rounds=1 if emulate else 3)
-        figures = {name: milliseconds / burst for name, milliseconds in times.items()}
-        device = (
-            "the emulator, whose times mean nothing" if emulate else jax.devices()[0].device_kind
-        )
-        rows.append(report.Row(device, "forward", case.name, "ms", figures))
-    return rows
+    for name, bursts in _contests(emulate):
+        timing.check_agreement(Case(name, dict(bursts)))
+        rows.append(report.Row("float32", "peers", name, "ms", _milliseconds(bursts, emulate)))
+    print(report.tables(rows))
 
 
-def _cases(emulate: bool, burst: int) -> Iterator[Case]:
-    def repeated(
-        function: Callable[..., Any], inputs: Any, wait: Callable[[Any], Any]
-    ) -> Callable[[], Any]:
-        def run() -> Any:
-            for _ in range(burst):
-                result = function(*inputs)
-            wait(result)
-            return result
-
-        return run
-
-    def in_jax(function: Callable[..., Any], *inputs: Any) -> Callable[[], Any]:
-        return repeated(jax.jit(function), inputs, jax.block_until_ready)
-
-    def in_torch(function: Callable[..., Any], x: Any) -> dict[str, Callable[[], Any]]:
-        if torch is None or not (emulate or torch.cuda.is_available()):
-            return {}
-        tensor = torch.tensor(np.asarray(x), device="cpu" if emulate else "cuda")
-        return {
-            "PyTorch": repeated(function, [tensor], lambda _: emulate or torch.cuda.synchronize())
+def _contests(emulate: bool) -> Iterator[tuple[str, dict[str, Burst]]]:
+    size = _size(emulate)
+    dense = [layout for layout in workloads.layouts(size) if not layout.borders]
+    for layout in dense[:: 4 if emulate else 1]:
+        yield _scan_contest("sum", layout, emulate)
+    for kind in ["prod", "max", "logsumexp", "recurrence"]:
+        for layout in dense[1:2] if emulate else [dense[1], dense[-2]]:
+            yield _scan_contest(kind, layout, emulate)
+    for name, case in workloads.selections(size).items():
+        ours = workloads.selection(*case)
+        bursts = {
+            OURS: _compiled(ours),
+            "JAX": Burst(jax.jit(lambda x, indices: x[:, indices]), *ours.inputs),
         }
+        yield name, bursts | _in_torch(lambda x, i: x.index_select(1, i), ours.inputs, emulate)
 
-    def normal(*shape: int) -> Any:
-        return jax.random.normal(jax.random.key(0), shape, "float32")
 
-    size = 2**14 if emulate else 2**26
-    side = int(size**0.5)
-    total = functools.partial(jax_ops.scan, "sum")
-    for shape in [
-        (1, size),
-        (side, side),
-        (size // 64, 64),
-        (16, size // 4096, 256),
-        (2, size // 8, 4),
-    ]:
-        x = normal(*shape)
-        entrants = {
-            FLOOR: in_jax(jnp.copy, x),
-            OURS: in_jax(total, x),
-            "JAX": in_jax(lambda x: jnp.cumsum(x, 1), x),
-        }
-        if shape[0] == 1 and not emulate:
-            entrants["CUB"] = in_jax(jax_ops.cub_sum, x)
-        yield Case(f"cumsum {shape}", entrants | in_torch(lambda x: x.cumsum(1), x))
-        recurrence = {
-            FLOOR: in_jax(jnp.multiply, x / 9, x),
-            OURS: in_jax(jax_ops.recurrence, x / 9, x),
-        }
-        yield Case(f"recurrence {shape}", recurrence, None)
+def _scan_contest(kind: str, layout: Layout, emulate: bool) -> tuple[str, dict[str, Burst]]:
+    ours = workloads.scan(kind, layout)
+    bursts = {OURS: _compiled(ours), "JAX": Burst(jax.jit(jax_ops.STOCK[kind]), *ours.inputs)}
+    if kind in _TORCH:
+        bursts |= _in_torch(_TORCH[kind], ours.inputs, emulate)
+    if kind == "sum" and layout.shape[0] == 1 and not emulate:
+        bursts["CUB"] = Burst(jax.jit(jax_ops.cub_sum), *ours.inputs)
+    return f"{kind} {layout.shape}", bursts
 
-    x = normal(1, size // 16, 16)
-    ends = np.random.default_rng(0).lognormal(4.4, 2, size // 256).astype(int).cumsum()
-    splits = jnp.array([0, *ends[ends < x.shape[1]], x.shape[1]])
-    ragged = in_jax(lambda x, splits: total(x, row_splits=splits), x, splits)
-    yield Case("cumsum, very uneven rows", {FLOOR: in_jax(jnp.copy, x), OURS: ragged}, None)
 
-    x, kept = normal(size // 8, 8), np.array([1, 2, 3, 4, 6])
-    selections = {
-        OURS: in_jax(lambda x: jax_ops.select(x, kept), x),
-        "JAX": in_jax(lambda x: x[:, kept], x),
+_TORCH: dict[str, Callable[[Any], Any]] = {
+    "sum": lambda x: x.cumsum(1),
+    "prod": lambda x: x.cumprod(1),
+    "max": lambda x: x.cummax(1).values,
+    "logsumexp": lambda x: x.logcumsumexp(1),
+}
+
+
+def _in_torch(function: Callable[..., Any], inputs: list[Any], emulate: bool) -> dict[str, Burst]:
+    torch = timing.if_installed("torch")
+    if torch is None or not (emulate or torch.cuda.is_available()):
+        return {}
+    tensors = [torch.tensor(np.asarray(x), device="cpu" if emulate else "cuda") for x in inputs]
+    return {
+        "PyTorch": Burst(function, *tensors, wait=lambda _: emulate or torch.cuda.synchronize())
     }
-    yield Case("5 of 8 channels", {FLOOR: in_jax(jnp.copy, x), **selections})

@@ -11,9 +11,14 @@ from pathlib import Path
 import jax
 
 from bazel import cuda_toolkit
+from bazel.launcher import ROOT
 
-ROOT = Path(__file__).resolve().parent.parent
-GLUE = ["cc/core/signature.cc", "cc/xla/handler.cc", "cc/xla/cuda_handler.cc"]
+GLUE = [
+    "cc/core/signature.cc",
+    "cc/xla/handler.cc",
+    "cc/xla/cuda_handler.cc",
+    "gpu_check/counted_handler.cc",
+]
 
 
 def build(folder: Path, emulate: bool) -> Path:

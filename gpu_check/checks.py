@@ -83,8 +83,10 @@ def integers_and_selection(is_small: bool) -> None:
         x, dy = random.integers(9, size=shape), random.integers(9, size=(shape[0], 5, shape[2]))
         dx = np.zeros(shape)
         np.add.at(dx.swapaxes(0, 1), indices, dy.swapaxes(0, 1))
-        select = functools.partial(jax_ops.select, indices=indices)
-        results = _with_gradients(select, jnp.asarray(dy, dtype), jnp.asarray(x, dtype))
+        results = [
+            jax_ops.select(jnp.asarray(x, dtype), indices),
+            jax_ops.select_gradient(jnp.asarray(dy, dtype), indices, shape[1]),
+        ]
         for actual, wanted in zip(results, [x[:, indices], dx], strict=True):
             np.testing.assert_array_equal(np.asarray(actual, np.float64), wanted)
 
@@ -131,11 +133,6 @@ def training(is_small: bool) -> None:
     x = jax.random.normal(jax.random.key(0), (4 if is_small else 64, 50, 3), "float32")
     target = jnp.cumsum(x[..., :1], 1) / jnp.arange(1, 51, dtype="float32")[:, None]
 
-    def stock_recurrence(a: Any, b: Any) -> Any:
-        return jax.lax.associative_scan(
-            lambda p, q: (p[0] * q[0], q[0] * p[1] + q[1]), (a, b), axis=1
-        )[1]
-
     def losses(recur: Callable[..., Any], cummax: Callable[..., Any]) -> list[float]:
         def loss(w: Any) -> Any:
             z = jax.nn.sigmoid(jnp.sum(x[..., None] * w[:3], -2))
@@ -151,8 +148,33 @@ def training(is_small: bool) -> None:
         return curve
 
     ours = losses(jax_ops.recurrence, functools.partial(jax_ops.scan, "max"))
-    np.testing.assert_allclose(ours, losses(stock_recurrence, lambda h: jax.lax.cummax(h, 1)), 1e-3)
+    np.testing.assert_allclose(
+        ours, losses(jax_ops.STOCK["recurrence"], jax_ops.STOCK["max"]), 1e-3
+    )
     assert ours[-1] < ours[0] / 2, ours
+
+
+def cuda_graphs(is_small: bool) -> None:
+    """XLA records the launches once, and its replays are right for new values and new borders."""
+    shape, rounds = (1, 30_000, 4), 40
+    random = np.random.default_rng(2)
+
+    @functools.partial(jax.jit, compiler_options={"xla_gpu_graph_min_graph_size": 1})
+    def run(x: Any, splits: Any, indices: Any) -> Any:
+        sums = jax_ops.scan("sum", x, row_splits=splits)
+        return jax_ops.select_gradient(jax_ops.scan("max", sums), indices, shape[1])
+
+    calls_before = jax_ops.handler_calls()
+    for _ in range(rounds):
+        x = random.integers(-3, 4, shape).astype("float32")
+        splits = np.array([0, random.integers(shape[1]), shape[1]])
+        indices = random.integers(shape[1], size=shape[1])
+        sums = np.concatenate([row.cumsum(1) for row in np.split(x, splits[1:2], 1)], 1)
+        expected = np.zeros(shape)
+        np.add.at(expected[0], indices, np.maximum.accumulate(sums, 1)[0])
+        np.testing.assert_array_equal(np.array(run(x, splits, indices)), expected)
+    calls = jax_ops.handler_calls() - calls_before
+    assert calls < 3 * rounds / 2, f"{rounds} runs of 3 ops made {calls} calls"
 
 
 UNDER_SANITIZER = [values_and_gradients, integers_and_selection]

@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -13,15 +14,24 @@ import numpy as np
 OPS = ["Scan", "ScanGrad", "Recurrence", "RecurrenceGrad", "Select", "SelectGrad"]
 COMBINERS = ["sum", "prod", "max", "min", "logsumexp"]
 
+_libraries: list[ctypes.CDLL] = []
+
 
 def register(library: Path, emulate: bool) -> None:
     handlers = ctypes.CDLL(str(library))
-    symbols = {"keras_scan": "KerasScanCudaHandler"} | (
-        {} if emulate else {"cub_sum": "CubSumHandler"}
-    )
+    _libraries.append(handlers)
+    symbols = {"keras_scan": "CountedHandler"} | ({} if emulate else {"cub_sum": "CubSumHandler"})
     for target, symbol in symbols.items():
         capsule = jax.ffi.pycapsule(getattr(handlers, symbol))
         jax.ffi.register_ffi_target(target, capsule, platform="cpu" if emulate else "CUDA")
+
+
+def library_path() -> str:
+    return _libraries[-1]._name
+
+
+def handler_calls() -> int:
+    return int(_libraries[-1].HandlerCalls())
 
 
 def call(
@@ -79,16 +89,30 @@ def recurrence(a: Any, b: Any, *initial: Any, **options: Any) -> Any:
     return forward(a, b, *initial)
 
 
-def select(x: Any, indices: np.ndarray) -> Any:
+def select(x: Any, indices: Any) -> Any:
     y = jax.ShapeDtypeStruct((x.shape[0], len(indices), *x.shape[2:]), x.dtype)
-    forward = jax.custom_vjp(lambda x: call("Select", [y], x, indices)[0])
-    forward.defvjp(
-        lambda x: (forward(x), None),
-        lambda _, dy: tuple(
-            call("SelectGrad", [x], dy, indices, jnp.zeros((x.shape[1], 0), x.dtype))
-        ),
-    )
-    return forward(x)
+    return call("Select", [y], x, indices)[0]
+
+
+def select_gradient(dy: Any, indices: Any, channels: int) -> Any:
+    dx = jax.ShapeDtypeStruct((dy.shape[0], channels, *dy.shape[2:]), dy.dtype)
+    return call("SelectGrad", [dx], dy, indices, jnp.zeros((channels, 0), dy.dtype))[0]
+
+
+def _stock_recurrence(a: Any, b: Any) -> Any:
+    return jax.lax.associative_scan(lambda p, q: (p[0] * q[0], q[0] * p[1] + q[1]), (a, b), axis=1)[
+        1
+    ]
+
+
+# The same scans from JAX's own ops.
+STOCK: dict[str, Callable[..., Any]] = {
+    "sum": lambda x: jax.lax.cumsum(x, 1),
+    "prod": lambda x: jax.lax.cumprod(x, 1),
+    "max": lambda x: jax.lax.cummax(x, 1),
+    "logsumexp": lambda x: jax.lax.cumlogsumexp(x, 1),
+    "recurrence": _stock_recurrence,
+}
 
 
 def cub_sum(x: Any) -> Any:
