@@ -10,7 +10,7 @@ import tensorflow as tf
 import tf_ops
 from benchmarks.frameworks import Function, contenders, floor, jax, ours, stock, torch
 from benchmarks.timing import OURS, Case
-from tf_ops._library import raw_ops
+from tf_ops._kernels.library import raw_ops
 
 SHAPES = [(1, 4194304), (1024, 4096), (65536, 64), (16, 1024, 256), (2, 524288, 4)]
 SCANS = ["cumsum", "cumprod", "cummax", "cummin", "cumlogsumexp"]

@@ -6,7 +6,7 @@ import tensorflow as tf
 from hypothesis import HealthCheck, settings
 
 from tests import modes
-from tf_ops import _library
+from tf_ops._kernels import library
 
 settings.register_profile(
     "seeded",
@@ -41,9 +41,9 @@ def main_mode(request):
     return getattr(modes, request.param)
 
 
-@pytest.fixture(params=_library.simd_targets())
+@pytest.fixture(params=library.simd_targets())
 def simd_target(request):
-    _library.use_simd_target(request.param)
+    library.use_simd_target(request.param)
     with tf.device("CPU"):
         yield request.param
-    _library.use_simd_target("")
+    library.use_simd_target("")

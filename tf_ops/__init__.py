@@ -3,14 +3,13 @@
 Importing this package loads the native library, so a SavedModel that uses its ops then loads.
 """
 
-from tf_ops import _gradients, _vectorization  # noqa: F401  They register themselves.
-from tf_ops._backend import portable
-from tf_ops._library import build_info
-from tf_ops._ragged_scan import ragged_scan
-from tf_ops._recurrence import linear_recurrence
-from tf_ops._scan_groups import scan_groups
-from tf_ops._scans import cumlogsumexp, cummax, cummin, cumprod, cumsum
-from tf_ops._selection import select_channels
+from tf_ops._backends.choice import portable
+from tf_ops._functions.recurrence import linear_recurrence
+from tf_ops._functions.scans import cumlogsumexp, cummax, cummin, cumprod, cumsum
+from tf_ops._functions.selection import select_channels
+from tf_ops._kernels.library import build_info
+from tf_ops._loops.ragged_scan import ragged_scan
+from tf_ops._loops.scan_groups import scan_groups
 
 __all__ = [
     "build_info",

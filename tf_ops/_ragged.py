@@ -6,9 +6,8 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from tf_ops import _backend
-from tf_ops._arguments import Values
-from tf_ops._runtime_checks import require, valid_row_splits
+from tf_ops._functions.arguments import Values
+from tf_ops._tensorflow.assertions import require, valid_row_splits
 
 
 class Flattened(NamedTuple):
@@ -100,13 +99,6 @@ def require_same_rows(x: tf.RaggedTensor, other: tf.RaggedTensor, rule: str) -> 
 def checked_row_splits(x: tf.RaggedTensor) -> tf.Tensor:
     """The outer row splits as int32, for code that slices by them rather than calling a kernel."""
     return tf.cast(valid_row_splits(x.row_splits, tf.shape(x.values)[0]), tf.int32)
-
-
-def take(values: tf.Tensor, indices: tf.Tensor, axis: int = 0) -> tf.Tensor:
-    """`tf.gather` for a vector of computed indices, with a dense and repeatable gradient."""
-    if values.dtype == tf.string:
-        return tf.gather(values, indices, axis=axis)
-    return _backend.current().select(values, indices, axis)
 
 
 def step_rows(row_splits: tf.Tensor, steps: tf.Tensor) -> tf.Tensor:

@@ -12,10 +12,10 @@ import pytest
 import tensorflow as tf
 
 import keras_layers as kl
-from keras_layers import _base
+from keras_layers._keras.layer import _warn_of_recompiling
 from tests.layers.catalogue import FEATURES, dense_model, every_layer_model
 from tests.support import assert_close, ragged, random_rows, run_python
-from tf_ops import _tensorflow_private
+from tf_ops._tensorflow import private
 
 DENSE = np.stack(random_rows([6] * 16, FEATURES + 1))
 RAGGED = ragged(random_rows([3, 0, 7, 1, 4, 4, 9, 2] * 2, FEATURES + 1))
@@ -36,7 +36,7 @@ class XlaSpy(keras.layers.Identity):
     saw_xla = False
 
     def call(self, inputs):
-        self.saw_xla |= _tensorflow_private.is_tracing_for_xla()
+        self.saw_xla |= private.is_tracing_for_xla()
         return inputs
 
 
@@ -79,7 +79,7 @@ def test_ragged_models_stay_out_of_xla(keras_sees_a_gpu):
 
 
 def test_ragged_values_under_xla_warn_once():
-    _base._warn_of_recompiling.cache_clear()
+    _warn_of_recompiling.cache_clear()
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         for layer in (kl.CumSum(), kl.CumMax()):

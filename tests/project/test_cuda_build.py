@@ -18,7 +18,8 @@ from tests import modes
 from tests.layers.catalogue import every_layer_model
 from tests.project.registries import float_ops_without_gpu_kernels, kernels_of
 from tests.support import ROOT, assert_equal, bazel_output, needs_cuda_build, op_types
-from tf_ops import _backend, _library
+from tf_ops._backends import choice
+from tf_ops._kernels import library
 
 
 @needs_cuda_build
@@ -50,7 +51,7 @@ def test_every_op_has_a_cuda_handler(op):
 
 
 def dynamic_symbols(*options):
-    listing = subprocess.check_output(["nm", "-D", *options, _library.PATH], text=True)
+    listing = subprocess.check_output(["nm", "-D", *options, library.PATH], text=True)
     return [line.split()[-1] for line in listing.splitlines()]
 
 
@@ -106,9 +107,9 @@ def test_the_gpu_check_passes_on_the_emulator():
 @pytest.fixture(params=[(None, (9, 0)), ("12.9", (7, 0))], ids=["no_cuda", "older_gpu"])
 def unserved_gpu(request):
     cuda, capability = request.param
-    caches = (_backend._why_gpu_is_unserved, _backend._warn_of_unserved_gpu)
+    caches = (choice._why_gpu_is_unserved, choice._warn_of_unserved_gpu)
     with (
-        mock.patch.dict(_library.BUILD, cuda=cuda, cuda_architectures=[80]),
+        mock.patch.dict(library.BUILD, cuda=cuda, cuda_architectures=[80]),
         mock.patch.object(
             tf.config,
             "get_visible_devices",

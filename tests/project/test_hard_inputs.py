@@ -10,8 +10,9 @@ import tensorflow as tf
 import tf_ops
 from tests import modes
 from tests.support import assert_equal, bazel_output, run_python
-from tf_ops import _backend, _kernels
-from tf_ops._library import raw_ops
+from tf_ops._backends import choice
+from tf_ops._kernels import calls as native_calls
+from tf_ops._kernels.library import raw_ops
 
 X = tf.ones([4, 2])
 DENSE = {"row_splits": [], "segment_ids": [], "axis": 0}
@@ -135,7 +136,7 @@ def test_many_threads_at_once():
 
 def test_portable_in_one_thread_leaves_the_others_native():
     with tf_ops.portable(), ThreadPoolExecutor(1) as pool:
-        assert pool.submit(_backend.current).result() is _kernels
+        assert pool.submit(choice.current).result() is native_calls
 
 
 def test_memory_stays_flat_over_100_000_calls():

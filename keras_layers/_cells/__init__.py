@@ -1,0 +1,1 @@
+"""Running Keras RNN cells over real steps."""

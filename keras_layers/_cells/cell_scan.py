@@ -1,0 +1,90 @@
+"""Runs a Keras RNN cell over the real steps of a batch."""
+
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+import tf_ops
+from keras_layers._cells.gradients import without_batch_broadcasts
+from keras_layers._cells.protocol import CellDropout, zero_state
+from keras_layers._sequences.masks import keep_where, last_step, take_or_fill, to_ragged
+from tf_ops import _ragged
+from tf_ops._functions.arguments import Values
+
+
+def run(
+    cell: keras.layers.Layer,
+    x: Values,
+    mask: tf.Tensor | None,
+    initial_state: Any,
+    reverse: bool,
+    training: bool | None,
+    return_sequences: bool,
+) -> tuple[Values, list[Any]]:
+    """The outputs, aligned with `x`, or each row's last; and the final states."""
+    if isinstance(x, tf.RaggedTensor):
+        if mask is not None:
+            raise ValueError("A cell takes ragged input or a mask. Received: both")
+        rows = _ragged.with_ragged_rank(x, 1)
+    else:
+        mask = tf.ones(tf.shape(x)[:2], tf.bool) if mask is None else mask
+        rows = to_ragged(x, mask)
+    state = _starting_state(cell, tf.size(rows.row_splits) - 1, initial_state)
+    ys, states = _run_rows(cell, rows, state, reverse, training, return_sequences)
+    if mask is None or not return_sequences:
+        return ys, states
+
+    # A masked step repeats the output of the last real one.
+    seen = tf.cast(tf_ops.cumsum(mask, 1, reverse=reverse), tf.int64)
+    splits = ys.row_splits[:, tf.newaxis]
+    outputs = take_or_fill(
+        ys.values, splits[1:] - seen if reverse else splits[:-1] + seen - 1, seen > 0
+    )
+    outputs.set_shape(x.shape[:2] + ys.shape[2:])
+    return outputs, states
+
+
+def _starting_state(cell: keras.layers.Layer, rows: tf.Tensor, initial_state: Any) -> Any:
+    zeros = zero_state(cell, rows)
+    if initial_state is None:
+        return zeros
+    given, wanted = keras.tree.flatten(initial_state), keras.tree.flatten(zeros)
+    shapes = [[tuple(leaf.shape[1:]) for leaf in leaves] for leaves in (given, wanted)]
+    if shapes[0] != shapes[1]:
+        raise ValueError(
+            f"`initial_state` must hold each row's states, of shapes {shapes[1]}. "
+            f"Received: {shapes[0]}"
+        )
+    given = [tf.cast(leaf, like.dtype) for leaf, like in zip(given, wanted, strict=True)]
+    return keras.tree.pack_sequence_as(zeros, given)
+
+
+def _run_rows(
+    cell: keras.layers.Layer,
+    x: tf.RaggedTensor,
+    state: Any,
+    reverse: bool,
+    training: bool | None,
+    return_sequences: bool,
+) -> tuple[Values, list[Any]]:
+    dropout = CellDropout(cell)
+    masks = dropout.draw(state, x.shape[2:]) if training else []
+    output_in_state: list[int] = []
+
+    def step(carry: Any, inputs: tf.Tensor) -> tuple[Any, tf.Tensor | None]:
+        state, masks = carry
+        with dropout.using(masks), without_batch_broadcasts(cell):
+            output, new_state = cell(inputs, state, training=training)
+        leaves = keras.tree.flatten(new_state)
+        # A stock cell's output is one of its states, so the last one needs no sequence kept.
+        if not return_sequences:
+            output_in_state[:] = [i for i, leaf in enumerate(leaves) if leaf is output]
+        carry = keras.tree.pack_sequence_as(state, leaves), masks
+        return carry, None if output_in_state else output
+
+    (state, _), ys = tf_ops.ragged_scan(step, (state, masks), x, reverse)
+    if output_in_state:
+        last = keras.tree.flatten(state)[output_in_state[0]]
+        return keep_where(x.row_lengths() > 0, last, 0), state
+    return ys if return_sequences else last_step(ys, 1, reverse), state

@@ -1,0 +1,1 @@
+"""Losses and metrics over real steps."""

@@ -1,0 +1,1 @@
+"""The layers over the linear recurrence."""

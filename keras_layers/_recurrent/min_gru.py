@@ -1,0 +1,194 @@
+"""MinGRU."""
+
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from keras_layers._keras.layer import RaggedAwareLayer, Shape, serializable, spec_like
+from keras_layers._recurrent.recurrence import (
+    final_state,
+    masked_recurrence,
+    output_shapes,
+    single_state,
+)
+from keras_layers._sequences.masks import (
+    flat_values,
+    flip_time,
+    keep_where,
+    last_step,
+    mask_covering,
+    with_values,
+)
+from tf_ops import _ragged
+from tf_ops._backends.dtypes import widened
+from tf_ops._functions.arguments import Values, as_flag, as_integer
+
+
+@serializable
+class MinGRU(RaggedAwareLayer):
+    """A GRU whose gate sees only the input, so that it runs as one fused recurrence.
+
+    `z = sigmoid(x Wz + bz)` and `h[t] = (1 - z) h[t-1] + z (x Wh + bh)`, from Feng et al. (2024),
+    "Were RNNs All We Needed?", arXiv:2410.01201. It follows the conventions of `keras.layers.GRU`,
+    takes ragged input too, and works inside `keras.layers.Bidirectional`.
+
+    >>> keras_layers.MinGRU(4, return_sequences=True)(np.ones((2, 10, 3))).shape
+    TensorShape([2, 10, 4])
+
+    Args:
+        units: The size of the state.
+        return_sequences: Whether to return every step's state, or each row's last.
+        return_state: Whether to return the final state too.
+        go_backwards: Whether to run from each row's end and return the sequence reversed.
+        use_bias, kernel_initializer, bias_initializer, kernel_regularizer, bias_regularizer,
+        kernel_constraint, bias_constraint: As in `keras.layers.Dense`. The kernel is `[Wz, Wh]`.
+        stateful: Whether each batch starts from the last one's final state.
+        zero_output_for_mask: Whether masked steps give 0, rather than the state so far.
+
+    Call arguments:
+        sequences: Ragged or dense, `(batch, time, features)`.
+        initial_state: `(batch, units)`, or a list of one such tensor.
+        mask: Which steps are real.
+    """
+
+    _config_keys = (
+        "units",
+        "return_sequences",
+        "return_state",
+        "go_backwards",
+        "use_bias",
+        "kernel_initializer",
+        "bias_initializer",
+        "kernel_regularizer",
+        "bias_regularizer",
+        "kernel_constraint",
+        "bias_constraint",
+        "stateful",
+        "zero_output_for_mask",
+    )
+
+    def __init__(
+        self,
+        units: int,
+        return_sequences: bool = False,
+        return_state: bool = False,
+        go_backwards: bool = False,
+        *,
+        use_bias: bool = True,
+        kernel_initializer: Any = "glorot_uniform",
+        bias_initializer: Any = "zeros",
+        kernel_regularizer: Any = None,
+        bias_regularizer: Any = None,
+        kernel_constraint: Any = None,
+        bias_constraint: Any = None,
+        stateful: bool = False,
+        zero_output_for_mask: bool = False,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.units = as_integer(units, "units")
+        if self.units < 1:
+            raise ValueError(f"`units` must be positive. Received: units={units}")
+        self.return_sequences = as_flag(return_sequences, "return_sequences")
+        self.return_state = as_flag(return_state, "return_state")
+        self.go_backwards = as_flag(go_backwards, "go_backwards")
+        self.use_bias = as_flag(use_bias, "use_bias")
+        self.kernel_initializer = keras.initializers.get(kernel_initializer)
+        self.bias_initializer = keras.initializers.get(bias_initializer)
+        self.kernel_regularizer = keras.regularizers.get(kernel_regularizer)
+        self.bias_regularizer = keras.regularizers.get(bias_regularizer)
+        self.kernel_constraint = keras.constraints.get(kernel_constraint)
+        self.bias_constraint = keras.constraints.get(bias_constraint)
+        self.stateful = as_flag(stateful, "stateful")
+        self.zero_output_for_mask = as_flag(zero_output_for_mask, "zero_output_for_mask")
+        self.states: list[keras.Variable] | None = None
+
+    def build(self, sequences_shape: Shape) -> None:
+        if len(sequences_shape) != 3 or sequences_shape[2] is None:
+            raise ValueError(
+                "MinGRU needs input of shape (batch, time, features), with the features known. "
+                f"Received: shape {sequences_shape}"
+            )
+        batch, _, features = sequences_shape
+        if self.stateful and batch is None:
+            raise ValueError(
+                f"`stateful=True` needs a fixed batch size. Received: shape {sequences_shape}"
+            )
+        self.kernel = self._add_parameter("kernel", (features, 2 * self.units))
+        self.bias = self._add_parameter("bias", (2 * self.units,)) if self.use_bias else None
+        if self.stateful:
+            self.states = [
+                self.add_weight((batch, self.units), "zeros", trainable=False, name="state")
+            ]
+
+    def call(
+        self,
+        sequences: Any,
+        initial_state: Any = None,
+        mask: Any = None,
+        sequences_mask: Any = None,  # Where Keras puts the mask if there is an initial state.
+    ) -> Any:
+        mask = mask_covering(sequences_mask if mask is None else mask, 1)
+        state = single_state(self.states if initial_state is None else initial_state)
+        state = None if state is None else widened(tf.convert_to_tensor(state))
+        # Masked inputs are zeroed first, or a NaN in them would reach the kernel's gradient.
+        gates, inputs = self._project(keep_where(mask, _ragged.with_ragged_rank(sequences, 1), 0))
+        h = masked_recurrence(gates, inputs, mask, state, self.go_backwards)
+
+        results = [
+            self._sequence(h, mask) if self.return_sequences else last_step(h, 1, self.go_backwards)
+        ]
+        if self.return_state or self.states:
+            results.append(final_state(h, mask, state, self.go_backwards))
+        if self.states:
+            self.states[0].assign(results[1])
+        results = [tf.cast(result, self.compute_dtype) for result in results]
+        return tuple(results) if self.return_state else results[0]
+
+    def reset_state(self) -> None:
+        """Makes a stateful layer start its next batch from zeros."""
+        for state in self.states or ():
+            state.assign(tf.zeros(state.shape, state.dtype))
+
+    reset_states = reset_state
+
+    def compute_mask(self, inputs: Any, previous_mask: Any) -> Any:
+        if previous_mask is None or not self.return_sequences:
+            return None
+        is_flipped = self.go_backwards and not isinstance(previous_mask, keras.KerasTensor)
+        return (
+            flip_time(previous_mask)
+            if is_flipped and len(previous_mask.shape) > 1
+            else previous_mask
+        )
+
+    def compute_output_shape(self, sequences_shape: Shape) -> Any:
+        return output_shapes(self, (*sequences_shape[:2], self.units))
+
+    def compute_output_spec(self, sequences: keras.KerasTensor, *args: Any, **kwargs: Any) -> Any:
+        return keras.tree.map_shape_structure(
+            lambda shape: spec_like(sequences, shape, self.compute_dtype),
+            self.compute_output_shape(sequences.shape),
+        )
+
+    def _add_parameter(self, name: str, shape: Shape) -> keras.Variable:
+        options = {
+            kind: getattr(self, f"{name}_{kind}")
+            for kind in ("initializer", "regularizer", "constraint")
+        }
+        return self.add_weight(name=name, shape=shape, **options)
+
+    def _project(self, sequences: Values) -> tuple[Values, Values]:
+        """The recurrence's gates and inputs. In float32 at least: 16 bits round slow gates to 1."""
+        x = tf.cast(flat_values(sequences), self.compute_dtype)
+        halves = []
+        for columns in (slice(self.units), slice(self.units, None)):
+            half = keras.ops.matmul(x, self.kernel[:, columns])
+            halves.append(widened(half if self.bias is None else half + self.bias[columns]))
+        z = tf.sigmoid(halves[0])
+        return with_values(sequences, 1 - z), with_values(sequences, z * halves[1])
+
+    def _sequence(self, h: Values, mask: Values | None) -> Values:
+        h = keep_where(mask, h, 0) if self.zero_output_for_mask else h
+        return flip_time(h) if self.go_backwards else h

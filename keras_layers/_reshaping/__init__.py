@@ -1,0 +1,1 @@
+"""The layers that select, regroup, pad or unpad."""

@@ -1,0 +1,1 @@
+"""The cumulative layers and RaggedScan."""

@@ -1,0 +1,137 @@
+"""CumSum and its siblings."""
+
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from keras_layers._keras.layer import RaggedAwareLayer, serializable, spec_like
+from keras_layers._scans import named_scan
+from keras_layers._sequences.masks import flat_values, mask_covering, with_values
+from tf_ops import _ragged
+from tf_ops._functions.arguments import as_axis, as_flag, as_integer
+
+
+class _Cumulative(RaggedAwareLayer):
+    _config_keys = ("axis", "exclusive", "reverse")
+    _combiner: str
+
+    def __init__(
+        self, axis: int = 1, exclusive: bool = False, reverse: bool = False, **kwargs: Any
+    ) -> None:
+        super().__init__(**kwargs)
+        self.axis = as_integer(axis, "axis")
+        self.exclusive = as_flag(exclusive, "exclusive")
+        self.reverse = as_flag(reverse, "reverse")
+
+    def call(self, inputs: Any, mask: Any = None) -> Any:
+        if not isinstance(inputs, list | tuple):
+            axis = as_axis(self.axis, inputs.shape)
+            return self._scan(inputs, mask_covering(mask, axis), axis)
+        self._check_list(inputs)
+        if isinstance(inputs[0], tf.RaggedTensor):
+            rule = "The ragged tensors of a list must have the same rows."
+            inputs = [_ragged.require_same_rows(item, inputs[0], rule) for item in inputs]
+        scanned = self._scan(tf.stack([flat_values(item) for item in inputs]), None, 0)
+        return [with_values(inputs[0], y) for y in tf.unstack(scanned)]
+
+    def compute_output_shape(self, input_shape: Any) -> Any:
+        return input_shape
+
+    def compute_output_spec(self, inputs: Any, mask: Any = None) -> Any:
+        if not isinstance(inputs, list | tuple):
+            as_axis(self.axis, inputs.shape)
+            return self._spec(inputs)
+        self._check_list(inputs)
+        return [self._spec(item) for item in inputs]
+
+    def _scan(self, x: Any, mask: Any, axis: int) -> Any:
+        return named_scan.running(self._combiner, x, mask, axis, self.exclusive, self.reverse)
+
+    def _spec(self, x: keras.KerasTensor) -> keras.KerasTensor:
+        return spec_like(
+            x, x.shape, named_scan.result_dtype(self._combiner, x.dtype, self.compute_dtype)
+        )
+
+    def _check_list(self, inputs: Any) -> None:
+        if self.axis != 1:
+            raise ValueError(
+                "A list is scanned across its items, so leave `axis` at 1. "
+                f"Received: axis={self.axis}"
+            )
+        shapes = [tf.TensorShape(item.shape) for item in inputs]
+        kinds = {(item.dtype, isinstance(item, tf.RaggedTensor)) for item in inputs}
+        if len(kinds) != 1 or not all(shape.is_compatible_with(shapes[0]) for shape in shapes):
+            raise ValueError(
+                "A list must hold one or more tensors of the same shape and type. "
+                f"Received: {inputs}"
+            )
+
+
+@serializable
+class CumSum(_Cumulative):
+    """The running sum along an axis, or across a list of tensors.
+
+    >>> keras_layers.CumSum()(np.array([[0.25, 0.25, 0.5]])).numpy()
+    array([[0.25, 0.5 , 1.  ]], dtype=float32)
+
+    Steps that a Keras mask hides count as absent. Their output is the running value so far, or 0
+    before the first real step.
+
+    Args:
+        axis: The axis to scan: by default the first after the batch. Leave it at 1 for a list.
+        exclusive: Whether each output leaves out its own step.
+        reverse: Whether to run from the end. Outputs stay aligned with inputs.
+
+    Input shape:
+        Any dense or ragged tensor that has `axis`, or a list of tensors of one shape.
+
+    Output shape:
+        The same.
+    """
+
+    _combiner = "sum"
+
+
+@serializable
+class CumProd(_Cumulative):
+    """The running product. Arguments, shapes and masks are as in `CumSum`.
+
+    >>> keras_layers.CumProd()(np.array([[0.5, 0.5, 0.0]])).numpy()
+    array([[0.5 , 0.25, 0.  ]], dtype=float32)
+    """
+
+    _combiner = "prod"
+
+
+@serializable
+class CumMax(_Cumulative):
+    """The running maximum. Arguments, shapes and masks are as in `CumSum`.
+
+    >>> keras_layers.CumMax()(np.array([[1.0, 3.0, 2.0]])).numpy()
+    array([[1., 3., 3.]], dtype=float32)
+    """
+
+    _combiner = "max"
+
+
+@serializable
+class CumMin(_Cumulative):
+    """The running minimum. Arguments, shapes and masks are as in `CumSum`.
+
+    >>> keras_layers.CumMin(reverse=True)(np.array([[1.0, 3.0, 2.0]])).numpy()
+    array([[1., 2., 2.]], dtype=float32)
+    """
+
+    _combiner = "min"
+
+
+@serializable
+class CumLogSumExp(_Cumulative):
+    """The running `log(sum(exp(x)))`. Arguments, shapes and masks are as in `CumSum`.
+
+    >>> keras_layers.CumLogSumExp()(np.zeros((1, 2))).numpy().round(3)
+    array([[0.   , 0.693]], dtype=float32)
+    """
+
+    _combiner = "logsumexp"

@@ -1,0 +1,1 @@
+"""Which steps of a batch are real, whatever form it comes in."""

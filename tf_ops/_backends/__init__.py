@@ -1,0 +1,1 @@
+"""What the native kernels and their portable twins share, and the choice between them."""

@@ -1,0 +1,119 @@
+"""Every gradient as a formula over one backend's primitives.
+
+For h[t] = a[t] h[t-1] + b[t], the adjoint is l[t] = dh[t] + a[t+1] l[t+1]: the same recurrence, run
+backwards. Each scan's gradient is an instance. The fused gradient kernels are differentiated
+through these formulas, and the portable forms use them as their gradients.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+import tensorflow as tf
+
+from tf_ops._backends.dtypes import identity_of, widened
+from tf_ops._backends.primitives import Backend, Layout
+from tf_ops._backends.steps import Steps
+
+
+def scan(
+    backend: Backend,
+    combiner: str,
+    layout: Layout,
+    exclusive: bool,
+    x: tf.Tensor,
+    y: tf.Tensor,
+    dy: tf.Tensor,
+) -> tf.Tensor:
+    """The gradient for x of y = scan(x)."""
+    if combiner == "sum":
+        return backend.scan("sum", dy, layout.reversed(), exclusive)
+    steps = Steps(x, layout)
+    x, y, dy = (widened(steps.view(tensor)) for tensor in (x, y, dy))
+    if exclusive:  # The inclusive scan, one step late. A segment's last input reaches no output.
+        x = tf.where(steps.closes, identity_of(combiner, x.dtype), x)
+        y, dy = steps.next(y, 0), steps.next(dy, 0)
+    dx = _FORMULAS[combiner](backend, steps, x, y, dy)
+    return steps.restore(_zero_where(steps.closes, dx) if exclusive else dx)
+
+
+def recurrence(
+    backend: Backend,
+    layout: Layout,
+    a: tf.Tensor,
+    h: tf.Tensor,
+    dh: tf.Tensor,
+    initial: tf.Tensor | None = None,
+) -> list[tf.Tensor]:
+    """The gradients for a, b and any initial state of h = recurrence(a, b, initial)."""
+    steps = Steps(h, layout)
+    a, h, dh = (widened(steps.view(tensor)) for tensor in (a, h, dh))
+    adjoint = _adjoint(backend, steps, a, dh)
+    before, unread = steps.previous(h, 0), steps.opens
+    d_initial = []
+    if initial is not None:
+        enters = steps.takes_state()
+        before, unread = tf.where(enters, steps.spread(widened(initial)), before), unread & ~enters
+        d_initial = [steps.restore(steps.collect(a) * steps.collect(adjoint), like=initial)]
+    da = _zero_where(unread, adjoint) * before
+    return [steps.restore(da), steps.restore(adjoint), *d_initial]
+
+
+def scaled_sums(
+    backend: Backend, steps: Steps, x: tf.Tensor
+) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor, tf.Tensor]:
+    """Logsumexp as m + log(s): gives m, s, and the gates and terms of s's recurrence."""
+    # m + log(s) does not depend on the choice of m, so m needs no gradient of any order.
+    m = tf.stop_gradient(backend.scan("max", tf.stop_gradient(x), steps.layout, False))
+    gates, terms = _exp_of_gap(steps.previous(m, -np.inf), m), _exp_of_gap(x, m)
+    return m, backend.recurrence(gates, terms, None, steps.layout), gates, terms
+
+
+def is_nan(x: tf.Tensor) -> tf.Tensor:
+    return tf.not_equal(x, x)  # LiteRT has no IsNan.
+
+
+def _exp_of_gap(low: tf.Tensor, high: tf.Tensor) -> tf.Tensor:
+    same_infinity = tf.equal(low, high) & tf.equal(tf.abs(high), np.inf)
+    return tf.exp(_zero_where(same_infinity, low - high))
+
+
+def _zero_where(condition: tf.Tensor, x: tf.Tensor) -> tf.Tensor:
+    return tf.where(condition, tf.zeros([], x.dtype), x)
+
+
+def _adjoint(backend: Backend, steps: Steps, gates: tf.Tensor, dy: tf.Tensor) -> tf.Tensor:
+    return backend.recurrence(steps.next(gates, 0), dy, None, steps.layout.reversed())
+
+
+def _product(
+    backend: Backend, steps: Steps, x: tf.Tensor, y: tf.Tensor, dy: tf.Tensor
+) -> tf.Tensor:
+    return _adjoint(backend, steps, x, dy) * steps.previous(y, 1)
+
+
+def _extremum(
+    backend: Backend, steps: Steps, x: tf.Tensor, y: tf.Tensor, dy: tf.Tensor
+) -> tf.Tensor:
+    wins = tf.equal(x, y) | is_nan(x)
+    gates = tf.cast(~wins, x.dtype)
+    # A gate of 0 would turn an infinite dy into NaN for earlier winners, so count those apart.
+    finite = _adjoint(backend, steps, gates, tf.where(tf.math.is_finite(dy), dy, 0))
+    for infinity in (np.inf, -np.inf):
+        count = _adjoint(backend, steps, gates, tf.cast((dy == infinity) | is_nan(dy), x.dtype))
+        finite += tf.where(count > 0, tf.constant(infinity, x.dtype), 0)
+    return _zero_where(~wins, finite)
+
+
+def _logsumexp(
+    backend: Backend, steps: Steps, x: tf.Tensor, y: tf.Tensor, dy: tf.Tensor
+) -> tf.Tensor:
+    _, sums, gates, terms = scaled_sums(backend, steps, x)
+    return _zero_where(tf.equal(x, -np.inf), terms * _adjoint(backend, steps, gates, dy / sums))
+
+
+_FORMULAS: dict[str, Callable[..., tf.Tensor]] = {
+    "prod": _product,
+    "max": _extremum,
+    "min": _extremum,
+    "logsumexp": _logsumexp,
+}

@@ -1,0 +1,103 @@
+"""The one place that chooses between the native kernels and their portable twins."""
+
+import contextlib
+import contextvars
+import functools
+import inspect
+import warnings
+from collections.abc import Iterator
+
+import tensorflow as tf
+
+from tf_ops._backends.primitives import Backend
+from tf_ops._kernels import calls, library
+from tf_ops._portable import twins
+from tf_ops._tensorflow import private
+
+_chosen: contextvars.ContextVar[Backend | None] = contextvars.ContextVar("backend", default=None)
+_open_choices: list[Backend] = []  # Of all threads.
+
+
+def current() -> Backend:
+    """The backend for ops that are created now."""
+    if not library.IS_NATIVE:
+        return twins
+    if _open_choices and (chosen := _explicit_choice()):
+        return chosen
+    if _why_gpu_is_unserved() and not _is_exporting():
+        _warn_of_unserved_gpu()
+        return twins
+    return calls
+
+
+def portable() -> contextlib.AbstractContextManager[None]:
+    """A context in which this package emits only stock TensorFlow ops.
+
+    The choice is made when an op is created, so a `tf.function` keeps the form it was traced in.
+
+    >>> with tf_ops.portable():
+    ...     tf_ops.cummax([1.0, 3.0, 2.0]).numpy()
+    array([1., 3., 3.], dtype=float32)
+    """
+    return _choose(twins)
+
+
+def native() -> contextlib.AbstractContextManager[None]:
+    """A context that emits the custom ops wherever the library is installed."""
+    return _choose(calls)
+
+
+@contextlib.contextmanager
+def _choose(backend: Backend) -> Iterator[None]:
+    token = _chosen.set(backend)
+    _open_choices.append(backend)
+    try:
+        yield
+    finally:
+        _open_choices.remove(backend)
+        _chosen.reset(token)
+
+
+def _explicit_choice() -> Backend | None:
+    if chosen := _chosen.get():
+        return chosen
+    # MirroredStrategy traces replicas in threads of its own, which inherit no context variable.
+    if tf.distribute.has_strategy() and not tf.distribute.in_cross_replica_context():
+        return next(reversed(_open_choices), None)
+    return None
+
+
+@functools.cache
+def _why_gpu_is_unserved() -> str | None:
+    for gpu in tf.config.get_visible_devices("GPU"):
+        if library.BUILD["cuda"] is None:
+            return "it was built without CUDA"
+        capability = tf.config.experimental.get_device_details(gpu).get("compute_capability")
+        # The library holds PTX for its oldest architecture, which any newer GPU can compile.
+        oldest = min(library.BUILD["cuda_architectures"])
+        if capability is None or 10 * capability[0] + capability[1] < oldest:
+            return f"it was built for sm_{oldest} and later, and {gpu.name} is {capability}"
+    return None
+
+
+@functools.cache
+def _warn_of_unserved_gpu() -> None:
+    warnings.warn(
+        f"keras-scan cannot use this GPU, as {_why_gpu_is_unserved()}. Its ops will run in their "
+        "slower portable forms. To get the CUDA kernels, reinstall it on this machine with "
+        "KERAS_SCAN_CUDA=1.",
+        RuntimeWarning,
+        stacklevel=4,
+    )
+
+
+def _is_exporting() -> bool:
+    if tf.executing_eagerly():
+        return False
+    if private.is_saving():
+        return True
+    # Keras traces an export before TensorFlow starts to save it, and sets no flag meanwhile.
+    frame = inspect.currentframe()
+    while frame and not frame.f_globals.get("__name__", "").startswith("keras.src.export."):
+        frame = frame.f_back
+    return frame is not None

@@ -1,0 +1,31 @@
+"""Where and which way a scan runs, and the primitives that every public op is made of."""
+
+from typing import NamedTuple, Protocol
+
+import tensorflow as tf
+
+
+class Layout(NamedTuple):
+    """The scanned axis of a dense tensor, the direction, and at most one source of borders."""
+
+    axis: int
+    reverse: bool = False
+    row_splits: tf.Tensor | None = None
+    segment_ids: tf.Tensor | None = None
+
+    def reversed(self) -> "Layout":
+        return self._replace(reverse=not self.reverse)
+
+
+class Backend(Protocol):
+    """The native kernels, or their twins of stock ops. Arguments have been checked."""
+
+    def scan(self, combiner: str, x: tf.Tensor, layout: Layout, exclusive: bool) -> tf.Tensor: ...
+
+    def recurrence(
+        self, a: tf.Tensor, b: tf.Tensor, initial: tf.Tensor | None, layout: Layout
+    ) -> tf.Tensor: ...
+
+    def select(
+        self, x: tf.Tensor, indices: tf.Tensor, axis: int, min_channels: int = 0
+    ) -> tf.Tensor: ...

@@ -1,0 +1,1 @@
+"""The public scans, recurrence and selection, and their arguments."""

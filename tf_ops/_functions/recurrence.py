@@ -1,0 +1,119 @@
+"""The first-order linear recurrence."""
+
+from typing import Any
+
+import tensorflow as tf
+
+from tf_ops import _ragged
+from tf_ops._backends import choice
+from tf_ops._backends.dtypes import NATIVE_FLOATS
+from tf_ops._backends.primitives import Layout
+from tf_ops._functions.arguments import Values, as_axis, as_flag, as_segment_ids, as_values
+from tf_ops._tensorflow.graphs import name_scope
+from tf_ops._tensorflow.private import without_autograph
+
+
+@without_autograph
+def linear_recurrence(
+    a: Any,
+    b: Any,
+    axis: Any,
+    reverse: bool = False,
+    name: str | None = None,
+    *,
+    initial_state: Any = None,
+    segment_ids: Any = None,
+) -> Values:
+    """Computes `h[t] = a[t] * h[t-1] + b[t]` along `axis`.
+
+    Where a segment opens and no state enters, `h = b` and `a` is not read.
+
+    >>> tf_ops.linear_recurrence(0.5, [1.0, 2.0, 3.0], axis=0, initial_state=8.0).numpy()
+    array([5.  , 4.5 , 5.25], dtype=float32)
+
+    Args:
+        a: The gates, of any sign and size, which broadcast to `b`. With ragged `b`, they are ragged
+            with the same rows, or broadcast to one step.
+        b: The inputs: floats, dense or ragged.
+        axis: As in `cumsum`.
+        reverse: Whether `h[t]` follows from `h[t+1]` instead.
+        name: A name scope for the ops.
+        initial_state: The state before the first step, in the shape of `b` without `axis`. It
+            enters each ragged row; with `segment_ids`, only the first segment scanned.
+        segment_ids: As in `cumsum`.
+
+    Returns:
+        `h`, with the shape and type of `b`.
+    """
+    reverse = as_flag(reverse, "reverse")
+    with name_scope(name, "linear_recurrence"):
+        b = as_values(b)
+        if b.dtype not in NATIVE_FLOATS:
+            raise TypeError(f"`b` must hold floats. Received: dtype={b.dtype.name}")
+        axis = as_axis(axis, b.shape)
+        segment_ids = as_segment_ids(segment_ids, b, axis)
+        flat = _ragged.flatten(b, axis)
+        layout = Layout(flat.axis, reverse, flat.row_splits, segment_ids)
+        gates = broadcast_gates(_as_type_of(a, b, "a"), b, axis, flat.values)
+        if initial_state is not None:
+            initial_state = _as_type_of(initial_state, b, "initial_state")
+            initial_state = _initial_state(initial_state, b, axis)
+        return flat.restore(choice.current().recurrence(gates, flat.values, initial_state, layout))
+
+
+def _as_type_of(value: Any, b: Values, name: str) -> Values:
+    value = as_values(value, dtype_hint=b.dtype)
+    if not (value.dtype.is_floating or value.dtype.is_integer or value.dtype.is_bool):
+        raise TypeError(f"`{name}` must hold real numbers. Received: dtype={value.dtype.name}")
+    return value if value.dtype == b.dtype else tf.cast(value, b.dtype)
+
+
+def broadcast_gates(a: Values, b: Values, axis: int, flat_b: tf.Tensor) -> tf.Tensor:
+    """`a` in the shape of `flat_b`."""
+    misfit = f"`a` must broadcast to `b`, of shape {b.shape}. Received: a.shape={a.shape}"
+    if isinstance(a, tf.RaggedTensor):
+        if not isinstance(b, tf.RaggedTensor) or a.shape.rank != b.shape.rank:
+            raise ValueError(misfit)
+        depth = min(axis, b.ragged_rank)
+        a, b = _ragged.with_ragged_rank(a, depth), _ragged.with_ragged_rank(b, depth)
+        if depth > 0:
+            a = _ragged.require_same_rows(a, b, "Ragged `a` must have the rows of `b`.").flat_values
+    elif isinstance(b, tf.RaggedTensor) and axis > 0 and None not in (a.shape.rank, b.shape.rank):
+        step_rank = flat_b.shape.rank - 1
+        row_axes = a.shape[: max(a.shape.rank - step_rank, 0)]
+        if a.shape.rank > b.shape.rank or any(size not in (1, None) for size in row_axes):
+            raise ValueError(f"With ragged `b`, dense `a` must broadcast to one step. {misfit}")
+        a = tf.squeeze(a, list(range(row_axes.rank))) if row_axes.rank else a
+
+    if None not in (a.shape.rank, flat_b.shape.rank):
+        pairs = zip(reversed(a.shape.as_list()), reversed(flat_b.shape.as_list()), strict=False)
+        fits = all(size in (None, 1, wanted) or wanted is None for size, wanted in pairs)
+        if a.shape.rank > flat_b.shape.rank or not fits:
+            raise ValueError(misfit)
+    if a.shape.is_fully_defined() and a.shape == flat_b.shape:
+        return a
+    return tf.broadcast_to(a, tf.shape(flat_b))
+
+
+def _initial_state(state: Values, b: Values, axis: int) -> tf.Tensor:
+    """The state as the kernels take it: one step for each line or row."""
+    if b.shape.rank is not None:
+        wanted = b.shape[:axis] + b.shape[axis + 1 :]
+        if not wanted.is_compatible_with(state.shape):
+            raise ValueError(
+                f"`initial_state` must have the shape of `b` without `axis`, {wanted}. "
+                f"Received: initial_state.shape={state.shape}"
+            )
+    ragged_axes = max(min(axis - 1, b.ragged_rank), 0) if isinstance(b, tf.RaggedTensor) else 0
+    state = _ragged.with_ragged_rank(state, ragged_axes)
+    if ragged_axes == 0:
+        return state
+    rule = (
+        f"`initial_state` must be ragged, with the rows of `b` on its first {ragged_axes + 1} axes."
+    )
+    if not isinstance(state, tf.RaggedTensor):
+        raise ValueError(f"{rule} Received: a dense tensor of shape {state.shape}")
+    rows = tf.RaggedTensor.from_nested_row_splits(
+        state.flat_values, b.nested_row_splits[:ragged_axes], validate=False
+    )
+    return _ragged.require_same_rows(state, rows, rule).flat_values

@@ -1,0 +1,112 @@
+"""Registers the native ops' gradients: fused kernels first, formulas of native ops after that."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from tf_ops._backends import adjoints
+from tf_ops._backends.primitives import Layout
+from tf_ops._kernels import calls
+from tf_ops._kernels.library import raw_ops
+from tf_ops._tensorflow.private import tape_in_gradient
+
+Gradients = list[tf.Tensor | None]
+
+
+def _gradient_of(name: str) -> Callable[[Callable[..., Gradients]], None]:
+    """Registers a gradient that takes dense cotangents and may omit the op's index inputs."""
+
+    def register(gradient: Callable[..., Gradients]) -> None:
+        def adapted(op: tf.Operation, *cotangents: Any) -> Gradients:
+            dense = [
+                tf.zeros_like(op.outputs[i])
+                if cotangent is None
+                else tf.convert_to_tensor(cotangent)
+                for i, cotangent in enumerate(cotangents)
+            ]
+            gradients = gradient(op, *dense)
+            return gradients + [None] * (len(op.inputs) - len(gradients))
+
+        tf.RegisterGradient(f"KerasScan>{name}")(adapted)
+
+    return register
+
+
+def _split_inputs(op: tf.Operation) -> tuple[list[tf.Tensor], Layout]:
+    """An op's floating-point inputs, and its layout."""
+    inputs = list(op.inputs)
+    row_splits = inputs.pop() if op.get_attr("num_row_splits") else None
+    segment_ids = inputs.pop() if op.get_attr("num_segment_ids") else None
+    return inputs, Layout(
+        op.get_attr("axis"), bool(op.get_attr("reverse")), row_splits, segment_ids
+    )
+
+
+def _scan_attributes(op: tf.Operation) -> tuple[str, bool]:
+    return tf.compat.as_str(op.get_attr("combiner")), bool(op.get_attr("exclusive"))
+
+
+def _differentiate(
+    formula: Callable[..., Any], inputs: Sequence[tf.Tensor], cotangents: Any
+) -> Gradients:
+    inputs = [tf.identity(tensor) for tensor in inputs]  # One tensor may be two of the inputs.
+    with tape_in_gradient(inputs) as tape:
+        outputs = formula(*inputs)
+    return list(tape.gradient(outputs, inputs, cotangents))
+
+
+@_gradient_of("Scan")
+def _scan(op: tf.Operation, dy: tf.Tensor) -> Gradients:
+    (x,), layout = _split_inputs(op)
+    combiner, exclusive = _scan_attributes(op)
+    if not x.dtype.is_floating:
+        return []
+    if combiner == "sum":  # Needs neither x nor y, so a graph keeps neither alive.
+        return [calls.scan("sum", dy, layout.reversed(), exclusive)]
+    arguments = calls.layout_arguments(layout)
+    y = op.outputs[0]
+    return [
+        raw_ops.keras_scan_scan_grad(x, y, dy, combiner=combiner, exclusive=exclusive, **arguments)
+    ]
+
+
+@_gradient_of("ScanGrad")
+def _scan_grad(op: tf.Operation, cotangent: tf.Tensor) -> Gradients:
+    inputs, layout = _split_inputs(op)
+    combiner, exclusive = _scan_attributes(op)
+    formula = functools.partial(adjoints.scan, calls, combiner, layout, exclusive)
+    return _differentiate(formula, inputs, cotangent)
+
+
+@_gradient_of("LinearRecurrence")
+def _recurrence(op: tf.Operation, dh: tf.Tensor) -> Gradients:
+    (a, _, *initial), layout = _split_inputs(op)
+    da, db, d_initial = raw_ops.keras_scan_linear_recurrence_grad(
+        a, op.outputs[0], dh, initial, **calls.layout_arguments(layout)
+    )
+    return [da, db, *d_initial]
+
+
+@_gradient_of("LinearRecurrenceGrad")
+def _recurrence_grad(op: tf.Operation, *cotangents: tf.Tensor) -> Gradients:
+    inputs, layout = _split_inputs(op)
+    formula = functools.partial(adjoints.recurrence, calls, layout)
+    return _differentiate(formula, inputs, list(cotangents))
+
+
+@_gradient_of("SelectChannels")
+def _select(op: tf.Operation, dy: tf.Tensor) -> Gradients:
+    x, indices = op.inputs
+    if not (x.dtype.is_floating or x.dtype.is_complex):
+        return []
+    axis = op.get_attr("axis")
+    count = None if x.shape.rank is None else x.shape[axis]
+    channels = tf.zeros([tf.shape(x)[axis] if count is None else count, 0], x.dtype)
+    return [raw_ops.keras_scan_select_channels_grad(dy, indices, channels, axis=axis)]
+
+
+@_gradient_of("SelectChannelsGrad")
+def _select_grad(op: tf.Operation, cotangent: tf.Tensor) -> Gradients:
+    return [calls.select(cotangent, op.inputs[1], op.get_attr("axis"))]

@@ -1,0 +1,87 @@
+"""Loads the native library, once, at import."""
+
+import ctypes
+import itertools
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+import tensorflow as tf
+
+PATH = Path(__file__).parent.with_name("_native.so")
+_REBUILD = "`pip install --force-reinstall --no-deps .` in its source folder"
+
+
+def _read_build_record() -> dict[str, Any]:
+    try:
+        record: dict[str, Any] = json.loads(PATH.with_name("_build.json").read_text())
+    except FileNotFoundError:
+        raise ImportError(
+            f"keras-scan has not been built in {PATH.parent.parent}. Run `make setup` there, or "
+            "import an installed copy from another working directory."
+        ) from None
+    return record
+
+
+def _load(built_for: str) -> Any:
+    misfit = (
+        f"keras-scan's native library was built for TensorFlow {built_for} and does not fit the "
+        f"installed TensorFlow {tf.__version__}. Install tensorflow=={built_for}, or reinstall "
+        f"keras-scan on stock ops: set KERAS_SCAN_PORTABLE=1 and run {_REBUILD}."
+    )
+    if built_for.split(".")[:2] != tf.__version__.split(".")[:2]:
+        raise ImportError(misfit)
+    try:
+        return tf.load_op_library(str(PATH))
+    except tf.errors.NotFoundError as error:
+        raise ImportError(f"{misfit} The loader said: {error.message}") from None
+
+
+def simd_targets() -> list[str]:
+    """The SIMD targets that this CPU can run, best first."""
+    names = map(_exports.KerasScanSimdTarget, itertools.count())
+    return [name.decode() for name in itertools.takewhile(bool, names)]
+
+
+def use_simd_target(name: str) -> None:
+    """Makes every later CPU kernel run on one of `simd_targets()`. "" undoes that."""
+    if not _exports.KerasScanUseSimdTarget(name.encode()):
+        raise ValueError(
+            f"KERAS_SCAN_SIMD must be one of this CPU's targets, {simd_targets()}. "
+            f"Received: {name!r}"
+        )
+
+
+def build_info() -> dict[str, Any]:
+    """Describes this installation.
+
+    Returns:
+        A dict with `version` (of keras-scan), `tensorflow` (the version built against),
+        `simd` (the CPU target in use), `cuda` (the toolkit's version, or None) and `native`
+        (False if every op runs in its portable form).
+
+    >>> sorted(tf_ops.build_info())
+    ['cuda', 'native', 'simd', 'tensorflow', 'version']
+    """
+    return {
+        "version": BUILD["version"],
+        "tensorflow": BUILD["tensorflow"] or tf.__version__,
+        "simd": _exports.KerasScanCurrentSimdTarget().decode() if IS_NATIVE else None,
+        "cuda": BUILD["cuda"],
+        "native": IS_NATIVE,
+    }
+
+
+BUILD = _read_build_record()
+IS_NATIVE: bool = BUILD["tensorflow"] is not None
+raw_ops: Any = None
+
+if IS_NATIVE:
+    raw_ops = _load(BUILD["tensorflow"])
+    _exports = ctypes.CDLL(str(PATH))
+    _exports.KerasScanCurrentSimdTarget.restype = ctypes.c_char_p
+    _exports.KerasScanSimdTarget.restype = ctypes.c_char_p
+    _exports.KerasScanUseSimdTarget.restype = ctypes.c_bool
+    if _chosen := os.environ.get("KERAS_SCAN_SIMD"):
+        use_simd_target(_chosen)

@@ -1,0 +1,36 @@
+"""Teaches tf.vectorized_map, and so tape.jacobian, that a batch is one more outer axis."""
+
+from typing import Any
+
+import tensorflow as tf
+
+from tf_ops._tensorflow.private import CannotVectorizeError, register_vectorizer, vectorized
+
+
+def _vectorize(call: Any) -> list[Any]:
+    op = call.op
+    if op.type.startswith("KerasScan>Select"):
+        batched = 1  # The indices serve every line, as row splits do.
+    else:
+        batched = call.num_inputs - op.get_attr("num_row_splits")
+    if any(given.is_stacked for given in call.inputs[batched:]):
+        raise CannotVectorizeError("its indices or row splits differ within the batch")
+    call.stack_inputs(range(batched))
+
+    attributes = dict(op.node_def.attr)
+    axis = op.get_attr("axis")
+    attributes["axis"] = tf.compat.v1.AttrValue(i=axis + (axis >= 0))
+    attributes.pop("_output_shapes", None)
+    inputs = [given.t for given in call.inputs]
+    result = tf.compat.v1.get_default_graph().create_op(
+        op.type, inputs, attrs=attributes, name="batched"
+    )
+    # Ops made this way are not shown to gradient tapes unless we do so.
+    flat = [item for name in attributes if name[0] != "_" for item in (name, result.get_attr(name))]
+    tf.__internal__.record_gradient(op.type, inputs, tuple(flat), result.outputs)
+    return [vectorized(output, True) for output in result.outputs]
+
+
+for _name in ("Scan", "LinearRecurrence", "SelectChannels"):
+    register_vectorizer(f"KerasScan>{_name}")(_vectorize)
+    register_vectorizer(f"KerasScan>{_name}Grad")(_vectorize)

@@ -1,0 +1,1 @@
+"""The two loops over any step function."""

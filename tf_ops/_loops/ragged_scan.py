@@ -1,0 +1,168 @@
+"""Any step function within the rows of a ragged tensor."""
+
+from typing import Any
+
+import tensorflow as tf
+
+from tf_ops import _ragged
+from tf_ops._functions.arguments import as_flag
+from tf_ops._functions.selection import take
+from tf_ops._loops import stacks
+from tf_ops._loops.step_function import (
+    FlatStep,
+    StepFunction,
+    Tensors,
+    ragged_leaves,
+    refuse_forward_mode,
+)
+from tf_ops._tensorflow import private
+from tf_ops._tensorflow.assertions import require
+from tf_ops._tensorflow.private import without_autograph
+
+_ONE_Y_A_ROW = "`fn` must return a `y` with one entry for each running row."
+
+
+@without_autograph
+def ragged_scan(fn: StepFunction, init: Any, xs: Any, reverse: bool = False) -> tuple[Any, Any]:
+    """Runs `fn` along every row of `xs` at once, computing only the real steps.
+
+    >>> xs = tf.ragged.constant([[1.0, 2.0, 3.0], [], [4.0]])
+    >>> final, ys = tf_ops.ragged_scan(lambda h, x: (h + x, h * x), tf.ones(3), xs)
+    >>> final.numpy(), ys
+    (array([7., 1., 5.], dtype=float32), <tf.RaggedTensor [[1.0, 4.0, 12.0], [], [4.0]]>)
+
+    Args:
+        fn: `fn(carry, x) -> (carry, y)`. It sees the rows that are still running, in any order, so
+            per-row constants must travel in the carry. Both results may be nested, have one entry
+            a row, and keep their other dimensions from step to step.
+        init: The first carry, with one entry for each row.
+        xs: A ragged tensor, or a nest of them with the same rows.
+        reverse: Whether to run from each row's end. Outputs stay aligned with inputs.
+
+    Returns:
+        Each row's final carry, which is its `init` if it has no steps, and the ragged `y`s.
+
+    Raises:
+        ValueError: Under `jit_compile=True`, whose gradient for a shrinking batch is wrong.
+    """
+    if private.is_tracing_for_xla():
+        raise ValueError(
+            "`ragged_scan` cannot run under XLA, which gives a wrong gradient for a loop over a "
+            "shrinking batch. Use jit_compile=False."
+        )
+    with tf.name_scope("ragged_scan"):
+        leaves = ragged_leaves(xs, "xs")
+        schedule = _Schedule(leaves[0], as_flag(reverse, "reverse"))
+        step = FlatStep(fn, init, xs)
+        carry = [schedule.sort_rows(leaf) for leaf in step.init]
+        inputs = [schedule.pack(leaf.values) for leaf in leaves]
+        loop = _run_eagerly if tf.executing_eagerly() else _run_in_graph
+        finals, outputs = loop(step, carry, inputs, schedule.running)
+        ys = [leaves[0].with_values(schedule.unpack(output)) for output in outputs]
+        finals = [schedule.unsort_rows(final) for final in finals]
+        for final, first in zip(finals, step.init, strict=True):
+            final.set_shape(first.shape)
+        return step.pack(finals, ys)
+
+
+class _Schedule:
+    """Orders rows from shortest to longest, and steps by time, so that each batch is contiguous."""
+
+    def __init__(self, xs: tf.RaggedTensor, reverse: bool) -> None:
+        splits = _ragged.checked_row_splits(xs)
+        lengths = splits[1:] - splits[:-1]
+        self._rows, self._static_rows = tf.size(lengths), xs.shape[0]
+        self._order = tf.argsort(lengths, stable=True)
+        self._rank = tf.math.invert_permutation(self._order)
+
+        # With no steps at all, one empty step still tells the shapes of the outputs.
+        times = tf.range(tf.maximum(tf.reduce_max(lengths), 1))
+        ended = tf.searchsorted(tf.gather(lengths, self._order), times, side="right")
+        self.running = self._rows - ended
+
+        row = _ragged.step_rows(splits, splits[-1])
+        position = tf.range(splits[-1])
+        time = (
+            tf.gather(splits, row + 1) - 1 - position
+            if reverse
+            else position - tf.gather(splits, row)
+        )
+        place = tf.gather(self._rank, row) - tf.gather(ended, time)
+        self._packed = tf.gather(tf.cumsum(self.running, exclusive=True), time) + place
+        # Inputs are taken from the back of a list, so they are laid out from the last time.
+        backwards = tf.gather(tf.cumsum(self.running, exclusive=True, reverse=True), time) + place
+        self._sources = tf.math.invert_permutation(backwards)
+
+    def sort_rows(self, tensor: tf.Tensor) -> tf.Tensor:
+        rule = "`init` must have one entry for each row of `xs`."
+        if tensor.shape.rank == 0 or not tensor.shape[:1].is_compatible_with([self._static_rows]):
+            raise ValueError(f"{rule} Received: shape {tensor.shape}, for {self._static_rows} rows")
+        shape = tf.shape(tensor)
+        return take(require(tensor, tf.equal(shape[0], self._rows), rule, shape), self._order)
+
+    def unsort_rows(self, tensor: tf.Tensor) -> tf.Tensor:
+        return take(tensor, self._rank)
+
+    def pack(self, values: tf.Tensor) -> tf.Tensor:
+        return take(values, self._sources)
+
+    def unpack(self, values: tf.Tensor) -> tf.Tensor:
+        fits = tf.equal(tf.shape(values)[0], tf.size(self._packed))
+        return take(require(values, fits, _ONE_Y_A_ROW, tf.shape(values)), self._packed)
+
+
+def _advance(step: FlatStep, carry: Tensors, x: Tensors) -> tuple[Tensors, Tensors, Tensors]:
+    """Returns the carries of rows that have just ended, and the others' new carries and outputs."""
+    halves = [tf.split(leaf, [-1, tf.shape(x[0])[0]], num=2) for leaf in carry]
+    carry, y = step([running for _, running in halves], x)
+    if any(leaf.shape.rank == 0 for leaf in y):
+        raise ValueError(f"{_ONE_Y_A_ROW} Received: a scalar")
+    return [ended for ended, _ in halves], carry, y
+
+
+def _run_eagerly(
+    step: FlatStep, carry: Tensors, inputs: Tensors, running: tf.Tensor
+) -> tuple[Tensors, Tensors]:
+    batches = [tf.split(values, running[::-1]) for values in inputs]
+    ended, outputs = [], []
+    for _ in range(len(running)):
+        finished, carry, y = _advance(step, carry, [stack.pop() for stack in batches])
+        ended.append(finished)
+        outputs.append(y)
+    finals = [tf.concat(parts, 0) for parts in zip(*ended, carry, strict=True)]
+    return finals, [tf.concat(parts, 0) for parts in zip(*outputs, strict=True)]
+
+
+def _run_in_graph(
+    step: FlatStep, carry: Tensors, inputs: Tensors, running: tf.Tensor
+) -> tuple[Tensors, Tensors]:
+    def pop(piles: Tensors) -> tuple[Tensors, Tensors]:
+        popped = [stacks.pop(stack, like) for stack, like in zip(piles, inputs, strict=True)]
+        return [stack for stack, _ in popped], [batch for _, batch in popped]
+
+    def push(piles: Tensors, batches: Tensors) -> Tensors:
+        return [stacks.push(*pair) for pair in zip(piles, batches, strict=True)]
+
+    def body(time: tf.Tensor, waiting: Tensors, carry: Tensors, done: Tensors) -> tuple[Any, ...]:
+        waiting, x = pop(waiting)
+        finished, carry, y = _advance(step, carry, x)
+        return time + 1, waiting, carry, push(done, finished + y)
+
+    refuse_forward_mode("ragged_scan", inputs)
+    # The first step runs outside the loop, which needs the types of `y`.
+    waiting, x = pop([stacks.split(values, running[::-1]) for values in inputs])
+    finished, carry, y = _advance(step, carry, x)
+    first = finished + y
+    refuse_forward_mode("ragged_scan", carry + first)
+    done = push([stacks.empty(batch) for batch in first], first)
+    scalar, times = tf.TensorShape([]), tf.size(running)
+    carry_shapes = [stacks.any_rows(batch) for batch in finished]
+    _, _, carry, done = tf.while_loop(
+        lambda time, *_: time < times,
+        body,
+        (1, waiting, carry, done),
+        shape_invariants=(scalar, [scalar] * len(waiting), carry_shapes, [scalar] * len(done)),
+    )
+    done = push(done[: len(carry)], carry) + done[len(carry) :]
+    joined = [stacks.concat(stack, like) for stack, like in zip(done, first, strict=True)]
+    return joined[: len(carry)], joined[len(carry) :]

@@ -1,0 +1,212 @@
+"""A graph loop whose gradient keeps only the carries, and recomputes each step.
+
+A loop's usual gradient stacks every intermediate, which XLA gets wrong if their sizes vary. Here
+the gradient is another such loop, so every order of derivative is exact.
+"""
+
+import itertools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from tf_ops._loops.streams import ListWriter, ScatterWriter, Stream
+from tf_ops._tensorflow import private
+from tf_ops._tensorflow.assertions import require
+from tf_ops._tensorflow.graphs import in_this_graph
+
+Tensors = list[tf.Tensor]
+# (carry, this step's inputs, shared tensors) -> (carry, this step's outputs, terms of the sums)
+Step = Callable[[Tensors, Tensors, Tensors], tuple[Tensors, Tensors, Tensors]]
+
+
+class Loop(NamedTuple):
+    step: Step
+    count: tf.Tensor
+    reverse: bool
+    # Known from the forward pass: a compiled function's gradient may be traced outside it.
+    is_compiled: bool
+
+    def run(
+        self,
+        carry: Tensors,
+        inputs: list[Stream],
+        shared: Tensors,
+        outputs: list[Stream],
+        sums: Tensors,
+    ) -> tuple[Tensors, Tensors, Tensors]:
+        """Returns the final carry, and the zero-filled `outputs` and `sums` as the steps left them.
+
+        `shared` may hold variable handles.
+        """
+        loop, *operands = in_this_graph((self, carry, inputs, shared, outputs, sums))
+        carry, inputs, shared, outputs, sums = operands
+        # A tape that saw the loop would make it stack its intermediates.
+        results = loop._forward(*tf.nest.map_structure(_untaped, operands))
+        # A variable's gradient arrives through a read of it.
+        shared_values = [_value_of(tensor) for tensor in shared]
+        sources = carry + [stream.values for stream in inputs] + shared_values
+
+        def attach(*_: tf.Tensor) -> tuple[Tensors, Callable[..., Tensors]]:
+            return [tf.stop_gradient(leaf) for leaf in tf.nest.flatten(results)], gradient
+
+        def gradient(*cotangents: Any) -> Tensors:
+            filled = list(map(_dense_or_zeros, cotangents, tf.nest.flatten(attached)))
+            d_final, d_outputs, d_sums, d_history = tf.nest.pack_sequence_as(results, filled)
+            # The history must be the attached one, for the next order of derivative to reach it.
+            *_, history = attached
+            closure = list(map(private.savable, shared))
+            d_streams = [
+                stream._replace(values=d) for stream, d in zip(outputs, d_outputs, strict=True)
+            ]
+            d_carry, d_inputs, d_shared = loop._backward(
+                history,
+                inputs,
+                closure,
+                d_final,
+                d_streams + list(map(Stream, d_history)),
+                d_sums,
+                shared_values,
+            )
+            gradients = _floats(d_carry) + d_inputs + d_shared
+            return _if_unchanged(gradients, closure, shared_values, self.is_compiled)
+
+        attached = results
+        if _floats(sources) and tf.nest.flatten(results):
+            attached = tf.nest.pack_sequence_as(
+                results, tf.custom_gradient(attach)(*_floats(sources))
+            )
+        return attached[0], attached[1], attached[2]
+
+    def _forward(
+        self,
+        carry: Tensors,
+        inputs: list[Stream],
+        shared: Tensors,
+        outputs: list[Stream],
+        sums: Tensors,
+    ) -> tuple[Tensors, Tensors, Tensors, Tensors]:
+        """Runs the steps, and also returns the history: the carry that each one got."""
+        streams = outputs + [Stream(_zeros_for_each(self.count, leaf)) for leaf in carry]
+        writers = [(ScatterWriter if self.is_compiled else ListWriter)(s) for s in streams]
+
+        def body(done: tf.Tensor, carry: Tensors, drafts: Tensors, sums: Tensors) -> Any:
+            index = self.count - 1 - done if self.reverse else done
+            new_carry, parts, terms = self.step(carry, [s.read(index) for s in inputs], shared)
+            updates = zip(writers, drafts, parts + carry, strict=True)
+            return (
+                done + 1,
+                list(map(_shaped_as, new_carry, carry)),
+                [writer.write(draft, index, part) for writer, draft, part in updates],
+                [_shaped_as(total + term, total) for total, term in zip(sums, terms, strict=True)],
+            )
+
+        start = (0, carry, [writer.start(self.count) for writer in writers], sums)
+        _, final, drafts, sums = tf.while_loop(lambda done, *_: done < self.count, body, start)
+        written = [writer.finish(draft) for writer, draft in zip(writers, drafts, strict=True)]
+        return final, written[: len(outputs)], sums, written[len(outputs) :]
+
+    def _backward(
+        self,
+        history: Tensors,
+        inputs: list[Stream],
+        shared: Tensors,
+        d_final: Tensors,
+        d_streams: list[Stream],
+        d_sums: Tensors,
+        shared_values: Tensors,
+    ) -> tuple[Tensors, Tensors, Tensors]:
+        """Runs the adjoint loop. Only the carry's gradients include those of integers."""
+
+        def step(
+            d_carry: Tensors, parts: Tensors, all_shared: Tensors
+        ) -> tuple[Tensors, Tensors, Tensors]:
+            carry, x, d_parts = _cut(in_this_graph(parts), len(history), len(inputs))
+            own, d_terms = _cut(in_this_graph(all_shared), len(shared))
+            watched = [
+                leaf for leaf, value in zip(own, shared_values, strict=True) if _is_float(value)
+            ]
+            sources = _floats(carry + x) + watched
+            with private.tape_in_gradient(sources) as tape:
+                new_carry, y, terms = self.step(carry, x, own)
+                # One tensor may be returned twice, and the carry is also an output, to the history.
+                results = [tf.identity(leaf) for leaf in new_carry + y + carry + terms]
+            found = tape.gradient(_floats(results), sources, _floats(d_carry + d_parts + d_terms))
+            likes = _floats(carry + x) + [_value_of(leaf) for leaf in watched]
+            d_floats, d_x, d_own = _cut(
+                list(map(_dense_or_zeros, found, likes)), len(_floats(carry)), len(_floats(x))
+            )
+            return [d_floats.pop(0) if _is_float(d) else d for d in d_carry], d_x, d_own
+
+        return self._replace(step=step, reverse=not self.reverse).run(
+            d_final,
+            [*map(Stream, history), *inputs, *d_streams],
+            shared + d_sums,
+            [s._replace(values=tf.zeros_like(s.values)) for s in inputs if _is_float(s.values)],
+            [tf.zeros_like(value) for value in _floats(shared_values)],
+        )
+
+
+def _if_unchanged(
+    gradients: Tensors, shared: Tensors, values_then: Tensors, is_compiled: bool
+) -> Tensors:
+    """Steps are recomputed from the variables as they are now, so those must not have changed."""
+    same = []
+    for handle, then in zip(shared, values_then, strict=True):
+        if handle is not then:
+            now = _value_of(handle)
+            same.append(
+                tf.reduce_all(
+                    tf.equal(now, then) | (tf.not_equal(now, now) & tf.not_equal(then, then))
+                )
+            )
+    if not same:
+        return gradients
+    unchanged = tf.reduce_all(same)
+    if is_compiled:  # Where nothing can raise.
+        return [tf.where(unchanged, gradient, np.nan) for gradient in gradients]
+    rule = "A variable that `fn` reads was updated between `scan_groups` and its gradient."
+    return [require(gradient, unchanged, rule, "a changed variable") for gradient in gradients]
+
+
+def _untaped(tensor: tf.Tensor | None) -> tf.Tensor | None:
+    return None if tensor is None else private.untaped(tensor)
+
+
+def _value_of(tensor: tf.Tensor) -> tf.Tensor:
+    value = private.read_handle(tensor) if tensor.dtype == tf.resource else None
+    return tensor if value is None else value
+
+
+def _is_float(tensor: tf.Tensor) -> bool:
+    return bool(tensor.dtype.is_floating or tensor.dtype.is_complex)
+
+
+def _floats(tensors: Tensors) -> Tensors:
+    return list(filter(_is_float, tensors))
+
+
+def _cut(items: Tensors, *sizes: int) -> list[Tensors]:
+    """Parts of the given sizes, and the rest."""
+    edges = [0, *np.cumsum(sizes), len(items)]
+    return [items[begin:end] for begin, end in itertools.pairwise(edges)]
+
+
+def _dense_or_zeros(gradient: Any, like: tf.Tensor) -> tf.Tensor:
+    return (
+        tf.zeros_like(like)
+        if gradient is None
+        else _shaped_as(tf.convert_to_tensor(gradient), like)
+    )
+
+
+def _shaped_as(tensor: tf.Tensor, like: tf.Tensor) -> tf.Tensor:
+    tensor.set_shape(like.shape)
+    return tensor
+
+
+def _zeros_for_each(count: tf.Tensor, like: tf.Tensor) -> tf.Tensor:
+    zeros = tf.zeros(tf.concat([[count], tf.shape(like)], 0), like.dtype)
+    zeros.set_shape([None] + like.shape)
+    return zeros

@@ -1,0 +1,146 @@
+"""Any step function across the rows of a ragged tensor."""
+
+from typing import Any
+
+import tensorflow as tf
+
+from tf_ops import _ragged
+from tf_ops._functions.arguments import as_flag
+from tf_ops._loops.recomputing_loop import Loop
+from tf_ops._loops.step_function import (
+    FlatStep,
+    StepFunction,
+    Tensors,
+    ragged_leaves,
+    refuse_forward_mode,
+)
+from tf_ops._loops.streams import Stream
+from tf_ops._tensorflow import private
+from tf_ops._tensorflow.private import without_autograph
+
+# Stateful to TensorFlow, yet safe to run twice. Functions and loops are checked by their contents.
+_REPEATABLE_OPS = frozenset(
+    [
+        "Assert",
+        "PrintV2",
+        "CheckNumerics",
+        "CheckNumericsV2",
+        "ReadVariableOp",
+        "ResourceGather",
+        "ResourceGatherNd",
+        "VariableShape",
+        "DisableCopyOnRead",
+        "LookupTableFindV2",
+        "If",
+        "While",
+        "Case",
+        "StatefulPartitionedCall",
+    ]
+)
+
+
+@without_autograph
+def scan_groups(fn: StepFunction, init: Any, groups: Any, reverse: bool = False) -> tuple[Any, Any]:
+    """Runs `fn` on each row of `groups` in turn, though their sizes differ.
+
+    Gradients reach `init`, `groups`, and whatever `fn` closes over. They are exact under XLA too,
+    where those of `tf.scan` are not.
+
+    >>> groups = tf.ragged.constant([[1.0, 2.0], [], [3.0]])
+    >>> final, ys = tf_ops.scan_groups(lambda h, g: (h + tf.reduce_sum(g), h), 0.0, groups)
+    >>> float(final), ys.numpy()
+    (6.0, array([0., 3., 3.], dtype=float32))
+
+    Args:
+        fn: `fn(carry, group) -> (carry, y)`. It is traced once, for a group of any size, 0
+            included. Both results may be nested, and keep their shapes from step to step.
+        init: The first carry, or None if there is none.
+        groups: A ragged tensor, or a nest of them with the same rows.
+        reverse: Whether to start from the last group. Outputs stay aligned with groups.
+
+    Returns:
+        The final carry, and the `y`s stacked on a new first axis.
+
+    Raises:
+        ValueError: If `fn` draws random numbers or updates a variable, as steps are recomputed for
+            the gradient; or if a ForwardAccumulator inside a `tf.function` follows its inputs.
+    """
+    reverse = as_flag(reverse, "reverse")
+    with tf.name_scope("scan_groups"):
+        leaves = ragged_leaves(groups, "groups")
+        splits = _ragged.checked_row_splits(leaves[0])
+        values = [leaf.values for leaf in leaves]
+        step = FlatStep(fn, init, groups)
+        traced = _trace(step, values)
+        run = _run_eagerly if tf.executing_eagerly() else _run_in_graph
+        return step.pack(*run(traced, step.init, values, splits, reverse))
+
+
+def _trace(step: FlatStep, values: Tensors) -> Any:
+    carry = [tf.TensorSpec(leaf.shape, leaf.dtype) for leaf in step.init]
+    group = [tf.TensorSpec([None] + leaf.shape[1:], leaf.dtype) for leaf in values]
+    traced = tf.function(lambda carry, group: step(carry, group)).get_concrete_function(
+        carry, group
+    )
+    graph = traced.graph.as_graph_def()
+    nodes = [*graph.node, *(node for inner in graph.library.function for node in inner.node_def)]
+    for op in sorted({node.op for node in nodes} - _REPEATABLE_OPS):
+        if private.is_stateful(op):
+            raise ValueError(
+                "`fn` is recomputed for the gradient, so it must not draw random numbers or update "
+                "a variable. Pass noise in with `groups`, and state in the carry. "
+                f"Received: op {op}"
+            )
+    return traced
+
+
+def _run_eagerly(
+    traced: Any, carry: Tensors, values: Tensors, splits: tf.Tensor, reverse: bool
+) -> tuple[Tensors, Tensors]:
+    sizes = splits[1:] - splits[:-1]
+    if len(sizes) == 0:
+        return carry, _blank_outputs(traced, carry, values, splits)
+    groups = list(zip(*(tf.split(leaf, sizes) for leaf in values), strict=True))
+    order = slice(None, None, -1 if reverse else 1)
+    outputs = []
+    for group in groups[order]:
+        carry, y = traced(carry, list(group))
+        outputs.append(y)
+    return carry, [tf.stack(column) for column in zip(*outputs[order], strict=True)]
+
+
+def _run_in_graph(
+    traced: Any, carry: Tensors, values: Tensors, splits: tf.Tensor, reverse: bool
+) -> tuple[Tensors, Tensors]:
+    blanks = _blank_outputs(traced, carry, values, splits)
+    if splits.shape[0] == 1:
+        return carry, blanks
+    closure = private.capture_closure(traced)
+    refuse_forward_mode("scan_groups", carry + values + closure)
+
+    def step(carry: Tensors, group: Tensors, closure: Tensors) -> tuple[Tensors, Tensors, Tensors]:
+        carry, y = private.call_with_closure(traced, carry + group, closure)
+        return carry, y, []
+
+    inputs = [Stream(leaf, splits) for leaf in values]
+    loop = Loop(step, tf.size(splits) - 1, reverse, private.is_tracing_for_xla())
+    carry, ys, _ = loop.run(carry, inputs, closure, [Stream(blank) for blank in blanks], [])
+    return carry, ys
+
+
+def _blank_outputs(traced: Any, carry: Tensors, values: Tensors, splits: tf.Tensor) -> Tensors:
+    """Zeros in the shape of the stacked `y`s."""
+    count = tf.size(splits) - 1
+    _, ys = traced.structured_outputs
+    if all(y.shape.is_fully_defined() for y in ys):
+        shapes = [tf.constant(y.shape.as_list(), tf.int32) for y in ys]
+    else:
+        _, ys = traced(carry, [leaf[: splits[tf.minimum(count, 1)]] for leaf in values])
+        shapes = [tf.shape(y) for y in ys]
+    blanks = [
+        tf.zeros(tf.concat([[count], shape], 0), y.dtype)
+        for shape, y in zip(shapes, ys, strict=True)
+    ]
+    for blank, y in zip(blanks, ys, strict=True):
+        blank.set_shape(tf.TensorShape(splits[1:].shape) + y.shape)
+    return blanks

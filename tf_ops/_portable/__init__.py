@@ -1,0 +1,1 @@
+"""The kernels' twins, made of stock TensorFlow ops."""

@@ -1,0 +1,51 @@
+"""What the native kernels check when they run, for the portable forms. XLA drops these."""
+
+from typing import Any
+
+import tensorflow as tf
+
+from tf_ops._backends.primitives import Layout
+from tf_ops._tensorflow.assertions import require, valid_row_splits
+
+
+def scan(x: tf.Tensor, initial: tf.Tensor | None, layout: Layout) -> tuple[tf.Tensor, Layout]:
+    """Returns `x` and `layout`, usable only once they are known to fit each other."""
+    x = _with_axis(x, layout.axis)
+    shape = tf.shape(x)
+    axis = layout.axis % tf.size(shape)
+    rows: Any = tf.zeros([0], tf.int32)
+    if (splits := layout.row_splits) is not None:
+        layout = layout._replace(row_splits=valid_row_splits(splits, shape[axis]))
+        rows = [tf.size(splits) - 1]
+    if (ids := layout.segment_ids) is not None and not _are_static(x, ids):
+        rule = "segment_ids must have the input's shape up to and including axis."
+        layout = layout._replace(segment_ids=_with_shape(ids, ids, shape[: axis + 1], rule))
+    if initial is not None and not (splits is None and _are_static(x, initial)):
+        wanted = tf.concat([shape[:axis], rows, shape[axis + 1 :]], 0)
+        x = _with_shape(x, initial, wanted, "initial_state must have one step for each row.")
+    return x, layout
+
+
+def select(x: tf.Tensor, axis: int, min_channels: int) -> tf.Tensor:
+    x = _with_axis(x, axis)
+    if min_channels == 0 or (x.shape.rank is not None and x.shape[axis] is not None):
+        return x
+    rule = f"indices are out of range: they need at least {min_channels} channels."
+    return require(x, tf.shape(x)[axis] >= min_channels, rule, tf.shape(x))
+
+
+def _are_static(*tensors: tf.Tensor) -> bool:
+    return all(tensor.shape.is_fully_defined() for tensor in tensors)
+
+
+def _with_axis(x: tf.Tensor, axis: int) -> tf.Tensor:
+    if x.shape.rank is not None:
+        return x
+    valid = (-tf.rank(x) <= axis) & (axis < tf.rank(x))
+    return require(x, valid, f"axis must be within the input's rank, but is {axis}.", tf.shape(x))
+
+
+def _with_shape(result: tf.Tensor, tensor: tf.Tensor, wanted: tf.Tensor, rule: str) -> tf.Tensor:
+    shape = tf.shape(tensor)
+    same = tf.reduce_all(tf.equal(tf.concat([shape, wanted], 0), tf.concat([wanted, shape], 0)))
+    return require(result, same & tf.equal(tf.size(shape), tf.size(wanted)), rule, shape)

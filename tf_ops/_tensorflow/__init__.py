@@ -1,0 +1,1 @@
+"""Ways around TensorFlow's graphs, and every use of its private names."""
