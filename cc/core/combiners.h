@@ -30,6 +30,11 @@ struct CombinerTraits {
   static constexpr bool kReorders = kMayReorder;
 };
 
+// Whether a combiner multiplies its first fields. Their product over a stretch may then overflow
+// where no running value does, which each device must guard against.
+template <class Combiner, class T>
+inline constexpr bool kMayOverflow = !Combiner::kReorders && !std::is_integral_v<T>;
+
 // The type that carries a scan of T over any distance.
 template <class Combiner, class T>
 using Accumulator =
@@ -93,6 +98,12 @@ struct GatedSum : Affine {
     return {a2 * a1, Select(a2 == V(0), b2, b1 + b2)};
   }
 };
+
+// x * y, where a 0 wins over an infinity, as that may be a finite value that overflowed.
+template <class V> KS_INLINE V ProductOrZero(V x, V y) {
+  const V product = x * y;
+  return Select(IsNaN(x) | IsNaN(y), product, Select(IsNaN(product), V(0), product));
+}
 
 // exp(low - high) for low <= high, where equal infinities give 1.
 template <class V> KS_INLINE V ExpOfGap(V low, V high) {

@@ -106,7 +106,8 @@ struct ProductGradientPass : GradientPass<Affine, T> {
   }
   template <class Site, class S, class V = typename Site::V>
   KS_INLINE void Store(const Site& at, S adjoint) const {
-    at.Store(this->dx, Affine::Value(adjoint) * Select(at.last, V(1), at.After(this->y)));
+    const V product_before = Select(at.last, V(1), at.After(this->y));
+    at.Store(this->dx, ProductOrZero(Affine::Value(adjoint), product_before));
   }
 };
 
@@ -195,8 +196,8 @@ struct RecurrenceGradientPass : PassTraits<Affine, T> {
   template <class Site, class S, class V = typename Site::V>
   KS_INLINE void Store(const Site& at, S running) const {
     const V adjoint = Affine::Value(running);
-    const V at_opening = Select(at.has_state, adjoint * at.LoadState(initial), V(0));
-    const V gate_gradient = Select(at.last, at_opening, adjoint * at.After(h));
+    const V by_state = ProductOrZero(adjoint, Select(at.last, at.LoadState(initial), at.After(h)));
+    const V gate_gradient = Select(at.last, Select(at.has_state, by_state, V(0)), by_state);
     if (Any(at.has_state)) at.StoreState(d_initial, at.Load(a) * adjoint);
     at.Store(da, gate_gradient);
     at.Store(db, adjoint);

@@ -87,6 +87,11 @@ KS_INLINE Lanes<T> Smaller(Lanes<T> a, Lanes<T> b) {
   return HWY_ARCH_X86 ? hn::Min(a.raw, b.raw) : Select(b > a, a, b).raw;
 }
 
+template <class T>
+KS_INLINE bool AllFinite(Lanes<T> a) {
+  return hn::AllTrue(typename Lanes<T>::Tag(), hn::IsFinite(a.raw));
+}
+
 // A condition that is the same in every lane.
 struct Uniform {
   bool value;

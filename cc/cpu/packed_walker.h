@@ -14,6 +14,9 @@ class PackedWalker : Walker<Pass> {
   using Base = Walker<Pass>;
   using Base::kLanes, Base::pass_, Base::stores_, Base::stride_, Base::width_;
   using typename Base::C, typename Base::S, typename Base::V;
+  // A vector of float32 factors cannot overflow its float64 lanes.
+  static constexpr bool kVectorMayOverflow =
+      kMayOverflow<C, typename Pass::Element> && !std::is_same_v<V, Lanes<WideFloat>>;
 
  public:
   static void Walk(const void* pass, const Route& route, const Batch& batch) {
@@ -45,6 +48,12 @@ class PackedWalker : Walker<Pass> {
       this->PrefetchFor(at);
       const S scanned = packing_.template Scan<C>(pass_.Load(at), at);
       const S running = at.template Continue<C>(carry, scanned);
+      if constexpr (kVectorMayOverflow) {
+        if (HWY_UNLIKELY(!AllFinite(C::Value(running)))) {
+          carry = WalkStepByStep(at, carry);
+          continue;
+        }
+      }
       if (stores_) pass_.Store(at, running);
       if constexpr (std::is_same_v<decltype(site(0)), SharedSite<V>>) {
         carry = packing_.Total(running, at.count);
@@ -53,6 +62,19 @@ class PackedWalker : Walker<Pass> {
       }
     }
     return carry;
+  }
+
+  // Walks one vector as a plain loop would, with no partial product that could overflow.
+  template <class AnySite>
+  KS_INLINE S WalkStepByStep(const AnySite& at, S carry) const {
+    const S steps = pass_.Load(at);
+    S running = steps;
+    for (int64_t done = 0; done < packing_.steps(); ++done) {
+      running =
+          SelectSummary(at.first, steps, C::Join(packing_.Previous(running, carry, at), steps));
+    }
+    if (stores_) pass_.Store(at, running);
+    return packing_.Total(running, at.count);
   }
 
   // Scanning the maxima, and then the sums as a recurrence, takes one Exp rather than one a level.

@@ -100,7 +100,10 @@ class Scheduler::Task {
     if (piece.closes) return Walk({&piece, 1, width_, previous->AwaitCarry()});
     // With the total published first, the next task need not wait for this one's scan.
     Walk({&piece, 1, width_, nullptr, own_link()->carry(), /*only_total=*/true});
-    kernel_.prepend_carry(previous->AwaitCarry(), own_link()->carry(), width_);
+    if (!kernel_.prepend_carry(previous->AwaitCarry(), own_link()->carry(), width_)) {
+      Walk({&piece, 1, width_, previous->carry(), own_link()->carry()});
+      return own_link()->Publish();
+    }
     own_link()->Publish();
     // Memory would now stand idle, so it fetches the task that this thread is likely to take next.
     Batch scan{&piece, 1, width_, previous->carry()};

@@ -40,7 +40,8 @@ struct Batch {
 struct Kernel {
   const void* pass;
   void (*walk)(const void* pass, const Route& route, const Batch& batch);
-  void (*prepend_carry)(const void* earlier, void* later, int64_t width);
+  // False if the result is not to be trusted, as a partial product may have overflowed.
+  bool (*prepend_carry)(const void* earlier, void* later, int64_t width);
 };
 
 class Scheduler {

@@ -20,11 +20,15 @@ class Walker {
   static constexpr int64_t kLanes = V::kCount;
   static constexpr bool kIsLogSumExp = std::is_same_v<C, LogSumExp>;
 
-  static void PrependCarry(const void* earlier, void* later, int64_t width) {
+  static bool PrependCarry(const void* earlier, void* later, int64_t width) {
     for (int64_t i = 0; i * kLanes < width; ++i) {
       S& carry = static_cast<S*>(later)[i];
       carry = C::Join(static_cast<const S*>(earlier)[i], carry);
+      if constexpr (kMayOverflow<C, typename Pass::Element>) {
+        if (!AllFinite(C::Value(carry))) return false;
+      }
     }
+    return true;
   }
 
  protected:

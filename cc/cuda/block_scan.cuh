@@ -55,7 +55,7 @@ class BlockScan {
     KS_UNROLL for (auto& field : stretch.summary.field) {
       field.value = __shfl_up_sync(kAllLanes, field.value, distance);
     }
-    stretch.restarts = __shfl_up_sync(kAllLanes, int{stretch.restarts}, distance);
+    stretch.flags = __shfl_up_sync(kAllLanes, stretch.flags, distance);
     return stretch;
   }
 

@@ -1,8 +1,8 @@
 // A stretch as 64-bit words, which one block publishes and others poll.
 //
-// The two lowest bits of every word say whether it has been written. So a reader needs no flag and
-// no fence, and has the value one trip to memory after it was stored. A float64 that carries a
-// float32 scan can spare those bits; a 64-bit element sends them in a second word.
+// The two lowest bits of every word are 0 until it is written, and then give the flags. So a reader
+// needs no signal and no fence, and has the value one trip to memory after it was stored. A float64
+// that carries a float32 scan can spare those bits; a 64-bit element sends them in a second word.
 
 #ifndef CC_CUDA_LINK_CUH_
 #define CC_CUDA_LINK_CUH_
@@ -29,7 +29,8 @@ class Link {
 
   // The words must start as 0.
   __device__ static void Publish(Carry carry, uint64_t* words) {
-    const uint64_t state = carry.restarts ? kRestarts : kWritten;
+    // After a restart, no other flag matters.
+    const uint64_t state = 1 + (carry.restarts() ? uint32_t{kHasRestart} : carry.flags);
     KS_UNROLL for (int w = 0; w < kWords; ++w) {
       Bits bits;
       memcpy(&bits, &carry.summary.field[w / kWordsPerField], sizeof(bits));
@@ -41,14 +42,15 @@ class Link {
   __device__ static Carry Await(uint64_t* words) {
     uint64_t seen[kWords];
     while (true) {
-      uint64_t state = kWritten;
+      bool is_whole = true;
       KS_UNROLL for (int w = 0; w < kWords; ++w) {
-        state &= seen[w] = Word(words[w]).load(::cuda::memory_order_relaxed);
+        seen[w] = Word(words[w]).load(::cuda::memory_order_relaxed);
+        is_whole &= (seen[w] & kState) != 0;
       }
-      if (state == kWritten) break;
+      if (is_whole) break;
       __nanosleep(kPollNanoseconds);
     }
-    Carry carry{{}, (seen[0] & kState) == kRestarts};
+    Carry carry{{}, static_cast<uint32_t>(seen[0] & kState) - 1};
     KS_UNROLL for (int f = 0; f < Combiner::kFields; ++f) {
       Bits bits = (seen[f * kWordsPerField] & ~kState) >> kSpareBits;
       if constexpr (kWordsPerField == 2) bits |= seen[2 * f + 1] >> 62;
@@ -59,7 +61,7 @@ class Link {
 
  private:
   using Word = ::cuda::atomic_ref<uint64_t, ::cuda::thread_scope_device>;
-  static constexpr uint64_t kWritten = 1, kRestarts = 3, kState = 3;
+  static constexpr uint64_t kState = 3;
 };
 
 }  // namespace keras_scan::cuda

@@ -84,7 +84,7 @@ class LookBack {
         link = TileLink::Await(WordsOf(Publisher(begin + count - 1 - seat_.run)));
       BlockScan<Carry> block(shared_, tiling_, seat_, count);
       block.ScanGroups(link);
-      const bool restarts = __syncthreads_or(link.restarts);
+      const bool restarts = __syncthreads_or(link.restarts());
       if (seat_.run == 0) carry = block.JoinGroups().Then(carry);
       if (restarts) return true;
       __syncthreads();

@@ -3,10 +3,19 @@
 #ifndef CC_CUDA_STRETCH_CUH_
 #define CC_CUDA_STRETCH_CUH_
 
+#include <cmath>
+#include <cstdint>
+
 #include "cc/core/combiners.h"
 #include "cc/cuda/number.cuh"
 
 namespace keras_scan::cuda {
+
+// What a stretch holds, as bits.
+enum StretchFlags : uint8_t {
+  kHasRestart = 1,
+  kHasNonFiniteFactor = 2,  // As opposed to finite ones whose product overflowed.
+};
 
 template <class Combiner, class T>
 struct Stretch {
@@ -14,22 +23,44 @@ struct Stretch {
   using S = Summary<Number<T>, Combiner::kFields>;
 
   S summary;  // If a segment starts here, only of the steps from there on.
-  bool restarts;
+  uint32_t flags;
 
   // Changes nothing that it follows. It must not come first: an infinite gate times its 0 is NaN.
-  __device__ static Stretch Empty() { return {Combiner::template Identity<Number<T>>(), false}; }
+  __device__ static Stretch Empty() { return {Combiner::template Identity<Number<T>>(), 0}; }
 
-  __device__ __forceinline__ Stretch Then(Stretch later) const {
-    const S joined = Combiner::Join(summary, later.summary);
-    KS_UNROLL for (int f = 0; f < Combiner::kFields; ++f) {
-      later.summary.field[f] = Select({later.restarts}, later.summary.field[f], joined.field[f]);
+  __device__ static Stretch OfStep(S step, bool restarts) {
+    uint32_t flags = restarts ? kHasRestart : 0;
+    if constexpr (kMayOverflow<Combiner, T>) {
+      flags |= std::isfinite(step.field[0].value) ? 0 : kHasNonFiniteFactor;
     }
-    return {later.summary, restarts || later.restarts};
+    return {step, flags};
+  }
+
+  __device__ bool restarts() const { return flags & kHasRestart; }
+
+  __device__ __forceinline__ Stretch ThenStep(Stretch step) const {
+    const S joined = Combiner::Join(summary, step.summary);
+    KS_UNROLL for (int f = 0; f < Combiner::kFields; ++f) {
+      step.summary.field[f] = Select({step.restarts()}, step.summary.field[f], joined.field[f]);
+    }
+    return {step.summary, flags | step.flags};
+  }
+
+  // As in a plain loop, a 0 stays 0 through finite factors, even if their product overflowed.
+  __device__ __forceinline__ Stretch Then(Stretch later) const {
+    Stretch joined = ThenStep(later);
+    if constexpr (kMayOverflow<Combiner, T>) {
+      KS_UNROLL for (int f = 0; f < Combiner::kFields; ++f) {
+        if (later.flags != 0 || summary.field[f].value != 0) continue;
+        joined.summary.field[f] = f == 0 ? summary.field[f] : later.summary.field[f];
+      }
+    }
+    return joined;
   }
 
   template <class To>
   __device__ Stretch<Combiner, To> As() const {
-    Stretch<Combiner, To> converted{{}, restarts};
+    Stretch<Combiner, To> converted{{}, flags};
     KS_UNROLL for (int f = 0; f < Combiner::kFields; ++f) {
       converted.summary.field[f].value = summary.field[f].value;
     }
@@ -41,16 +72,16 @@ struct Stretch {
 template <class Stretch, int kCount>
 class Stretches {
  public:
-  __device__ Stretch operator[](int i) const { return {summaries_[i], restarts_[i]}; }
+  __device__ Stretch operator[](int i) const { return {summaries_[i], flags_[i]}; }
 
   __device__ void Set(int i, Stretch stretch) {
     summaries_[i] = stretch.summary;
-    restarts_[i] = stretch.restarts;
+    flags_[i] = stretch.flags;
   }
 
  private:
   typename Stretch::S summaries_[kCount];
-  bool restarts_[kCount];
+  uint8_t flags_[kCount];
 };
 
 }  // namespace keras_scan::cuda

@@ -52,59 +52,65 @@ class ThreadScan {
 
   __device__ bool opens_with_restart() const { return borders().restarts & 1; }
 
-  // Products of factors near 1 round with a bias, which would grow from run to run. So combiners
-  // that multiply, the ones that never reorder, take their totals in the accumulator type.
+  // Products of factors near 1 round with a bias, which would grow from run to run. So those are
+  // totalled in the accumulator type.
   __device__ __forceinline__ Carry Total(const Pass& pass) const {
-    using T = std::conditional_t<Combiner::kReorders, Scalar, typename Carry::Scalar>;
+    using T = std::conditional_t<kMayOverflow<Combiner, Scalar>, typename Carry::Scalar, Scalar>;
     auto total = Stretch<Combiner, T>::Empty();
-    Walk<T>(pass, [&](const Site<Scalar>&, auto running) { total = running; });
+    Walk(pass, [&](const Site<Scalar>&, Step step, bool is_first) {
+      total = is_first ? step.template As<T>() : total.ThenStep(step.template As<T>());
+    });
     return total.template As<typename Carry::Scalar>();
   }
 
-  // `carry` summarises all that precedes the run. It joins each step last, so that a large carry
-  // rounds once and not at every step.
+  // `carry` summarises all that precedes the run.
   __device__ __forceinline__ void Store(const Pass& pass, Carry carry) const {
-    const auto rounded = carry.template As<Scalar>();
-    Walk<Scalar>(pass, [&](const Site<Scalar>& at, auto running) {
-      pass.Store(at, rounded.Then(running).summary);
+    // A sum adds its carry last, unrounded. A large one then costs no precision, and each run ends
+    // where the next begins, so that a sum of terms that are not negative never decreases.
+    constexpr bool kAddsCarryLast = std::is_same_v<Combiner, Sum>;
+    Step running = kAddsCarryLast ? Step::Empty() : carry.template As<Scalar>();
+    Walk(pass, [&](const Site<Scalar>& at, Step step, bool) {
+      Step result = running = running.ThenStep(step);
+      if constexpr (kAddsCarryLast) {
+        result = carry.Then(running.template As<typename Carry::Scalar>()).template As<Scalar>();
+      }
+      pass.Store(at, result.summary);
       if (at.is_skipped) pass.Fill(at);
     });
   }
 
  private:
+  using Step = Stretch<Combiner, Scalar>;
+
   __device__ int steps_left() const { return tile_.steps - seat_.run * kSteps; }
   __device__ bool exists() const { return steps_left() > 0 && seat_.channel < tile_.channels; }
   __device__ int64_t first_step() const { return tile_.first_step + seat_.run * kSteps; }
   __device__ RunBorders borders() const { return {window_, route_.skips_first}; }
 
-  // Calls visit(site, the run up to there, in T) for each step. The one loop is compiled for three
-  // cases, so that the commoner ones drop the tests that they do not need.
-  template <class T, class Visitor>
+  // Calls visit(site, step, whether it is the first) for each step. The one loop is compiled for
+  // three cases, so that the commoner ones drop the tests that they do not need.
+  template <class Visitor>
   __device__ __forceinline__ void Walk(const Pass& pass, Visitor visit) const {
     if (!exists()) return;
     if (!warp_has_borders_) {
-      Loop<T, kUnrolledSteps, false>(pass, RunBorders(), visit);
+      Loop<kUnrolledSteps, false>(pass, RunBorders(), visit);
     } else if (!Pass::kHasState || route_.state_end == Route::kNoState) {
-      Loop<T, kUnrolledSteps, false>(pass, borders(), visit);
+      Loop<kUnrolledSteps, false>(pass, borders(), visit);
     } else {
-      Loop<T, 1, true>(pass, borders(), visit);
+      Loop<1, true>(pass, borders(), visit);
     }
   }
 
-  template <class T, int kUnroll, bool kFindsStates, class Visitor>
+  template <int kUnroll, bool kFindsStates, class Visitor>
   __device__ __forceinline__ void Loop(const Pass& pass, RunBorders borders, Visitor visit) const {
     const int stride = tiling_.stride(route_);
     int offset = seat_.run * kSteps * stride + seat_.channel;
-    auto running = Stretch<Combiner, T>::Empty();
     KS_UNROLL_BY(kUnroll) for (int i = 0; i < kSteps; ++i, offset += stride, borders.Advance()) {
       const auto here = [](uint32_t bits) { return (bits & 1) != 0; };
       Site<Scalar> at{
           offset, stride, here(borders.skipped), {here(borders.first)}, {here(borders.last)}};
       if constexpr (kFindsStates) FindState(at, i);
-      const Stretch<Combiner, Scalar> loaded{pass.Load(at), here(borders.restarts)};
-      const auto own = loaded.template As<T>();
-      running = i == 0 ? own : running.Then(own);
-      visit(at, running);
+      visit(at, Step::OfStep(pass.Load(at), here(borders.restarts)), i == 0);
     }
   }
 

@@ -24,6 +24,7 @@ struct Tile {
   int64_t offset;       // Of that step and channel, in elements.
   int steps, channels;  // Fewer than the tiling's at the tensor's edges.
 
+  Tile() = default;
   __device__ Tile(const Route& route, const Tiling& tiling, uint32_t number) {
     const View& view = route.view;
     index_along = number / static_cast<uint32_t>(tiling.tiles_across);

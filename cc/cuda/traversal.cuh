@@ -27,15 +27,15 @@ __global__ void __launch_bounds__(kThreads, kResidentBlocks)
     typename Staging<Pass>::Shared arrays;
     typename BlockScan<Carry>::Shared block_scan;
     typename Linker::Shared look_back;
-    uint32_t ticket;
+    Tile tile;
     bool needs_carry;
   } shared;
 
-  if (tiling.is_linked) {
-    if (threadIdx.x == 0) shared.ticket = atomicAdd(links.next_ticket, 1u);
-    __syncthreads();
+  if (threadIdx.x == 0) {
+    shared.tile = Tile(route, tiling, tiling.is_linked ? atomicAdd(links.next_ticket, 1u) : blockIdx.x);
   }
-  const Tile tile(route, tiling, tiling.is_linked ? shared.ticket : blockIdx.x);
+  __syncthreads();
+  const Tile& tile = shared.tile;
   const Pass staged = Staging<Pass>::Read(pass, shared.arrays, route, tiling, tile);
   const Seat seat(tiling);
   const ThreadScan<Pass, Staging<Pass>::kRunSteps> run(route, tiling, tile, seat, marks);
@@ -45,7 +45,7 @@ __global__ void __launch_bounds__(kThreads, kResidentBlocks)
   BlockScan<Carry> block(shared.block_scan, tiling, seat, tiling.runs);
   const Carry own = run.Total(staged);
   block.ScanGroups(own);
-  const bool restarts = __syncthreads_or(own.restarts);
+  const bool restarts = __syncthreads_or(own.restarts());
 
   const Carry total = seat.run == 0 ? block.JoinGroups() : Carry::Empty();
   if (tiling.is_linked) {

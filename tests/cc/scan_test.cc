@@ -168,6 +168,68 @@ TEST(Scan, TermsOfHalfAUnitKeepThePrecisionBound) {
   }
 }
 
+// Zeros, then factors whose product overflows within a vector, a run or a tile. A plain loop gives
+// zeros throughout, but NaN after a factor that is itself infinite.
+TEST(Scan, AZeroOutlastsFactorsWhoseProductOverflows) {
+  Random random = Seeded(105);
+  for (int i = 0; i < 96; ++i) {
+    device::Configure(i / 8, i);
+    const bool recurs = i % 2, meets_infinity = i % 3 == 0;
+    ScanCase scan;
+    scan.combiner = recurs ? CombinerKind::kRecurrence : CombinerKind::kProduct;
+    scan.type = static_cast<DataType>(i / 2 % 4);
+    const int64_t inner = OneOf<int64_t>(random, {1, 2, 3, 40});
+    scan.view = {1, OneOf<int64_t>(random, {20, 3 * Tile() / inner + 300}), inner};
+    const Real largest = scan.type == DataType::kFloat16   ? 6e4
+                         : scan.type == DataType::kFloat64 ? 1e300
+                                                           : 1e38;
+    Reals factors(scan.view.size(), OneOf<Real>(random, {1.25, -100, largest}));
+    const int64_t infinite_step = 1 + Below(random, scan.view.length - 1);
+    if (meets_infinity) std::fill_n(factors.begin() + infinite_step * inner, inner, INFINITY);
+    std::fill_n(factors.begin(), inner, 0);
+    scan.x = scan.dy = Reals(factors.size(), 0);
+    (recurs ? scan.gates : scan.x) = factors;
+
+    const ScanResults results = scan.Run();
+    for (int64_t e = 0; e < scan.view.size(); ++e) {
+      const bool is_nan = meets_infinity && e / inner >= infinite_step;
+      ASSERT_TRUE(is_nan ? std::isnan(results.y[e]) : results.y[e] == 0)
+          << scan.Describe() << ": " << e;
+      ASSERT_TRUE(meets_infinity || results.dx[e] == 0) << scan.Describe() << ": " << e;
+    }
+  }
+}
+
+TEST(Scan, EveryTypeReadsInfinityAndNaN) {
+  for (int i = 0; i < 24; ++i) {
+    device::Configure(i / 4, i);
+    ScanCase scan;
+    scan.combiner = CombinerKind::kProduct;
+    scan.type = static_cast<DataType>(i % 4);
+    scan.view = {1, 2, 3};
+    scan.x = scan.dy = {INFINITY, -INFINITY, NAN, 0.25, 0.25, 0.25};
+    const Reals y = scan.Run().y;
+    EXPECT_TRUE(y[3] == INFINITY && y[4] == -INFINITY && std::isnan(y[5])) << scan.Describe();
+  }
+}
+
+TEST(Scan, ASumOfProbabilitiesNeverDecreases) {
+  Random random = Seeded(106);
+  for (int i = 0; i < 24; ++i) {
+    device::Configure(i, i);
+    ScanCase scan;
+    scan.view = {2, 10'000, OneOf<int64_t>(random, {1, 1, 2, 5})};
+    scan.x = scan.dy = Reals(scan.view.size());
+    std::normal_distribution<double> logits(0, 1 + i % 6 * 2);
+    for (Real& x : scan.x) x = Below(random, 3) ? std::exp(logits(random)) : 0;
+    const Reals sums = scan.Run().y;
+    for (int64_t e = 0; e < scan.view.size(); ++e) {
+      if (e / scan.view.inner % scan.view.length == 0) continue;
+      ASSERT_GE(sums[e], sums[e - scan.view.inner]) << scan.Describe() << ": " << e;
+    }
+  }
+}
+
 // The sanitizers judge the bounds.
 TEST(Scan, InvalidRowSplitsAreRefusedOrStayInBounds) {
   Random random = Seeded(103);
