@@ -112,6 +112,11 @@ KS_INLINE V LoadLanes(const T* from, int64_t count) {
   const auto vector = kFull ? hn::LoadU(stored, elements) : hn::LoadN(stored, elements, count);
   if constexpr (std::is_same_v<T, typename V::Scalar>) {
     return vector;
+  } else if constexpr (std::is_same_v<T, Float16> && HWY_TARGET == HWY_SSE2) {
+    // Without F16C, Highway reads infinity as 2^16, and NaN as a little more.
+    const V wide = hn::PromoteTo(typename V::Tag(), vector), size = hn::Abs(wide.raw);
+    const V special = wide * V(kHighest<float>);
+    return Select(size > V(0x1p16f), special - special, Select(size == V(0x1p16f), special, wide));
   } else {
     return hn::PromoteTo(typename V::Tag(), vector);
   }
