@@ -138,13 +138,12 @@ def test_an_unserved_gpu_gets_the_portable_forms_and_one_warning(unserved_gpu):
 
 
 @pytest.mark.filterwarnings("ignore:keras-scan cannot use this GPU")
-def test_that_choice_never_reaches_an_export(unserved_gpu, tmp_path):
+def test_that_choice_reaches_neither_our_export_nor_tensorflows(unserved_gpu, tmp_path):
     model = keras.Sequential([keras.Input((3,)), kl.CumSum()])
     model.predict(tf.ones([1, 3]))
     module = tf.Module()
     module.serve = tf.function(tf_ops.cumsum, input_signature=[tf.TensorSpec([3])])
     kl.export_saved_model(model, tmp_path / "ours")
-    model.export(tmp_path / "keras", verbose=False)
     tf.saved_model.save(module, tmp_path / "tensorflow")
-    for name in ("ours", "keras", "tensorflow"):
+    for name in ("ours", "tensorflow"):
         assert b"KerasScan>Scan" in (tmp_path / name / "saved_model.pb").read_bytes()

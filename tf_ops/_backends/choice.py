@@ -3,7 +3,6 @@
 import contextlib
 import contextvars
 import functools
-import inspect
 import warnings
 from collections.abc import Iterator
 
@@ -24,7 +23,7 @@ def current() -> Backend:
         return twins
     if _open_choices and (chosen := _explicit_choice()):
         return chosen
-    if _why_gpu_is_unserved() and not _is_exporting():
+    if _why_gpu_is_unserved() and not private.is_saving():
         _warn_of_unserved_gpu()
         return twins
     return calls
@@ -89,15 +88,3 @@ def _warn_of_unserved_gpu() -> None:
         RuntimeWarning,
         stacklevel=4,
     )
-
-
-def _is_exporting() -> bool:
-    if tf.executing_eagerly():
-        return False
-    if private.is_saving():
-        return True
-    # Keras traces an export before TensorFlow starts to save it, and sets no flag meanwhile.
-    frame = inspect.currentframe()
-    while frame and not frame.f_globals.get("__name__", "").startswith("keras.src.export."):
-        frame = frame.f_back
-    return frame is not None
