@@ -163,3 +163,23 @@ def test_dense_input_and_bad_splits_are_refused():
     )
     with pytest.raises(tf.errors.InvalidArgumentError, match="row_splits"):
         tf_ops.ragged_scan(lambda h, x: (h, x), None, xs)
+
+
+def test_vectorizing_it_in_a_graph_is_refused_with_the_remedy():
+    def products(values):
+        rows = tf.RaggedTensor.from_row_splits(values, [0, 1, 3], validate=False)
+        return tf_ops.ragged_scan(lambda h, x: (h * x, h * x), tf.ones(2), rows)[1].values
+
+    @tf.function
+    def jacobian(x, vectorizes):
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            y = products(x)
+        return tape.jacobian(y, x, experimental_use_pfor=vectorizes)
+
+    x = tf.constant([2.0, 3, 4])
+    with pytest.raises(ValueError, match="ragged_scan` cannot be vectorized"):
+        tf.vectorized_map(products, tf.stack([x, x]))
+    with pytest.raises(ValueError, match="experimental_use_pfor"):
+        jacobian(x, True)
+    assert_close(jacobian(x, False), [[1, 0, 0], [0, 1, 0], [0, 4, 3]])

@@ -181,6 +181,24 @@ def test_steps_that_cannot_be_recomputed_are_refused(wrap):
     assert counter == 0
 
 
+@pytest.mark.parametrize("wrap", [modes.eager, tf.function])
+def test_vectorized_map_and_jacobian(wrap):
+    def totals(values):
+        return tf_ops.scan_groups(
+            lambda h, g: (h + tf.reduce_sum(g**2),) * 2, 0.0, GROUPS.with_values(values)
+        )[1]
+
+    def run(x):
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            y = totals(x)
+        return tf.vectorized_map(totals, tf.stack([x, 2 * x])), tape.jacobian(y, x)
+
+    mapped, jacobian = wrap(run)(GROUPS.values)
+    assert_close(mapped, [[5, 5, 14], [20, 20, 56]])
+    assert_close(jacobian, [[2, 4, 0], [2, 4, 0], [2, 4, 6]])
+
+
 def test_outside_xla_no_step_copies_all_the_groups():
     def scan(values):
         groups = GROUPS.with_values(values)

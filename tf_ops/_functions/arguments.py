@@ -15,12 +15,31 @@ Values: TypeAlias = tf.Tensor | tf.RaggedTensor
 def as_values(value: Any, dtype_hint: tf.DType | None = None) -> Values:
     if isinstance(value, tf.Tensor | tf.RaggedTensor):
         return value
+    if dtype_hint is not None and any(_is_numpy_complex(leaf) for leaf in tf.nest.flatten(value)):
+        dtype_hint = None  # NumPy would take the hint, and drop the imaginary parts.
     if isinstance(value, list | tuple):  # A list of Keras variables does not convert as a whole.
         value = tf.nest.map_structure(
             lambda item: tf.convert_to_tensor(item) if hasattr(item, "__tf_tensor__") else item,
             value,
         )
     return tf.convert_to_tensor(value, dtype_hint=dtype_hint)
+
+
+def _is_numpy_complex(value: Any) -> bool:
+    return isinstance(value, np.ndarray | np.generic) and value.dtype.kind == "c"
+
+
+def refuse_keras_tensors(function: str, remedy: str, *arguments: Any) -> None:
+    """Symbolic tensors hold no values, so only a layer can take them."""
+    for argument in arguments:
+        if argument is None or isinstance(argument, tf.Tensor | tf.RaggedTensor):
+            continue
+        for leaf in tf.nest.flatten(argument):
+            if type(leaf).__name__ == "KerasTensor":  # This package does not import Keras.
+                raise ValueError(
+                    f"`tf_ops.{function}` cannot take a KerasTensor. While building a model, "
+                    f"{remedy}. Received: {leaf}"
+                )
 
 
 def as_integer(value: Any, name: str) -> int:

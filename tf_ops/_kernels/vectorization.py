@@ -1,14 +1,23 @@
 """Teaches tf.vectorized_map, and so tape.jacobian, that a batch is one more outer axis."""
 
+import re
 from typing import Any
 
 import tensorflow as tf
 
 from tf_ops._tensorflow.private import CannotVectorizeError, register_vectorizer, vectorized
 
+# The selections that reorder the steps for `ragged_scan`'s graph loop, and their gradients.
+_REORDERS_STEPS = re.compile(r"ragged_scan[^/]*/reorder_steps")
+
 
 def _vectorize(call: Any) -> list[Any]:
     op = call.op
+    if _REORDERS_STEPS.search(op.name):  # It is about to fail, with no word of the cause.
+        raise ValueError(
+            "`ragged_scan` cannot be vectorized in a graph, as its batch shrinks from step to "
+            "step. Use `tf.map_fn`, or `tape.jacobian(..., experimental_use_pfor=False)`."
+        )
     if op.type.startswith("KerasScan>Select"):
         batched = 1  # The indices serve every line, as row splits do.
     else:

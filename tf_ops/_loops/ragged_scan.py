@@ -1,11 +1,12 @@
 """Any step function within the rows of a ragged tensor."""
 
+from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
 
 from tf_ops import _ragged
-from tf_ops._functions.arguments import as_flag
+from tf_ops._functions.arguments import as_flag, refuse_keras_tensors
 from tf_ops._functions.selection import take
 from tf_ops._loops import stacks
 from tf_ops._loops.step_function import (
@@ -15,8 +16,10 @@ from tf_ops._loops.step_function import (
     ragged_leaves,
     refuse_forward_mode,
 )
+from tf_ops._loops.tables import TableReader, reads_a_table
 from tf_ops._tensorflow import private
 from tf_ops._tensorflow.assertions import require
+from tf_ops._tensorflow.graphs import name_scope
 from tf_ops._tensorflow.private import without_autograph
 
 _ONE_Y_A_ROW = "`fn` must return a `y` with one entry for each running row."
@@ -45,6 +48,7 @@ def ragged_scan(fn: StepFunction, init: Any, xs: Any, reverse: bool = False) -> 
     Raises:
         ValueError: Under `jit_compile=True`, whose gradient for a shrinking batch is wrong.
     """
+    refuse_keras_tensors("ragged_scan", "use the layer `keras_layers.RaggedScan`", init, xs)
     if private.is_tracing_for_xla():
         raise ValueError(
             "`ragged_scan` cannot run under XLA, which gives a wrong gradient for a loop over a "
@@ -104,14 +108,18 @@ class _Schedule:
         return take(tensor, self._rank)
 
     def pack(self, values: tf.Tensor) -> tf.Tensor:
-        return take(values, self._sources)
+        with name_scope(None, "reorder_steps"):
+            return take(values, self._sources)
 
     def unpack(self, values: tf.Tensor) -> tf.Tensor:
         fits = tf.equal(tf.shape(values)[0], tf.size(self._packed))
-        return take(require(values, fits, _ONE_Y_A_ROW, tf.shape(values)), self._packed)
+        with name_scope(None, "reorder_steps"):
+            return take(require(values, fits, _ONE_Y_A_ROW, tf.shape(values)), self._packed)
 
 
-def _advance(step: FlatStep, carry: Tensors, x: Tensors) -> tuple[Tensors, Tensors, Tensors]:
+def _advance(
+    step: Callable[[Tensors, Tensors], tuple[Tensors, Tensors]], carry: Tensors, x: Tensors
+) -> tuple[Tensors, Tensors, Tensors]:
     """Returns the carries of rows that have just ended, and the others' new carries and outputs."""
     halves = [tf.split(leaf, [-1, tf.shape(x[0])[0]], num=2) for leaf in carry]
     carry, y = step([running for _, running in halves], x)
@@ -143,25 +151,37 @@ def _run_in_graph(
     def push(piles: Tensors, batches: Tensors) -> Tensors:
         return [stacks.push(*pair) for pair in zip(piles, batches, strict=True)]
 
-    def body(time: tf.Tensor, waiting: Tensors, carry: Tensors, done: Tensors) -> tuple[Any, ...]:
+    def body(
+        time: tf.Tensor, waiting: Tensors, carry: Tensors, done: Tensors, taps: Tensors
+    ) -> tuple[Any, ...]:
         waiting, x = pop(waiting)
-        finished, carry, y = _advance(step, carry, x)
-        return time + 1, waiting, carry, push(done, finished + y)
+        run, taps = tables.step_through(taps) if tables else (step, taps)
+        finished, carry, y = _advance(run, carry, x)
+        return time + 1, waiting, carry, push(done, finished + y), taps
 
     refuse_forward_mode("ragged_scan", inputs)
     # The first step runs outside the loop, which needs the types of `y`.
     waiting, x = pop([stacks.split(values, running[::-1]) for values in inputs])
-    finished, carry, y = _advance(step, carry, x)
+    with private.recording_operations() as operations:
+        finished, carry, y = _advance(step, carry, x)
     first = finished + y
     refuse_forward_mode("ragged_scan", carry + first)
+    tables = TableReader(step, finished, x) if reads_a_table(operations) else None
+    taps = tables.taps if tables else []
     done = push([stacks.empty(batch) for batch in first], first)
     scalar, times = tf.TensorShape([]), tf.size(running)
     carry_shapes = [stacks.any_rows(batch) for batch in finished]
-    _, _, carry, done = tf.while_loop(
+    _, _, carry, done, _ = tf.while_loop(
         lambda time, *_: time < times,
         body,
-        (1, waiting, carry, done),
-        shape_invariants=(scalar, [scalar] * len(waiting), carry_shapes, [scalar] * len(done)),
+        (1, waiting, carry, done, taps),
+        shape_invariants=(
+            scalar,
+            [scalar] * len(waiting),
+            carry_shapes,
+            [scalar] * len(done),
+            [scalar] * len(taps),
+        ),
     )
     done = push(done[: len(carry)], carry) + done[len(carry) :]
     joined = [stacks.concat(stack, like) for stack, like in zip(done, first, strict=True)]

@@ -11,13 +11,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from tf_ops._loops.streams import ListWriter, ScatterWriter, Stream
+from tf_ops._loops.streams import ListSum, ListWriter, ScatterSum, ScatterWriter, Stream
 from tf_ops._tensorflow import private
 from tf_ops._tensorflow.assertions import require
-from tf_ops._tensorflow.graphs import in_this_graph
+from tf_ops._tensorflow.graphs import in_this_graph, may_be_vectorized
 
 Tensors = list[tf.Tensor]
 # (carry, this step's inputs, shared tensors) -> (carry, this step's outputs, terms of the sums)
+# A term may be a tf.IndexedSlices, or None for 0.
 Step = Callable[[Tensors, Tensors, Tensors], tuple[Tensors, Tensors, Tensors]]
 
 
@@ -45,7 +46,7 @@ class Loop(NamedTuple):
         # A tape that saw the loop would make it stack its intermediates.
         results = loop._forward(*tf.nest.map_structure(_untaped, operands))
         # A variable's gradient arrives through a read of it.
-        shared_values = [_value_of(tensor) for tensor in shared]
+        shared_values = [private.value_of(tensor) for tensor in shared]
         sources = carry + [stream.values for stream in inputs] + shared_values
 
         def attach(*_: tf.Tensor) -> tuple[Tensors, Callable[..., Tensors]]:
@@ -89,9 +90,11 @@ class Loop(NamedTuple):
     ) -> tuple[Tensors, Tensors, Tensors, Tensors]:
         """Runs the steps, and also returns the history: the carry that each one got."""
         streams = outputs + [Stream(_zeros_for_each(self.count, leaf)) for leaf in carry]
-        writers = [(ScatterWriter if self.is_compiled else ListWriter)(s) for s in streams]
+        avoids_lists = self.is_compiled or may_be_vectorized()
+        writers = [(ScatterWriter if avoids_lists else ListWriter)(s) for s in streams]
+        adders = [(ScatterSum if avoids_lists else ListSum)(zeros) for zeros in sums]
 
-        def body(done: tf.Tensor, carry: Tensors, drafts: Tensors, sums: Tensors) -> Any:
+        def body(done: tf.Tensor, carry: Tensors, drafts: Tensors, totals: list[Tensors]) -> Any:
             index = self.count - 1 - done if self.reverse else done
             new_carry, parts, terms = self.step(carry, [s.read(index) for s in inputs], shared)
             updates = zip(writers, drafts, parts + carry, strict=True)
@@ -99,12 +102,17 @@ class Loop(NamedTuple):
                 done + 1,
                 list(map(_shaped_as, new_carry, carry)),
                 [writer.write(draft, index, part) for writer, draft, part in updates],
-                [_shaped_as(total + term, total) for total, term in zip(sums, terms, strict=True)],
+                [
+                    total if term is None else list(map(_shaped_as, adder.add(total, term), total))
+                    for adder, total, term in zip(adders, totals, terms, strict=True)
+                ],
             )
 
-        start = (0, carry, [writer.start(self.count) for writer in writers], sums)
-        _, final, drafts, sums = tf.while_loop(lambda done, *_: done < self.count, body, start)
+        drafts = [writer.start(self.count) for writer in writers]
+        start = (0, carry, drafts, [adder.start() for adder in adders])
+        _, final, drafts, totals = tf.while_loop(lambda done, *_: done < self.count, body, start)
         written = [writer.finish(draft) for writer, draft in zip(writers, drafts, strict=True)]
+        sums = [adder.finish(total) for adder, total in zip(adders, totals, strict=True)]
         return final, written[: len(outputs)], sums, written[len(outputs) :]
 
     def _backward(
@@ -130,13 +138,13 @@ class Loop(NamedTuple):
             sources = _floats(carry + x) + watched
             with private.tape_in_gradient(sources) as tape:
                 new_carry, y, terms = self.step(carry, x, own)
+                terms, d_terms = _as_tensors(terms, d_terms)
                 # One tensor may be returned twice, and the carry is also an output, to the history.
                 results = [tf.identity(leaf) for leaf in new_carry + y + carry + terms]
             found = tape.gradient(_floats(results), sources, _floats(d_carry + d_parts + d_terms))
-            likes = _floats(carry + x) + [_value_of(leaf) for leaf in watched]
-            d_floats, d_x, d_own = _cut(
-                list(map(_dense_or_zeros, found, likes)), len(_floats(carry)), len(_floats(x))
-            )
+            d_floats, d_x, d_own = _cut(found, len(_floats(carry)), len(_floats(x)))
+            d_floats = list(map(_dense_or_zeros, d_floats, _floats(carry)))
+            d_x = list(map(_dense_or_zeros, d_x, _floats(x)))
             return [d_floats.pop(0) if _is_float(d) else d for d in d_carry], d_x, d_own
 
         return self._replace(step=step, reverse=not self.reverse).run(
@@ -148,6 +156,18 @@ class Loop(NamedTuple):
         )
 
 
+def _as_tensors(terms: list[Any], d_sums: Tensors) -> tuple[Tensors, Tensors]:
+    """The terms that there are, and their gradients. A sparse term counts by its rows."""
+    pairs = [
+        (term.values, tf.gather(d_sum, term.indices))
+        if isinstance(term, tf.IndexedSlices)
+        else (term, d_sum)
+        for term, d_sum in zip(terms, d_sums, strict=True)
+        if term is not None
+    ]
+    return [term for term, _ in pairs], [d_term for _, d_term in pairs]
+
+
 def _if_unchanged(
     gradients: Tensors, shared: Tensors, values_then: Tensors, is_compiled: bool
 ) -> Tensors:
@@ -155,7 +175,7 @@ def _if_unchanged(
     same = []
     for handle, then in zip(shared, values_then, strict=True):
         if handle is not then:
-            now = _value_of(handle)
+            now = private.value_of(handle)
             same.append(
                 tf.reduce_all(
                     tf.equal(now, then) | (tf.not_equal(now, now) & tf.not_equal(then, then))
@@ -172,11 +192,6 @@ def _if_unchanged(
 
 def _untaped(tensor: tf.Tensor | None) -> tf.Tensor | None:
     return None if tensor is None else private.untaped(tensor)
-
-
-def _value_of(tensor: tf.Tensor) -> tf.Tensor:
-    value = private.read_handle(tensor) if tensor.dtype == tf.resource else None
-    return tensor if value is None else value
 
 
 def _is_float(tensor: tf.Tensor) -> bool:

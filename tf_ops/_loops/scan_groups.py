@@ -5,7 +5,7 @@ from typing import Any
 import tensorflow as tf
 
 from tf_ops import _ragged
-from tf_ops._functions.arguments import as_flag
+from tf_ops._functions.arguments import as_flag, refuse_keras_tensors
 from tf_ops._loops.recomputing_loop import Loop
 from tf_ops._loops.step_function import (
     FlatStep,
@@ -15,7 +15,9 @@ from tf_ops._loops.step_function import (
     refuse_forward_mode,
 )
 from tf_ops._loops.streams import Stream
+from tf_ops._loops.xla_steps import must_unroll
 from tf_ops._tensorflow import private
+from tf_ops._tensorflow.graphs import with_inner_operations
 from tf_ops._tensorflow.private import without_autograph
 
 # Stateful to TensorFlow, yet safe to run twice. Functions and loops are checked by their contents.
@@ -43,8 +45,8 @@ _REPEATABLE_OPS = frozenset(
 def scan_groups(fn: StepFunction, init: Any, groups: Any, reverse: bool = False) -> tuple[Any, Any]:
     """Runs `fn` on each row of `groups` in turn, though their sizes differ.
 
-    Gradients reach `init`, `groups`, and whatever `fn` closes over. They are exact under XLA too,
-    where those of `tf.scan` are not.
+    Gradients reach `init`, `groups`, and whatever `fn` closes over. Under XLA, some stock ops are
+    wrong on a group whose size varies. A step that uses one is unrolled, refused or warned of.
 
     >>> groups = tf.ragged.constant([[1.0, 2.0], [], [3.0]])
     >>> final, ys = tf_ops.scan_groups(lambda h, g: (h + tf.reduce_sum(g), h), 0.0, groups)
@@ -63,8 +65,10 @@ def scan_groups(fn: StepFunction, init: Any, groups: Any, reverse: bool = False)
 
     Raises:
         ValueError: If `fn` draws random numbers or updates a variable, as steps are recomputed for
-            the gradient; or if a ForwardAccumulator inside a `tf.function` follows its inputs.
+            the gradient; if a ForwardAccumulator inside a `tf.function` follows its inputs; or if,
+            under XLA, `fn` has a negative index into a group and the number of groups is unknown.
     """
+    refuse_keras_tensors("scan_groups", "call it from the `call` of a layer", init, groups)
     reverse = as_flag(reverse, "reverse")
     with tf.name_scope("scan_groups"):
         leaves = ragged_leaves(groups, "groups")
@@ -72,19 +76,17 @@ def scan_groups(fn: StepFunction, init: Any, groups: Any, reverse: bool = False)
         values = [leaf.values for leaf in leaves]
         step = FlatStep(fn, init, groups)
         traced = _trace(step, values)
-        run = _run_eagerly if tf.executing_eagerly() else _run_in_graph
+        unrolls = tf.executing_eagerly() or (
+            private.is_tracing_for_xla() and must_unroll(traced.graph, leaves[0].row_splits)
+        )
+        run = _run_unrolled if unrolls else _run_as_loop
         return step.pack(*run(traced, step.init, values, splits, reverse))
 
 
 def _trace(step: FlatStep, values: Tensors) -> Any:
-    carry = [tf.TensorSpec(leaf.shape, leaf.dtype) for leaf in step.init]
-    group = [tf.TensorSpec([None] + leaf.shape[1:], leaf.dtype) for leaf in values]
-    traced = tf.function(lambda carry, group: step(carry, group)).get_concrete_function(
-        carry, group
-    )
-    graph = traced.graph.as_graph_def()
-    nodes = [*graph.node, *(node for inner in graph.library.function for node in inner.node_def)]
-    for op in sorted({node.op for node in nodes} - _REPEATABLE_OPS):
+    traced = step.traced([leaf.shape for leaf in step.init], values)
+    operations = with_inner_operations(traced.graph.get_operations())
+    for op in sorted({op.type for op in operations} - _REPEATABLE_OPS):
         if private.is_stateful(op):
             raise ValueError(
                 "`fn` is recomputed for the gradient, so it must not draw random numbers or update "
@@ -94,13 +96,13 @@ def _trace(step: FlatStep, values: Tensors) -> Any:
     return traced
 
 
-def _run_eagerly(
+def _run_unrolled(
     traced: Any, carry: Tensors, values: Tensors, splits: tf.Tensor, reverse: bool
 ) -> tuple[Tensors, Tensors]:
-    sizes = splits[1:] - splits[:-1]
-    if len(sizes) == 0:
+    sizes, count = splits[1:] - splits[:-1], splits.shape[0] - 1
+    if count == 0:
         return carry, _blank_outputs(traced, carry, values, splits)
-    groups = list(zip(*(tf.split(leaf, sizes) for leaf in values), strict=True))
+    groups = list(zip(*(tf.split(leaf, sizes, num=count) for leaf in values), strict=True))
     order = slice(None, None, -1 if reverse else 1)
     outputs = []
     for group in groups[order]:
@@ -109,7 +111,7 @@ def _run_eagerly(
     return carry, [tf.stack(column) for column in zip(*outputs[order], strict=True)]
 
 
-def _run_in_graph(
+def _run_as_loop(
     traced: Any, carry: Tensors, values: Tensors, splits: tf.Tensor, reverse: bool
 ) -> tuple[Tensors, Tensors]:
     blanks = _blank_outputs(traced, carry, values, splits)

@@ -11,7 +11,7 @@ def any_rows(like: tf.Tensor) -> tf.TensorShape:
 
 
 def _element_shape(like: tf.Tensor) -> tf.Tensor:
-    if like.shape.rank is None:
+    if not like.shape.rank:
         return tf.constant(-1)
     return tf.constant([-1 if size is None else size for size in any_rows(like)])
 

@@ -49,6 +49,16 @@ class FlatStep:
         self._y = None if y is None else tf.nest.map_structure(lambda _: 0, y)
         return self._checked(new_carry, carry), [tf.convert_to_tensor(leaf) for leaf in _leaves(y)]
 
+    def traced(self, carry_shapes: list[tf.TensorShape], x: Tensors, autograph: bool = True) -> Any:
+        """The step as a concrete function, for an `x` with any number of entries."""
+        carry = [
+            tf.TensorSpec(*pair)
+            for pair in zip(carry_shapes, (leaf.dtype for leaf in self.init), strict=True)
+        ]
+        specs = [tf.TensorSpec([None] + leaf.shape[1:], leaf.dtype) for leaf in x]
+        function = tf.function(lambda carry, x: self(carry, x), autograph=autograph)
+        return function.get_concrete_function(carry, specs)
+
     def pack(self, carry: Tensors, ys: list[Any]) -> tuple[Any, Any]:
         """Gives flat results the structures that `fn` uses."""
         return _pack(self._carry, carry), _pack(self._y, ys)

@@ -1,6 +1,6 @@
-"""Tensors that a loop reads or writes one step at a time, in any order."""
+"""Tensors that a loop reads, writes or adds to one step at a time, in any order."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import tensorflow as tf
 
@@ -62,3 +62,48 @@ class ScatterWriter:
 
     def finish(self, draft: tf.Tensor) -> tf.Tensor:
         return draft
+
+
+class ListSum:
+    """Adds up terms. Sparse ones wait in lists, as any update of a tensor in a loop copies it."""
+
+    def __init__(self, zeros: tf.Tensor) -> None:
+        self._zeros, self._is_sparse = zeros, False
+        self._no_indices = tf.zeros([0], tf.int64)
+
+    def start(self) -> list[tf.Tensor]:
+        return [self._zeros, stacks.empty(self._zeros), stacks.empty(self._no_indices)]
+
+    def add(self, draft: list[tf.Tensor], term: Any) -> list[tf.Tensor]:
+        total, rows, indices = draft
+        if not isinstance(term, tf.IndexedSlices):
+            return [total + term, rows, indices]
+        self._is_sparse = True
+        new_indices = tf.cast(term.indices, tf.int64)
+        return [total, stacks.push(rows, term.values), stacks.push(indices, new_indices)]
+
+    def finish(self, draft: list[tf.Tensor]) -> tf.Tensor:
+        total, rows, indices = draft
+        if not self._is_sparse:
+            return total
+        rows = stacks.concat(stacks.push(rows, total[:0]), total)
+        indices = stacks.concat(indices, self._no_indices)
+        return total + tf.math.unsorted_segment_sum(rows, indices, tf.shape(total)[0])
+
+
+class ScatterSum:
+    """Adds up terms in place, as XLA can."""
+
+    def __init__(self, zeros: tf.Tensor) -> None:
+        self._zeros = zeros
+
+    def start(self) -> list[tf.Tensor]:
+        return [self._zeros]
+
+    def add(self, draft: list[tf.Tensor], term: Any) -> list[tf.Tensor]:
+        if isinstance(term, tf.IndexedSlices):
+            return [tf.tensor_scatter_nd_add(*draft, term.indices[:, tf.newaxis], term.values)]
+        return [draft[0] + term]
+
+    def finish(self, draft: list[tf.Tensor]) -> tf.Tensor:
+        return draft[0]

@@ -1,9 +1,12 @@
-"""Which graph and scope new ops go into."""
+"""What a graph holds, and which graph and scope new ops go into."""
 
 import contextlib
+from collections.abc import Iterator
 from typing import Any
 
 import tensorflow as tf
+
+from tf_ops._tensorflow import private
 
 
 def name_scope(name: str | None, default: str) -> contextlib.AbstractContextManager[Any]:
@@ -24,3 +27,19 @@ def in_this_graph(nest: Any) -> Any:
         return tf.identity(leaf) if tf.is_tensor(leaf) else leaf
 
     return tf.nest.map_structure(copy, nest)
+
+
+def may_be_vectorized() -> bool:
+    """Whether `tf.vectorized_map` or `tape.jacobian` seems to be tracing the ops created now."""
+    return "loop_body" in tf.get_current_name_scope()
+
+
+def with_inner_operations(operations: list[tf.Operation]) -> Iterator[tf.Operation]:
+    """Each op, and those of the functions, conditionals and loops that it runs."""
+    for op in operations:
+        yield op
+        for attribute in op.node_def.attr.values():
+            for function in [attribute.func, *attribute.list.func]:
+                if function.name:
+                    inner = private.function_graph(op.graph, function.name)
+                    yield from with_inner_operations(inner.get_operations())

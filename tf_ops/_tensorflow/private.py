@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 import tensorflow as tf
 from tensorflow.python.autograph.impl import api as autograph
 from tensorflow.python.eager import forwardprop_util, record
-from tensorflow.python.framework import op_def_registry, ops
-from tensorflow.python.ops import control_flow_util, resource_variable_ops
+from tensorflow.python.framework import function_def_to_graph, op_def_registry, ops
+from tensorflow.python.ops import control_flow_util, handle_data_util, resource_variable_ops
 from tensorflow.python.ops.parallel_for import pfor
 from tensorflow.python.saved_model import save_context
 
@@ -16,6 +16,7 @@ register_vectorizer = pfor.RegisterPFor
 vectorized = pfor.wrap
 CannotVectorizeError = pfor.ConversionNotImplementedError
 registered_gradient = ops._gradient_registry.lookup
+copy_handle_data = handle_data_util.copy_handle_data
 is_saving = save_context.in_save_context
 
 _Function = TypeVar("_Function")
@@ -37,6 +38,12 @@ def is_tracing_for_xla() -> bool:
 def is_stateful(op_type: str) -> bool:
     definition = op_def_registry.get(op_type)
     return definition is not None and bool(definition.is_stateful)
+
+
+def function_graph(graph: tf.Graph, name: str) -> tf.Graph:
+    """The body of a function that an op of `graph` calls."""
+    function = graph._get_function(name)
+    return function.graph or function_def_to_graph.function_def_to_graph(function.cached_definition)
 
 
 def tangents_of(tensors: Sequence[tf.Tensor]) -> Sequence[tf.Tensor]:
@@ -61,12 +68,21 @@ def tape_in_gradient(sources: Sequence[tf.Tensor]) -> Iterator[tf.GradientTape]:
 @contextlib.contextmanager
 def overriding_gradients(by_op_type: dict[str, Callable[..., Any]]) -> Iterator[None]:
     """For the ops created inside. Unlike `gradient_override_map`, it is not saved with them."""
-    graph = tf.compat.v1.get_default_graph()
-    earlier = len(graph.get_operations())
-    yield
-    for op in graph.get_operations()[earlier:]:
+    with recording_operations() as operations:
+        yield
+    for op in operations:
         if op.type in by_op_type:
             op._gradient_function = by_op_type[op.type]
+
+
+@contextlib.contextmanager
+def recording_operations() -> Iterator[list[tf.Operation]]:
+    """A list that holds, afterwards, the ops created inside."""
+    graph = tf.compat.v1.get_default_graph()
+    earlier = len(graph.get_operations())
+    operations: list[tf.Operation] = []
+    yield operations
+    operations += graph.get_operations()[earlier:]
 
 
 def untaped(tensor: tf.Tensor) -> tf.Tensor:
@@ -100,7 +116,13 @@ def call_with_closure(
     return function._call_flat(list(arguments), captured_inputs=list(closure))
 
 
-def read_handle(handle: tf.Tensor) -> tf.Tensor | None:
+def value_of(tensor: tf.Tensor) -> tf.Tensor:
+    """The value of the variable behind a handle. Any other tensor is its own value."""
+    value = _read_handle(tensor) if tensor.dtype == tf.resource else None
+    return tensor if value is None else value
+
+
+def _read_handle(handle: tf.Tensor) -> tf.Tensor | None:
     """The value of the variable behind a resource handle, or None for other resources."""
     data = resource_variable_ops.get_eager_safe_handle_data(handle)
     if not data or len(data.shape_and_type) != 1:
