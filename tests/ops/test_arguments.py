@@ -97,6 +97,7 @@ def test_in_tf_data():
 
 
 X = np.ones((2, 3), "float32")
+SYMBOLIC = keras.Input((3,))
 RAGGED = tf.ragged.constant([[1.0], [2.0, 3.0]])
 
 
@@ -105,6 +106,12 @@ RAGGED = tf.ragged.constant([[1.0], [2.0, 3.0]])
     ("call", "error", "message"),
     [
         (lambda: tf_ops.cumsum(X, 2), ValueError, r"\[-2, 2\).*axis=2"),
+        (lambda: tf_ops.cummax(SYMBOLIC), ValueError, "keras_layers.CumMax"),
+        (lambda: tf_ops.cumsum([SYMBOLIC] * 2), ValueError, "keras_layers.CumSum"),
+        (lambda: tf_ops.linear_recurrence(SYMBOLIC, X, 1), ValueError, "LinearRecurrence"),
+        (lambda: tf_ops.select_channels(SYMBOLIC, [0]), ValueError, "ChannelMask"),
+        (lambda: tf_ops.ragged_scan(max, 0, SYMBOLIC), ValueError, "keras_layers.RaggedScan"),
+        (lambda: tf_ops.scan_groups(max, 0, SYMBOLIC), ValueError, "`call` of a layer"),
         (lambda: tf_ops.cumsum(X, -3), ValueError, "axis=-3"),
         (lambda: tf_ops.cumsum(1.0), ValueError, "axis=0"),
         (lambda: tf_ops.cumsum(X, 1.0), TypeError, "`axis` must be an integer"),

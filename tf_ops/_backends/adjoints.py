@@ -54,7 +54,7 @@ def recurrence(
         enters = steps.takes_state()
         before, unread = tf.where(enters, steps.spread(widened(initial)), before), unread & ~enters
         d_initial = [steps.restore(steps.collect(a) * steps.collect(adjoint), like=initial)]
-    da = _zero_where(unread, adjoint) * before
+    da = _product_or_zero(_zero_where(unread, adjoint), before)
     return [steps.restore(da), steps.restore(adjoint), *d_initial]
 
 
@@ -81,6 +81,12 @@ def _zero_where(condition: tf.Tensor, x: tf.Tensor) -> tf.Tensor:
     return tf.where(condition, tf.zeros([], x.dtype), x)
 
 
+def _product_or_zero(x: tf.Tensor, y: tf.Tensor) -> tf.Tensor:
+    """A 0 wins over an infinity, as that may be a finite value that overflowed."""
+    clashes = is_nan(x * y) & ~is_nan(x) & ~is_nan(y)
+    return _zero_where(clashes, x) * _zero_where(clashes, y)
+
+
 def _adjoint(backend: Backend, steps: Steps, gates: tf.Tensor, dy: tf.Tensor) -> tf.Tensor:
     return backend.recurrence(steps.next(gates, 0), dy, None, steps.layout.reversed())
 
@@ -88,7 +94,7 @@ def _adjoint(backend: Backend, steps: Steps, gates: tf.Tensor, dy: tf.Tensor) ->
 def _product(
     backend: Backend, steps: Steps, x: tf.Tensor, y: tf.Tensor, dy: tf.Tensor
 ) -> tf.Tensor:
-    return _adjoint(backend, steps, x, dy) * steps.previous(y, 1)
+    return _product_or_zero(_adjoint(backend, steps, x, dy), steps.previous(y, 1))
 
 
 def _extremum(

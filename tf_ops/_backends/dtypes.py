@@ -20,6 +20,10 @@ def identity_of(combiner: str, dtype: tf.DType) -> Any:
     return dtype.as_numpy_dtype(value)
 
 
+def wide_type(dtype: tf.DType) -> tf.DType:
+    """float32 for 16-bit floats, and any other type as it is."""
+    return tf.float32 if dtype in (tf.float16, tf.bfloat16) else dtype
+
+
 def widened(x: tf.Tensor) -> tf.Tensor:
-    """16-bit floats as float32, and anything else as it is."""
-    return tf.cast(x, tf.float32) if x.dtype in (tf.float16, tf.bfloat16) else x
+    return x if (dtype := wide_type(x.dtype)) == x.dtype else tf.cast(x, dtype)

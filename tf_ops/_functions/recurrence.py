@@ -6,9 +6,16 @@ import tensorflow as tf
 
 from tf_ops import _ragged
 from tf_ops._backends import choice
-from tf_ops._backends.dtypes import NATIVE_FLOATS
+from tf_ops._backends.dtypes import NATIVE_FLOATS, wide_type, widened
 from tf_ops._backends.primitives import Layout
-from tf_ops._functions.arguments import Values, as_axis, as_flag, as_segment_ids, as_values
+from tf_ops._functions.arguments import (
+    Values,
+    as_axis,
+    as_flag,
+    as_segment_ids,
+    as_values,
+    refuse_keras_tensors,
+)
 from tf_ops._tensorflow.graphs import name_scope
 from tf_ops._tensorflow.private import without_autograph
 
@@ -33,7 +40,8 @@ def linear_recurrence(
 
     Args:
         a: The gates, of any sign and size, which broadcast to `b`. With ragged `b`, they are ragged
-            with the same rows, or broadcast to one step.
+            with the same rows, or broadcast to one step. Beside 16-bit `b`, float32 gates and
+            Python floats are not rounded, and neither is such an `initial_state`.
         b: The inputs: floats, dense or ragged.
         axis: As in `cumsum`.
         reverse: Whether `h[t]` follows from `h[t+1]` instead.
@@ -46,6 +54,8 @@ def linear_recurrence(
         `h`, with the shape and type of `b`.
     """
     reverse = as_flag(reverse, "reverse")
+    remedy = "use the layer `keras_layers.LinearRecurrence`"
+    refuse_keras_tensors("linear_recurrence", remedy, a, b, initial_state, segment_ids)
     with name_scope(name, "linear_recurrence"):
         b = as_values(b)
         if b.dtype not in NATIVE_FLOATS:
@@ -54,23 +64,31 @@ def linear_recurrence(
         segment_ids = as_segment_ids(segment_ids, b, axis)
         flat = _ragged.flatten(b, axis)
         layout = Layout(flat.axis, reverse, flat.row_splits, segment_ids)
-        gates = broadcast_gates(_as_type_of(a, b, "a"), b, axis, flat.values)
+        gates = broadcast_gates(as_coefficient(a, b.dtype, "a"), b, axis, flat.values)
+        state = None
         if initial_state is not None:
-            initial_state = _as_type_of(initial_state, b, "initial_state")
-            initial_state = _initial_state(initial_state, b, axis)
-        return flat.restore(choice.current().recurrence(gates, flat.values, initial_state, layout))
+            state = _initial_state(as_coefficient(initial_state, b.dtype, "initial_state"), b, axis)
+        inputs = flat.values
+        if gates.dtype != b.dtype or (state is not None and state.dtype != b.dtype):
+            # The kernels take one type, and 16 bits would round a gate of 0.999 to 1.
+            gates, inputs = widened(gates), widened(inputs)
+            state = None if state is None else widened(state)
+        h = choice.current().recurrence(gates, inputs, state, layout)
+        return flat.restore(h if h.dtype == b.dtype else tf.cast(h, b.dtype))
 
 
-def _as_type_of(value: Any, b: Values, name: str) -> Values:
-    value = as_values(value, dtype_hint=b.dtype)
+def as_coefficient(value: Any, dtype: tf.DType, name: str) -> Values:
+    """A gate or state for inputs of `dtype`: of that type, or float32 if it would lose bits."""
+    value = as_values(value, dtype_hint=wide_type(dtype))
     if not (value.dtype.is_floating or value.dtype.is_integer or value.dtype.is_bool):
         raise TypeError(f"`{name}` must hold real numbers. Received: dtype={value.dtype.name}")
-    return value if value.dtype == b.dtype else tf.cast(value, b.dtype)
+    return value if value.dtype == dtype else tf.cast(value, wide_type(dtype))
 
 
 def broadcast_gates(a: Values, b: Values, axis: int, flat_b: tf.Tensor) -> tf.Tensor:
-    """`a` in the shape of `flat_b`."""
+    """`a` in the shape of `flat_b`. If it may repeat, it is widened for its gradient's sum."""
     misfit = f"`a` must broadcast to `b`, of shape {b.shape}. Received: a.shape={a.shape}"
+    has_same_steps = False
     if isinstance(a, tf.RaggedTensor):
         if not isinstance(b, tf.RaggedTensor) or a.shape.rank != b.shape.rank:
             raise ValueError(misfit)
@@ -78,6 +96,7 @@ def broadcast_gates(a: Values, b: Values, axis: int, flat_b: tf.Tensor) -> tf.Te
         a, b = _ragged.with_ragged_rank(a, depth), _ragged.with_ragged_rank(b, depth)
         if depth > 0:
             a = _ragged.require_same_rows(a, b, "Ragged `a` must have the rows of `b`.").flat_values
+            has_same_steps = True
     elif isinstance(b, tf.RaggedTensor) and axis > 0 and None not in (a.shape.rank, b.shape.rank):
         step_rank = flat_b.shape.rank - 1
         row_axes = a.shape[: max(a.shape.rank - step_rank, 0)]
@@ -90,9 +109,10 @@ def broadcast_gates(a: Values, b: Values, axis: int, flat_b: tf.Tensor) -> tf.Te
         fits = all(size in (None, 1, wanted) or wanted is None for size, wanted in pairs)
         if a.shape.rank > flat_b.shape.rank or not fits:
             raise ValueError(misfit)
-    if a.shape.is_fully_defined() and a.shape == flat_b.shape:
+    unsure = slice(int(has_same_steps), None)
+    if a.shape[unsure].is_fully_defined() and a.shape[unsure] == flat_b.shape[unsure]:
         return a
-    return tf.broadcast_to(a, tf.shape(flat_b))
+    return tf.broadcast_to(widened(a), tf.shape(flat_b))
 
 
 def _initial_state(state: Values, b: Values, axis: int) -> tf.Tensor:

@@ -8,7 +8,14 @@ from tf_ops import _ragged
 from tf_ops._backends import choice
 from tf_ops._backends.dtypes import NATIVE_FLOATS, NATIVE_INTEGERS
 from tf_ops._backends.primitives import Layout
-from tf_ops._functions.arguments import Values, as_axis, as_flag, as_segment_ids, as_values
+from tf_ops._functions.arguments import (
+    Values,
+    as_axis,
+    as_flag,
+    as_segment_ids,
+    as_values,
+    refuse_keras_tensors,
+)
 from tf_ops._tensorflow.graphs import name_scope
 from tf_ops._tensorflow.private import without_autograph
 
@@ -140,6 +147,7 @@ def scan(
 ) -> Values:
     """Any of the above, by its combiner's name."""
     exclusive, reverse = as_flag(exclusive, "exclusive"), as_flag(reverse, "reverse")
+    refuse_keras_tensors("cum" + combiner, _REMEDIES[combiner], x, segment_ids)
     with name_scope(name, "cum" + combiner):
         x = as_values(x)
         axis = as_axis(axis, x.shape)
@@ -147,6 +155,12 @@ def scan(
         flat = _ragged.flatten(x, axis)
         layout = Layout(flat.axis, reverse, flat.row_splits, segment_ids)
         return flat.restore(_scan_any_type(combiner, flat.values, layout, exclusive))
+
+
+_REMEDIES = {
+    name.lower(): f"use the layer `keras_layers.Cum{name}`"
+    for name in ("Sum", "Prod", "Max", "Min", "LogSumExp")
+}
 
 
 def result_type(combiner: str, dtype: tf.DType) -> tf.DType:

@@ -8,7 +8,7 @@ import tensorflow as tf
 from tf_ops import _ragged
 from tf_ops._backends import choice
 from tf_ops._backends.dtypes import NATIVE_FLOATS
-from tf_ops._functions.arguments import Values, as_axis, as_values
+from tf_ops._functions.arguments import Values, as_axis, as_values, refuse_keras_tensors
 from tf_ops._tensorflow.graphs import name_scope
 from tf_ops._tensorflow.private import without_autograph
 
@@ -30,6 +30,7 @@ def select_channels(x: Any, indices: Any, axis: Any = -1, name: str | None = Non
     Returns:
         `x` with one channel for each index.
     """
+    refuse_keras_tensors("select_channels", "use the layer `keras_layers.ChannelMask`", x)
     with name_scope(name, "select_channels"):
         x = as_values(x)
         dtype = x.dtype
@@ -53,9 +54,9 @@ def select_channels(x: Any, indices: Any, axis: Any = -1, name: str | None = Non
         return flat.restore(select(flat.values, tf.constant(indices), flat.axis, needed))
 
 
-def take(values: tf.Tensor, indices: tf.Tensor, axis: int = 0) -> tf.Tensor:
+def take(values: Values, indices: tf.Tensor, axis: int = 0) -> Values:
     """`tf.gather` for a vector of computed indices, with a dense and repeatable gradient."""
-    if values.dtype == tf.string:
+    if isinstance(values, tf.RaggedTensor) or values.dtype == tf.string:
         return tf.gather(values, indices, axis=axis)
     return choice.current().select(values, indices, axis)
 

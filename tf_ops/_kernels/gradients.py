@@ -7,6 +7,7 @@ from typing import Any
 import tensorflow as tf
 
 from tf_ops._backends import adjoints
+from tf_ops._backends.dtypes import widened
 from tf_ops._backends.primitives import Layout
 from tf_ops._kernels import calls
 from tf_ops._kernels.library import raw_ops
@@ -48,6 +49,10 @@ def _scan_attributes(op: tf.Operation) -> tuple[str, bool]:
     return tf.compat.as_str(op.get_attr("combiner")), bool(op.get_attr("exclusive"))
 
 
+def _as_type(gradients: list[tf.Tensor], dtype: tf.DType) -> Gradients:
+    return [d if d.dtype == dtype else tf.cast(d, dtype) for d in gradients]
+
+
 def _differentiate(
     formula: Callable[..., Any], inputs: Sequence[tf.Tensor], cotangents: Any
 ) -> Gradients:
@@ -65,11 +70,14 @@ def _scan(op: tf.Operation, dy: tf.Tensor) -> Gradients:
         return []
     if combiner == "sum":  # Needs neither x nor y, so a graph keeps neither alive.
         return [calls.scan("sum", dy, layout.reversed(), exclusive)]
-    arguments = calls.layout_arguments(layout)
-    y = op.outputs[0]
-    return [
-        raw_ops.keras_scan_scan_grad(x, y, dy, combiner=combiner, exclusive=exclusive, **arguments)
-    ]
+    y, dtype = op.outputs[0], x.dtype
+    if combiner == "prod" and dtype == tf.float16:  # Its y may have left the type's range.
+        x, dy = widened(x), widened(dy)
+        y = calls.scan(combiner, x, layout, exclusive)
+    dx = raw_ops.keras_scan_scan_grad(
+        x, y, dy, combiner=combiner, exclusive=exclusive, **calls.layout_arguments(layout)
+    )
+    return _as_type([dx], dtype)
 
 
 @_gradient_of("ScanGrad")
@@ -82,11 +90,15 @@ def _scan_grad(op: tf.Operation, cotangent: tf.Tensor) -> Gradients:
 
 @_gradient_of("LinearRecurrence")
 def _recurrence(op: tf.Operation, dh: tf.Tensor) -> Gradients:
-    (a, _, *initial), layout = _split_inputs(op)
+    (a, b, *initial), layout = _split_inputs(op)
+    h = op.outputs[0]
+    if b.dtype == tf.float16:  # Its h may have left the type's range.
+        a, dh, *initial = map(widened, [a, dh, *initial])
+        h = calls.recurrence(a, widened(b), initial[0] if initial else None, layout)
     da, db, d_initial = raw_ops.keras_scan_linear_recurrence_grad(
-        a, op.outputs[0], dh, initial, **calls.layout_arguments(layout)
+        a, h, dh, initial, **calls.layout_arguments(layout)
     )
-    return [da, db, *d_initial]
+    return _as_type([da, db, *d_initial], b.dtype)
 
 
 @_gradient_of("LinearRecurrenceGrad")

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable
+from types import SimpleNamespace
 from typing import Any, cast
 
 import tensorflow as tf
@@ -11,12 +12,11 @@ from tf_ops._backends.dtypes import identity_of, widened
 from tf_ops._backends.primitives import Backend, Layout
 from tf_ops._backends.steps import Steps, dimensions_around, shape_of
 from tf_ops._portable import checks
+from tf_ops._portable.factor import Factor
+from tf_ops._tensorflow import private
 from tf_ops._tensorflow.graphs import in_this_graph
 
 Fields = tuple[tf.Tensor, ...]
-
-# Gradients name this backend directly, as they may be traced after `portable()` has ended.
-_TWINS = cast(Backend, sys.modules[__name__])
 
 _JOINS: dict[str, Callable[[tf.Tensor, tf.Tensor], tf.Tensor]] = {
     "sum": tf.add,
@@ -32,21 +32,17 @@ _JOINS: dict[str, Callable[[tf.Tensor, tf.Tensor], tf.Tensor]] = {
 
 def scan(combiner: str, x: tf.Tensor, layout: Layout, exclusive: bool) -> tf.Tensor:
     x, layout = in_this_graph(checks.scan(x, None, layout))
+    if not x.dtype.is_floating:
+        return _scan(combiner, x, layout, exclusive)
 
+    @tf.custom_gradient
     def forward(x: tf.Tensor) -> tuple[tf.Tensor, Callable[[tf.Tensor], tf.Tensor]]:
-        steps = Steps(x, layout)
-        y = widened(steps.view(x))
-        if combiner == "logsumexp":
-            maxima, sums, _, _ = adjoints.scaled_sums(_TWINS, steps, y)
-            y = maxima + tf.math.log(sums)
-        else:
-            (y,) = _double(steps, (y,), lambda *pair: tuple(map(_JOINS[combiner], *pair)))
-        y = steps.restore(steps.previous(y, identity_of(combiner, y.dtype)) if exclusive else y)
+        y = _scan(combiner, x, layout, exclusive)
         return y, lambda dy: adjoints.scan(
-            _TWINS, combiner, layout, exclusive, x, y, tf.convert_to_tensor(dy)
+            _for_gradients(), combiner, layout, exclusive, x, y, tf.convert_to_tensor(dy)
         )
 
-    return tf.custom_gradient(forward)(x) if x.dtype.is_floating else forward(x)[0]
+    return tf.cast(forward(widened(x)), x.dtype)
 
 
 def recurrence(a: tf.Tensor, b: tf.Tensor, initial: tf.Tensor | None, layout: Layout) -> tf.Tensor:
@@ -55,18 +51,12 @@ def recurrence(a: tf.Tensor, b: tf.Tensor, initial: tf.Tensor | None, layout: La
 
     @tf.custom_gradient
     def forward(a: tf.Tensor, b: tf.Tensor, *initial: tf.Tensor) -> tuple[tf.Tensor, Any]:
-        steps = Steps(b, layout)
-        gates, inputs = widened(steps.view(a)), widened(steps.view(b))
-        if initial:
-            entered = gates * steps.spread(widened(*initial)) + inputs
-            inputs = tf.where(steps.takes_state(), entered, inputs)
-        gates = tf.where(steps.opens, tf.zeros([], gates.dtype), gates)
-        h = steps.restore(_double(steps, (gates, inputs), _compose)[1])
+        h = _recurrence(a, b, initial[0] if initial else None, layout)
         return h, lambda dh: adjoints.recurrence(
-            _TWINS, layout, a, h, tf.convert_to_tensor(dh), *initial
+            _for_gradients(), layout, a, h, tf.convert_to_tensor(dh), *initial
         )
 
-    return forward(a, b) if initial is None else forward(a, b, initial)
+    return tf.cast(forward(*(widened(x) for x in (a, b, initial) if x is not None)), b.dtype)
 
 
 def select(x: tf.Tensor, indices: tf.Tensor, axis: int, min_channels: int = 0) -> tf.Tensor:
@@ -86,9 +76,56 @@ def select(x: tf.Tensor, indices: tf.Tensor, axis: int, min_channels: int = 0) -
     return result
 
 
+def _for_gradients() -> Backend:
+    """Named directly, as a gradient may be traced after `portable()` has ended."""
+    if private.is_saving():  # A saved gradient cannot hold custom gradients of its own.
+        return cast(Backend, SimpleNamespace(scan=_scan, recurrence=_recurrence))
+    return cast(Backend, sys.modules[__name__])
+
+
+def _scan(combiner: str, x: tf.Tensor, layout: Layout, exclusive: bool) -> tf.Tensor:
+    steps = Steps(x, layout)
+    y = _inclusive(combiner, steps, steps.view(x))
+    return steps.restore(steps.previous(y, identity_of(combiner, y.dtype)) if exclusive else y)
+
+
+def _recurrence(a: tf.Tensor, b: tf.Tensor, initial: tf.Tensor | None, layout: Layout) -> tf.Tensor:
+    steps = Steps(b, layout)
+    gates, inputs = steps.view(a), steps.view(b)
+    if initial is not None:
+        inputs = tf.where(steps.takes_state(), gates * steps.spread(initial) + inputs, inputs)
+    gates = tf.where(steps.opens, tf.zeros([], gates.dtype), gates)
+    return steps.restore(_double(steps, (inputs, *Factor.of(gates)), _compose)[0])
+
+
+def _inclusive(combiner: str, steps: Steps, x: tf.Tensor) -> tf.Tensor:
+    if combiner == "logsumexp":
+        maxima, sums, _, _ = adjoints.scaled_sums(_for_gradients(), steps, x)
+        return maxima + tf.math.log(sums)
+    if combiner == "prod" and x.dtype.is_floating:
+        products = _double(steps, tuple(Factor.of(x)), _multiply)
+        return Factor(*products).applied_to(tf.ones([], x.dtype))
+    (y,) = _double(steps, (x,), lambda *pair: tuple(map(_JOINS[combiner], *pair)))
+    return _without_dips(steps, x, y) if combiner == "sum" and x.dtype.is_floating else y
+
+
+def _without_dips(steps: Steps, x: tf.Tensor, sums: tf.Tensor) -> tf.Tensor:
+    """Each sum rounds in its own way, so one may lie below the last though no term is negative."""
+    may_fall = tf.cast(tf.logical_not(x >= 0), x.dtype)
+    fields = (tf.stop_gradient(sums), may_fall)
+    peaks, may_fall = _double(steps, fields, lambda *pair: tuple(map(tf.maximum, *pair)))
+    dips = tf.where(tf.equal(may_fall, 0) & (sums < peaks), peaks - sums, tf.zeros([], x.dtype))
+    return sums + tf.stop_gradient(dips)
+
+
+def _multiply(earlier: Fields, later: Fields) -> Fields:
+    return tuple(Factor(*earlier).times(Factor(*later)))
+
+
 def _compose(earlier: Fields, later: Fields) -> Fields:
-    (a1, b1), (a2, b2) = earlier, later
-    return a2 * a1, a2 * b1 + b2
+    """Of maps h -> a * h + b, each given as b and then the fields of a."""
+    b = Factor(*later[1:]).applied_to(earlier[0]) + later[0]
+    return b, *_multiply(earlier[1:], later[1:])
 
 
 def _double(steps: Steps, fields: Fields, join: Callable[[Fields, Fields], Fields]) -> Fields:

@@ -1,0 +1,112 @@
+"""Values near the limits of their type, where regrouping or 16 bits could change a result."""
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import tf_ops
+from tests import modes, reference
+from tests.support import assert_close, assert_equal, flat, gradient
+
+BACKENDS = pytest.mark.parametrize("mode", [modes.eager, modes.portable, modes.emulated_gpu])
+SMALL_FLOATS = pytest.mark.parametrize("dtype", [tf.bfloat16, tf.float16], ids=lambda t: t.name)
+
+
+@BACKENDS
+@pytest.mark.parametrize("reverse", [False, True])
+@pytest.mark.parametrize(
+    ("gate", "steps", "dtype"),
+    [
+        (1.03, 65_537, tf.float32),
+        (2, 129, tf.float32),
+        (2, 257, tf.bfloat16),
+        (-1000, 40, tf.float16),
+        (1e100, 40, tf.float64),
+    ],
+)
+def test_a_state_of_zero_outlasts_growing_gates(mode, gate, steps, dtype, reverse):
+    recur = mode(lambda a, b: tf_ops.linear_recurrence(a, b, 0, reverse))
+    h = recur(tf.fill([steps], tf.constant(gate, dtype)), tf.zeros(steps, dtype))
+    assert_equal(h, np.zeros(steps))
+
+
+@BACKENDS
+def test_a_product_of_zero_outlasts_large_factors_but_not_an_infinite_one(mode):
+    x = tf.constant([0.0] + [100] * 256)
+    y, dx = mode(lambda x: (tf_ops.cumprod(x), gradient(tf_ops.cumprod, x)))(x)
+    assert_equal(y, np.zeros(257))
+    assert_equal(dx, [np.inf] + [0] * 256)
+    assert_equal(mode(tf_ops.cumprod)(tf.constant([0, np.inf, 1])), [0, np.nan, np.nan])
+
+
+@BACKENDS
+def test_outputs_that_overflow_do_not_spoil_the_gradient_of_earlier_ones(mode):
+    dx = mode(lambda x: gradient(lambda x: tf_ops.cumprod(x)[1], x))(tf.fill([40], 100.0))
+    assert_equal(dx, [100, 100] + [0] * 38)
+
+
+@BACKENDS
+def test_partial_products_may_underflow_where_running_ones_do_not(mode):
+    x = tf.constant([1e30, 1e-25, 1e-25, 1e20])
+    y, h = mode(
+        lambda x: (tf_ops.cumprod(x), tf_ops.linear_recurrence(x, 0 * x, 0, initial_state=1.0))
+    )(x)
+    for result in (y, h):
+        np.testing.assert_allclose(result, [1e30, 1e5, 1e-20, 1], rtol=1e-6)
+
+
+@pytest.mark.parametrize("reverse", [False, True])
+def test_a_cdf_never_decreases(mode, reverse):
+    random = np.random.default_rng(0)
+    masses = np.exp(random.normal(0, 4, (4, 10_000))) * random.integers(2, size=(4, 10_000))
+    masses[0, :4] = [0.7, 0.9, 0.8, 0]
+    order = -1 if reverse else 1
+    x = tf.constant(masses[:, ::order], tf.float32)
+    sums = flat(mode(lambda x: tf_ops.cumsum(x, 1, reverse=reverse))(x))[:, ::order]
+    assert (np.diff(sums) >= 0).all()
+    np.testing.assert_allclose(sums, masses.cumsum(1), rtol=2e-6)
+
+
+@SMALL_FLOATS
+@pytest.mark.parametrize("gate", [0.999, np.float32([0.999]), tf.constant(0.999)], ids=repr)
+def test_a_float32_gate_is_not_rounded(main_mode, dtype, gate):
+    b = tf.fill([3000], tf.constant(0.001, dtype))
+    h = main_mode(lambda b: tf_ops.linear_recurrence(gate, b, 0))(b)
+    assert h.dtype == dtype
+    assert_close(h[-1], reference.recurrence(0.999, flat(b), 0)[-1], 4e-3)
+
+
+@SMALL_FLOATS
+def test_a_float32_state_is_not_rounded(dtype):
+    ones = tf.ones(1, dtype)
+    assert_equal(tf_ops.linear_recurrence(ones, -ones, 0, initial_state=1 + 2**-12), [2**-12])
+
+
+@SMALL_FLOATS
+@pytest.mark.parametrize("shape", [[], [1]])
+def test_a_broadcast_gate_sums_its_gradient_in_float32(main_mode, dtype, shape):
+    def by_gate(a, b):
+        return gradient(lambda a: tf_ops.linear_recurrence(a, b, 0), a)
+
+    da = main_mode(by_gate)(tf.zeros(shape, dtype), tf.ones(20_001, dtype))
+    assert_equal(da, flat(tf.fill(shape, tf.cast(20_000, dtype))))
+
+
+@BACKENDS
+def test_float16_gradients_do_not_read_an_underflowed_result(mode):
+    x, dy = tf.fill([30], np.float16(0.5)), tf.one_hot(29, 30, 32768, dtype=tf.int32)
+    dy, first = tf.cast(dy, tf.float16), tf.constant(1, tf.float16)
+
+    def recur(a):
+        return tf_ops.linear_recurrence(a, tf.zeros([30], a.dtype), 0, initial_state=first)
+
+    for op in (tf_ops.cumprod, recur):
+        assert_equal(mode(lambda x, op=op: gradient(op, x, dy=dy))(x), [2**-14] * 30)
+
+
+@pytest.mark.parametrize("value", [np.array(0.5j), np.complex64(1j), [np.complex128(1j)], 0.5j])
+def test_complex_gates_and_states_are_refused(value):
+    with pytest.raises(TypeError, match="`a` must hold real numbers"):
+        tf_ops.linear_recurrence(value, [1.0], 0)
+    with pytest.raises(TypeError, match="`initial_state` must hold real numbers"):
+        tf_ops.linear_recurrence(0.5, [[1.0]], 0, initial_state=value)
