@@ -3,12 +3,14 @@
 Importing this package loads the native library and registers every layer for `keras.saving`.
 """
 
-from keras_layers._objectives.objectives import RaggedLoss, RaggedMetric
+from keras_layers._objectives.loss import RaggedLoss
+from keras_layers._objectives.metric import RaggedMetric
 from keras_layers._recurrent.linear_recurrence import LinearRecurrence
 from keras_layers._recurrent.min_gru import MinGRU
 from keras_layers._reshaping.channel_mask import ChannelMask
-from keras_layers._reshaping.conversion import ToPadded, ToRagged
 from keras_layers._reshaping.per_step import PerStep
+from keras_layers._reshaping.to_padded import ToPadded
+from keras_layers._reshaping.to_ragged import ToRagged
 from keras_layers._saving.export import export_saved_model
 from keras_layers._scans.cumulative import CumLogSumExp, CumMax, CumMin, CumProd, CumSum
 from keras_layers._scans.ragged_scan import RaggedScan

@@ -6,6 +6,7 @@ import tensorflow as tf
 from hypothesis import HealthCheck, settings
 
 from tests import modes
+from tests.support import IS_NATIVE, needs_native_build
 from tf_ops._kernels import library
 
 settings.register_profile(
@@ -41,7 +42,9 @@ def main_mode(request):
     return getattr(modes, request.param)
 
 
-@pytest.fixture(params=library.simd_targets())
+@pytest.fixture(
+    params=library.simd_targets() if IS_NATIVE else [pytest.param(None, marks=needs_native_build)]
+)
 def simd_target(request):
     library.use_simd_target(request.param)
     with tf.device("CPU"):

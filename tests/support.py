@@ -14,12 +14,17 @@ import tf_ops
 
 ROOT = Path(__file__).resolve().parent.parent
 
+IS_NATIVE = tf_ops.build_info()["native"]
+
+needs_native_build = pytest.mark.skipif(not IS_NATIVE, reason="the portable build has no kernels")
 needs_cuda_build = pytest.mark.skipif(
     tf_ops.build_info()["cuda"] is None, reason="no CUDA toolkit: the library was built without it"
 )
 
 
 def bazel_output(name):
+    if not IS_NATIVE:
+        pytest.skip("the portable build has no kernels")
     path = ROOT / "bazel-bin" / name
     assert path.exists(), f"{name} has not been built; `make test` builds it."
     return path
@@ -45,6 +50,13 @@ def ragged(rows, dtype=tf.float32):
     """A ragged tensor with one ragged axis, from arrays of shape (steps, ...)."""
     values = tf.cast(np.concatenate(rows), dtype)
     return tf.RaggedTensor.from_row_lengths(values, [len(row) for row in rows])
+
+
+def masked(x, mask):
+    """A new tensor that carries a Keras mask."""
+    x = tf.convert_to_tensor(x) + 0
+    x._keras_mask = tf.cast(mask, tf.bool)
+    return x
 
 
 def random_rows(lengths, *step_shape, seed=0):

@@ -35,31 +35,28 @@ def flatten(x: Values, axis: int) -> Flattened:
     return inner._replace(restore=lambda y: x.with_flat_values(_reshape_as(y, x.flat_values)))
 
 
-def with_ragged_rank(x: Values, ragged_rank: int, shape: tf.TensorShape | None = None) -> Values:
-    """Makes the axes after `ragged_rank` dense. They must be uniform in fact, and fit `shape`."""
+def with_ragged_rank(x: Values, ragged_rank: int, size: int | None = None) -> Values:
+    """Makes the axes after `ragged_rank` dense. Their rows must have one length, or `size`."""
     while isinstance(x, tf.RaggedTensor) and x.ragged_rank > ragged_rank:
         *outer_splits, splits = x.nested_row_splits
-        sizes = x.shape if shape is None else shape
         rule = (
             f"The rows of ragged axis {x.ragged_rank} must all have one length for this use. As it "
             f"is, scans work from axis {x.ragged_rank} on, and selection from the axis after."
         )
-        values = _uniform_rows(x.flat_values, splits, sizes[x.ragged_rank], rule)
+        length = x.shape[x.ragged_rank] if size is None else size
+        values = _uniform_rows(x.flat_values, splits, length, rule)
         x = tf.RaggedTensor.from_nested_row_splits(values, outer_splits, validate=False)
     return x
 
 
-def is_known_uniform(splits: tf.Tensor) -> bool:
-    return len(_known_lengths(splits)) == 1
-
-
-def _known_lengths(splits: tf.Tensor) -> list[int]:
+def known_lengths(splits: tf.Tensor) -> list[int]:
+    """The different lengths of the rows, or none if they are not known yet."""
     known = tf.get_static_value(splits)
     return [] if known is None else list(np.unique(np.diff(known)).tolist())
 
 
 def _uniform_rows(values: tf.Tensor, splits: tf.Tensor, size: int | None, rule: str) -> tf.Tensor:
-    if known := _known_lengths(splits):
+    if known := known_lengths(splits):
         if len(known) > 1 or size not in (None, known[0]):
             raise ValueError(f"{rule} Received: lengths from {known[0]} to {known[-1]}")
         size = known[0]

@@ -6,43 +6,32 @@ import keras
 import tensorflow as tf
 
 import tf_ops
+from keras_layers._cells.dropout import CellDropout
 from keras_layers._cells.gradients import without_batch_broadcasts
-from keras_layers._cells.protocol import CellDropout, zero_state
-from keras_layers._sequences.masks import keep_where, last_step, take_or_fill, to_ragged
-from tf_ops import _ragged
-from tf_ops._functions.arguments import Values
+from keras_layers._cells.protocol import zero_state
+from keras_layers._sequences.masks import covers
+from keras_layers._sequences.real_steps import RealSteps
+from keras_layers._sequences.values import (
+    keep_where,
+)
+from tf_ops._for_layers import (
+    Values,
+)
 
 
 def run(
     cell: keras.layers.Layer,
-    x: Values,
-    mask: tf.Tensor | None,
+    steps: RealSteps,
     initial_state: Any,
     reverse: bool,
     training: bool | None,
     return_sequences: bool,
 ) -> tuple[Values, list[Any]]:
-    """The outputs, aligned with `x`, or each row's last; and the final states."""
-    if isinstance(x, tf.RaggedTensor):
-        if mask is not None:
-            raise ValueError("A cell takes ragged input or a mask. Received: both")
-        rows = _ragged.with_ragged_rank(x, 1)
-    else:
-        mask = tf.ones(tf.shape(x)[:2], tf.bool) if mask is None else mask
-        rows = to_ragged(x, mask)
+    """The outputs, aligned with the steps, or each row's last; and the final states."""
+    rows = steps.rows(steps.fill(steps.values) if covers(steps.mask, 2) else steps.values)
     state = _starting_state(cell, tf.size(rows.row_splits) - 1, initial_state)
     ys, states = _run_rows(cell, rows, state, reverse, training, return_sequences)
-    if mask is None or not return_sequences:
-        return ys, states
-
-    # A masked step repeats the output of the last real one.
-    seen = tf.cast(tf_ops.cumsum(mask, 1, reverse=reverse), tf.int64)
-    splits = ys.row_splits[:, tf.newaxis]
-    outputs = take_or_fill(
-        ys.values, splits[1:] - seen if reverse else splits[:-1] + seen - 1, seen > 0
-    )
-    outputs.set_shape(x.shape[:2] + ys.shape[2:])
-    return outputs, states
+    return steps.unpack_and_hold(ys.values, reverse) if return_sequences else ys, states
 
 
 def _starting_state(cell: keras.layers.Layer, rows: tf.Tensor, initial_state: Any) -> Any:
@@ -56,6 +45,11 @@ def _starting_state(cell: keras.layers.Layer, rows: tf.Tensor, initial_state: An
             f"`initial_state` must hold each row's states, of shapes {shapes[1]}. "
             f"Received: {shapes[0]}"
         )
+    if any(
+        tf.as_dtype(g.dtype).is_complex > w.dtype.is_complex
+        for g, w in zip(given, wanted, strict=True)
+    ):
+        raise TypeError("`initial_state` must be real, as the cell's states are. Received: complex")
     given = [tf.cast(leaf, like.dtype) for leaf, like in zip(given, wanted, strict=True)]
     return keras.tree.pack_sequence_as(zeros, given)
 
@@ -69,7 +63,7 @@ def _run_rows(
     return_sequences: bool,
 ) -> tuple[Values, list[Any]]:
     dropout = CellDropout(cell)
-    masks = dropout.draw(state, x.shape[2:]) if training else []
+    masks = dropout.draw(tf.size(x.row_splits) - 1, x.shape[2:]) if training else []
     output_in_state: list[int] = []
 
     def step(carry: Any, inputs: tf.Tensor) -> tuple[Any, tf.Tensor | None]:
@@ -86,5 +80,5 @@ def _run_rows(
     (state, _), ys = tf_ops.ragged_scan(step, (state, masks), x, reverse)
     if output_in_state:
         last = keras.tree.flatten(state)[output_in_state[0]]
-        return keep_where(x.row_lengths() > 0, last, 0), state
-    return ys if return_sequences else last_step(ys, 1, reverse), state
+        return keep_where(x.row_lengths() > 0, last), state
+    return ys if return_sequences else RealSteps(ys).last(ys, reverse), state

@@ -12,7 +12,10 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from tf_ops._tensorflow import private
+from tf_ops._for_layers import (
+    overriding_gradients,
+    registered_gradient,
+)
 
 _STOCK_CELLS = (keras.layers.SimpleRNNCell, keras.layers.GRUCell, keras.layers.LSTMCell)
 
@@ -29,7 +32,7 @@ def without_batch_broadcasts(cell: keras.layers.Layer) -> contextlib.AbstractCon
     """A context in which to call `cell`."""
     if tf.executing_eagerly() or not _is_stock(cell):
         return contextlib.nullcontext()
-    return private.overriding_gradients(dict.fromkeys(_PARTIALS, _gradient))
+    return overriding_gradients(dict.fromkeys(_PARTIALS, _gradient))
 
 
 def _is_stock(cell: keras.layers.Layer) -> bool:
@@ -42,7 +45,7 @@ def _gradient(op: tf.Operation, g: Any) -> Any:
     shape = op.outputs[0].shape
     missing = [_missing_axes(operand.shape, shape) for operand in op.inputs]
     if None in missing or not g.dtype.is_floating:
-        return private.registered_gradient(op.type)(op, g)
+        return registered_gradient(op.type)(op, g)
     x, y = op.inputs
     partials = _PARTIALS[op.type](x, y, tf.convert_to_tensor(g))
     return [

@@ -1,24 +1,29 @@
-"""What every layer does about ragged input."""
+"""The base of every layer."""
 
+import contextvars
 import functools
+import inspect
 import warnings
 from typing import Any
 
 import keras
 import tensorflow as tf
 
-from tf_ops import _ragged
-from tf_ops._tensorflow import private
+from keras_layers._keras.private import get_keras_mask, keeping_logits, set_keras_mask
+from keras_layers._sequences.declared_shapes import DeclaredShapes, Shape
+from keras_layers._sequences.masks import covers
+from keras_layers._sequences.real_steps import RealSteps
+from keras_layers._sequences.values import flat_values, map_values
+from tf_ops._for_layers import is_tracing_for_xla, without_autograph
 
-Shape = tuple[int | None, ...]
-
-serializable = keras.saving.register_keras_serializable(package="keras_scan")
+_in_call: contextvars.ContextVar[Any] = contextvars.ContextVar("layer", default=None)
 
 
-class RaggedAwareLayer(keras.layers.Layer):
+class SequenceLayer(keras.layers.Layer):
     """A layer that takes dense or ragged input, and decides by the value that it gets.
 
     Stock layers drop a KerasTensor's ragged flag, so the flag serves only for specs and for XLA.
+    Keras's autocast drops it too, and would round gates and states, so layers call `_cast` instead.
     """
 
     # Constructor arguments, which are also attributes and config keys.
@@ -27,68 +32,92 @@ class RaggedAwareLayer(keras.layers.Layer):
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.supports_masking = True
-        self._symbolic_shapes: tuple[Any, ...] = ()
-        self._ragged_flags: tuple[bool, ...] = ()
+        self._casts, self.autocast = kwargs.get("autocast", True), False
+        self._declared = DeclaredShapes()
 
-    @private.without_autograph
+    @property
+    def reads_rows(self) -> bool:
+        """Whether the layer takes its input's axis 1 as a sequence."""
+        return True
+
+    @without_autograph
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        given = keras.tree.flatten(args[:1])
-        if given and all(isinstance(leaf, keras.KerasTensor) for leaf in given):
-            self._symbolic_shapes = tuple(tf.TensorShape(leaf.shape) for leaf in given)
-            self._ragged_flags = tuple(leaf.ragged for leaf in given)
-            if any(self._ragged_flags):
-                self.supports_jit = False  # XLA would compile again for each new number of steps.
-        elif any(isinstance(leaf, tf.RaggedTensor) for leaf in given):
-            if private.is_tracing_for_xla():
-                _warn_of_recompiling()
-            shapes = self._symbolic_shapes if len(self._symbolic_shapes) == len(given) else ()
-            given = list(map(_with_dense_features, given, shapes or [None] * len(given)))
-            args = (keras.tree.pack_sequence_as(args[0], given), *args[1:])
-        return super().__call__(*args, **kwargs)
+        if not args and (name := next(iter(inspect.signature(self.call).parameters))) in kwargs:
+            args = (kwargs.pop(name),)
+        if args:
+            args = (self._prepare(args[0]), *args[1:])
+        token = _in_call.set(self)
+        try:
+            outputs = super().__call__(*args, **kwargs)
+        finally:
+            _in_call.reset(token)
+        if self._activity_regularizer is not None:
+            self._regularize(outputs)
+        return outputs
 
-    def symbolic_call(self, *args: Any, **kwargs: Any) -> Any:
-        given = keras.tree.flatten(args[:1])
-        if any(self._ragged_flags) and len(given) == len(self._ragged_flags):
-            # The cast to the compute type, between `__call__` and here, drops the ragged flag.
-            flagged = [
-                keras.KerasTensor(leaf.shape, leaf.dtype, ragged=flag)
-                for leaf, flag in zip(given, self._ragged_flags, strict=True)
-            ]
-            args = (keras.tree.pack_sequence_as(args[0], flagged), *args[1:])
-        return super().symbolic_call(*args, **kwargs)
+    @property
+    def activity_regularizer(self) -> Any:
+        # Keras fails on ragged outputs, and counts padding, so it does not get to apply this.
+        return None if _in_call.get() is self else self._activity_regularizer
+
+    @activity_regularizer.setter
+    def activity_regularizer(self, regularizer: Any) -> None:
+        self._activity_regularizer = regularizer
 
     def get_config(self) -> dict[str, Any]:
         serialize = keras.saving.serialize_keras_object
         own = {key: serialize(getattr(self, key)) for key in self._config_keys}
         return {**super().get_config(), **own}
 
+    def _cast_type(self, dtype: Any) -> str:
+        """The type that `_cast` gives: the policy's for floats, and otherwise the same."""
+        dtype = tf.as_dtype(dtype)
+        return str(self.compute_dtype if self._casts and dtype.is_floating else dtype.name)
 
-def deserialized(config: dict[str, Any], *keys: str) -> dict[str, Any]:
-    """`config`, with the Keras objects under these keys made again."""
-    deserialize = keras.saving.deserialize_keras_object
-    return {
-        **config,
-        **{key: deserialize(config[key]) for key in keys if isinstance(config[key], dict)},
-    }
+    def _cast(self, x: Any) -> Any:
+        if (dtype := self._cast_type(x.dtype)) == x.dtype.name:
+            return x
+        return keeping_logits(functools.partial(map_values, lambda v: tf.cast(v, dtype)), x)
+
+    def _prepare(self, inputs: Any) -> Any:
+        leaves = keras.tree.flatten(inputs)
+        for position, leaf in enumerate(leaves):
+            if isinstance(leaf, keras.KerasTensor):
+                self._declared.add(position, leaf.shape)
+                if leaf.ragged:  # XLA would compile again for each new number of steps.
+                    self.supports_jit = False
+        if not any(isinstance(leaf, tf.RaggedTensor) for leaf in leaves):
+            return inputs
+        if is_tracing_for_xla():
+            _warn_of_recompiling()
+        prepared = [self._declared.with_dense_features(*pair) for pair in enumerate(leaves)]
+        for leaf, given in zip(prepared, leaves, strict=True):
+            if leaf is not given:
+                set_keras_mask(leaf, get_keras_mask(given))
+        return keras.tree.pack_sequence_as(inputs, prepared)
+
+    def _regularize(self, outputs: Any) -> None:
+        for y in keras.tree.flatten(outputs):
+            if isinstance(y, keras.KerasTensor):
+                continue
+            mask = get_keras_mask(y)
+            real = RealSteps(y, mask, len(mask.shape) - 1).fill(y) if covers(mask, 1) else y
+            loss = self._activity_regularizer(flat_values(real))
+            batch = y.nrows() if isinstance(y, tf.RaggedTensor) else tf.shape(y)[0]
+            self.add_loss(tf.math.divide_no_nan(loss, tf.cast(batch, loss.dtype)))
 
 
-def spec_like(like: keras.KerasTensor, shape: Shape, dtype: Any = None) -> keras.KerasTensor:
-    """The spec of a result that is ragged if `like` is and it keeps an axis of unknown size."""
-    return keras.KerasTensor(shape, dtype or like.dtype, ragged=like.ragged and None in shape[1:])
+def sequence_spec(like: keras.KerasTensor, shape: Shape, dtype: Any) -> keras.KerasTensor:
+    """The spec of a result with the rows of `like`."""
+    return keras.KerasTensor(shape, dtype, ragged=like.ragged)
 
 
-def _with_dense_features(x: Any, declared: tf.TensorShape | None) -> Any:
-    """Gives a static size to the feature axes that `tf.ragged.constant` makes ragged."""
-    if not isinstance(x, tf.RaggedTensor) or x.ragged_rank == 1:
-        return x
-    ragged_rank = x.ragged_rank
-    if declared is not None and declared.rank == x.shape.rank:
-        while ragged_rank > 1 and declared[ragged_rank] is not None:
-            ragged_rank -= 1
-        x = _ragged.with_ragged_rank(x, ragged_rank, declared)
-    elif x.flat_values.shape.rank == 1 and _ragged.is_known_uniform(x.nested_row_splits[-1]):
-        x = _ragged.with_ragged_rank(x, ragged_rank - 1)
-    return x
+def total_spec(
+    like: keras.KerasTensor, shape: Shape, dtype: Any, axis: int = 1
+) -> keras.KerasTensor:
+    """The spec of a result of `shape`, but without the scanned axis."""
+    shape = (*shape[:axis], *shape[axis + 1 :])
+    return keras.KerasTensor(shape, dtype, ragged=like.ragged and axis > 1)
 
 
 @functools.cache
@@ -98,5 +127,5 @@ def _warn_of_recompiling() -> None:
         "again for each new number of steps. Pass `jit_compile=False` to `compile()`, or start the "
         "model with `keras.Input(..., ragged=True)`.",
         RuntimeWarning,
-        stacklevel=3,
+        stacklevel=4,
     )

@@ -1,6 +1,43 @@
-"""Every import of Keras's private modules, so that a new version is checked in one place."""
+"""Every use of Keras's private names, so that a new version is checked in one place."""
 
-from keras.src.backend.common.masking import get_keras_mask
+from collections.abc import Callable
+from typing import Any
+
+import keras
+import tensorflow as tf
+from keras.src.backend.common.masking import get_keras_mask, set_keras_mask
 from keras.src.export.export_utils import get_input_signature
 
-__all__ = ["get_input_signature", "get_keras_mask"]
+__all__ = ["get_input_signature", "get_keras_mask", "set_keras_mask"]
+
+# A cell's input mask and recurrent mask.
+DROPOUT_CACHES = ("_dropout_mask", "_recurrent_dropout_mask")
+
+
+def with_sublayers(layer: keras.layers.Layer) -> list[keras.layers.Layer]:
+    return list(layer._flatten_layers())
+
+
+def metric_direction(metric: keras.metrics.Metric) -> str | None:
+    """ "up" or "down": which way callbacks take to be better."""
+    return getattr(metric, "_direction", None)
+
+
+def set_metric_direction(metric: keras.metrics.Metric, direction: str) -> None:
+    metric._direction = direction
+
+
+def keeping_logits(move: Callable[[Any], Any], x: Any) -> Any:
+    """`move(x)`, which only moves or casts values, with the logits behind a softmax or sigmoid.
+
+    Keras's cross-entropies look for those. Without them they clip, and a bad miss gets no gradient.
+    """
+    moved = move(x)
+    flat, moved_flat = (getattr(y, "flat_values", y) for y in (x, moved))
+    logits = getattr(flat, "_keras_logits", None)
+    if logits is None and tf.is_symbolic_tensor(flat) and flat.op.type in ("Softmax", "Sigmoid"):
+        logits = flat.op.inputs[0]
+    if logits is not None and moved_flat is not flat:
+        moved_logits = move(x.with_flat_values(logits) if flat is not x else logits)
+        moved_flat._keras_logits = getattr(moved_logits, "flat_values", moved_logits)
+    return moved

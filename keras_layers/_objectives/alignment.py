@@ -1,67 +1,140 @@
 """Lines up targets, predictions and weights as flat batches of real steps."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from keras_layers._keras.private import get_keras_mask
-from keras_layers._sequences.masks import length_mask, to_ragged
-from tf_ops import _ragged
-from tf_ops._functions.arguments import as_values
-from tf_ops._tensorflow.assertions import require
+from keras_layers._keras.private import get_keras_mask, keeping_logits
+from keras_layers._sequences.masks import broadcast_mask, covers, length_mask
+from keras_layers._sequences.real_steps import RealSteps
+from keras_layers._sequences.values import flat_values
+from tf_ops._for_layers import (
+    Values,
+    as_values,
+    require,
+    require_same_rows,
+    step_rows,
+    take,
+    with_ragged_rank,
+)
+
+_SAME_ROWS = "Targets, predictions and per-step weights must have the same rows."
 
 
-def real_steps(
-    y_true: Any, y_pred: Any, weights: Any
-) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor | None]:
-    mask = get_keras_mask(y_pred)
+class Aligned(NamedTuple):
+    y_true: Any
+    y_pred: Any
+    weights: Any
+
+
+def align(y_true: Any, y_pred: Any, weights: Any) -> Aligned:
+    """One entry for each real step. The predictions say which those are, if they can."""
+    mask, true_mask = get_keras_mask(y_pred), get_keras_mask(y_true)
     y_true, y_pred = as_values(y_true), as_values(y_pred)
     if min(len(y_true.shape), len(y_pred.shape)) < 2:
         raise ValueError(
             "Targets and predictions must have shape (batch, time, ...). "
             f"Received: shapes {y_true.shape} and {y_pred.shape}"
         )
-    rows = next((y for y in (y_pred, y_true) if isinstance(y, tf.RaggedTensor)), None)
-    if rows is None:
-        mask = tf.ones(tf.shape(y_pred)[:2], tf.bool) if mask is None else mask
-        rows = to_ragged(mask, mask)
-    else:
-        rows, mask = _ragged.with_ragged_rank(rows, 1), None
+    if covers(true_mask, 1) and not isinstance(y_true, tf.RaggedTensor):
+        if isinstance(y_pred, tf.RaggedTensor):
+            y_true = RealSteps(y_true, true_mask).rows(y_true)
+        elif not covers(mask, 1):
+            mask = true_mask
+    if getattr(y_pred, "ragged_rank", 0) > 1 and flat_values(y_pred).shape.rank == 1:
+        y_pred = with_ragged_rank(y_pred, y_pred.ragged_rank - 1)  # Its last axis is the features.
+    mask = broadcast_mask(mask, y_pred, 2) if covers(mask, 1) else None
 
-    y_true, y_pred = (_steps_of(y, rows, mask) for y in (y_true, y_pred))
-    # Keras's losses reduce the last axis, which must not be the steps.
-    if y_pred.shape.rank == 1:
-        y_pred = y_pred[:, tf.newaxis]
+    # Each round takes off one axis of steps: sentences, say, and then words.
+    batch = Aligned(y_true, y_pred, None if weights is None else as_values(weights))
+    batch, mask = _without_an_axis(batch, mask)
+    while isinstance(batch.y_pred, tf.RaggedTensor) or covers(mask, 1):
+        batch, mask = _without_an_axis(batch, mask)
+    y_true, weights = (with_ragged_rank(y, 0) for y in (batch.y_true, batch.weights))
+
+    y_pred = batch.y_pred
+    if y_pred.shape.rank == 1:  # Keras's losses reduce the last axis, which must not be the steps.
+        y_pred = keeping_logits(lambda y: y[:, tf.newaxis], y_pred)
     if y_true.shape.rank == 1 and y_pred.shape[1:] == [1]:
         y_true = y_true[:, tf.newaxis]
-    return (
-        y_true,
-        y_pred,
-        None if weights is None else _step_weights(as_values(weights), rows, mask),
+    return Aligned(y_true, y_pred, weights)
+
+
+def _without_an_axis(batch: Aligned, mask: Values | None) -> tuple[Aligned, Values | None]:
+    """Merges the first two axes, leaving out the absent steps."""
+    y_true, y_pred, weights = batch
+    if weights is not None and _is_per_row(weights):
+        weights = _for_each_slot(weights, y_pred)
+    if getattr(y_pred, "ragged_rank", 0) > 1:  # What is masked goes in a later round.
+        y_true, weights = (_slots_of_rows(y, y_pred) for y in (y_true, weights))
+        return Aligned(y_true, y_pred.values, weights), getattr(mask, "values", None)
+
+    if mask is None and not isinstance(y_pred, tf.RaggedTensor):
+        rows = next((y for y in (y_true, weights) if isinstance(y, tf.RaggedTensor)), None)
+        mask = None if rows is None else _mask_of_rows(y_pred, rows)
+    steps = RealSteps(y_pred, mask)
+    y_true, weights = (None if y is None else _real_steps_of(y, steps) for y in (y_true, weights))
+    inner_mask = steps.pack(steps.mask) if covers(mask, 2) else None
+    return Aligned(y_true, keeping_logits(steps.pack, y_pred), weights), inner_mask
+
+
+def _real_steps_of(y: Values, steps: RealSteps) -> Values:
+    y_pred = steps.values
+    if isinstance(y_pred, tf.RaggedTensor):
+        slots = _slots_of_rows(y, y_pred)
+        return slots if steps.is_real is None else take(slots, tf.where(steps.is_real)[:, 0])
+    if not isinstance(y, tf.RaggedTensor):
+        fits = tf.reduce_all(tf.equal(tf.shape(y)[:2], tf.shape(y_pred)[:2]))
+        return steps.pack(require(y, fits, _SAME_ROWS, tf.shape(y)))
+
+    # A row holds either its real steps alone, or all its steps from the start, some masked.
+    lengths, time = tf.cast(y.row_lengths(), tf.int32), tf.shape(y_pred)[1]
+    fits = tf.equal(tf.size(lengths), tf.shape(y_pred)[0])
+    lengths = require(lengths, fits, _SAME_ROWS, lengths)[:, tf.newaxis]
+    is_real = steps.from_slots(steps.is_real)
+    counts = tf.cumsum(tf.cast(is_real, tf.int32), 1)
+    totals = tf.reduce_sum(tf.cast(is_real, tf.int32), 1, keepdims=True)
+    places = tf.where(tf.equal(totals, lengths), counts - 1, tf.range(time))
+    fits = tf.reduce_all((places < lengths) | ~is_real) & tf.reduce_all(lengths <= time)
+    sources = tf.cast(y.row_splits[:-1, tf.newaxis], tf.int32) + places
+    return take(y.values, steps.pack(require(sources, fits, _SAME_ROWS, lengths[:, 0])))
+
+
+def _slots_of_rows(y: Values | None, rows: tf.RaggedTensor) -> Values | None:
+    """The entries of `y`, ragged or padded at the end, for the outer slots of `rows`."""
+    if y is None:
+        return None
+    if not isinstance(y, tf.RaggedTensor):
+        return RealSteps(y, _mask_of_rows(y, rows)).pack(y)
+    splits = rows.row_splits
+    if y.row_splits is splits:
+        return y.values
+    own, wanted = (
+        tf.RaggedTensor.from_row_splits(y.flat_values, s, validate=False)
+        for s in (y.row_splits, splits)
     )
+    return y.with_flat_values(require_same_rows(own, wanted, _SAME_ROWS).values).values
 
 
-def _steps_of(y: Any, rows: tf.RaggedTensor, mask: tf.Tensor | None) -> tf.Tensor:
-    rule = "Targets, predictions and per-step weights must have the same rows."
-    if isinstance(y, tf.RaggedTensor):
-        return _ragged.require_same_rows(_ragged.with_ragged_rank(y, 1), rows, rule).values
-    shape, lengths = tf.shape(y), tf.cast(rows.row_lengths(), tf.int32)
-    if mask is None:
-        fits = tf.equal(shape[0], tf.size(lengths)) & tf.reduce_all(lengths <= shape[1])
-        mask = length_mask(lengths, shape[1])
-    else:
-        fits = tf.reduce_all(tf.equal(shape[:2], tf.shape(mask)))
-    return to_ragged(require(y, fits, rule, shape), mask).values
+def _mask_of_rows(padded: tf.Tensor, rows: tf.RaggedTensor) -> tf.Tensor:
+    """The mask of a tensor that is those rows, padded at the end."""
+    shape, lengths = tf.shape(padded), tf.cast(rows.row_lengths(), tf.int32)
+    fits = tf.equal(shape[0], tf.size(lengths)) & tf.reduce_all(lengths <= shape[1])
+    return length_mask(require(lengths, fits, _SAME_ROWS, shape), shape[1])
 
 
-def _step_weights(weights: Any, rows: tf.RaggedTensor, mask: tf.Tensor | None) -> tf.Tensor:
-    steps = tf.shape(rows.values)[0]
-    if weights.shape.rank == 0:
-        return tf.fill([steps], weights)
-    if isinstance(weights, tf.RaggedTensor) or weights.shape[1:] not in ([], [1]):
-        return _steps_of(weights, rows, mask)
-    fits = tf.equal(tf.size(weights), tf.size(rows.row_splits) - 1)
-    weights = require(
-        weights, fits, "`sample_weight` must have one entry a row.", tf.shape(weights)
-    )
-    return tf.gather(tf.reshape(weights, [-1]), _ragged.step_rows(rows.row_splits, steps))
+def _is_per_row(weights: Values) -> bool:
+    return not isinstance(weights, tf.RaggedTensor) and all(size == 1 for size in weights.shape[1:])
+
+
+def _for_each_slot(weights: tf.Tensor, like: Values) -> Values:
+    is_ragged = isinstance(like, tf.RaggedTensor)
+    rows = tf.size(like.row_splits) - 1 if is_ragged else tf.shape(like)[0]
+    weights = tf.reshape(weights, [-1]) if weights.shape.rank else tf.fill([rows], weights)
+    rule = "`sample_weight` must have one entry per row or per step."
+    weights = require(weights, tf.equal(tf.size(weights), rows), rule, tf.shape(weights))
+    if not is_ragged:
+        return tf.broadcast_to(weights[:, tf.newaxis], tf.shape(like)[:2])
+    splits = like.row_splits
+    values = tf.gather(weights, step_rows(splits, splits[-1]))
+    return tf.RaggedTensor.from_row_splits(values, splits, validate=False)

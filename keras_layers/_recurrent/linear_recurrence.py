@@ -3,20 +3,27 @@
 from typing import Any
 
 import keras
+import numpy as np
+import tensorflow as tf
 
-from keras_layers._keras.layer import RaggedAwareLayer, serializable, spec_like
-from keras_layers._recurrent.recurrence import (
-    final_state,
-    masked_recurrence,
-    output_shapes,
-    single_state,
+from keras_layers._keras.config import serializable
+from keras_layers._keras.layer import SequenceLayer, sequence_spec
+from keras_layers._recurrent.recurrence import output_specs, recur, shapes_of, single_state
+from keras_layers._sequences.masks import broadcast_mask, covers
+from keras_layers._sequences.real_steps import RealSteps
+from keras_layers._sequences.values import (
+    keep_where,
 )
-from keras_layers._sequences.masks import keep_where, last_step, mask_covering
-from tf_ops._functions.arguments import Values, as_axis, as_flag
+from tf_ops._for_layers import (
+    Values,
+    as_axis,
+    as_flag,
+    with_ragged_rank,
+)
 
 
 @serializable
-class LinearRecurrence(RaggedAwareLayer):
+class LinearRecurrence(SequenceLayer):
     """Computes `h[t] = a[t] * h[t-1] + b[t]` over axis 1.
 
     >>> a, b = np.full((1, 3), 0.5), np.array([[1.0, 2.0, 3.0]])
@@ -33,7 +40,8 @@ class LinearRecurrence(RaggedAwareLayer):
 
     Call arguments:
         inputs: `[a, b]`. `b` is ragged or dense, `(batch, time, ...)`, and `a` broadcasts to it.
-        initial_state: `b`'s shape without the time axis.
+            `a` may be a number. Under mixed precision, float32 gates are not rounded.
+        initial_state: `b`'s shape without the time axis. It is not rounded either.
         mask: Which steps are real.
     """
 
@@ -59,30 +67,38 @@ class LinearRecurrence(RaggedAwareLayer):
         inputs_mask: Any = None,  # Where Keras puts the masks if there is an initial state.
     ) -> Any:
         a, b = _unpack(inputs)
-        mask = _joint_mask(inputs_mask if mask is None else mask)
+        steps = RealSteps(self._cast(b), _joint_mask(a, b, inputs_mask if mask is None else mask))
         initial_state = single_state(initial_state)
-        h = masked_recurrence(a, b, mask, initial_state, self.reverse)
-        output = h if self.return_sequences else last_step(h, 1, self.reverse)
+        h = recur(steps, a, steps.values, initial_state, self.reverse)
+        output = h if self.return_sequences else steps.last(h, self.reverse)
         if not self.return_state:
             return output
-        return output, final_state(h, mask, initial_state, self.reverse)
+        return output, steps.last(h, self.reverse, with_ragged_rank(initial_state, 0))
 
     def compute_mask(self, inputs: Any, previous_mask: Any) -> Any:
-        if not self.return_sequences:
+        masks = [mask for mask in keras.tree.flatten(previous_mask) if covers(mask, 1)]
+        if not self.return_sequences or not masks:
             return None
-        masks = [mask for mask in keras.tree.flatten(previous_mask) if mask is not None]
-        return (
-            masks[-1] if masks and isinstance(masks[-1], keras.KerasTensor) else _joint_mask(masks)
-        )
+        if isinstance(masks[-1], keras.KerasTensor):
+            return sequence_spec(inputs[1], inputs[1].shape[: len(masks[-1].shape)], "bool")
+        return _joint_mask(*_unpack(inputs), previous_mask)
 
     def compute_output_shape(self, inputs_shape: Any) -> Any:
-        return output_shapes(self, tuple(inputs_shape[1]))
+        b = keras.KerasTensor(inputs_shape[1])
+        return shapes_of(self.compute_output_spec([b, b]))
 
     def compute_output_spec(self, inputs: Any, *args: Any, **kwargs: Any) -> Any:
         _, b = _unpack(inputs)
-        return keras.tree.map_shape_structure(
-            lambda s: spec_like(b, s), output_shapes(self, b.shape)
-        )
+        return output_specs(self, b, b.shape, self._cast_type(b.dtype))
+
+    def _prepare(self, inputs: Any) -> Any:
+        if isinstance(inputs, list | tuple) and inputs and _is_plain_numbers(inputs[0]):
+            inputs = [tf.constant(np.asarray(inputs[0])), *inputs[1:]]  # Keras takes only tensors.
+        return super()._prepare(inputs)
+
+
+def _is_plain_numbers(value: Any) -> bool:
+    return all(isinstance(leaf, int | float | complex) for leaf in keras.tree.flatten(value))
 
 
 def _unpack(inputs: Any) -> tuple[Any, Any]:
@@ -92,9 +108,16 @@ def _unpack(inputs: Any) -> tuple[Any, Any]:
     return inputs[0], inputs[1]
 
 
-def _joint_mask(masks: Any) -> Values | None:
-    joint = None
-    for mask in keras.tree.flatten(masks):
-        if (mask := mask_covering(mask, 1)) is not None:
-            joint = mask if joint is None else keep_where(joint, mask, False)
-    return joint
+def _joint_mask(a: Values, b: Values, masks: Any) -> Values | None:
+    """The steps of `b` that are real in both. The gates' mask broadcasts as they do."""
+    of_a, of_b = masks if isinstance(masks, list | tuple) else (None, masks)
+    if isinstance(of_a, tf.Tensor):
+        # Beside ragged `b`, dense gates are those of one step, and have no steps to mask.
+        is_ragged = isinstance(b, tf.RaggedTensor)
+        of_a = None if is_ragged else of_a[(tf.newaxis,) * (len(b.shape) - len(a.shape)) + (...,)]
+    given = [mask for mask in (of_a, of_b) if covers(mask, 1)]
+    if not given:
+        return None
+    b, rank = with_ragged_rank(b, 1), max(len(mask.shape) for mask in given)
+    first, *others = (broadcast_mask(mask, b, rank) for mask in given)
+    return keep_where(others[0], first) if others else first

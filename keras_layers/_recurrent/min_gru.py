@@ -5,28 +5,28 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from keras_layers._keras.layer import RaggedAwareLayer, Shape, serializable, spec_like
-from keras_layers._recurrent.recurrence import (
-    final_state,
-    masked_recurrence,
-    output_shapes,
-    single_state,
-)
-from keras_layers._sequences.masks import (
+from keras_layers._keras.config import serializable
+from keras_layers._keras.layer import SequenceLayer
+from keras_layers._recurrent.recurrence import output_specs, recur, shapes_of, single_state
+from keras_layers._sequences.declared_shapes import Shape
+from keras_layers._sequences.masks import covers
+from keras_layers._sequences.real_steps import RealSteps
+from keras_layers._sequences.values import (
     flat_values,
-    flip_time,
-    keep_where,
-    last_step,
-    mask_covering,
     with_values,
 )
-from tf_ops import _ragged
-from tf_ops._backends.dtypes import widened
-from tf_ops._functions.arguments import Values, as_flag, as_integer
+from tf_ops._for_layers import (
+    Values,
+    as_flag,
+    as_integer,
+    wide_type,
+    widened,
+    with_ragged_rank,
+)
 
 
 @serializable
-class MinGRU(RaggedAwareLayer):
+class MinGRU(SequenceLayer):
     """A GRU whose gate sees only the input, so that it runs as one fused recurrence.
 
     `z = sigmoid(x Wz + bz)` and `h[t] = (1 - z) h[t-1] + z (x Wh + bh)`, from Feng et al. (2024),
@@ -118,9 +118,12 @@ class MinGRU(RaggedAwareLayer):
         self.kernel = self._add_parameter("kernel", (features, 2 * self.units))
         self.bias = self._add_parameter("bias", (2 * self.units,)) if self.use_bias else None
         if self.stateful:
-            self.states = [
-                self.add_weight((batch, self.units), "zeros", trainable=False, name="state")
-            ]
+            # 16 bits would lose the small change that one step makes.
+            dtype = wide_type(tf.as_dtype(self.variable_dtype)).name
+            state = self.add_weight(
+                (batch, self.units), "zeros", dtype, trainable=False, autocast=False, name="state"
+            )
+            self.states = [state]
 
     def call(
         self,
@@ -129,18 +132,18 @@ class MinGRU(RaggedAwareLayer):
         mask: Any = None,
         sequences_mask: Any = None,  # Where Keras puts the mask if there is an initial state.
     ) -> Any:
-        mask = mask_covering(sequences_mask if mask is None else mask, 1)
+        steps = RealSteps(self._cast(sequences), sequences_mask if mask is None else mask)
         state = single_state(self.states if initial_state is None else initial_state)
-        state = None if state is None else widened(tf.convert_to_tensor(state))
+        state = None if state is None else tf.convert_to_tensor(with_ragged_rank(state, 0))
         # Masked inputs are zeroed first, or a NaN in them would reach the kernel's gradient.
-        gates, inputs = self._project(keep_where(mask, _ragged.with_ragged_rank(sequences, 1), 0))
-        h = masked_recurrence(gates, inputs, mask, state, self.go_backwards)
+        gates, inputs = self._project(steps.fill(steps.values))
+        h = recur(steps, gates, inputs, state, self.go_backwards)
 
         results = [
-            self._sequence(h, mask) if self.return_sequences else last_step(h, 1, self.go_backwards)
+            self._sequence(steps, h) if self.return_sequences else steps.last(h, self.go_backwards)
         ]
         if self.return_state or self.states:
-            results.append(final_state(h, mask, state, self.go_backwards))
+            results.append(steps.last(h, self.go_backwards, state))
         if self.states:
             self.states[0].assign(results[1])
         results = [tf.cast(result, self.compute_dtype) for result in results]
@@ -156,21 +159,16 @@ class MinGRU(RaggedAwareLayer):
     def compute_mask(self, inputs: Any, previous_mask: Any) -> Any:
         if previous_mask is None or not self.return_sequences:
             return None
-        is_flipped = self.go_backwards and not isinstance(previous_mask, keras.KerasTensor)
-        return (
-            flip_time(previous_mask)
-            if is_flipped and len(previous_mask.shape) > 1
-            else previous_mask
-        )
+        is_symbolic = isinstance(previous_mask, keras.KerasTensor)
+        if is_symbolic or not (self.go_backwards and covers(previous_mask, 1)):
+            return previous_mask
+        return RealSteps(previous_mask).flip(previous_mask)
 
     def compute_output_shape(self, sequences_shape: Shape) -> Any:
-        return output_shapes(self, (*sequences_shape[:2], self.units))
+        return shapes_of(self.compute_output_spec(keras.KerasTensor(sequences_shape)))
 
     def compute_output_spec(self, sequences: keras.KerasTensor, *args: Any, **kwargs: Any) -> Any:
-        return keras.tree.map_shape_structure(
-            lambda shape: spec_like(sequences, shape, self.compute_dtype),
-            self.compute_output_shape(sequences.shape),
-        )
+        return output_specs(self, sequences, (*sequences.shape[:2], self.units), self.compute_dtype)
 
     def _add_parameter(self, name: str, shape: Shape) -> keras.Variable:
         options = {
@@ -184,11 +182,13 @@ class MinGRU(RaggedAwareLayer):
         x = tf.cast(flat_values(sequences), self.compute_dtype)
         halves = []
         for columns in (slice(self.units), slice(self.units, None)):
-            half = keras.ops.matmul(x, self.kernel[:, columns])
-            halves.append(widened(half if self.bias is None else half + self.bias[columns]))
+            half = keras.ops.matmul(x, tf.cast(self.kernel[:, columns], x.dtype))
+            if self.bias is not None:
+                half += tf.cast(self.bias[columns], x.dtype)
+            halves.append(widened(half))
         z = tf.sigmoid(halves[0])
         return with_values(sequences, 1 - z), with_values(sequences, z * halves[1])
 
-    def _sequence(self, h: Values, mask: Values | None) -> Values:
-        h = keep_where(mask, h, 0) if self.zero_output_for_mask else h
-        return flip_time(h) if self.go_backwards else h
+    def _sequence(self, steps: RealSteps, h: Values) -> Values:
+        h = steps.fill(h) if self.zero_output_for_mask else h
+        return steps.flip(h) if self.go_backwards else h

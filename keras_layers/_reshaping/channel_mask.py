@@ -1,5 +1,7 @@
 """ChannelMask."""
 
+import itertools
+import warnings
 from typing import Any
 
 import keras
@@ -7,14 +9,34 @@ import numpy as np
 import tensorflow as tf
 
 import tf_ops
-from keras_layers._keras.layer import RaggedAwareLayer, Shape, serializable, spec_like
-from keras_layers._sequences.masks import map_values, mask_covering
-from tf_ops import _ragged
-from tf_ops._functions.arguments import as_axis, as_flag, as_integer
+from keras_layers._keras.config import serializable
+from keras_layers._keras.layer import SequenceLayer, sequence_spec
+from keras_layers._sequences.declared_shapes import Shape
+from keras_layers._sequences.masks import broadcast_mask, covers
+from keras_layers._sequences.values import (
+    map_values,
+)
+from tf_ops._for_layers import (
+    Values,
+    as_axis,
+    as_flag,
+    as_integer,
+    take,
+    with_ragged_rank,
+)
+
+_AXES = {"channels_first": 1, "channels_last": -1}
+
+
+class _DefaultAxis(int):
+    """Tells an `axis` that was left out from one that was given as -1."""
+
+
+_LAST = _DefaultAxis(-1)
 
 
 @serializable
-class ChannelMask(RaggedAwareLayer):
+class ChannelMask(SequenceLayer):
     """Keeps a fixed set of channels.
 
     >>> x = np.array([[10.0, 11.0, 12.0, 13.0]])
@@ -28,6 +50,8 @@ class ChannelMask(RaggedAwareLayer):
         indices: Integers, `range`s and `slice`s, or a single one. Give this or `mask`.
         axis: The channel axis.
         keep_shape: Whether to zero the other channels rather than drop them.
+        data_format: "channels_first" for axis 1, or "channels_last" for axis -1. By default `axis`
+            decides, whatever `keras.config.image_data_format()` says.
 
     Input shape:
         Any dense or ragged tensor with a dense `axis`.
@@ -36,15 +60,16 @@ class ChannelMask(RaggedAwareLayer):
         The same, with the static number of kept channels on `axis` unless `keep_shape`.
     """
 
-    _config_keys = ("axis", "keep_shape")
+    _config_keys = ("axis", "keep_shape", "data_format")
 
     def __init__(
         self,
         mask: Any = None,
         *,
         indices: Any = None,
-        axis: int = -1,
+        axis: int = _LAST,
         keep_shape: bool = False,
+        data_format: str | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -55,34 +80,37 @@ class ChannelMask(RaggedAwareLayer):
             )
         self.mask = None if mask is None else _parse_mask(mask)
         self.indices = None if indices is None else _parse_indices(indices)
-        self.axis = as_integer(axis, "axis")
+        self.axis, self.data_format = _parse_axis(axis, data_format), data_format
+        self._axis_is_default = axis is _LAST and data_format is None
         self.keep_shape = as_flag(keep_shape, "keep_shape")
         if not any(isinstance(item, slice) for item in self.indices or ()):
             self._kept(None)
 
+    @property
+    def reads_rows(self) -> bool:
+        return False
+
     def build(self, input_shape: Shape) -> None:
+        is_channels_first = keras.config.image_data_format() == "channels_first"
+        if self._axis_is_default and is_channels_first and len(input_shape) > 2:
+            warnings.warn(
+                "Keras is set to channels_first, but ChannelMask selects along the last axis. Pass "
+                '`data_format="channels_first"`, or `axis=-1` if that is what you want.',
+                stacklevel=2,
+            )
         self.compute_output_shape(input_shape)
 
     def call(self, inputs: Any) -> Any:
-        axis = as_axis(self.axis, inputs.shape)
-        inputs = _ragged.with_ragged_rank(inputs, axis - 1) if axis > 0 else inputs
-        if self.mask is not None and inputs.shape[axis] is None:
-            inputs = _with_size(inputs, axis, len(self.mask))
-        kept = self._kept(inputs.shape[axis])
-        if not self.keep_shape:
-            return tf_ops.select_channels(inputs, kept, axis)
-        from_end = len(inputs.shape) - axis
-        return map_values(lambda values: _zero_others(values, kept, from_end), inputs)
+        return self._select(self._cast(inputs), as_axis(self.axis, inputs.shape))
 
     def compute_mask(self, inputs: Any, previous_mask: Any) -> Any:
         axis = as_axis(self.axis, inputs.shape)
-        if self.keep_shape or previous_mask is None or len(previous_mask.shape) <= axis:
+        if self.keep_shape or not covers(previous_mask, axis):
             return previous_mask
         if isinstance(previous_mask, keras.KerasTensor):
             shape = self.compute_output_shape(inputs.shape)[: len(previous_mask.shape)]
-            return spec_like(previous_mask, shape)
-        kept = self._kept(inputs.shape[axis])
-        return tf_ops.select_channels(mask_covering(previous_mask, axis), kept, axis)
+            return sequence_spec(previous_mask, shape, "bool")
+        return self._select(broadcast_mask(previous_mask, inputs, axis + 1), axis)
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         shape = list(input_shape)
@@ -93,7 +121,9 @@ class ChannelMask(RaggedAwareLayer):
         return tuple(shape)
 
     def compute_output_spec(self, inputs: keras.KerasTensor) -> keras.KerasTensor:
-        return spec_like(inputs, self.compute_output_shape(inputs.shape))
+        return sequence_spec(
+            inputs, self.compute_output_shape(inputs.shape), self._cast_type(inputs.dtype)
+        )
 
     def get_config(self) -> dict[str, Any]:
         indices = self.indices and [
@@ -108,6 +138,36 @@ class ChannelMask(RaggedAwareLayer):
             slice(*item["slice"]) if isinstance(item, dict) else item for item in config["indices"]
         ]
         return cls(**{**config, "indices": indices})
+
+    def _select(self, x: Values, axis: int) -> Values:
+        x = with_ragged_rank(x, axis - 1) if axis > 0 else x
+        if self.mask is not None and x.shape[axis] is None:
+            x = _with_size(x, axis, len(self.mask))
+        has_slices = any(isinstance(item, slice) for item in self.indices or ())
+        if not self.keep_shape and (x.shape[axis] is not None or not has_slices):
+            return tf_ops.select_channels(x, self._kept(x.shape[axis]), axis)
+        from_end = len(x.shape) - axis
+        return map_values(lambda values: self._select_at_run_time(values, -from_end), x)
+
+    def _select_at_run_time(self, x: tf.Tensor, axis: int) -> tf.Tensor:
+        if (count := x.shape[axis]) is not None:
+            return _zero_others(
+                x, np.isin(np.arange(count), np.mod(self._kept(count), count)), axis
+            )
+        channels = tf.range(tf.shape(x)[axis])
+        parts = []
+        for is_slice, items in itertools.groupby(
+            self.indices or (), lambda item: isinstance(item, slice)
+        ):
+            if is_slice:
+                parts += [channels[item] for item in items]
+            else:  # Which also checks that they are in range.
+                parts.append(tf_ops.select_channels(channels, list(items)))
+        kept = tf.concat(parts, 0)
+        if not self.keep_shape:
+            return take(x, kept, axis)
+        uses = tf.scatter_nd(kept[:, tf.newaxis], tf.ones_like(kept), tf.shape(channels))
+        return _zero_others(x, uses > 0, axis)
 
     def _kept(self, channels: int | None) -> list[int]:
         """The indices to keep, checked against the number of channels if that is known."""
@@ -133,6 +193,23 @@ class ChannelMask(RaggedAwareLayer):
         if channels is not None and not all(-channels <= index < channels for index in kept):
             raise ValueError(f"`indices` must be in [{-channels}, {channels}). Received: {given}")
         return kept
+
+
+def _parse_axis(axis: Any, data_format: str | None) -> int:
+    given = as_integer(axis, "axis")
+    if data_format is None:
+        return given
+    if data_format not in _AXES:
+        raise ValueError(
+            f"`data_format` must be one of {list(_AXES)}, or None. "
+            f"Received: data_format={data_format!r}"
+        )
+    if axis is not _LAST and given != _AXES[data_format]:
+        raise ValueError(
+            f"`data_format={data_format!r}` means axis {_AXES[data_format]}, so leave `axis` out. "
+            f"Received: axis={axis}"
+        )
+    return _AXES[data_format]
 
 
 def _parse_mask(mask: Any) -> tuple[bool, ...]:
@@ -166,13 +243,8 @@ def _with_size(x: Any, axis: int, size: int) -> Any:
     return map_values(lambda v: tf.ensure_shape(v, [None] * (v.shape.rank - len(tail)) + tail), x)
 
 
-def _zero_others(x: tf.Tensor, kept: list[int], from_end: int) -> tf.Tensor:
-    if (count := x.shape[-from_end]) is not None:
-        keep = np.isin(np.arange(count), np.mod(kept, count))
-    else:
-        channels = tf.range(tf.shape(x)[-from_end])
-        keep = tf.reduce_any(channels[:, None] == tf_ops.select_channels(channels, kept), axis=1)
+def _zero_others(x: tf.Tensor, keep: Any, axis: int) -> tf.Tensor:
     # Selected, not multiplied, so that a NaN in another channel goes too.
-    zeroed = tf.where(tf.reshape(keep, [-1] + [1] * (from_end - 1)), x, tf.zeros([], x.dtype))
+    zeroed = tf.where(tf.reshape(keep, [-1] + [1] * (-axis - 1)), x, tf.zeros([], x.dtype))
     zeroed.set_shape(x.shape)
     return zeroed

@@ -5,14 +5,25 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from keras_layers._keras.layer import RaggedAwareLayer, serializable, spec_like
+from keras_layers._keras.config import serializable
+from keras_layers._keras.layer import SequenceLayer, sequence_spec
 from keras_layers._scans import named_scan
-from keras_layers._sequences.masks import flat_values, mask_covering, with_values
-from tf_ops import _ragged
-from tf_ops._functions.arguments import as_axis, as_flag, as_integer
+from keras_layers._sequences.masks import broadcast_mask
+from keras_layers._sequences.real_steps import RealSteps
+from keras_layers._sequences.values import (
+    flat_values,
+    with_values,
+)
+from tf_ops._for_layers import (
+    Values,
+    as_axis,
+    as_flag,
+    as_integer,
+    require_same_rows,
+)
 
 
-class _Cumulative(RaggedAwareLayer):
+class _Cumulative(SequenceLayer):
     _config_keys = ("axis", "exclusive", "reverse")
     _combiner: str
 
@@ -24,16 +35,21 @@ class _Cumulative(RaggedAwareLayer):
         self.exclusive = as_flag(exclusive, "exclusive")
         self.reverse = as_flag(reverse, "reverse")
 
+    @property
+    def reads_rows(self) -> bool:
+        return self.axis == 1
+
     def call(self, inputs: Any, mask: Any = None) -> Any:
         if not isinstance(inputs, list | tuple):
-            axis = as_axis(self.axis, inputs.shape)
-            return self._scan(inputs, mask_covering(mask, axis), axis)
+            return self._scan(RealSteps(self._cast(inputs), mask, as_axis(self.axis, inputs.shape)))
         self._check_list(inputs)
-        if isinstance(inputs[0], tf.RaggedTensor):
+        items = list(map(self._cast, inputs))
+        if isinstance(items[0], tf.RaggedTensor):
             rule = "The ragged tensors of a list must have the same rows."
-            inputs = [_ragged.require_same_rows(item, inputs[0], rule) for item in inputs]
-        scanned = self._scan(tf.stack([flat_values(item) for item in inputs]), None, 0)
-        return [with_values(inputs[0], y) for y in tf.unstack(scanned)]
+            items = [require_same_rows(item, items[0], rule) for item in items]
+        stacked = tf.stack([flat_values(item) for item in items])
+        scanned = self._scan(RealSteps(stacked, _stacked_masks(items, mask), 0))
+        return [with_values(items[0], y) for y in tf.unstack(scanned)]
 
     def compute_output_shape(self, input_shape: Any) -> Any:
         return input_shape
@@ -45,13 +61,14 @@ class _Cumulative(RaggedAwareLayer):
         self._check_list(inputs)
         return [self._spec(item) for item in inputs]
 
-    def _scan(self, x: Any, mask: Any, axis: int) -> Any:
-        return named_scan.running(self._combiner, x, mask, axis, self.exclusive, self.reverse)
+    def _scan(self, steps: RealSteps) -> Any:
+        return named_scan.running(self._combiner, steps, self.exclusive, self.reverse)
 
     def _spec(self, x: keras.KerasTensor) -> keras.KerasTensor:
-        return spec_like(
-            x, x.shape, named_scan.result_dtype(self._combiner, x.dtype, self.compute_dtype)
+        dtype = named_scan.result_dtype(
+            self._combiner, self._cast_type(x.dtype), self.compute_dtype
         )
+        return sequence_spec(x, x.shape, dtype)
 
     def _check_list(self, inputs: Any) -> None:
         if self.axis != 1:
@@ -60,12 +77,29 @@ class _Cumulative(RaggedAwareLayer):
                 f"Received: axis={self.axis}"
             )
         shapes = [tf.TensorShape(item.shape) for item in inputs]
-        kinds = {(item.dtype, isinstance(item, tf.RaggedTensor)) for item in inputs}
+        kinds = {
+            (self._cast_type(item.dtype), isinstance(item, tf.RaggedTensor)) for item in inputs
+        }
         if len(kinds) != 1 or not all(shape.is_compatible_with(shapes[0]) for shape in shapes):
             raise ValueError(
                 "A list must hold one or more tensors of the same shape and type. "
                 f"Received: {inputs}"
             )
+
+
+def _stacked_masks(items: list[Values], masks: Any) -> tf.Tensor | None:
+    """One mask for a list's stacked values, in which what an item's own mask hides is absent."""
+    masks = masks if isinstance(masks, list | tuple) else [masks] * len(items)
+    ranks = [len(mask.shape) for mask in masks if mask is not None]
+    if not ranks:
+        return None
+    everything = tf.constant([True])
+    return tf.stack(
+        [
+            flat_values(broadcast_mask(everything if mask is None else mask, item, max(ranks)))
+            for item, mask in zip(items, masks, strict=True)
+        ]
+    )
 
 
 @serializable

@@ -6,14 +6,22 @@ import keras
 import tensorflow as tf
 
 from keras_layers._cells import cell_scan, protocol
-from keras_layers._keras.layer import RaggedAwareLayer, Shape, deserialized, serializable, spec_like
+from keras_layers._keras.config import deserialized, serializable
+from keras_layers._keras.layer import SequenceLayer, sequence_spec, total_spec
 from keras_layers._scans import named_scan
-from keras_layers._sequences.masks import map_values, mask_covering
-from tf_ops._functions.arguments import as_axis, as_flag, as_integer
+from keras_layers._sequences.declared_shapes import Shape
+from keras_layers._sequences.masks import covers
+from keras_layers._sequences.real_steps import RealSteps
+from tf_ops._for_layers import (
+    Values,
+    as_axis,
+    as_flag,
+    as_integer,
+)
 
 
 @serializable
-class RaggedScan(RaggedAwareLayer):
+class RaggedScan(SequenceLayer):
     """Scans each row of a ragged or masked batch, with a named step or any RNN cell.
 
     >>> x = tf.ragged.constant([[1.0, 3.0, 8.0], [], [2.0]])
@@ -37,7 +45,7 @@ class RaggedScan(RaggedAwareLayer):
     Call arguments:
         sequences: Ragged or dense, `(batch, time, ...)`.
         initial_state: A cell's states, with one entry for each row.
-        mask: Which steps of dense input are real.
+        mask: Which steps are real.
         training: Passed to a cell.
     """
 
@@ -73,6 +81,10 @@ class RaggedScan(RaggedAwareLayer):
                 f"Received: axis={axis}, exclusive={exclusive}"
             )
 
+    @property
+    def reads_rows(self) -> bool:
+        return self.axis == 1
+
     def build(self, sequences_shape: Shape) -> None:
         if as_axis(self.axis, sequences_shape) == 0:
             raise ValueError(
@@ -90,40 +102,36 @@ class RaggedScan(RaggedAwareLayer):
         training: bool | None = None,
         sequences_mask: Any = None,  # Where Keras puts the mask if there is an initial state.
     ) -> Any:
-        axis = as_axis(self.axis, sequences.shape)
-        mask = mask_covering(sequences_mask if mask is None else mask, axis)
-        if self._has_cell:
-            ys, states = cell_scan.run(
-                self.step,
-                sequences,
-                mask,
-                initial_state,
-                self.reverse,
-                training,
-                self.return_sequences,
-            )
-            return self._results(
-                *tf.nest.map_structure(lambda x: tf.cast(x, self.compute_dtype), (ys, states))
-            )
-        self._refuse_state(initial_state)
+        sequences = self._cast(sequences)
         if self.step == "mean" and not (sequences.dtype.is_floating or sequences.dtype.is_complex):
-            sequences = map_values(lambda values: tf.cast(values, self.variable_dtype), sequences)
+            sequences = tf.cast(sequences, self.variable_dtype)
+        mask = sequences_mask if mask is None else mask
+        steps = RealSteps(sequences, mask, as_axis(self.axis, sequences.shape))
+        if self._has_cell:
+            results = cell_scan.run(
+                self.step, steps, initial_state, self.reverse, training, self.return_sequences
+            )
+            return self._results(*tf.nest.map_structure(self._in_compute_type, results))
+        self._refuse_state(initial_state)
 
         def scan(exclusive: bool) -> Any:
-            return named_scan.running(self.step, sequences, mask, axis, exclusive, self.reverse)
+            return named_scan.running(self.step, steps, exclusive, self.reverse)
 
         if self.return_sequences and not self.return_state:
             return scan(self.exclusive)
         inclusive = scan(False)
-        total = named_scan.total(self.step, inclusive, mask, axis, self.reverse)
+        total = named_scan.total(self.step, steps, inclusive, self.reverse)
         if not self.return_sequences:
             return self._results(total, [total])
         return self._results(scan(True) if self.exclusive else inclusive, [total])
 
     def compute_mask(self, inputs: Any, previous_mask: Any) -> Any:
         axis = as_axis(self.axis, inputs.shape)
-        is_consumed = previous_mask is not None and len(previous_mask.shape) > axis
-        mask = None if is_consumed and not self.return_sequences else previous_mask
+        mask = previous_mask
+        if covers(mask, axis) and not self.return_sequences:
+            # Over an inner axis, a row that had no real step is itself absent.
+            is_kept = axis > 1 and not isinstance(mask, keras.KerasTensor)
+            mask = RealSteps(mask, mask, axis).has_steps() if is_kept else None
         return [mask] if self.return_state else mask  # Keras pairs masks with the first outputs.
 
     def compute_output_shape(self, sequences_shape: Shape) -> Any:
@@ -134,17 +142,20 @@ class RaggedScan(RaggedAwareLayer):
         self, sequences: keras.KerasTensor, initial_state: Any = None, **_: Any
     ) -> Any:
         axis = as_axis(self.axis, sequences.shape)
-        shape, states = sequences.shape, None
         if self._has_cell:
-            dtype = self.compute_dtype
+            dtype, shape = (
+                self.compute_dtype,
+                (*sequences.shape[:2], *protocol.output_shape(self.step)),
+            )
             states = protocol.state_specs(self.step, shape[0], dtype)
-            shape = (*shape[:2], *protocol.output_shape(self.step))
         else:
             self._refuse_state(initial_state)
-            dtype = named_scan.result_dtype(self.step, sequences.dtype, self.variable_dtype)
-        total_shape = shape[:axis] + shape[axis + 1 :]
-        output = spec_like(sequences, shape if self.return_sequences else total_shape, dtype)
-        return self._results(output, states or [spec_like(sequences, total_shape, dtype)])
+            dtype, shape = self._cast_type(sequences.dtype), sequences.shape
+            dtype = named_scan.result_dtype(self.step, dtype, self.variable_dtype)
+            states = [total_spec(sequences, shape, dtype, axis)]
+        if self.return_sequences:
+            return self._results(sequence_spec(sequences, shape, dtype), states)
+        return self._results(total_spec(sequences, shape, dtype, axis), states)
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> "RaggedScan":
@@ -152,6 +163,9 @@ class RaggedScan(RaggedAwareLayer):
 
     def _results(self, output: Any, states: list[Any]) -> Any:
         return (output, *states) if self.return_state else output
+
+    def _in_compute_type(self, x: Values) -> Values:
+        return tf.cast(x, self.compute_dtype) if x.dtype.is_floating else x
 
     def _refuse_state(self, initial_state: Any) -> None:
         if initial_state is not None:

@@ -1,5 +1,9 @@
 """Every sequence layer, with what a float64 loop says that it gives on one row alone."""
 
+import functools
+from collections.abc import Callable
+from typing import NamedTuple
+
 import keras
 import numpy as np
 
@@ -64,3 +68,73 @@ def dense_model(length=6):
             kl.MinGRU(3),
         ]
     )
+
+
+class MaskNaN(keras.layers.Layer):
+    """Masks the steps that hold NaN, and leaves it there."""
+
+    def __init__(self):
+        super().__init__(autocast=False)
+
+    def call(self, x):
+        return x + 0
+
+    def compute_mask(self, x, previous_mask):
+        return ~keras.ops.isnan(x[..., 0])
+
+    def compute_output_spec(self, x):
+        return keras.KerasTensor(x.shape, x.dtype)
+
+
+class Block(NamedTuple):
+    """Layers that map a sequence to a sequence. A LinearRecurrence gets it as both inputs."""
+
+    make: Callable
+    keeps_places: bool = True  # Whether each step of a padded batch stays where it was.
+
+
+def one(layer, *arguments, **options):
+    return Block(lambda: [layer(*arguments, **options)])
+
+
+def cell(make, **options):
+    return Block(lambda: [kl.RaggedScan(make(FEATURES), **options)])
+
+
+L = keras.layers
+tanh = functools.partial(L.Activation, "tanh")
+BLOCKS = {
+    "dense": Block(lambda: [kl.PerStep(L.Dense(FEATURES, "tanh"))]),
+    **{name: one(layer) for name, layer in CUMULATIVE.items() if name != "prod"},
+    **{
+        f"reverse_{name}": one(kl.RaggedScan, name, reverse=True)
+        for name in ("max", "logsumexp", "mean")
+    },
+    "exclusive_sum": one(kl.CumSum, exclusive=True, reverse=True),
+    "exclusive_mean": one(kl.RaggedScan, "mean", exclusive=True),
+    "sum_of_features": one(kl.CumSum, axis=-1),
+    "prod": Block(lambda: [tanh(), kl.CumProd()]),
+    "exclusive_prod": Block(lambda: [tanh(), kl.CumProd(exclusive=True, reverse=True)]),
+    "channels": one(kl.ChannelMask, indices=[-1, slice(0, 2)]),
+    "zeroed_channel": one(kl.ChannelMask, indices=[0, -1], keep_shape=True),
+    "recurrence": Block(lambda: [tanh(), kl.LinearRecurrence()]),
+    "reverse_recurrence": Block(lambda: [tanh(), kl.LinearRecurrence(reverse=True)]),
+    "min_gru": one(kl.MinGRU, FEATURES, True),
+    "backward_min_gru": Block(lambda: [kl.MinGRU(FEATURES, True, go_backwards=True)], False),
+    "gru": cell(L.GRUCell),
+    "reverse_lstm": cell(L.LSTMCell, reverse=True),
+    "normalization": Block(lambda: [kl.PerStep(L.LayerNormalization(epsilon=0.1))]),
+    "softmax": Block(lambda: [kl.PerStep(L.Softmax())]),
+    "stock": Block(lambda: [L.Dropout(0.5), tanh()]),
+    "unpadded": Block(lambda: [kl.ToRagged()], False),
+    "padded": Block(lambda: [kl.ToRagged(), kl.ToPadded(), L.Dense(FEATURES)], False),
+}
+# Layers that map a sequence to one vector.
+POOLS = {
+    **{
+        name: functools.partial(kl.RaggedScan, name, reverse=i % 2, return_sequences=False)
+        for i, name in enumerate([*CUMULATIVE, "mean"])
+    },
+    "cell": lambda: kl.RaggedScan(L.SimpleRNNCell(2), return_sequences=False),
+    "min_gru": lambda: kl.MinGRU(2, go_backwards=True),
+}

@@ -23,6 +23,32 @@ class Leaky(keras.layers.Layer):
         return 3 * state, [state]
 
 
+class Holder(keras.layers.Layer):
+    """A user's cell around a stock one, which is built only when it is first called."""
+
+    def __init__(self, cell):
+        super().__init__()
+        self.inner, self.state_size = cell, cell.state_size
+
+    def build(self, shape):
+        pass
+
+    def call(self, inputs, states, training=False):
+        return self.inner(inputs, states, training=training)
+
+
+class Rotating(keras.layers.Layer):
+    """Its states are a complex number and a count."""
+
+    state_size, output_size = (1, 1), 1
+
+    def get_initial_state(self, batch_size):
+        return [tf.ones([batch_size, 1], tf.complex64), tf.fill([batch_size, 1], 2**24)]
+
+    def call(self, inputs, states):
+        return inputs[:, :1], [1j * states[0], states[1] + 1]
+
+
 CELLS = {
     "simple": lambda: keras.layers.SimpleRNNCell(2),
     "gru": lambda: keras.layers.GRUCell(2),
@@ -126,9 +152,10 @@ def test_empty_batches(wrap, lengths):
 
 
 @pytest.mark.parametrize("wrap", [lambda fn: fn, tf.function], ids=["eager", "graph"])
-@pytest.mark.parametrize("stacked", [False, True])
+@pytest.mark.parametrize("holder", [None, "stack", "own"])
 @pytest.mark.parametrize("kind", ["dropout", "recurrent_dropout"])
-def test_dropout_keeps_one_mask_a_row(kind, stacked, wrap):
+def test_dropout_keeps_one_mask_a_row(kind, holder, wrap):
+    stacked = holder == "stack"
     # With these weights a state is the input's mask, or a power of the state's mask.
     drops_inputs = kind == "dropout"
 
@@ -140,14 +167,15 @@ def test_dropout_keeps_one_mask_a_row(kind, stacked, wrap):
         return keras.layers.SimpleRNNCell(32, None, False, **initializers, **options)
 
     cell = identity_cell(drops_inputs, not drops_inputs, **{kind: 0.5})
+    cell = Holder(cell) if holder == "own" else cell
     layer = kl.RaggedScan([cell, identity_cell(True, False)] if stacked else cell)
     x, initial = (
         ragged([np.ones((n, 32)) for n in (4, 2, 6, 1)]),
         [tf.ones([4, 32])] * (1 + stacked),
     )
     run = wrap(lambda x, training: layer(x, initial_state=initial, training=training))
-    assert (flat(run(x, False)) == 1).all()
     first, second = run(x, True), run(x, True)
+    assert (flat(run(x, False)) == 1).all()
     kept = [row.numpy() > 0 for row in first]
     assert all((row == row[0]).all() and 0 < row.mean() < 1 for row in kept)
     assert len({row[0].tobytes() for row in kept}) == len(kept)
@@ -167,3 +195,12 @@ def test_the_cell_trains_and_is_saved(name, tmp_path):
     assert model.evaluate(x, y) < before
     model.save(tmp_path / "cell.keras")
     assert_close(keras.saving.load_model(tmp_path / "cell.keras")(x), model(x))
+
+
+def test_states_that_are_not_floats_keep_their_type():
+    layer = kl.RaggedScan(Rotating(), return_state=True)
+    specs = layer(keras.Input((None, 3), ragged=True))
+    assert [spec.dtype for spec in specs] == ["float32", "complex64", "int32"]
+    _, turned, count = layer(ragged(ROWS))
+    assert_equal(turned[:, 0], [-1j, 1, 1j, 1j])
+    assert_equal(count[:, 0] - 2**24, [3, 0, 5, 1])

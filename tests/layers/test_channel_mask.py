@@ -72,6 +72,9 @@ def test_a_misfit_is_caught_when_the_shape_was_unknown(options, keep_shape, jit_
     [
         ({}, ValueError, "exactly one"),
         ({"mask": MASK, "indices": [1]}, ValueError, "exactly one"),
+        ({"mask": MASK, "data_format": "first"}, ValueError, "data_format='first'"),
+        ({"mask": MASK, "data_format": "channels_first", "axis": -1}, ValueError, "axis=-1"),
+        ({"mask": MASK, "data_format": "channels_last", "axis": 1}, ValueError, "axis=1"),
         ({"mask": [1, 0]}, ValueError, "8 channels.*2 entries"),
         ({"mask": [0] * 8}, ValueError, "at least one"),
         ({"mask": []}, ValueError, "at least one"),
@@ -86,3 +89,25 @@ def test_a_misfit_is_caught_when_the_shape_was_unknown(options, keep_shape, jit_
 def test_misuse_is_named(options, error, message):
     with pytest.raises(error, match=message):
         ChannelMask(**options)(keras.Input((8,)))
+
+
+@pytest.fixture
+def channels_first():
+    keras.config.set_image_data_format("channels_first")
+    yield
+    keras.config.set_image_data_format("channels_last")
+
+
+@pytest.mark.filterwarnings("error:Keras is set")
+def test_the_data_format_is_the_layers_own_to_give(channels_first):
+    images = np.ones((2, 6, 16, 16))
+    with pytest.warns(UserWarning, match="data_format"):
+        assert ChannelMask(indices=range(3))(images).shape == (2, 6, 16, 3)
+    assert ChannelMask(indices=range(3), axis=-1)(images).shape == (2, 6, 16, 3)
+    config = ChannelMask(indices=range(3), data_format="channels_first").get_config()
+    assert ChannelMask.from_config(config)(images).shape == (2, 3, 16, 16)
+
+
+def test_keep_shape_on_an_axis_of_unknown_size_is_linear():
+    layer, x = ChannelMask(indices=range(0, 200_000, 2), keep_shape=True), tf.ones([1, 200_000])
+    assert_equal(modes.graph(layer)(x), [[1, 0] * 100_000])  # Comparing all pairs takes 20 GB.

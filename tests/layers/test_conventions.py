@@ -1,11 +1,13 @@
 """One harness for what every layer promises: shapes, types, masks and serialisation."""
 
+import inspect
 import json
 
 import keras
 import numpy as np
 import pytest
 import tensorflow as tf
+from keras.src import testing
 
 import keras_layers as kl
 from tests.layers.catalogue import CUMULATIVE, FEATURES
@@ -126,3 +128,72 @@ def test_layers_without_weights_leave_integers_alone(name):
             apply(layer, x)
     else:
         assert tf.nest.flatten(layer(x))[0].dtype == tf.float32
+
+
+@pytest.mark.parametrize("form", ["dense", "ragged", "ragged_of_static_length"])
+def test_keras_own_harness(name, form):
+    layer = LAYERS[name]()
+    x = {
+        "dense": tf.ones([2, 5, FEATURES]),
+        "ragged": ragged(random_rows([5, 2], FEATURES)),
+        "ragged_of_static_length": tf.RaggedTensor.from_tensor(tf.ones([2, 5, FEATURES])),
+    }[form]
+    config = layer.get_config()
+
+    class Rebuilt(type(layer)):  # Each instance gets wrapped layers of its own.
+        def __new__(cls, **changes):
+            return type(layer).from_config(config | changes)
+
+    is_pair = isinstance(layer, kl.LinearRecurrence)
+    outputs = tf.nest.flatten(apply(layer, x))
+    is_ragged = all(isinstance(y, tf.RaggedTensor) for y in outputs)
+    testing.TestCase().run_layer_test(
+        Rebuilt,
+        init_kwargs={},
+        input_data=(x, x) if is_pair else x,
+        input_ragged=form != "dense",
+        expected_output_ragged=is_ragged,
+        supports_masking=True,
+    )
+
+
+def test_a_ragged_input_of_static_length_stays_ragged(name):
+    layer = LAYERS[name]()
+    spec = tf.nest.flatten(apply(layer, keras.Input((5, FEATURES), ragged=True)))[0]
+    assert spec.ragged == (len(spec.shape) == 3 and name != "ToPadded")
+
+
+def test_the_input_may_be_given_by_its_name(name):
+    layer, nested = LAYERS[name](), tf.ragged.constant([row.tolist() for row in ROWS])
+    key = next(iter(inspect.signature(layer.call).parameters))
+    by_name = layer(**{key: [nested] * 2 if isinstance(layer, kl.LinearRecurrence) else nested})
+    assert_close(tf.nest.flatten(by_name)[0], tf.nest.flatten(apply(layer, DATA["ragged"]))[0])
+
+
+@pytest.mark.parametrize("wrap", [lambda fn: fn, tf.function], ids=["eager", "graph"])
+def test_a_shared_layer_serves_nested_constants_of_each_width_that_it_can(name, wrap):
+    layer = LAYERS[name]()
+    model_of(layer, "ragged")
+    widths = [FEATURES] if layer.weights or name == "ChannelMask" else [FEATURES, FEATURES + 1]
+    models = {}
+    for width in widths:
+        inputs = keras.Input((None, width), ragged=True)
+        models[width] = keras.Model(inputs, apply(layer, inputs))
+    for width, model in models.items():
+        rows = random_rows([2, 1], width)
+        actual = wrap(lambda x, model=model: model(x))(
+            tf.ragged.constant([row.tolist() for row in rows])
+        )
+        expected = apply(layer, ragged(rows))
+        assert_close(*(tf.nest.flatten(y)[0] for y in (actual, expected)))
+
+
+def test_activity_is_regularized_over_real_steps_alone(name):
+    layer = LAYERS[name]()
+    layer = type(layer).from_config(layer.get_config() | {"activity_regularizer": "l2"})
+    outputs = tf.nest.flatten(apply(layer, DATA["ragged"]))
+    expected = sum(0.01 * np.sum(flat(y) ** 2) for y in outputs) / len(ROWS)
+    for x in (DATA["ragged"], keras.layers.Masking()(DATA["ragged"].to_tensor())):
+        apply(layer, x)
+        assert_close(sum(layer.losses[: len(outputs)]), expected)
+    assert layer.get_config()["activity_regularizer"]["class_name"] == "L2"

@@ -49,11 +49,11 @@ def test_a_stock_layer_sees_the_mask_of_to_padded():
     assert_close(model.predict(ragged(rows)), tf.concat([gru(row[None]) for row in rows], 0))
 
 
-def test_per_step_passes_training_and_sees_no_padding():
-    layer = kl.PerStep(keras.layers.BatchNormalization(momentum=0))
-    rows = random_rows([5, 1], 2)
-    layer(ragged(rows), training=True)
-    assert_close(layer.layer.moving_mean.value, np.concatenate(rows).mean(0))
+def test_to_padded_takes_strings():
+    assert kl.ToPadded()(tf.ragged.constant([["a", "b"], []])).numpy().tolist() == [
+        [b"a", b"b"],
+        [b"", b""],
+    ]
 
 
 TARGETS = tf.ragged.constant([[0, 2, 1], [], [1]])

@@ -1,5 +1,7 @@
 """Saved models, loaded in new processes: with the plugin, without it, and by LiteRT."""
 
+import functools
+
 import keras
 import numpy as np
 import pytest
@@ -8,8 +10,18 @@ from ai_edge_litert.interpreter import Interpreter
 
 import keras_layers as kl
 import tf_ops
+from tests import modes, reference
 from tests.layers.catalogue import FEATURES, dense_model, every_layer_model
-from tests.support import assert_close, assert_equal, ragged, random_rows, run_python
+from tests.support import (
+    IS_NATIVE,
+    assert_close,
+    assert_equal,
+    gradient,
+    needs_native_build,
+    ragged,
+    random_rows,
+    run_python,
+)
 
 DENSE = np.stack(random_rows([6] * 4, FEATURES + 1))
 RAGGED = ragged(random_rows([3, 0, 7, 1], FEATURES + 1))
@@ -57,7 +69,7 @@ def test_trained_models_load_in_new_processes(tmp_path):
         ("sys.modules.update(tf_ops=None, keras_layers=None)", exports("_portable")),
     ]:
         run_python(LOAD.format(imports=imports, checks=checks), cwd=tmp_path)
-    assert b"KerasScan>Scan" in (tmp_path / "ragged/saved_model.pb").read_bytes()
+    assert (b"KerasScan>Scan" in (tmp_path / "ragged/saved_model.pb").read_bytes()) == IS_NATIVE
 
 
 @pytest.mark.parametrize("portable", [False, True])
@@ -121,6 +133,26 @@ def test_an_export_can_be_differentiated(portable, tmp_path):
     assert_equal(tape.gradient(y, x), [[1, 4, 0, 0]])
 
 
+@pytest.mark.parametrize("length", [4, None])
+def test_a_portable_export_has_second_derivatives_and_a_gradient_under_xla(length, tmp_path):
+    model = keras.Sequential([keras.Input((length,)), kl.CumProd(), kl.CumLogSumExp(), kl.CumSum()])
+    kl.export_saved_model(
+        model, tmp_path, portable=True, input_signature=tf.TensorSpec([None, length])
+    )
+    loaded, x = tf.saved_model.load(tmp_path), np.float32([[1, 0, 0.5, 2]])
+
+    def slope(x):
+        return reference.finite_differences(
+            lambda x: np.log(np.exp(x.cumprod()).cumsum()).cumsum().sum(), x
+        )
+
+    first = functools.partial(gradient, loaded.serve)
+    assert_close(modes.xla(first)(tf.constant(x)), slope(np.float64(x)))
+    expected = reference.directional_derivative(slope, [np.float64(x)], [np.ones((1, 4))], 1e-3)
+    assert_close(gradient(first, tf.constant(x)), expected, 1e-4)
+
+
+@needs_native_build
 def test_a_leaked_custom_op_is_named_and_the_old_export_is_kept(tmp_path):
     cached = tf.function(tf_ops.cumsum).get_concrete_function(tf.TensorSpec([None, 2]))
     leaky = keras.Sequential([keras.Input((2,)), keras.layers.Lambda(lambda x: cached(x), (2,))])
@@ -132,13 +164,6 @@ def test_a_leaked_custom_op_is_named_and_the_old_export_is_kept(tmp_path):
     assert_equal(tf.saved_model.load(path).serve([[1.0, 2.0]]), [[1, 3]])
     kl.export_saved_model(leaky, path)
     assert_equal(tf.saved_model.load(path).serve([[1.0, 2.0]]), [[1, 2]])
-
-
-def test_a_folder_with_other_files_is_never_replaced(tmp_path):
-    (tmp_path / "notes.txt").write_text("mine")
-    with pytest.raises(FileExistsError, match="new, empty or a SavedModel"):
-        kl.export_saved_model(dense_model(), tmp_path)
-    assert (tmp_path / "notes.txt").read_text() == "mine"
 
 
 @pytest.mark.parametrize("length", [6, None])

@@ -8,7 +8,7 @@ import tensorflow as tf
 import keras_layers as kl
 from tests import reference
 from tests.layers.catalogue import CUMULATIVE, FEATURES, min_gru, running
-from tests.support import assert_close, assert_equal, flat, gradient, ragged, random_rows
+from tests.support import assert_close, assert_equal, flat, gradient, masked, ragged, random_rows
 
 NAMES = [*CUMULATIVE, "mean"]
 BOTH_WAYS = pytest.mark.parametrize("reverse", [False, True])
@@ -187,6 +187,57 @@ def test_stateful_min_gru_continues_from_the_last_batch():
     assert_close(layer(row[None, :2]), min_gru(layer, row)[1:2])
 
 
+def test_a_mask_broadcasts_with_the_gates_that_carry_it():
+    gates = masked(np.full((2, 1, 1), 0.5), [[True], [False]])
+    h = kl.LinearRecurrence()([gates, np.ones((2, 3, 1))])
+    assert_equal(h[..., 0], [[1, 1.5, 1.75], [0, 0, 0]])
+    assert_equal(h._keras_mask, [[1] * 3, [0] * 3])
+
+
+def test_a_mask_of_one_step_or_one_row_serves_all():
+    for mask in ([[True]], [[True] * 3], [[True]] * 2):
+        y = kl.RaggedScan("mean")(np.float32([[1, 3, 5]] * 2), mask=tf.constant(mask))
+        assert_equal(y, [[1, 2, 3]] * 2)
+    with pytest.raises(ValueError, match="mask must broadcast"):
+        kl.CumSum()(np.ones((2, 3)), mask=tf.constant([[True, False]]))
+
+
+def test_a_masked_entry_of_a_list_is_absent():
+    items = [masked([[np.nan, 1.0]], [[False, True]]), tf.constant([[2.0, 2.0]])]
+    assert_equal(kl.CumSum()(items)[1], [[2, 3]])
+
+
+def test_a_number_may_be_the_gate_of_a_saved_model(tmp_path):
+    inputs = keras.Input((None,), ragged=True)
+    keras.Model(inputs, kl.LinearRecurrence()([0.5, inputs])).save(tmp_path / "model.keras")
+    h = keras.saving.load_model(tmp_path / "model.keras").predict(
+        tf.ragged.constant([[1.0, 1], [1]])
+    )
+    assert h.to_list() == [[1, 1.5], [1]]
+
+
+@pytest.mark.parametrize("mask", [None, tf.ones([1, 3000], tf.bool)], ids=["plain", "masked"])
+@pytest.mark.parametrize(
+    "gate", [0.999, np.full((1, 3000), 0.999, "float32")], ids=["number", "array"]
+)
+def test_mixed_precision_rounds_neither_gates_nor_states(gate, mask):
+    layer = kl.LinearRecurrence(return_sequences=False, dtype="mixed_bfloat16")
+    last = layer([gate, np.full((1, 3000), 0.001)], mask=mask)
+    assert last.dtype == tf.bfloat16
+    assert_close(last, [1 - 0.999**3000], 4e-3)
+    assert_equal(layer([1.0, -np.ones((1, 1))], initial_state=np.float32([1 + 2**-12])), [2**-12])
+
+
+@pytest.mark.parametrize("policy", ["mixed_bfloat16", "bfloat16"])
+def test_a_stateful_min_gru_keeps_its_state_in_float32(policy):
+    layer, step = kl.MinGRU(1, stateful=True, dtype=policy), tf.zeros([1, 1, 1])
+    layer.build(step.shape)
+    layer.bias.assign([-6, 1])
+    advance = tf.function(lambda: layer(step))
+    outputs = [advance() for _ in range(600)]
+    assert_close(outputs[-1], [[1 - (1 - 1 / (1 + np.exp(6))) ** 600]], 4e-3)
+
+
 X = np.ones((2, 3, 4), "float32")
 
 
@@ -214,6 +265,7 @@ X = np.ones((2, 3, 4), "float32")
             "initial_state",
         ),
         (lambda: kl.LinearRecurrence()(X), ValueError, r"\[a, b\]"),
+        (lambda: kl.LinearRecurrence()([X * 1j, masked(X, X[..., 0])]), TypeError, "real numbers"),
         (lambda: kl.MinGRU(0), ValueError, "units=0"),
         (lambda: kl.MinGRU(2)(X[0]), ValueError, "batch, time, features"),
         (lambda: kl.MinGRU(2)(X, initial_state=X[:, 0]), ValueError, "initial_state"),

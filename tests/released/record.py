@@ -2,7 +2,8 @@
 
     python -m tests.released.record
 
-It adds a folder named after the version, and never changes one that exists.
+It adds a folder named after the version, and never changes one that exists. Copy today's
+`every_layer_model` into models.py with it.
 """
 
 import inspect

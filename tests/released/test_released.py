@@ -6,20 +6,25 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
+from packaging.version import Version
 
 import keras_layers as kl
 import tf_ops
 from tests import modes
-from tests.layers.catalogue import every_layer_model
 from tests.released import record
-from tests.support import assert_close
+from tests.released.models import RAGGED_MODELS
+from tests.support import assert_close, needs_native_build
 
 VERSIONS = sorted(path.parent for path in record.FOLDER.glob("*/api.json"))
 each_version = pytest.mark.parametrize("folder", VERSIONS, ids=lambda folder: folder.name)
 
 
-def test_this_version_is_recorded_with_every_layer_and_op():
-    folder = record.FOLDER / tf_ops.build_info()["version"]
+def test_a_final_version_is_recorded_with_every_layer_and_op():
+    version = Version(tf_ops.build_info()["version"])
+    assert version >= max(Version(folder.name) for folder in VERSIONS)
+    if version.is_prerelease:
+        pytest.skip(f"{version} is not a final version")
+    folder = record.FOLDER / str(version)
     model = keras.saving.load_model(folder / "ragged.keras")
     parts = [*model.layers, model.loss, *model._compile_metrics._user_metrics]
     assert {type(part).__name__ for part in parts} >= set(kl.__all__) - {"export_saved_model"}
@@ -35,11 +40,17 @@ def test_saved_models_give_their_recorded_outputs(folder):
         keras.saving.load_model(folder / "dense.keras")(data["dense"]), data["dense_output"]
     )
     assert_close(keras.saving.load_model(folder / "ragged.keras")(rows), data["ragged_output"])
-    rebuilt = every_layer_model(ragged=True)
+    rebuilt = RAGGED_MODELS[folder.name]()
     rebuilt.load_weights(folder / "ragged.weights.h5")
     assert_close(rebuilt(rows), data["ragged_output"])
+
+
+@needs_native_build
+@each_version
+def test_exports_give_their_recorded_outputs(folder):
+    data = np.load(folder / "data.npz")
     exported, ops = (tf.saved_model.load(folder / name) for name in ("ragged", "ops"))
-    assert_close(exported.serve(rows.values, rows.row_splits), data["ragged_output"])
+    assert_close(exported.serve(data["values"], data["row_splits"]), data["ragged_output"])
     assert_close(ops.serve(data["dense"][0]), data["ops_output"])
 
 
@@ -53,6 +64,7 @@ def test_signatures_only_gain_optional_parameters(folder):
         assert all(p in recorded or p[2] is not None for p in current[name]), name
 
 
+@needs_native_build
 @each_version
 def test_op_definitions_only_gain_attributes_with_defaults_and_allowed_values(folder):
     current = record.op_definitions()

@@ -1,0 +1,63 @@
+"""Dropout in cells, with one mask for each row."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from keras_layers._cells.protocol import zero_state
+from keras_layers._keras.private import DROPOUT_CACHES, with_sublayers
+
+
+class CellDropout:
+    """The dropout masks of a cell, and of every cell inside it.
+
+    Keras's cells cache one mask for the whole batch. Drawn once and passed in the carry instead, a
+    row's mask follows it as the batch shrinks.
+    """
+
+    def __init__(self, cell: keras.layers.Layer) -> None:
+        self._cell = cell
+        self._parts = [part for part in with_sublayers(cell) if hasattr(part, "get_dropout_mask")]
+
+    def draw(self, rows: tf.Tensor, step_shape: tf.TensorShape) -> list[Any]:
+        """For each part, a nest of masks with one entry per row."""
+        if not all(part.built for part in self._parts):  # Only a call can tell their sizes.
+            with self.using([]):
+                step = tf.zeros([1, *step_shape], self._cell.compute_dtype)
+                self._cell(step, zero_state(self._cell, 1), training=False)
+        return [_draw(part, rows) if part.built else [[], []] for part in self._parts]
+
+    @contextlib.contextmanager
+    def using(self, masks: list[Any]) -> Iterator[None]:
+        """Has the cells use masks from `draw`. Given none, they draw none of their own."""
+        with contextlib.ExitStack() as stack:
+            for i, part in enumerate(self._parts):
+                given = (
+                    [m if keras.tree.flatten(m) else None for m in masks[i]] if masks else [1.0] * 2
+                )
+                stack.enter_context(_caching(part, given))
+            yield
+
+
+def _draw(cell: keras.layers.Layer, rows: tf.Tensor) -> list[Any]:
+    build = cell.get_build_config()
+    shape = build.get("input_shape") or next(iter(build["shapes_dict"].values()))
+    inputs = tf.ones([rows, *shape[1:]], cell.compute_dtype)
+    state = keras.tree.flatten(zero_state(cell, rows))[0]
+    with _caching(cell, [None, None]):
+        drawn = (cell.get_dropout_mask(inputs), cell.get_recurrent_dropout_mask(state))
+    return [[] if mask is None else mask for mask in drawn]
+
+
+@contextlib.contextmanager
+def _caching(cell: keras.layers.Layer, masks: list[Any]) -> Iterator[None]:
+    try:
+        for cache, mask in zip(DROPOUT_CACHES, masks, strict=True):
+            setattr(cell, cache, mask)
+        yield
+    finally:
+        cell.reset_dropout_mask()
+        cell.reset_recurrent_dropout_mask()

@@ -1,0 +1,106 @@
+"""RaggedLoss."""
+
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from keras_layers._keras.config import deserialized, serializable
+from keras_layers._keras.private import (
+    get_keras_mask,
+    keeping_logits,
+)
+from keras_layers._objectives.alignment import align
+from keras_layers._objectives.class_weights import parse_class_weight, weights_of
+from keras_layers._sequences.values import (
+    keep_where,
+)
+from tf_ops._for_layers import (
+    widened,
+)
+
+
+@serializable
+class RaggedLoss(keras.losses.Loss):
+    """Averages a Keras loss over the real steps of a batch, giving 0 if there are none.
+
+    >>> targets = tf.ragged.constant([[1.0, 1.0, 1.0], [5.0]])
+    >>> float(keras_layers.RaggedLoss("mae")(targets, targets * 0))
+    2.0
+
+    Predictions are ragged, or padded with a Keras mask. Targets, and weights for each step, are
+    ragged or padded like the predictions; beside ragged predictions, that means at the end. Weights
+    may also be per row. Under `tf.distribute` the mean is over the steps of all replicas, and each
+    returns its share.
+
+    Args:
+        loss: A loss, a loss function or the name of one. It is given one flat batch of steps, and
+            its own reduction is not used. If it returns a scalar, that is taken as the mean. Labels
+            of its `ignore_class` do not count as steps.
+        class_weight: A dict from class to weight, or a list, applied to each step's label. Keras's
+            `fit(class_weight=...)` would weigh whole rows instead.
+    """
+
+    def __init__(
+        self, loss: Any, name: str | None = None, dtype: Any = None, *, class_weight: Any = None
+    ) -> None:
+        super().__init__(name=name, dtype=dtype)
+        self.loss = keras.losses.get(loss)
+        if not callable(self.loss):
+            raise TypeError(f"`loss` must be a Keras loss. Received: loss={loss!r}")
+        self.class_weight = parse_class_weight(class_weight)
+
+    def __call__(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> tf.Tensor:
+        y_true, y_pred, step_weights = align(y_true, y_pred, sample_weight)
+        weights = [] if step_weights is None else [step_weights]
+        if self.class_weight is not None:
+            weights.append(weights_of(self.class_weight, y_true, y_pred))
+
+        losses = self.call(self._cast(y_true), keeping_logits(self._cast, y_pred))
+        counted, losses = get_keras_mask(losses), widened(tf.convert_to_tensor(losses))
+        if losses.shape.rank == 0:
+            if weights:
+                raise ValueError(
+                    "To be weighted, a loss must return one value per step. "
+                    f"Received: a scalar from {self.loss!r}"
+                )
+            losses = tf.fill(tf.shape(y_pred)[:1], losses)
+        for factor in weights:
+            losses *= tf.cast(_with_rank_of(losses, factor), losses.dtype)
+
+        count = tf.size(losses) if counted is None else tf.math.count_nonzero(counted)
+        count = tf.cast(count, losses.dtype)
+        if replica := tf.distribute.has_strategy() and tf.distribute.get_replica_context():
+            count = replica.all_reduce(tf.distribute.ReduceOp.SUM, count)
+        return tf.cast(
+            tf.reduce_sum(keep_where(counted, losses)) / tf.maximum(count, 1), self.dtype
+        )
+
+    def call(self, y_true: tf.Tensor, y_pred: tf.Tensor) -> tf.Tensor:
+        """The loss of each of a flat batch of steps."""
+        return getattr(self.loss, "call", self.loss)(y_true, y_pred)
+
+    def get_config(self) -> dict[str, Any]:
+        loss = keras.saving.serialize_keras_object(self.loss)
+        weights = {str(c): w for c, w in self.class_weight.items()} if self.class_weight else None
+        return {"loss": loss, "name": self.name, "dtype": self.dtype, "class_weight": weights}
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> "RaggedLoss":
+        return cls(**deserialized(config, "loss"))
+
+    def _cast(self, y: tf.Tensor) -> tf.Tensor:
+        return y if y.dtype.is_complex else tf.cast(y, self.dtype)
+
+
+def _with_rank_of(losses: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
+    """Both have the steps on their first axis, and must not be broadcast against each other."""
+    extra = weights.shape[losses.shape.rank :]
+    if any(size not in (1, None) for size in extra):
+        raise ValueError(
+            f"The loss has shape {losses.shape[1:]} at each step, and the weights must broadcast "
+            f"to that. Received: weights of shape {weights.shape[1:]} at each step"
+        )
+    if extra.rank:
+        return tf.squeeze(weights, list(range(losses.shape.rank, weights.shape.rank)))
+    return weights[(..., *[tf.newaxis] * (losses.shape.rank - weights.shape.rank))]

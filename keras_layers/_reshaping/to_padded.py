@@ -1,0 +1,69 @@
+"""ToPadded."""
+
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from keras_layers._keras.config import serializable
+from keras_layers._keras.layer import SequenceLayer
+from keras_layers._keras.private import (
+    keeping_logits,
+)
+from keras_layers._sequences.declared_shapes import Shape
+from keras_layers._sequences.masks import covers, length_mask
+from keras_layers._sequences.values import (
+    take_or_fill,
+)
+from tf_ops._for_layers import (
+    checked_row_splits,
+    with_ragged_rank,
+)
+
+
+@serializable
+class ToPadded(SequenceLayer):
+    """Pads a ragged batch to its longest row, with zeros or empty strings and a Keras mask.
+
+    >>> keras_layers.ToPadded()(tf.ragged.constant([[1, 2], [3]])).numpy()
+    array([[1, 2],
+           [3, 0]], dtype=int32)
+
+    Input shape:
+        Ragged `(batch, None, ...)`. Dense input passes through with its mask.
+
+    Output shape:
+        `(batch, longest, ...)`.
+    """
+
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.supports_jit = False
+
+    def call(self, inputs: Any) -> tf.Tensor:
+        inputs = self._cast(inputs)
+        return keeping_logits(_pad, inputs) if isinstance(inputs, tf.RaggedTensor) else inputs
+
+    def compute_mask(self, inputs: Any, previous_mask: Any) -> Any:
+        if isinstance(inputs, keras.KerasTensor) and inputs.ragged:
+            return keras.KerasTensor(inputs.shape[:2], "bool")
+        if not isinstance(inputs, tf.RaggedTensor):
+            return previous_mask
+        return _step_mask(inputs) if not covers(previous_mask, 1) else _pad(previous_mask)
+
+    def compute_output_shape(self, input_shape: Shape) -> Shape:
+        return input_shape
+
+    def compute_output_spec(self, inputs: keras.KerasTensor) -> keras.KerasTensor:
+        return keras.KerasTensor(inputs.shape, self._cast_type(inputs.dtype))
+
+
+def _pad(x: tf.RaggedTensor) -> tf.Tensor:
+    x, mask = with_ragged_rank(x, 1), _step_mask(x)
+    starts = checked_row_splits(x)[:-1, tf.newaxis]
+    return take_or_fill(x.values, starts + tf.range(tf.shape(mask)[1]), mask)
+
+
+def _step_mask(x: tf.RaggedTensor) -> tf.Tensor:
+    lengths = x.row_lengths()
+    return length_mask(lengths, tf.maximum(tf.reduce_max(lengths), 0))

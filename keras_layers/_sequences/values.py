@@ -1,0 +1,46 @@
+"""The values of a tensor, alike for dense and ragged ones."""
+
+from collections.abc import Callable
+from typing import Any
+
+import tensorflow as tf
+
+from tf_ops._for_layers import Values, take
+
+
+def flat_values(x: Values) -> tf.Tensor:
+    return x.flat_values if isinstance(x, tf.RaggedTensor) else x
+
+
+def with_values(like: Values, values: tf.Tensor) -> Values:
+    return like.with_flat_values(values) if isinstance(like, tf.RaggedTensor) else values
+
+
+def map_values(fn: Callable[[tf.Tensor], tf.Tensor], x: Values) -> Values:
+    """Applies `fn` to a dense tensor, or to the flat values of a ragged one."""
+    return with_values(x, fn(flat_values(x)))
+
+
+def keep_where(mask: Values | None, x: Values, fill: Any = None) -> Values:
+    """`x` where `mask`, which covers its leading axes, and elsewhere `fill` or else zeros."""
+    if mask is None:
+        return x
+    keep = flat_values(mask)[(..., *[tf.newaxis] * (len(x.shape) - len(mask.shape)))]
+    return map_values(lambda values: tf.where(keep, values, _as_type_of(values, fill)), x)
+
+
+def take_or_fill(
+    values: tf.Tensor, indices: tf.Tensor, valid: tf.Tensor, fill: Any = None
+) -> tf.Tensor:
+    """`values[indices]` where `valid`, and elsewhere `fill` or else zeros."""
+    step_shape = tf.shape(values)[1:]
+    filler = tf.fill(tf.concat([[1], step_shape], 0), _as_type_of(values, fill))
+    sources = tf.reshape(tf.where(valid, indices + 1, tf.zeros_like(indices)), [-1])
+    taken = take(tf.concat([filler, values], 0), sources)
+    taken = tf.reshape(taken, tf.concat([tf.shape(indices), step_shape], 0))
+    taken.set_shape(indices.shape + values.shape[1:])
+    return taken
+
+
+def _as_type_of(values: tf.Tensor, fill: Any) -> tf.Tensor:
+    return tf.zeros([], values.dtype) if fill is None else tf.cast(fill, values.dtype)

@@ -1,0 +1,170 @@
+"""RaggedLoss and RaggedMetric on the inputs that are easiest to get silently wrong."""
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import keras_layers as kl
+from tests import modes
+from tests.support import assert_close, masked, ragged
+
+L = keras.layers
+ONES = ragged([np.ones((3, 1)), np.ones((1, 1))])
+LABELS = tf.ragged.constant([[0, 1, 1], [2]])
+MODES = pytest.mark.parametrize("mode", [modes.eager, tf.function])
+
+
+@pytest.mark.parametrize("shape", [(), (2,), (2, 1), (2, 1, 1), (2, 3), (2, 3, 1)], ids=str)
+def test_weights_of_one_change_nothing_in_any_shape(shape):
+    assert kl.RaggedLoss("mse")(ONES, 0 * ONES, tf.ones(shape)) == 1
+    assert kl.RaggedMetric("mse")(ONES, 0 * ONES, tf.ones(shape)) == 1
+
+
+def test_weights_apply_to_each_value_of_a_loss_or_are_refused():
+    y, weights = tf.ones([1, 2, 2]), tf.constant([[[1.0, 3], [5, 7]]])
+    assert kl.RaggedLoss(lambda t, p: (t - p) ** 2)(y, 0 * y, weights) == 4
+    with pytest.raises(ValueError, match="weights must broadcast"):
+        kl.RaggedLoss("mse")(y, 0 * y, weights)
+
+
+@pytest.mark.parametrize("loss", [lambda t, p: tf.reduce_mean((t - p) ** 2), keras.losses.Dice()])
+def test_a_scalar_loss_is_taken_as_the_mean_and_cannot_be_weighted(loss):
+    assert_close(kl.RaggedLoss(loss)(ONES, 0 * ONES), 1)
+    assert kl.RaggedLoss(loss)(ONES[:, :0], ONES[:, :0]) == 0
+    with pytest.raises(ValueError, match="one value per step"):
+        kl.RaggedLoss(loss)(ONES, ONES, tf.ones(2))
+
+
+@MODES
+def test_ignored_labels_are_not_steps(mode):
+    labels = tf.ragged.constant([[0, -1, -1], [-1]])
+    loss = kl.RaggedLoss(keras.losses.SparseCategoricalCrossentropy(ignore_class=-1))
+    assert_close(
+        mode(lambda y: loss(labels, y))(labels.with_values(tf.fill([4, 2], 0.5))), np.log(2)
+    )
+
+
+HEADS = {
+    "stock": lambda activation: [L.Activation(activation)],
+    "per_step": lambda activation: [kl.PerStep(L.Activation(activation))],
+    "unpadded": lambda activation: [L.Activation(activation), kl.ToRagged()],
+    "padded": lambda activation: [
+        kl.ToRagged(),
+        kl.PerStep(L.Activation(activation)),
+        kl.ToPadded(),
+    ],
+}
+
+
+@MODES
+@pytest.mark.parametrize("policy", ["float32", "mixed_bfloat16"])
+@pytest.mark.parametrize("head", HEADS)
+@pytest.mark.parametrize(
+    ("activation", "loss", "logits", "slope"),
+    [
+        ("softmax", "sparse_categorical_crossentropy", [20.0, 0], [1, -1]),
+        ("sigmoid", "binary_crossentropy", [-20.0], [-1]),
+    ],
+)
+def test_the_worst_miss_keeps_its_loss_and_gradient(
+    mode, policy, head, activation, loss, logits, slope
+):
+    keras.config.set_dtype_policy(policy)
+    layers = HEADS[head](activation)
+
+    def run(x):
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            y = masked(x, [[True, False]])
+            for layer in layers:
+                y = layer(y)
+            value = kl.RaggedLoss(loss)(tf.ragged.constant([[1]]), y)
+        return value, tape.gradient(value, x)[0, 0]
+
+    value, gradient = mode(run)(tf.constant([[logits, logits]]))
+    assert_close(value, 20)
+    assert_close(gradient, slope)
+
+
+@pytest.mark.parametrize("mask", [[[0, 1, 1], [0, 0, 1]], [[1, 0, 1], [0, 1, 0]]], ids=str)
+def test_ragged_targets_meet_the_real_steps_of_masked_predictions(mask):
+    targets, predictions = tf.ragged.constant([[1.0, 2], [3]]), np.full((2, 3), np.nan)
+    predictions[np.array(mask, bool)] = [1, 2, 3]
+    assert kl.RaggedLoss("mse")(targets, masked(predictions, mask)) == 0
+    assert kl.RaggedLoss("mse")(masked(predictions, mask), targets) == 0
+
+
+def test_ragged_targets_may_include_masked_steps_but_not_lack_real_ones():
+    predictions = masked([[1.0, np.nan, 3]], [[1, 0, 1]])
+    assert kl.RaggedLoss("mse")(tf.ragged.constant([[1.0, 9, 3]]), predictions) == 0
+    with pytest.raises(tf.errors.InvalidArgumentError, match="same rows"):
+        kl.RaggedLoss("mse")(tf.ragged.constant([[1.0]]), predictions)
+
+
+@pytest.mark.parametrize("pads_targets", [False, True])
+@pytest.mark.parametrize("pads_predictions", [False, True])
+def test_words_within_sentences_are_steps(pads_targets, pads_predictions):
+    targets = tf.ragged.constant([[[1.0, 2], [3]], [[4]]])
+    predictions = 0 * targets[..., None]
+    if pads_predictions:
+        predictions = masked(predictions.to_tensor(np.nan), (targets > 0).to_tensor())
+    loss = kl.RaggedLoss("mae")(
+        targets.to_tensor() if pads_targets else targets, predictions, [1.0, 2]
+    )
+    assert_close(loss, (1 + 2 + 3 + 8) / 4)
+
+
+@pytest.mark.parametrize("class_weight", [{0: 2, 1: 5}, [2, 5, 1]], ids=str)
+@pytest.mark.parametrize("is_one_hot", [False, True])
+def test_class_weights_apply_to_each_step_and_are_saved(class_weight, is_one_hot, tmp_path):
+    labels = tf.one_hot(LABELS, 3) if is_one_hot else LABELS
+    name = "sparse_" * (not is_one_hot) + "categorical_crossentropy"
+    model = keras.Sequential([keras.Input((None, 3), ragged=True), kl.PerStep(L.Softmax())])
+    model.compile("sgd", kl.RaggedLoss(name, class_weight=class_weight))
+    model.save(tmp_path / "model.keras")
+    loaded, x = (
+        keras.saving.load_model(tmp_path / "model.keras"),
+        LABELS.with_values(tf.zeros([4, 3])),
+    )
+    loss = loaded.evaluate(x, labels, sample_weight=np.float32([1, 3]))
+    assert_close(loss, np.log(3) * (2 + 5 + 5 + 3) / 4)
+
+
+def test_class_weights_of_binary_labels():
+    labels = tf.ragged.constant([[0.0, 1.0], [1.0]])
+    loss = kl.RaggedLoss("binary_crossentropy", class_weight={1: 4})
+    assert_close(loss(labels, 0 * labels + 0.5), np.log(2) * 3)
+
+
+@pytest.mark.parametrize("class_weight", [{-1: 1}, {"a": 1}, {0: np.nan}, {0.5: 1}, 3], ids=str)
+def test_bad_class_weights_are_refused(class_weight):
+    with pytest.raises(ValueError, match="`class_weight` must map"):
+        kl.RaggedLoss("mse", class_weight=class_weight)
+
+
+@pytest.mark.parametrize(
+    ("metric", "name", "best"),
+    [
+        ("accuracy", "accuracy", max),
+        ("mae", "mae", min),
+        (keras.metrics.AUC(name="area"), "area", max),
+    ],
+)
+def test_callbacks_know_which_way_a_metric_improves(metric, name, best):
+    x = ragged([np.float32([[-1], [1]]), np.float32([[2]])])
+    layer = kl.PerStep(L.Dense(1, "sigmoid", kernel_initializer=keras.initializers.Constant(-1)))
+    model = keras.Sequential([keras.Input((None, 1), ragged=True), layer])
+    model.compile(
+        keras.optimizers.SGD(0.5),
+        kl.RaggedLoss("binary_crossentropy"),
+        metrics=[kl.RaggedMetric(metric)],
+    )
+    stopping, data = (
+        keras.callbacks.EarlyStopping(f"val_{name}", patience=9),
+        (x, tf.cast(x > 0, tf.float32)),
+    )
+    values = model.fit(*data, validation_data=data, epochs=5, callbacks=[stopping]).history[
+        f"val_{name}"
+    ]
+    assert stopping.best == best(values) != values[0]

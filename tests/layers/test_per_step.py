@@ -1,0 +1,105 @@
+"""PerStep with masks, nested rows and scalar steps."""
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import keras_layers as kl
+from tests import modes
+from tests.support import assert_close, assert_equal, flat, masked, ragged, random_rows
+
+L = keras.layers
+NESTED = tf.ragged.constant([[[1.0, 3.0], [2.0, 2.0]], [[1.0, 1.0]]])
+WORDS = tf.ragged.constant([[[[1.0, 2], [3, 4]], [[5, 6]]], [[[7, 8]]]], ragged_rank=2)
+MODES = pytest.mark.parametrize("mode", [modes.eager, modes.graph, modes.xla])
+
+
+def test_it_passes_training_and_sees_no_padding():
+    layer = kl.PerStep(L.BatchNormalization(momentum=0))
+    rows = random_rows([5, 1], 2)
+    layer(ragged(rows), training=True)
+    assert_close(layer.layer.moving_mean.value, np.concatenate(rows).mean(0))
+
+
+@MODES
+def test_batch_statistics_leave_out_masked_steps(mode):
+    layer = kl.PerStep(L.BatchNormalization(epsilon=1e-9))
+    layer.build((None, None, 1))
+    y = mode(lambda x: layer(L.Masking()(x), training=True))(tf.constant([[[1.0], [3], [0], [0]]]))
+    assert_close(y[0, :, 0], [-1, 1, 0, 0])
+
+
+@MODES
+def test_nan_in_a_masked_step_does_not_reach_the_weights(mode):
+    layer = kl.PerStep(L.Dense(1))
+    layer.build((None, None, 1))
+
+    def gradients(x):
+        with tf.GradientTape() as tape:
+            y = layer(x, mask=tf.constant([[False, True, True]]))
+        return tape.gradient(y, layer.trainable_weights)
+
+    kernel, bias = mode(gradients)(tf.constant([[[np.nan], [2.0], [3.0]]]))
+    assert (kernel, bias) == (5, 2)
+
+
+@pytest.mark.parametrize("is_ragged", [False, True])
+@pytest.mark.parametrize("step", ["sum", "cell"])
+def test_the_wrapped_layers_mask_is_passed_on(is_ragged, step):
+    counter = L.SimpleRNNCell(1, None, False, "ones", "ones")
+    model = keras.Sequential(
+        [
+            keras.Input((None,), dtype="int32", ragged=is_ragged),
+            kl.PerStep(L.Embedding(5, 1, "ones", mask_zero=True)),
+            kl.RaggedScan(counter if step == "cell" else step, return_sequences=False),
+        ]
+    )
+    tokens = tf.constant([[3, 0, 1, 0]])
+    assert_equal(model.predict(tf.RaggedTensor.from_tensor(tokens) if is_ragged else tokens), [[2]])
+
+
+@pytest.mark.parametrize("declared", [[], [keras.Input((None, None), ragged=True)]], ids=len)
+@pytest.mark.parametrize(
+    "softmax", [L.Softmax, lambda: L.Activation("softmax"), lambda: L.Lambda(tf.nn.softmax)]
+)
+def test_a_softmax_of_a_nested_constant_is_one_for_each_step(declared, softmax):
+    model = keras.Sequential([*declared, kl.PerStep(softmax())])
+    expected = [[0.1192029, 0.8807971], [0.5, 0.5], [0.5, 0.5]]
+    for y in (model(NESTED), model.predict(NESTED)):
+        assert_close(flat(y).reshape(3, 2), expected)
+
+
+def test_a_softmax_needs_features():
+    layer = kl.PerStep(L.Softmax())
+    with pytest.raises(ValueError, match="feature axis"):
+        layer(tf.ragged.constant([[1.0, 2.0], [3.0]]))
+    with pytest.raises(ValueError, match="one length"):
+        layer(tf.ragged.constant([[[1.0, 2.0], [3.0]]]))
+    assert_close(modes.graph(layer)(tf.zeros([1, 3, 2])), np.full((1, 3, 2), 0.5))
+
+
+def test_elementwise_layers_and_tokens_take_any_nesting():
+    uneven = tf.ragged.constant([[[-1.0, 2.0], [3.0]]])
+    assert kl.PerStep(L.ReLU())(uneven).to_list() == [[[0, 2], [3]]]
+    embedded = kl.PerStep(L.Embedding(4, 1, "ones"))(tf.cast(tf.abs(uneven), tf.int32))
+    assert embedded.to_list() == [[[[1], [1]], [[1]]]]
+
+
+@pytest.mark.parametrize("form", ["ragged", "declared", "padded"])
+def test_a_wrapped_scan_runs_over_the_words_of_each_sentence(form):
+    layers = [kl.PerStep(kl.RaggedScan("sum", return_sequences=False)), kl.RaggedScan("mean")]
+    x = WORDS
+    if form == "declared":
+        layers = [keras.Sequential([keras.Input((None, None, 2), ragged=True), *layers]).predict]
+    elif form == "padded":
+        x = masked(WORDS.to_tensor(np.nan), tf.math.is_finite(WORDS.to_tensor(np.nan)[..., 0]))
+    for layer in layers:
+        x = layer(x)
+    assert kl.ToRagged()(x).to_list() == [[[4, 6], [4.5, 6]], [[7, 8]]]
+
+
+def test_a_mask_over_words_reaches_a_wrapped_stock_layer():
+    x = masked(WORDS.to_tensor(np.nan), tf.math.is_finite(WORDS.to_tensor(np.nan)[..., 0]))
+    y = kl.PerStep(L.GlobalAveragePooling1D())(x)
+    assert kl.ToRagged()(y).to_list() == [[[2, 3], [5, 6]], [[7, 8]]]

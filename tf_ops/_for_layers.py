@@ -1,0 +1,52 @@
+"""All that `keras_layers` may use beyond this package's public names. Not for other programs."""
+
+from tf_ops._backends.choice import native
+from tf_ops._backends.dtypes import identity_of, wide_type, widened
+from tf_ops._functions.arguments import Values, as_axis, as_flag, as_integer, as_values
+from tf_ops._functions.recurrence import as_coefficient, broadcast_gates
+from tf_ops._functions.scans import result_type, scan
+from tf_ops._functions.selection import take
+from tf_ops._ragged import (
+    checked_row_splits,
+    known_lengths,
+    require_same_rows,
+    step_rows,
+    with_ragged_rank,
+)
+from tf_ops._tensorflow.assertions import require, valid_row_splits
+from tf_ops._tensorflow.graphs import with_inner_operations
+from tf_ops._tensorflow.private import (
+    is_tracing_for_xla,
+    overriding_gradients,
+    registered_gradient,
+    without_autograph,
+)
+
+__all__ = [
+    "Values",
+    "as_axis",
+    "as_coefficient",
+    "as_flag",
+    "as_integer",
+    "as_values",
+    "broadcast_gates",
+    "checked_row_splits",
+    "identity_of",
+    "is_tracing_for_xla",
+    "known_lengths",
+    "native",
+    "overriding_gradients",
+    "registered_gradient",
+    "require",
+    "require_same_rows",
+    "result_type",
+    "scan",
+    "step_rows",
+    "take",
+    "valid_row_splits",
+    "wide_type",
+    "widened",
+    "with_inner_operations",
+    "with_ragged_rank",
+    "without_autograph",
+]
