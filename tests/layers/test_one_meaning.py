@@ -1,0 +1,188 @@
+"""Ragged and masked batches give, on their real steps, what each row gives alone.
+
+A drawn model, loss, metric and weights see the same rows in every form, with NaN in the padding.
+"""
+
+import dataclasses
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+from hypothesis import given, note, settings
+from hypothesis import strategies as st
+
+import keras_layers as kl
+from tests.layers.catalogue import BLOCKS, FEATURES, POOLS, MaskNaN
+from tests.support import flat, ragged
+
+CLASSES, TIME = 3, 6
+# Relative to a result's largest value.
+TOLERANCES = {"float32": 2e-4, "float64": 1e-9, "mixed_float16": 3e-2, "mixed_bfloat16": 1.5e-1}
+# The head's activation, what a step's target is, the loss, and the metric.
+OBJECTIVES = {
+    "regression": (None, "values", "mse", "mae"),
+    "robust": ("tanh", "values", keras.losses.Huber(), "mse"),
+    "sparse": (
+        "softmax",
+        "label",
+        "sparse_categorical_crossentropy",
+        "sparse_categorical_crossentropy",
+    ),
+    "one_hot": ("softmax", "one_hot", "categorical_crossentropy", "mae"),
+    "multi_label": ("sigmoid", "bits", "binary_crossentropy", "binary_crossentropy"),
+}
+
+
+@dataclasses.dataclass
+class Case:
+    blocks: list
+    pool: str
+    objective: str
+    weights: str | None
+    has_ragged_targets: bool
+    in_graph: bool
+    holes: list  # For each row, the places of its steps.
+    seed: int
+
+
+cases = st.builds(
+    Case,
+    blocks=st.lists(st.sampled_from(list(BLOCKS)), min_size=1, max_size=4),
+    pool=st.sampled_from(list(POOLS)),
+    objective=st.sampled_from(list(OBJECTIVES)),
+    weights=st.sampled_from([None, "row", "step", "step_column"]),
+    has_ragged_targets=st.booleans(),
+    in_graph=st.sampled_from([False] * 7 + [True]),
+    holes=st.lists(st.sets(st.integers(0, TIME - 1)).map(sorted), min_size=1, max_size=4),
+    seed=st.integers(0, 99),
+)
+
+
+class Experiment:
+    def __init__(self, case, policy):
+        keras.utils.set_random_seed(case.seed)
+        keras.config.set_dtype_policy(policy)
+        self.case, self.dtype = case, "float64" if policy == "float64" else "float32"
+        activation, kind, self.loss, self.metric = OBJECTIVES[case.objective]
+        self.layers = [layer for name in case.blocks for layer in BLOCKS[name].make()]
+        self.layers.append(kl.PerStep(keras.layers.Dense(CLASSES, activation, dtype=self.dtype)))
+        self.pool = POOLS[case.pool]()
+        self.plain = self.model(keras.Input((None, FEATURES), dtype=self.dtype))
+
+        random, lengths = np.random.default_rng(case.seed), list(map(len, case.holes))
+        draw_target = {
+            "values": lambda n: random.normal(size=(n, CLASSES)),
+            "label": lambda n: random.integers(CLASSES, size=n),
+            "one_hot": lambda n: np.eye(CLASSES)[random.integers(CLASSES, size=n)],
+            "bits": lambda n: random.integers(2, size=(n, CLASSES)),
+        }[kind]
+        self.rows = [random.normal(size=(n, FEATURES)).astype(self.dtype) for n in lengths]
+        self.targets = [draw_target(n).astype(self.dtype) for n in lengths]
+        self.row_weights = random.uniform(0.5, 2, len(lengths))
+        self.step_weights = [
+            {None: np.ones(n), "row": np.full(n, weight)}.get(
+                case.weights, random.uniform(0.5, 2, n)
+            )
+            for n, weight in zip(lengths, self.row_weights, strict=True)
+        ]
+
+    def model(self, inputs, *first):
+        x = inputs
+        for layer in [*first, *self.layers]:
+            x = layer([x, x]) if isinstance(layer, kl.LinearRecurrence) else layer(x)
+        return keras.Model(inputs, [x, self.pool(x)])
+
+    def gradients(self, tape, loss, totals):
+        weights = self.plain.trainable_weights
+        return tape.gradient([loss, totals], weights, unconnected_gradients="zero")
+
+    def row_by_row(self):
+        """With stock losses and metrics, averaged by hand."""
+        loss_of, metric = keras.losses.get(self.loss), keras.losses.get(self.metric)
+        weights = np.concatenate(self.step_weights)
+        with tf.GradientTape() as tape:
+            outputs, totals = zip(*(self.plain(row[None]) for row in self.rows), strict=True)
+            losses = [
+                getattr(loss_of, "call", loss_of)(tf.constant(target[None]), y)[0]
+                for target, y in zip(self.targets, outputs, strict=True)
+                if len(target)
+            ]
+            loss = tf.constant(0, self.dtype)
+            if losses:
+                loss = tf.reduce_sum(tf.concat(losses, 0) * weights) / len(weights)
+            totals = tf.concat(totals, 0)
+        outputs = tf.concat(outputs, 1)[0]
+        measure = 0
+        if losses:
+            measure = np.average(metric(np.concatenate(self.targets), outputs), weights=weights)
+        return [outputs, totals, loss, measure, *self.gradients(tape, loss, totals)]
+
+    def batched(self, places):
+        """With the steps of each row at those places of a padded batch, or ragged for None."""
+
+        def arrange(rows, fill=np.nan):
+            if places is None:
+                return ragged(rows, self.dtype)
+            padded = np.full((len(rows), TIME, *rows[0].shape[1:]), fill, self.dtype)
+            for line, where, row in zip(padded, places, rows, strict=True):
+                line[list(where)] = row
+            return tf.constant(padded)
+
+        keeps_places = all(BLOCKS[name].keeps_places for name in self.case.blocks)
+        as_targets = arrange
+        if self.case.has_ragged_targets or not keeps_places:
+            as_targets = lambda rows: ragged(rows, self.dtype)  # noqa: E731
+        weights = {
+            None: lambda: None,
+            "row": lambda: tf.constant(self.row_weights),
+            "step": lambda: as_targets(self.step_weights),
+            "step_column": lambda: as_targets([w[:, None] for w in self.step_weights]),
+        }[self.case.weights]()
+
+        inputs = keras.Input((None, FEATURES), dtype=self.dtype, ragged=places is None)
+        model = self.model(inputs, *([] if places is None else [MaskNaN()]))
+        loss_of = kl.RaggedLoss(self.loss, dtype=self.dtype)
+        metric = kl.RaggedMetric(self.metric, dtype=self.dtype)
+
+        def run(x, targets, weights):
+            with tf.GradientTape() as tape:
+                y, totals = model(x)
+                loss = loss_of(targets, y, weights)
+            metric.update_state(targets, y, weights)
+            outputs = kl.ToRagged(dtype=self.dtype)(y).values
+            return [outputs, totals, loss, metric.result(), *self.gradients(tape, loss, totals)]
+
+        run = tf.function(run, autograph=False) if self.case.in_graph else run
+        return run(arrange(self.rows), as_targets(self.targets), weights)
+
+
+@pytest.mark.parametrize("policy", TOLERANCES)
+@settings(max_examples=settings().max_examples // 2)
+@given(case=cases)
+def test_every_form_of_a_batch_gives_what_its_rows_give_alone(policy, case):
+    experiment = Experiment(case, policy)
+    expected = [np.asarray(flat(result), np.float64) for result in experiment.row_by_row()]
+    forms = {
+        "ragged": None,
+        "padded at the end": [range(len(row)) for row in case.holes],
+        "padded at the start": [range(TIME - len(row), TIME) for row in case.holes],
+        "with holes": case.holes,
+    }
+    # A gradient that cancels to nearly nothing keeps the rounding errors of the others.
+    gradient_scale = max(np.abs(gradient).max() for gradient in expected[4:])
+    for name, places in forms.items():
+        note(name)
+        for i, (actual, wanted) in enumerate(
+            zip(experiment.batched(places), expected, strict=True)
+        ):
+            scale = max(np.abs(wanted).max(initial=1), gradient_scale * (i >= 4))
+            tolerance = max(TOLERANCES[policy], 1e-6 * (i == 3))  # Metrics sum in float32.
+            assert np.isfinite(wanted).all()
+            np.testing.assert_allclose(flat(actual), wanted, 0, tolerance * scale, strict=False)
+
+
+def test_every_layer_is_among_those_drawn():
+    layers = [layer for block in BLOCKS.values() for layer in block.make()]
+    public = {name for name in kl.__all__ if name[0].isupper()} - {"RaggedLoss", "RaggedMetric"}
+    assert {type(layer).__name__ for layer in layers} >= public
