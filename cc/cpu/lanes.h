@@ -88,8 +88,8 @@ KS_INLINE Lanes<T> Smaller(Lanes<T> a, Lanes<T> b) {
 }
 
 template <class T>
-KS_INLINE bool AllFinite(Lanes<T> a) {
-  return hn::AllTrue(typename Lanes<T>::Tag(), hn::IsFinite(a.raw));
+KS_INLINE bool Any(LaneMask<T> mask) {
+  return !hn::AllFalse(typename Lanes<T>::Tag(), mask.raw);
 }
 
 // A condition that is the same in every lane.

@@ -14,9 +14,11 @@ class PackedWalker : Walker<Pass> {
   using Base = Walker<Pass>;
   using Base::kLanes, Base::pass_, Base::stores_, Base::stride_, Base::width_;
   using typename Base::C, typename Base::S, typename Base::V;
-  // A vector of float32 factors cannot overflow its float64 lanes.
-  static constexpr bool kVectorMayOverflow =
-      kMayOverflow<C, typename Pass::Element> && !std::is_same_v<V, Lanes<WideFloat>>;
+  // Float32 data has room to spare in its float64 lanes, and so has a 16-bit sum in float32.
+  static constexpr bool kMayNeedMending =
+      std::is_same_v<C, Sum>
+          ? std::is_same_v<typename Pass::Element, double>
+          : kMayOverflow<C, typename Pass::Element> && !std::is_same_v<V, Lanes<WideFloat>>;
 
  public:
   static void Walk(const void* pass, const Route& route, const Batch& batch) {
@@ -46,11 +48,11 @@ class PackedWalker : Walker<Pass> {
     for (int64_t i = 0; i < vectors; ++i) {
       const auto at = site(i);
       this->PrefetchFor(at);
-      const S scanned = packing_.template Scan<C>(pass_.Load(at), at);
+      const S steps = pass_.Load(at), scanned = packing_.template Scan<C>(steps, at);
       const S running = at.template Continue<C>(carry, scanned);
-      if constexpr (kVectorMayOverflow) {
-        if (HWY_UNLIKELY(!AllFinite(C::Value(running)))) {
-          carry = WalkStepByStep(at, carry);
+      if constexpr (kMayNeedMending) {
+        if (HWY_UNLIKELY(Any(Faults(at, steps, running, carry)))) {
+          carry = Mend(at, steps, running, carry);
           continue;
         }
       }
@@ -64,14 +66,27 @@ class PackedWalker : Walker<Pass> {
     return carry;
   }
 
-  // Walks one vector as a plain loop would, with no partial product that could overflow.
+  // The lanes that regrouping may have spoilt: a product that is not finite, or a sum that fell
+  // although its term is not negative.
   template <class AnySite>
-  KS_INLINE S WalkStepByStep(const AnySite& at, S carry) const {
-    const S steps = pass_.Load(at);
-    S running = steps;
+  KS_INLINE auto Faults(const AnySite& at, S steps, S running, S carry) const {
+    const V value = C::Value(running);
+    if constexpr (std::is_same_v<C, Sum>) {
+      const V before = Select(at.first, value, C::Value(packing_.Previous(running, carry, at)));
+      return Select(V(0) > C::Value(steps), value, before) > value;
+    } else {
+      return IsNaN(value - value);
+    }
+  }
+
+  // Gives each faulty lane what a plain loop would, from the lane before. No other lane changes a
+  // bit, as it may be of another row. Stores the vector, and returns its carry.
+  template <class AnySite>
+  KS_INLINE S Mend(const AnySite& at, S steps, S running, S carry) const {
     for (int64_t done = 0; done < packing_.steps(); ++done) {
-      running =
-          SelectSummary(at.first, steps, C::Join(packing_.Previous(running, carry, at), steps));
+      const S next = C::Join(packing_.Previous(running, carry, at), steps);
+      running = SelectSummary(Faults(at, steps, running, carry),
+                              SelectSummary(at.first, steps, next), running);
     }
     if (stores_) pass_.Store(at, running);
     return packing_.Total(running, at.count);

@@ -139,8 +139,12 @@ Scheduler::Scheduler(const ScanCall& call) {
   channel_blocks_ = CeilDiv(view.inner, task_width_);
 
   task_steps_ = std::max(kMinTaskSteps, RoundUp(kTaskElements / task_width_, kMaxVectorBytes / 2));
+  // A carry rounds otherwise than the steps that it totals, which shows unless it is far wider.
+  const bool may_be_a_cdf = call.combiner == CombinerKind::kSum &&
+                            call.type != DataType::kFloat32 && IsFloating(call.type) &&
+                            view.length <= kLongestCdf;
   const bool keeps_lines_whole =
-      view.length <= task_steps_ || view.outer * channel_blocks_ >= kEnoughLines;
+      view.length <= task_steps_ || may_be_a_cdf || view.outer * channel_blocks_ >= kEnoughLines;
   if (keeps_lines_whole) task_steps_ = RoundUp(task_steps_, view.length);
   step_blocks_ = CeilDiv(view.steps(), task_steps_);
 

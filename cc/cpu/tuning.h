@@ -19,6 +19,9 @@ inline constexpr int64_t kMaxTaskWidth = 1024;
 // This many independent lines saturate memory, so they are not cut along their length.
 inline constexpr int64_t kEnoughLines = 8;
 
+// Sums this short are not cut either, if that could make them decrease.
+inline constexpr int64_t kLongestCdf = 10'000;
+
 // Elements that the wide layout walks a vector of channels at a time, its carry in registers.
 inline constexpr int64_t kTileElements = 256;
 

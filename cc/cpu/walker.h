@@ -25,7 +25,7 @@ class Walker {
       S& carry = static_cast<S*>(later)[i];
       carry = C::Join(static_cast<const S*>(earlier)[i], carry);
       if constexpr (kMayOverflow<C, typename Pass::Element>) {
-        if (!AllFinite(C::Value(carry))) return false;
+        if (Any(IsNaN(C::Value(carry) - C::Value(carry)))) return false;
       }
     }
     return true;

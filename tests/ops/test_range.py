@@ -67,6 +67,22 @@ def test_a_cdf_never_decreases(mode, reverse):
     np.testing.assert_allclose(sums, masses.cumsum(1), rtol=2e-6)
 
 
+@pytest.mark.parametrize("inner", [1, 2, 40])
+@pytest.mark.parametrize("dtype", [tf.float64, tf.bfloat16, tf.float16], ids=lambda t: t.name)
+def test_on_a_cpu_no_cdf_of_another_type_decreases(dtype, inner, simd_target):
+    random, shape = np.random.default_rng(0), (10_000, inner)
+    masses = tf.nn.softmax(random.normal(0, 4, shape), 0) * random.integers(2, size=shape)
+    assert (np.diff(flat(tf_ops.cumsum(tf.cast(masses, dtype))), axis=0) >= 0).all()
+
+
+@pytest.mark.parametrize("op", [tf_ops.cumsum, tf_ops.cumprod])
+def test_mending_one_row_changes_no_bit_of_its_neighbours(op, simd_target):
+    clean, ids = np.random.default_rng(0).uniform(0.5, 1, 700), np.arange(700) // 5
+    spoilt = np.where(ids % 2, np.tile([0.1, 0.1, 1.1, 0, np.inf], 140), clean)
+    results = [flat(op(x, segment_ids=ids))[ids % 2 == 0] for x in (clean, spoilt)]
+    assert_equal(*results)
+
+
 @SMALL_FLOATS
 @pytest.mark.parametrize("gate", [0.999, np.float32([0.999]), tf.constant(0.999)], ids=repr)
 def test_a_float32_gate_is_not_rounded(main_mode, dtype, gate):
