@@ -9,7 +9,7 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
-from hypothesis import given, note, settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import keras_layers as kl
@@ -68,7 +68,9 @@ class Experiment:
         self.layers = [layer for name in case.blocks for layer in BLOCKS[name].make()]
         self.layers.append(kl.PerStep(keras.layers.Dense(CLASSES, activation, dtype=self.dtype)))
         self.pool = POOLS[case.pool]()
-        self.plain = self.model(keras.Input((None, FEATURES), dtype=self.dtype))
+        # A row alone has no padding to drop, and stock losses need it dense.
+        dense = [layer for layer in self.layers if not isinstance(layer, kl.ToRagged)]
+        self.plain = self.model(keras.Input((None, FEATURES), dtype=self.dtype), dense)
 
         random, lengths = np.random.default_rng(case.seed), list(map(len, case.holes))
         draw_target = {
@@ -87,9 +89,9 @@ class Experiment:
             for n, weight in zip(lengths, self.row_weights, strict=True)
         ]
 
-    def model(self, inputs, *first):
+    def model(self, inputs, layers):
         x = inputs
-        for layer in [*first, *self.layers]:
+        for layer in layers:
             x = layer([x, x]) if isinstance(layer, kl.LinearRecurrence) else layer(x)
         return keras.Model(inputs, [x, self.pool(x)])
 
@@ -141,7 +143,7 @@ class Experiment:
         }[self.case.weights]()
 
         inputs = keras.Input((None, FEATURES), dtype=self.dtype, ragged=places is None)
-        model = self.model(inputs, *([] if places is None else [MaskNaN()]))
+        model = self.model(inputs, self.layers if places is None else [MaskNaN(), *self.layers])
         loss_of = kl.RaggedLoss(self.loss, dtype=self.dtype)
         metric = kl.RaggedMetric(self.metric, dtype=self.dtype)
 
@@ -157,10 +159,7 @@ class Experiment:
         return run(arrange(self.rows), as_targets(self.targets), weights)
 
 
-@pytest.mark.parametrize("policy", TOLERANCES)
-@settings(max_examples=settings().max_examples // 2)
-@given(case=cases)
-def test_every_form_of_a_batch_gives_what_its_rows_give_alone(policy, case):
+def check(case, policy):
     experiment = Experiment(case, policy)
     expected = [np.asarray(flat(result), np.float64) for result in experiment.row_by_row()]
     forms = {
@@ -172,14 +171,31 @@ def test_every_form_of_a_batch_gives_what_its_rows_give_alone(policy, case):
     # A gradient that cancels to nearly nothing keeps the rounding errors of the others.
     gradient_scale = max(np.abs(gradient).max() for gradient in expected[4:])
     for name, places in forms.items():
-        note(name)
         for i, (actual, wanted) in enumerate(
             zip(experiment.batched(places), expected, strict=True)
         ):
             scale = max(np.abs(wanted).max(initial=1), gradient_scale * (i >= 4))
             tolerance = max(TOLERANCES[policy], 1e-6 * (i == 3))  # Metrics sum in float32.
             assert np.isfinite(wanted).all()
-            np.testing.assert_allclose(flat(actual), wanted, 0, tolerance * scale, strict=False)
+            np.testing.assert_allclose(
+                flat(actual), wanted, 0, tolerance * scale, err_msg=f"{name}, result {i}"
+            )
+
+
+@pytest.mark.parametrize("policy", TOLERANCES)
+@settings(max_examples=settings().max_examples // 2)
+@given(case=cases)
+def test_every_form_of_a_batch_gives_what_its_rows_give_alone(policy, case):
+    check(case, policy)
+
+
+@pytest.mark.parametrize("number", range(len(BLOCKS)), ids=list(BLOCKS))
+def test_so_does_each_block_whatever_is_drawn(number):
+    block, pool, objective = (
+        list(names)[number % len(names)] for names in (BLOCKS, POOLS, OBJECTIVES)
+    )
+    holes = [[0, 2, 3], [], [1, 5]]
+    check(Case([block], pool, objective, "step", number % 2 == 1, False, holes, 0), "float32")
 
 
 def test_every_layer_is_among_those_drawn():
