@@ -103,23 +103,22 @@ class Case:
 
 @st.composite
 def cases(draw, kind, dtypes=FLOATS, max_length=70):
-    # One seed decides all: Hypothesis's own first draws would crowd around the simplest case.
-    seed = draw(st.integers(0, 2**31))
-    random = np.random.default_rng([seed, KINDS.index(kind)])
-
     def pick(*options):
-        return options[random.integers(len(options))]
+        return draw(st.sampled_from(options))
 
     segmentation = pick(None, "segment_ids", "row_splits")
     outer = () if segmentation == "row_splits" else pick((), (1,), (3,), (2, 2))
-    length = pick(random.integers(3), *random.integers(3, max_length, 4))
-    shape = (*outer, int(length), *pick((), (), (2,), (3,), (4,), (8,), (17,), (3, 11)))
+    # Hypothesis favours small numbers, so most lengths count down from the longest.
+    length = draw(st.integers(0, max_length))
+    length = pick(length, max_length - length, max_length - length)
+    shape = (*outer, length, *pick((), (), (2,), (3,), (4,), (8,), (17,), (3, 11)))
+    seed = draw(st.integers(0, 999))  # Of the values, and of where the ids change.
     index_type, borders = pick(np.int32, np.int64), {}
     if segmentation == "segment_ids":
-        changes = random.random((*outer, length)) < pick(0.05, 0.5)
+        changes = np.random.default_rng(seed).random((*outer, length)) < pick(0.05, 0.5)
         borders[segmentation] = (changes.cumsum(-1) % 3 - 1).astype(index_type)
     elif segmentation == "row_splits":
-        cuts = np.sort(random.integers(0, length + 1, pick(0, 2, 9)))
+        cuts = sorted(draw(st.lists(st.integers(0, length), max_size=9)))
         borders[segmentation] = np.array([0, *cuts, length], index_type)
     recurs = kind == "recurrence"
     exclusive, has_initial = not recurs and pick(False, True), recurs and pick(False, True)

@@ -2,7 +2,7 @@
 
     python -m tests.project.fuzz LIBRARY SEED CALLS
 
-Every call must return or raise an ordinary error. It prints how many did each.
+Every call must return or be refused as bad input. It prints how many did each.
 """
 
 import collections
@@ -14,6 +14,14 @@ import tensorflow as tf
 FLOATS = ["float32", "float64", "float16", "bfloat16"]
 OTHERS = ["int32", "int64", "int8", "uint64", "bool", "complex64", "complex128"]
 EXTREMES = [-1, 0, 1, 2, 7, 2**31 - 1, -(2**31), 2**62, -(2**63), 2**63 - 1]
+# An InternalError, say, would be a fault of ours.
+REFUSALS = (
+    tf.errors.InvalidArgumentError,
+    tf.errors.ResourceExhaustedError,
+    TypeError,
+    ValueError,
+    OverflowError,
+)
 OPS = {
     "scan": ["x"],
     "scan_grad": ["x", "y", "dy"],
@@ -109,7 +117,7 @@ def main(library, seed, calls):
             with tf.device("CPU"):
                 op(**call)
             outcomes["returned"] += 1
-        except (tf.errors.OpError, TypeError, ValueError, OverflowError):
+        except REFUSALS:
             outcomes["raised"] += 1
     print(outcomes["returned"], outcomes["raised"])
 

@@ -41,14 +41,20 @@ def test_snippets(page, tmp_path):
     run_python(snippets(page), cwd=tmp_path, PYTHONPATH=str(ROOT))
 
 
-def test_the_reference_names_every_argument():
+def reference_entry(name):
+    """The row that defines a public name in the reference, and paragraphs that start with it."""
     text = (ROOT / "docs/api.md").read_text()
-    for name, member in PUBLIC.items():
-        assert re.search(rf"\b{name}\b", text), name
-        parameters = inspect.signature(
-            member.__init__ if inspect.isclass(member) else member
-        ).parameters
-        assert [p for p in parameters if p not in text and p not in ("self", "kwargs")] == [], name
+    rows = re.findall(rf"^\| ((?:`[^`|]*`, )*`{name}[`(][^|]*)\|", text, re.MULTILINE)
+    return " ".join(rows[:1] + re.findall(rf"^`{name}` .*?\n\n", text, re.MULTILINE | re.DOTALL))
+
+
+@pytest.mark.parametrize("name", PUBLIC)
+def test_the_reference_gives_each_name_with_its_own_arguments(name):
+    member, entry = PUBLIC[name], reference_entry(name)
+    parameters = inspect.signature(
+        member.__init__ if inspect.isclass(member) else member
+    ).parameters
+    assert {name, *parameters} - {"self", "kwargs"} <= set(re.findall(r"\w+", entry))
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -29,18 +29,25 @@ from tests.project.registries import float_ops_without_gpu_kernels
 from tests.support import assert_close, assert_equal, gradient
 
 
-@pytest.fixture(autouse=True)
-def training_steps_can_run_on_a_gpu():
+@pytest.fixture
+def steps_can_run_on_a_gpu():
+    """Afterwards, checks that the test traced a training step, and that it needs no CPU kernel."""
     steps, train_step = [], keras.Model.train_step
 
     def recording(model, data):
+        assert not tf.executing_eagerly()
         steps.append(tf.compat.v1.get_default_graph())
         return train_step(model, data)
 
     with mock.patch.object(keras.Model, "train_step", recording):
         yield
-    if tf_ops.build_info()["cuda"]:
-        assert set().union(*map(float_ops_without_gpu_kernels, steps)) == set()
+    assert steps
+    if not tf_ops.build_info()["cuda"]:
+        pytest.skip("the example ran, but without CUDA in the build its GPU kernels are unchecked")
+    assert set().union(*map(float_ops_without_gpu_kernels, steps)) == set()
+
+
+TRAINS = pytest.mark.usefixtures("steps_can_run_on_a_gpu")
 
 
 def test_no_example_is_left_out():
@@ -48,17 +55,20 @@ def test_no_example_is_left_out():
     assert names - set(vars(sys.modules[__name__])) == {"sequence_data"}
 
 
+@TRAINS
 def test_speaker_classifier(tmp_path, capsys):
     assert speaker_classifier.main(path=tmp_path) >= 0.94
     assert "the predictions agree" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize("exclusive", [False, True])
+@TRAINS
 def test_cdf_from_softmax(exclusive):
     losses = cdf_from_softmax.main(4, exclusive)
     assert losses[-1] < losses[0] * 0.7
 
 
+@TRAINS
 def test_monotone_curve():
     curve = monotone_curve.main(15)
     assert (np.diff(curve) > 0).all()
@@ -78,6 +88,7 @@ def test_sum_over_list():
     assert_equal(second, [[11, 22, 33, 44, 55]])
 
 
+@TRAINS
 def test_uneven_groups():
     losses = uneven_groups.main(30)
     assert losses[-1] < losses[0] / 10
@@ -98,11 +109,13 @@ def test_groups_with_state():
     assert groups_with_state.main() < 1e-10
 
 
+@TRAINS
 def test_image_channels_at_full_size():
     losses = image_channels.main(3)
     assert losses[-1] < losses[0]
 
 
+@TRAINS
 def test_survival_curve(tmp_path):
     assert survival_curve.main(20, tmp_path / "plot.png") > 0.62
     assert (tmp_path / "plot.png").read_bytes().startswith(b"\x89PNG")
@@ -112,11 +125,14 @@ def test_discounted_returns():
     assert_equal(discounted_returns.main(), [[2, 4, 8, 2.5, 3, 4], [4, 0.125, 0.25, 0.5, 1, 2]])
 
 
+@TRAINS
 def test_min_gru_on_plaid():
-    results = min_gru_on_plaid.main(epochs=2, seeds=1, rows=8)
+    # The first 64 rows of each split are two appliances, so guessing gets at most 33 right.
+    results = min_gru_on_plaid.main(epochs=30, seeds=1, rows=64)
     assert list(results) == ["MinGRU", "GRU"]
-    assert all(0 <= accuracy <= 1 for ((accuracy, _),) in results.values())
+    assert all(accuracy >= 0.65 for ((accuracy, _),) in results.values())
 
 
+@TRAINS
 def test_step_tagger():
     assert step_tagger.main(6) > 0.95
