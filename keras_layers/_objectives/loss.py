@@ -6,18 +6,11 @@ import keras
 import tensorflow as tf
 
 from keras_layers._keras.config import deserialized, serializable
-from keras_layers._keras.private import (
-    get_keras_mask,
-    keeping_logits,
-)
+from keras_layers._keras.private import get_keras_mask, keeping_logits
 from keras_layers._objectives.alignment import align
 from keras_layers._objectives.class_weights import parse_class_weight, weights_of
-from keras_layers._sequences.values import (
-    keep_where,
-)
-from tf_ops._for_layers import (
-    widened,
-)
+from keras_layers._sequences.values import keep_where, with_trailing_axes
+from tf_ops._for_layers import widened
 
 
 @serializable
@@ -103,4 +96,4 @@ def _with_rank_of(losses: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
         )
     if extra.rank:
         return tf.squeeze(weights, list(range(losses.shape.rank, weights.shape.rank)))
-    return weights[(..., *[tf.newaxis] * (losses.shape.rank - weights.shape.rank))]
+    return with_trailing_axes(weights, losses.shape.rank - weights.shape.rank)

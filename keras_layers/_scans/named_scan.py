@@ -5,7 +5,7 @@ from typing import Any
 import tensorflow as tf
 
 from keras_layers._sequences.real_steps import RealSteps
-from keras_layers._sequences.values import flat_values, map_values, with_values
+from keras_layers._sequences.values import flat_values, map_values, with_trailing_axes, with_values
 from tf_ops._for_layers import Values, identity_of, result_type, scan, widened
 
 NAMES = ("sum", "prod", "max", "min", "logsumexp", "mean")
@@ -37,7 +37,7 @@ def _running_mean(steps: RealSteps, exclusive: bool, reverse: bool) -> Values:
     terms = steps.fill(map_values(widened, steps.values))
     sums = flat_values(scan("sum", terms, steps.axis, exclusive, reverse))
     counts = flat_values(steps.count(reverse, exclusive))
-    counts = counts[(..., *[tf.newaxis] * (sums.shape.rank - counts.shape.rank))]
+    counts = with_trailing_axes(counts, sums.shape.rank - counts.shape.rank)
     means = sums / tf.cast(tf.maximum(counts, 1), sums.dtype)
     means.set_shape(sums.shape)
     return with_values(steps.values, tf.cast(means, steps.values.dtype))

@@ -4,7 +4,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from keras_layers._sequences.values import flat_values, map_values
+from keras_layers._sequences.values import flat_values, map_values, with_trailing_axes
 from tf_ops._for_layers import Values, require_same_rows, step_rows, with_ragged_rank
 
 
@@ -53,7 +53,7 @@ def _broadcast(mask: tf.Tensor, x: tf.Tensor, rank: int) -> tf.Tensor:
             f"A mask must broadcast to the first axes of its data, of shape {x.shape}. "
             f"Received: mask.shape={mask.shape}"
         )
-    mask = mask[(..., *[tf.newaxis] * (rank - mask.shape.rank))]
+    mask = with_trailing_axes(mask, rank - mask.shape.rank)
     mask |= tf.zeros(tf.shape(x)[:rank], tf.bool)
     mask.set_shape(wanted)
     return mask

@@ -21,11 +21,18 @@ def map_values(fn: Callable[[tf.Tensor], tf.Tensor], x: Values) -> Values:
     return with_values(x, fn(flat_values(x)))
 
 
+def with_trailing_axes(x: tf.Tensor, count: int) -> tf.Tensor:
+    """Not by slicing, which LiteRT lacks for booleans."""
+    for _ in range(count):
+        x = tf.expand_dims(x, -1)
+    return x
+
+
 def keep_where(mask: Values | None, x: Values, fill: Any = None) -> Values:
     """`x` where `mask`, which covers its leading axes, and elsewhere `fill` or else zeros."""
     if mask is None:
         return x
-    keep = flat_values(mask)[(..., *[tf.newaxis] * (len(x.shape) - len(mask.shape)))]
+    keep = with_trailing_axes(flat_values(mask), len(x.shape) - len(mask.shape))
     return map_values(lambda values: tf.where(keep, values, _as_type_of(values, fill)), x)
 
 
@@ -34,7 +41,7 @@ def take_or_fill(
 ) -> tf.Tensor:
     """`values[indices]` where `valid`, and elsewhere `fill` or else zeros."""
     step_shape = tf.shape(values)[1:]
-    filler = tf.fill(tf.concat([[1], step_shape], 0), _as_type_of(values, fill))
+    filler = tf.broadcast_to(_as_type_of(values, fill), tf.concat([[1], step_shape], 0))
     sources = tf.reshape(tf.where(valid, indices + 1, tf.zeros_like(indices)), [-1])
     taken = take(tf.concat([filler, values], 0), sources)
     taken = tf.reshape(taken, tf.concat([tf.shape(indices), step_shape], 0))
