@@ -14,7 +14,6 @@ from tf_ops._ragged import (
     with_ragged_rank,
 )
 from tf_ops._tensorflow.assertions import require, valid_row_splits
-from tf_ops._tensorflow.graphs import with_inner_operations
 from tf_ops._tensorflow.private import (
     is_tracing_for_xla,
     overriding_gradients,
@@ -46,7 +45,6 @@ __all__ = [
     "valid_row_splits",
     "wide_type",
     "widened",
-    "with_inner_operations",
     "with_ragged_rank",
     "without_autograph",
 ]

@@ -1,6 +1,7 @@
 """Every use of Keras's private names, so that a new version is checked in one place."""
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import keras
@@ -16,6 +17,20 @@ DROPOUT_CACHES = ("_dropout_mask", "_recurrent_dropout_mask")
 
 def with_sublayers(layer: keras.layers.Layer) -> list[keras.layers.Layer]:
     return list(layer._flatten_layers())
+
+
+def layers_after(layer: keras.layers.Layer) -> list[tuple[Any, list[keras.KerasTensor]]]:
+    """Each use of the layer's outputs in a functional model: the operation and all its inputs."""
+    return [(node.operation, node.input_tensors) for node in layer._outbound_nodes]
+
+
+@contextlib.contextmanager
+def discarding_losses(layer: keras.layers.Layer) -> Iterator[None]:
+    """For a call whose activity must not count."""
+    before = [(part, list(part._losses)) for part in with_sublayers(layer)]
+    yield
+    for part, losses in before:
+        part._losses[:] = losses
 
 
 def metric_direction(metric: keras.metrics.Metric) -> str | None:

@@ -9,12 +9,14 @@ import tensorflow as tf
 from keras_layers._keras.config import deserialized, serializable
 from keras_layers._keras.layer import SequenceLayer, sequence_spec
 from keras_layers._keras.private import (
+    discarding_losses,
     get_keras_mask,
     keeping_logits,
     set_keras_mask,
     with_sublayers,
 )
-from keras_layers._reshaping.step_mixing import needs_features
+from keras_layers._reshaping import step_masks
+from keras_layers._reshaping.step_mixing import OnScalars, try_on_scalars
 from keras_layers._sequences.declared_shapes import Shape
 from keras_layers._sequences.masks import broadcast_mask, covers
 from keras_layers._sequences.real_steps import RealSteps
@@ -30,8 +32,9 @@ class PerStep(SequenceLayer):
     >>> keras_layers.PerStep(keras.layers.Dense(8))(x).shape
     TensorShape([2, None, 8])
 
-    The layer never sees a masked step, whose output is 0. A mask that the layer makes, as
-    `Embedding(mask_zero=True)` does, is passed on.
+    Masked steps are left out of that batch. Their output is what the layer infers for a step of
+    zeros, with no gradient. A mask that the layer makes, as `Embedding(mask_zero=True)` does, is
+    passed on.
 
     Args:
         layer: A layer from one tensor to one tensor. It sees a batch of shape `(steps, ...)`.
@@ -53,7 +56,7 @@ class PerStep(SequenceLayer):
             raise TypeError(f"`layer` must be a Keras layer. Received: layer={layer!r}")
         self.layer = layer
         self.supports_jit = False
-        self._needs_features = functools.cache(functools.partial(needs_features, layer))
+        self._on_scalars = functools.cache(functools.partial(try_on_scalars, layer))
 
     def build(self, input_shape: Shape) -> None:
         is_embedding = isinstance(self.layer, keras.layers.Embedding)
@@ -64,20 +67,18 @@ class PerStep(SequenceLayer):
     def call(self, inputs: Any, training: bool | None = None, mask: Any = None) -> Any:
         if self._wraps_scan() and getattr(inputs, "ragged_rank", 0) > 1:
             return self._call_on_inner_rows(inputs, mask, training)
-        declared = self._declared.sizes(0, len(inputs.shape))
-        shape = [
-            None if d == {None} else size for size, d in zip(inputs.shape, declared, strict=True)
-        ]
-        axis = self._last_step_axis(inputs, shape)
+        axis = self._last_step_axis(inputs)
         if covers(mask, 1):
             inputs = RealSteps(inputs, axis=axis).values
             mask = broadcast_mask(mask, inputs, axis + 1)
         steps = RealSteps(inputs, mask, axis)
 
         results, restore = self._apply(steps, training)
-        outputs = keeping_logits(restore, results)
+        blank = None if steps.mask is None else self._blank_result(steps)
+        outputs = keeping_logits(lambda y: restore(y, blank), results)
         if (made := get_keras_mask(results)) is not None:
-            set_keras_mask(outputs, restore(made))
+            if not isinstance(outputs, tf.RaggedTensor) or step_masks.may_pass_ragged_mask(self):
+                set_keras_mask(outputs, restore(made, None))
         elif steps.mask is not None:
             # A layer that knows nothing of masks may still have kept the axes that one covers.
             keeps_axes = not self.layer.supports_masking and (
@@ -105,11 +106,12 @@ class PerStep(SequenceLayer):
     def _wraps_scan(self) -> bool:
         return any(getattr(part, "reads_rows", False) for part in with_sublayers(self.layer))
 
-    def _last_step_axis(self, x: Any, shape: Any) -> int:
+    def _last_step_axis(self, x: Any) -> int:
         """The last of the axes that count steps. The wrapped layer gets those after it."""
+        shape = tuple(x.shape)
         if len(shape) < 2:
             raise ValueError(
-                f"PerStep needs input of shape (batch, time, ...). Received: shape {tuple(shape)}"
+                f"PerStep needs input of shape (batch, time, ...). Received: shape {shape}"
             )
         axis = 1
         if not self._wraps_scan():
@@ -117,41 +119,58 @@ class PerStep(SequenceLayer):
             axis = x.ragged_rank if is_ragged else axis
             while not is_ragged and axis + 1 < len(shape) and shape[axis + 1] is None:
                 axis += 1
-        if axis + 1 < len(shape) or not self._needs_features(tf.as_dtype(x.dtype)):
+        if axis + 1 < len(shape):
             return axis
-        if axis == 1:
+        on_scalars = self._on_scalars(tf.as_dtype(x.dtype))
+        if axis == 1 and on_scalars is OnScalars.MIXES:
             raise ValueError(
                 f"`{self.layer.name}` works along its last axis, which here would be the steps of "
                 "the whole batch. Give each step a feature axis, as in `x[..., None]`. "
-                f"Received: shape {tuple(shape)}"
+                f"Received: shape {shape}"
             )
-        return axis - 1
+        return axis if on_scalars is OnScalars.WORKS else max(axis - 1, 1)
 
     def _step_spec(self, inputs: keras.KerasTensor) -> tuple[int, keras.KerasTensor]:
-        axis = self._last_step_axis(inputs, inputs.shape)
+        axis = self._last_step_axis(inputs)
         shape = (None, *inputs.shape[axis + 1 :])
         has_rows = inputs.ragged and self._wraps_scan() and shape[1:2] == (None,)
         return axis, self.layer(keras.KerasTensor(shape, inputs.dtype, ragged=has_rows))
 
     def _apply(self, steps: RealSteps, training: bool | None) -> tuple[tf.Tensor, Any]:
-        """The wrapped layer's results, and the function that puts such results in their places."""
-        if steps.mask is None:
-            return self.layer(steps.slots(steps.values), training=training), steps.from_slots
-        x = steps.fill(steps.values)
-        if not is_tracing_for_xla():
-            mask = steps.pack(steps.mask) if covers(steps.mask, steps.axis + 1) else None
-            return self._call_with_mask(steps.pack(x), mask, training), steps.unpack
+        """The wrapped layer's results, and `restore(results, blank)`, which puts them in place."""
+        x, has_inner_mask = steps.fill(steps.values), covers(steps.mask, steps.axis + 1)
+        if steps.mask is None or not is_tracing_for_xla():
+            mask = steps.pack(steps.mask) if has_inner_mask else None
+            return self._call_layer(steps.pack(x), mask, training), steps.unpack
+
         # XLA needs a fixed size, so a real step stands in for the absent ones.
+        normalizations = step_masks.batch_normalizations(self.layer) if training else []
+        if normalizations not in ([], [self.layer]):
+            raise ValueError(
+                "Under XLA, PerStep cannot keep masked steps out of a BatchNormalization inside "
+                "another layer. Give it a PerStep of its own, or use jit_compile=False."
+            )
         slots, is_real = steps.slots(x), steps.is_real
         batch = keep_where(is_real, slots, tf.gather(slots, tf.argmax(tf.cast(is_real, tf.int32))))
-        results = self._call_with_mask(batch, steps.slots(steps.mask), training)
-        return results, lambda y: steps.from_slots(keep_where(is_real, y))
+        mask = steps.slots(steps.mask) if has_inner_mask or normalizations else None
+        results = self._call_layer(batch, mask, training)
+        return results, lambda y, blank: steps.from_slots(keep_where(is_real, y, blank))
 
-    def _call_with_mask(self, batch: tf.Tensor, mask: Any, training: bool | None) -> tf.Tensor:
-        # Keras's Softmax would take the mask for one over its features.
-        if not isinstance(self.layer, keras.layers.Softmax):
+    def _call_layer(self, batch: tf.Tensor, mask: Any, training: bool | None) -> tf.Tensor:
+        if mask is not None and not step_masks.misreads_masks(self.layer):
             set_keras_mask(batch, mask)
-        return self.layer(batch, training=training)
+        if not training:
+            return self.layer(batch, training=training)
+        with step_masks.keeping_statistics_if_empty(self.layer, batch):
+            return self.layer(batch, training=training)
+
+    def _blank_result(self, steps: RealSteps) -> tf.Tensor:
+        """For the masked steps. Zeros would not do: a stock cross-entropy divides by their sum."""
+        slots = steps.slots(steps.values)
+        zeros = tf.zeros(tf.concat([[1], tf.shape(slots)[1:]], 0), slots.dtype)
+        zeros.set_shape([1] + slots.shape[1:])
+        with discarding_losses(self.layer):
+            return tf.stop_gradient(self.layer(zeros, training=False))
 
     def _call_on_inner_rows(self, x: tf.RaggedTensor, mask: Any, training: bool | None) -> Any:
         rows = x.values.with_values(x.values.values)  # A new object, to carry the mask.

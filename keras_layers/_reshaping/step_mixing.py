@@ -1,29 +1,36 @@
-"""Whether a layer can be given scalar steps."""
+"""What a layer does with a batch of scalars, found by trying it."""
+
+import enum
 
 import keras
+import numpy as np
 import tensorflow as tf
 
-from tf_ops._for_layers import with_inner_operations
-
-# Ops whose result at one place of a vector depends on other places.
-_MIXING_OPS = frozenset(
-    """
-    ArgMax ArgMin Cumprod Cumsum CumulativeLogsumexp KerasScan>LinearRecurrence KerasScan>Scan
-    KerasScan>SelectChannels LogSoftmax Max Mean Min Prod ReverseV2 Roll Softmax Sum TopKV2
-    """.split()  # noqa: SIM905
-)
+from keras_layers._keras.private import discarding_losses
 
 
-def needs_features(layer: keras.layers.Layer, dtype: tf.DType) -> bool:
-    """Whether the layer would fail on a batch of scalars, or take that batch for its features."""
+class OnScalars(enum.Enum):
+    WORKS = enum.auto()
+    FAILS = enum.auto()
+    MIXES = enum.auto()  # It takes the batch for its features, as a softmax does.
+
+
+def try_on_scalars(layer: keras.layers.Layer, dtype: tf.DType) -> OnScalars:
     if not dtype.is_floating:  # Tokens.
-        return False
-    probe = tf.function(lambda x: layer(x, training=False), autograph=False)
-    try:
-        graph = probe.get_concrete_function(tf.TensorSpec([None], dtype)).graph
-    except (ValueError, TypeError, IndexError):
-        return True
-    return any(
-        op.type in _MIXING_OPS and op.inputs[0].dtype.is_floating and op.inputs[0].shape == [None]
-        for op in with_inner_operations(graph.get_operations())
-    )
+        return OnScalars.WORKS
+
+    def run(*values: float) -> np.ndarray:
+        return np.asarray(layer(tf.constant(values, dtype), training=False), np.complex128)
+
+    with tf.init_scope(), discarding_losses(layer):
+        try:
+            if not layer.built:  # For a batch of any size, not for the one below.
+                layer(keras.KerasTensor((None,), dtype.name))
+            first, again, changed = run(0.3, 0.6, 0.4), run(0.3, 0.6, 0.4), run(0.1, 0.6, 0.9)
+        except Exception:  # Whatever the cause, the real call will show it if it matters.
+            return OnScalars.FAILS
+    if first.shape[:1] != (3,):
+        return OnScalars.MIXES
+    is_random = not np.array_equal(first, again, equal_nan=True)
+    is_alone = np.array_equal(first[1], changed[1], equal_nan=True)
+    return OnScalars.WORKS if is_random or is_alone else OnScalars.MIXES

@@ -18,16 +18,11 @@ class DeclaredShapes:
     def add(self, position: int, shape: Shape) -> None:
         self._shapes.setdefault((position, len(shape)), set()).add(tuple(shape))
 
-    def sizes(self, position: int, rank: int) -> list[set[int | None]]:
-        """For each axis, the sizes that it was declared with."""
-        shapes = self._shapes.get((position, rank), ())
-        return [{shape[axis] for shape in shapes} for axis in range(rank)]
-
     def with_dense_features(self, position: int, x: Any) -> Any:
         """Makes the feature axes dense, where `tf.ragged.constant` has made them ragged."""
         if not isinstance(x, tf.RaggedTensor) or x.ragged_rank == 1:
             return x
-        declared = self.sizes(position, x.shape.rank)
+        declared = self._sizes(position, x.shape.rank)
         if not declared[0]:  # Then only the data can tell.
             holds_scalars = x.flat_values.shape.rank == 1
             is_uniform = holds_scalars and len(known_lengths(x.nested_row_splits[-1])) == 1
@@ -36,3 +31,8 @@ class DeclaredShapes:
             tells_size = len(sizes) == 1 and not known_lengths(x.nested_row_splits[-1])
             x = with_ragged_rank(x, x.ragged_rank - 1, min(sizes) if tells_size else None)
         return x
+
+    def _sizes(self, position: int, rank: int) -> list[set[int | None]]:
+        """For each axis, the sizes that it was declared with."""
+        shapes = self._shapes.get((position, rank), ())
+        return [{shape[axis] for shape in shapes} for axis in range(rank)]

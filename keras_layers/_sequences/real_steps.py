@@ -116,10 +116,10 @@ class RealSteps:
             return self.slots(x)
         return take(self.slots(x), tf.where(self.is_real)[:, 0])
 
-    def unpack(self, steps: tf.Tensor) -> Values:
-        """Undoes `pack`, with zeros in the absent slots."""
+    def unpack(self, steps: tf.Tensor, absent: Any = None) -> Values:
+        """Undoes `pack`, with `absent` or else zeros in the absent slots."""
         if self.is_real is not None:
-            steps = take_or_fill(steps, self._steps_before[:-1], self.is_real)
+            steps = take_or_fill(steps, self._steps_before[:-1], self.is_real, absent)
         return self.from_slots(steps)
 
     def unpack_and_hold(self, steps: tf.Tensor, reverse: bool) -> Values:

@@ -27,7 +27,48 @@ def test_batch_statistics_leave_out_masked_steps(mode):
     layer = kl.PerStep(L.BatchNormalization(epsilon=1e-9))
     layer.build((None, None, 1))
     y = mode(lambda x: layer(L.Masking()(x), training=True))(tf.constant([[[1.0], [3], [0], [0]]]))
-    assert_close(y[0, :, 0], [-1, 1, 0, 0])
+    assert_close(y[0, :2, 0], [-1, 1])
+
+
+def test_a_batch_with_no_steps_leaves_the_moving_statistics():
+    layer = kl.PerStep(L.BatchNormalization())
+    layer(ragged(random_rows([0, 0], 1)), training=True)
+    layer(masked(tf.ones([1, 2, 1]), [[0, 0]]), training=True)
+    assert_equal(tf.concat(layer.non_trainable_weights, 0), [0, 1])
+
+
+def test_under_xla_a_hidden_batch_normalization_is_refused():
+    layer = kl.PerStep(keras.Sequential([L.Dense(1), L.BatchNormalization()]))
+    with pytest.raises(ValueError, match="PerStep of its own"):
+        modes.xla(lambda x: layer(L.Masking()(x), training=True))(tf.ones([1, 2, 1]))
+
+
+@MODES
+@pytest.mark.filterwarnings("error:.*mask")
+def test_a_masked_step_gives_the_result_for_zeros(mode):
+    layer = kl.PerStep(keras.Sequential([L.Dense(2, None, False, "identity"), L.Softmax()]))
+    layer.build((None, None, 2))
+    y = mode(lambda x: layer(x, mask=tf.constant([[True, False]])))(
+        tf.constant([[[1.0, 3], [np.nan, 7]]])
+    )
+    assert_close(y, [[[0.1192029, 0.8807971], [0.5, 0.5]]])
+
+
+def test_so_a_stock_cross_entropy_stays_finite():
+    keras.config.set_dtype_policy("mixed_bfloat16")
+    head = kl.PerStep(L.Dense(2, "softmax", kernel_initializer="zeros"))
+    model = keras.Sequential([keras.Input((2, 1)), L.Masking(), head])
+    model.compile("sgd", "categorical_crossentropy")
+    loss = model.train_on_batch(np.float32([[[1], [0]]]), np.float32([[[1, 0], [1, 0]]]))
+    assert_close(loss, np.log(2), 1e-2)
+    assert np.isfinite(head.get_weights()[0]).all()
+
+
+def test_the_wrapped_layers_activity_is_its_mean_over_real_steps():
+    options = {"bias_initializer": "ones", "activity_regularizer": keras.regularizers.L1(1)}
+    layer = kl.PerStep(L.Dense(1, kernel_initializer="ones", **options))
+    layer(masked([[[1.0], [9], [3]]], [[1, 0, 1]]))
+    assert_close(sum(layer.losses), (2 + 4) / 2)
 
 
 @MODES
@@ -59,9 +100,22 @@ def test_the_wrapped_layers_mask_is_passed_on(is_ragged, step):
     assert_equal(model.predict(tf.RaggedTensor.from_tensor(tokens) if is_ragged else tokens), [[2]])
 
 
+@pytest.mark.parametrize("merge", [L.Concatenate, L.Multiply])
+def test_a_ragged_mask_is_kept_from_a_stock_layer_that_fails_on_it(merge):
+    tokens = keras.Input((None,), dtype="int32", ragged=True)
+    embedded = kl.PerStep(L.Embedding(5, 1, "ones", mask_zero=True))(tokens)
+    model = keras.Model(tokens, kl.CumSum()(merge()([embedded, embedded])))
+    with pytest.warns(UserWarning, match="every step counts"):
+        assert model(tf.ragged.constant([[3, 1], [2]]))[..., 0].to_list() == [[1, 2], [1]]
+
+
+def softmax_by_hand(x):
+    return tf.exp(x) / tf.einsum("...i->...", tf.exp(x))[..., None]
+
+
 @pytest.mark.parametrize("declared", [[], [keras.Input((None, None), ragged=True)]], ids=len)
 @pytest.mark.parametrize(
-    "softmax", [L.Softmax, lambda: L.Activation("softmax"), lambda: L.Lambda(tf.nn.softmax)]
+    "softmax", [L.Softmax, lambda: L.Activation("softmax"), lambda: L.Lambda(softmax_by_hand)]
 )
 def test_a_softmax_of_a_nested_constant_is_one_for_each_step(declared, softmax):
     model = keras.Sequential([*declared, kl.PerStep(softmax())])
@@ -84,6 +138,15 @@ def test_elementwise_layers_and_tokens_take_any_nesting():
     assert kl.PerStep(L.ReLU())(uneven).to_list() == [[[0, 2], [3]]]
     embedded = kl.PerStep(L.Embedding(4, 1, "ones"))(tf.cast(tf.abs(uneven), tf.int32))
     assert embedded.to_list() == [[[[1], [1]], [[1]]]]
+
+
+def test_scalar_steps_may_be_normalized_and_regularized():
+    x = tf.ragged.constant([[1.0, 3.0], [5.0]])
+    normalized = kl.PerStep(L.Normalization(None, mean=1.0, variance=4.0))(x)
+    assert normalized.to_list() == [[0, 1], [2]]
+    layer = kl.PerStep(L.ActivityRegularization(l1=1.0))
+    layer(x)
+    assert_close(sum(layer.losses), 3)
 
 
 @pytest.mark.parametrize("form", ["ragged", "declared", "padded"])

@@ -166,13 +166,20 @@ def test_a_leaked_custom_op_is_named_and_the_old_export_is_kept(tmp_path):
     assert_equal(tf.saved_model.load(path).serve([[1.0, 2.0]]), [[1, 2]])
 
 
-@pytest.mark.parametrize("length", [6, None])
-def test_litert_runs_a_portable_export_on_built_in_ops(length, tmp_path):
-    model = dense_model(length)
+def masked_model(length):
+    layers = [keras.layers.Masking(), kl.PerStep(keras.layers.Dense(2)), kl.MinGRU(2)]
+    return keras.Sequential([keras.Input((length, FEATURES + 1)), *layers])
+
+
+@pytest.mark.parametrize(
+    ("make", "length"), [(dense_model, 6), (dense_model, None), (masked_model, 6)]
+)
+def test_litert_runs_a_portable_export_on_built_in_ops(make, length, tmp_path):
+    model, x = make(length), DENSE * np.float32([1, 0, 1, 1, 1, 0])[:, None]
     kl.export_saved_model(model, tmp_path, portable=True)
     converter = tf.lite.TFLiteConverter.from_saved_model(str(tmp_path))
     converter.target_spec.supported_ops = [tf.lite.OpsSet.TFLITE_BUILTINS]
     serve = Interpreter(model_content=converter.convert()).get_signature_runner()
     (name,) = serve.get_input_details()
-    (output,) = serve(**{name: DENSE}).values()
-    assert_close(output, model(DENSE))
+    (output,) = serve(**{name: x}).values()
+    assert_close(output, model(x))

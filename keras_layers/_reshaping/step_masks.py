@@ -1,0 +1,61 @@
+"""Where stock layers cannot be trusted with PerStep's masks, or with its empty batches."""
+
+import contextlib
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from keras_layers._keras.private import layers_after, with_sublayers
+from keras_layers._reshaping.to_padded import ToPadded
+from keras_layers._reshaping.to_ragged import ToRagged
+
+_L = keras.layers
+_FAIL_ON_RAGGED_MASKS = (_L.Concatenate, _L.Dot, _L.Maximum, _L.Minimum, _L.Multiply)
+
+
+def misreads_masks(layer: keras.layers.Layer) -> bool:
+    """Keras's Softmax takes any mask for one over its features."""
+    return any(isinstance(part, _L.Softmax) for part in with_sublayers(layer))
+
+
+def batch_normalizations(layer: keras.layers.Layer) -> list[keras.layers.Layer]:
+    """Those that take statistics in training."""
+    parts = with_sublayers(layer)
+    return [part for part in parts if isinstance(part, _L.BatchNormalization) and part.trainable]
+
+
+@contextlib.contextmanager
+def keeping_statistics_if_empty(layer: keras.layers.Layer, batch: tf.Tensor) -> Iterator[None]:
+    """The mean of no steps is NaN, which would stay in the moving statistics for good."""
+    averages = [v for part in batch_normalizations(layer) for v in part.non_trainable_weights]
+    before = [tf.identity(average.value) for average in averages]
+    yield
+    for average, old in zip(averages, before, strict=True):
+        average.assign(tf.where(tf.size(batch) > 0, average.value, old))
+
+
+def may_pass_ragged_mask(layer: keras.layers.Layer) -> bool:
+    """False, with a warning, if the model goes on to a layer that would fail on one."""
+    waiting, seen = [layer], set()
+    while waiting:
+        for after, inputs in layers_after(waiting.pop()):
+            if id(after) in seen or not any(map(_is_sequence, inputs)):
+                continue
+            if isinstance(after, _FAIL_ON_RAGGED_MASKS):
+                warnings.warn(
+                    f"`{after.name}` cannot take the mask of ragged data, so `{layer.name}` passes "
+                    "none on, and every step counts. Ragged rows need no `mask_zero`.",
+                    stacklevel=2,
+                )
+                return False
+            seen.add(id(after))
+            if not isinstance(after, ToPadded | ToRagged):
+                waiting.append(after)
+    return True
+
+
+def _is_sequence(x: Any) -> bool:
+    return tuple(x.shape[1:2]) == (None,)
