@@ -36,11 +36,8 @@ def align(y_true: Any, y_pred: Any, weights: Any) -> Aligned:
             "Targets and predictions must have shape (batch, time, ...). "
             f"Received: shapes {y_true.shape} and {y_pred.shape}"
         )
-    if covers(true_mask, 1) and not isinstance(y_true, tf.RaggedTensor):
-        if isinstance(y_pred, tf.RaggedTensor):
-            y_true = RealSteps(y_true, true_mask).rows(y_true)
-        elif not covers(mask, 1):
-            mask = true_mask
+    if _is_ragged(y_pred) and not _is_ragged(y_true) and covers(true_mask, 1):
+        y_true = RealSteps(y_true, true_mask).rows(y_true)
     if getattr(y_pred, "ragged_rank", 0) > 1 and flat_values(y_pred).shape.rank == 1:
         y_pred = with_ragged_rank(y_pred, y_pred.ragged_rank - 1)  # Its last axis is the features.
     mask = broadcast_mask(mask, y_pred, 2) if covers(mask, 1) else None
@@ -48,7 +45,7 @@ def align(y_true: Any, y_pred: Any, weights: Any) -> Aligned:
     # Each round takes off one axis of steps: sentences, say, and then words.
     batch = Aligned(y_true, y_pred, None if weights is None else as_values(weights))
     batch, mask = _without_an_axis(batch, mask)
-    while isinstance(batch.y_pred, tf.RaggedTensor) or covers(mask, 1):
+    while _is_ragged(batch.y_pred) or covers(mask, 1):
         batch, mask = _without_an_axis(batch, mask)
     y_true, weights = (with_ragged_rank(y, 0) for y in (batch.y_true, batch.weights))
 
@@ -65,13 +62,21 @@ def _without_an_axis(batch: Aligned, mask: Values | None) -> tuple[Aligned, Valu
     y_true, y_pred, weights = batch
     if weights is not None and _is_per_row(weights):
         weights = _for_each_slot(weights, y_pred)
+    elif weights is not None and _is_ragged(y_true) and not any(map(_is_ragged, (y_pred, weights))):
+        # They are padded like the predictions if they are as long, and else at the end.
+        as_long = tf.equal(tf.shape(weights)[1], tf.shape(y_pred)[1])
+        weights = RealSteps(weights, _mask_of_rows(weights, y_true) | as_long).rows(weights)
     if getattr(y_pred, "ragged_rank", 0) > 1:  # What is masked goes in a later round.
         y_true, weights = (_slots_of_rows(y, y_pred) for y in (y_true, weights))
         return Aligned(y_true, y_pred.values, weights), getattr(mask, "values", None)
 
-    if mask is None and not isinstance(y_pred, tf.RaggedTensor):
-        rows = next((y for y in (y_true, weights) if isinstance(y, tf.RaggedTensor)), None)
+    if mask is None and not _is_ragged(y_pred):
+        rows = next((y for y in (y_true, weights) if _is_ragged(y)), None)
         mask = None if rows is None else _mask_of_rows(y_pred, rows)
+    elif _is_ragged(y_true) and isinstance(mask, tf.Tensor) and mask.shape.rank == 2:
+        # In a row that is padded at the end, the targets may end it sooner than the mask does.
+        has_gap = tf.reduce_any(mask[:, 1:] & ~mask[:, :-1], 1, keepdims=True)
+        mask &= _mask_of_rows(y_pred, y_true) | has_gap
     steps = RealSteps(y_pred, mask)
     y_true, weights = (None if y is None else _real_steps_of(y, steps) for y in (y_true, weights))
     inner_mask = steps.pack(steps.mask) if covers(mask, 2) else None
@@ -80,10 +85,10 @@ def _without_an_axis(batch: Aligned, mask: Values | None) -> tuple[Aligned, Valu
 
 def _real_steps_of(y: Values, steps: RealSteps) -> Values:
     y_pred = steps.values
-    if isinstance(y_pred, tf.RaggedTensor):
+    if _is_ragged(y_pred):
         slots = _slots_of_rows(y, y_pred)
         return slots if steps.is_real is None else take(slots, tf.where(steps.is_real)[:, 0])
-    if not isinstance(y, tf.RaggedTensor):
+    if not _is_ragged(y):
         fits = tf.reduce_all(tf.equal(tf.shape(y)[:2], tf.shape(y_pred)[:2]))
         return steps.pack(require(y, fits, _SAME_ROWS, tf.shape(y)))
 
@@ -104,7 +109,7 @@ def _slots_of_rows(y: Values | None, rows: tf.RaggedTensor) -> Values | None:
     """The entries of `y`, ragged or padded at the end, for the outer slots of `rows`."""
     if y is None:
         return None
-    if not isinstance(y, tf.RaggedTensor):
+    if not _is_ragged(y):
         return RealSteps(y, _mask_of_rows(y, rows)).pack(y)
     splits = rows.row_splits
     if y.row_splits is splits:
@@ -123,17 +128,20 @@ def _mask_of_rows(padded: tf.Tensor, rows: tf.RaggedTensor) -> tf.Tensor:
     return length_mask(require(lengths, fits, _SAME_ROWS, shape), shape[1])
 
 
+def _is_ragged(y: Values | None) -> bool:
+    return isinstance(y, tf.RaggedTensor)
+
+
 def _is_per_row(weights: Values) -> bool:
-    return not isinstance(weights, tf.RaggedTensor) and all(size == 1 for size in weights.shape[1:])
+    return not _is_ragged(weights) and all(size == 1 for size in weights.shape[1:])
 
 
 def _for_each_slot(weights: tf.Tensor, like: Values) -> Values:
-    is_ragged = isinstance(like, tf.RaggedTensor)
-    rows = tf.size(like.row_splits) - 1 if is_ragged else tf.shape(like)[0]
+    rows = tf.size(like.row_splits) - 1 if _is_ragged(like) else tf.shape(like)[0]
     weights = tf.reshape(weights, [-1]) if weights.shape.rank else tf.fill([rows], weights)
     rule = "`sample_weight` must have one entry per row or per step."
     weights = require(weights, tf.equal(tf.size(weights), rows), rule, tf.shape(weights))
-    if not is_ragged:
+    if not _is_ragged(like):
         return tf.broadcast_to(weights[:, tf.newaxis], tf.shape(like)[:2])
     splits = like.row_splits
     values = tf.gather(weights, step_rows(splits, splits[-1]))

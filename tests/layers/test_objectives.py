@@ -102,6 +102,27 @@ def test_ragged_targets_may_include_masked_steps_but_not_lack_real_ones():
         kl.RaggedLoss("mse")(tf.ragged.constant([[1.0]]), predictions)
 
 
+def test_ragged_targets_end_a_row_that_is_padded_at_the_end():
+    predictions = masked([[1.0, 2, np.nan], [5, np.nan, np.nan]], [[1, 1, 1], [1, 1, 0]])
+    assert kl.RaggedLoss("mae")(tf.ragged.constant([[1.0, 2], [2]]), predictions) == 1
+
+
+@MODES
+@pytest.mark.parametrize(
+    "weights", [[[9, 1, 2], [9, 9, 3]], [[1, 2], [3, 9]], [[1, 2, 9, 9], [3, 9, 9, 9]]], ids=str
+)
+def test_weights_are_padded_like_the_predictions_or_else_at_the_end(mode, weights):
+    def run(weights):
+        predictions = masked(tf.zeros([2, 3]), [[0, 1, 1], [0, 0, 1]])
+        return kl.RaggedLoss("mae")(tf.ragged.constant([[1.0, 10], [100]]), predictions, weights)
+
+    assert_close(mode(run)(tf.constant(weights, tf.float32)), 321 / 3)
+
+
+def test_the_mask_of_padded_targets_hides_no_padded_prediction():
+    assert kl.RaggedLoss("mae")(masked([[1.0, 3]], [[1, 0]]), tf.zeros([1, 2])) == 2
+
+
 @pytest.mark.parametrize("pads_targets", [False, True])
 @pytest.mark.parametrize("pads_predictions", [False, True])
 def test_words_within_sentences_are_steps(pads_targets, pads_predictions):
