@@ -63,7 +63,7 @@ def _run_rows(
     return_sequences: bool,
 ) -> tuple[Values, list[Any]]:
     dropout = CellDropout(cell)
-    masks = dropout.draw(tf.size(x.row_splits) - 1, x.shape[2:]) if training else []
+    masks = dropout.draw(x) if training else []
     output_in_state: list[int] = []
 
     def step(carry: Any, inputs: tf.Tensor) -> tuple[Any, tf.Tensor | None]:

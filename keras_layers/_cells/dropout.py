@@ -20,14 +20,15 @@ class CellDropout:
 
     def __init__(self, cell: keras.layers.Layer) -> None:
         self._cell = cell
-        self._parts = [part for part in with_sublayers(cell) if hasattr(part, "get_dropout_mask")]
+        self._parts = list(filter(_drops_out, with_sublayers(cell)))
 
-    def draw(self, rows: tf.Tensor, step_shape: tf.TensorShape) -> list[Any]:
-        """For each part, a nest of masks with one entry per row."""
+    def draw(self, x: tf.RaggedTensor) -> list[Any]:
+        """For each part, a nest of masks with one entry per row of `x`."""
         if not all(part.built for part in self._parts):  # Only a call can tell their sizes.
             with self.using([]):
-                step = tf.zeros([1, *step_shape], self._cell.compute_dtype)
+                step = tf.zeros([1, *x.shape[2:]], x.dtype)
                 self._cell(step, zero_state(self._cell, 1), training=False)
+        rows = tf.size(x.row_splits) - 1
         return [_draw(part, rows) if part.built else [[], []] for part in self._parts]
 
     @contextlib.contextmanager
@@ -40,6 +41,10 @@ class CellDropout:
                 )
                 stack.enter_context(_caching(part, given))
             yield
+
+
+def _drops_out(layer: keras.layers.Layer) -> bool:
+    return hasattr(layer, "get_dropout_mask") and bool(layer.dropout or layer.recurrent_dropout)
 
 
 def _draw(cell: keras.layers.Layer, rows: tf.Tensor) -> list[Any]:

@@ -37,6 +37,11 @@ class Holder(keras.layers.Layer):
         return self.inner(inputs, states, training=training)
 
 
+class OneHot(Holder):
+    def call(self, inputs, states, training=False):
+        return self.inner(tf.one_hot(inputs, 5), states, training=training)
+
+
 class Rotating(keras.layers.Layer):
     """Its states are a complex number and a count."""
 
@@ -180,6 +185,12 @@ def test_dropout_keeps_one_mask_a_row(kind, holder, wrap):
     assert all((row == row[0]).all() and 0 < row.mean() < 1 for row in kept)
     assert len({row[0].tobytes() for row in kept}) == len(kept)
     assert not np.array_equal(flat(first), flat(second))
+
+
+def test_a_cell_with_dropout_inside_may_read_tokens():
+    inner = keras.layers.SimpleRNNCell(1, None, False, "ones", "zeros", dropout=0.5)
+    y = kl.RaggedScan(OneHot(inner))(tf.ragged.constant([[1, 1]] * 32), training=True)
+    assert {tuple(row) for row in flat(y).reshape(32, 2)} == {(0, 0), (2, 2)}
 
 
 @pytest.mark.parametrize("name", ["stacked", "own", "gru_with_dropout"])
