@@ -46,6 +46,8 @@ class SequenceLayer(keras.layers.Layer):
             args = (kwargs.pop(name),)
         if args:
             args = (self._prepare(args[0]), *args[1:])
+        if not any(map(keras.backend.is_keras_tensor, keras.tree.flatten((args, kwargs)))):
+            args, kwargs = _with_variables_read((args, kwargs))
         token = _in_call.set(self)
         try:
             outputs = super().__call__(*args, **kwargs)
@@ -118,6 +120,16 @@ def total_spec(
     """The spec of a result of `shape`, but without the scanned axis."""
     shape = (*shape[:axis], *shape[axis + 1 :])
     return keras.KerasTensor(shape, dtype, ragged=like.ragged and axis > 1)
+
+
+def _with_variables_read(arguments: Any) -> Any:
+    """Read inside `call`, a variable would be rounded to the layer's compute type."""
+    if not any(isinstance(leaf, keras.Variable) for leaf in keras.tree.flatten(arguments)):
+        return arguments
+    return keras.tree.map_structure(
+        lambda leaf: tf.convert_to_tensor(leaf) if isinstance(leaf, keras.Variable) else leaf,
+        arguments,
+    )
 
 
 @functools.cache

@@ -218,7 +218,9 @@ def test_a_number_may_be_the_gate_of_a_saved_model(tmp_path):
 
 @pytest.mark.parametrize("mask", [None, tf.ones([1, 3000], tf.bool)], ids=["plain", "masked"])
 @pytest.mark.parametrize(
-    "gate", [0.999, np.full((1, 3000), 0.999, "float32")], ids=["number", "array"]
+    "gate",
+    [0.999, np.full((1, 3000), 0.999, "float32"), keras.Variable(0.999, dtype="float32")],
+    ids=["number", "array", "variable"],
 )
 def test_mixed_precision_rounds_neither_gates_nor_states(gate, mask):
     layer = kl.LinearRecurrence(return_sequences=False, dtype="mixed_bfloat16")
