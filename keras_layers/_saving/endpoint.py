@@ -47,8 +47,12 @@ def _may_be_ragged(model: keras.Model, specs: Any) -> bool:
     leaves = tf.nest.flatten(specs)
     if any(isinstance(spec, tf.RaggedTensorSpec) for spec in leaves):
         return False
-    return any(spec.shape[1:2] == [None] for spec in leaves) and not any(
-        isinstance(layer, keras.layers.Masking | ToRagged) for layer in with_sublayers(model)
+    is_padded = any(
+        isinstance(layer, keras.layers.Masking | ToRagged) or getattr(layer, "mask_zero", False)
+        for layer in with_sublayers(model)
+    )
+    return not is_padded and any(
+        spec.shape[1:2] == [None] and spec.shape[2:].is_fully_defined() for spec in leaves
     )
 
 

@@ -123,7 +123,9 @@ def test_a_model_that_may_be_ragged_is_not_silently_given_a_dense_signature(make
 @pytest.mark.filterwarnings("error:.*input_signature")
 def test_a_model_that_shows_its_form_gets_no_warning(tmp_path):
     padded = keras.Sequential([keras.Input((None, 1)), keras.layers.Masking(), kl.CumSum()])
-    for model in (ragged_model(), padded):
+    tokens = [keras.Input((None,), dtype="int32"), keras.layers.Embedding(2, 1, mask_zero=True)]
+    images = [keras.Input((None, None, 1)), kl.CumSum()]
+    for model in (ragged_model(), padded, keras.Sequential(tokens), keras.Sequential(images)):
         kl.export_saved_model(model, tmp_path)
     kl.export_saved_model(
         model_without_input(), tmp_path, input_signature=tf.TensorSpec([None, None])
