@@ -112,6 +112,7 @@ ALONG_THE_STEPS = {
     "our_recurrence": lambda g, h: tf_ops.linear_recurrence(
         tf.tanh(g), g, 0, True, initial_state=h
     ),
+    "our_recurrence_of_one_gate": lambda g, h: tf_ops.linear_recurrence(tf.tanh(h), g, 0),
     "our_selection": lambda g, h: tf_ops.select_channels(g + h, [2, 0]),
     "our_selection_of_last": lambda g, h: tf_ops.select_channels(g + h, [-1], 0),
     "reverse": lambda g, h: tf.reverse(g + h, [0]),

@@ -21,7 +21,8 @@ _SOUND = frozenset(
     SquaredDifference Sub Tan Tanh
     All Any ArgMax ArgMin BatchMatMulV2 Einsum L2Loss LogSoftmax MatMul Max Mean Min Prod Softmax
     SparseSoftmaxCrossEntropyWithLogits Sum
-    ExpandDims Identity IdentityN Placeholder Reshape Shape Size Squeeze StopGradient Transpose
+    BroadcastTo ExpandDims Identity IdentityN Placeholder Reshape Shape Size Squeeze StopGradient
+    Transpose
     KerasScan>LinearRecurrence KerasScan>Scan KerasScan>SelectChannels
     If PartitionedCall StatefulPartitionedCall StatelessIf
     """.split()  # noqa: SIM905
@@ -46,8 +47,8 @@ def must_unroll(step: tf.Graph, splits: tf.Tensor) -> bool:
     remedy = f"Use jit_compile=False, or a fixed number of groups, up to {_MOST_GROUPS_TO_UNROLL}."
     if any(map(_indexes_from_the_end, doubtful)):
         raise ValueError(
-            "Under XLA, a negative index into a group of `scan_groups` reads its padding. Index "
-            f"from `tf.shape(group)[0]` instead. {remedy} Received: op StridedSlice"
+            "Under XLA, a negative index into a group of `scan_groups` reads its padding. "
+            f"{remedy} Received: op StridedSlice"
         )
     _warn(
         f"Under XLA, `scan_groups` may give wrong values or gradients: `fn` applies {names} to a "
