@@ -9,7 +9,7 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 import keras_layers as kl
@@ -162,6 +162,8 @@ class Experiment:
 def check(case, policy):
     experiment = Experiment(case, policy)
     expected = [np.asarray(flat(result), np.float64) for result in experiment.row_by_row()]
+    if policy == "mixed_float16":  # A product of sums, or its gradient, can pass 65504.
+        assume(not (np.abs(expected[1]) > 1e3).any())
     forms = {
         "ragged": None,
         "padded at the end": [range(len(row)) for row in case.holes],
