@@ -2,8 +2,8 @@
 //
 // The tile is read into shared memory, which holds enough tiles to keep the memory busy while some
 // wait for their carries. Each thread totals its run there, the totals are scanned across the block
-// and across tiles, and each thread walks its run again with its carry. A run is scanned in the
-// element's own precision. Runs join in the combiner's accumulator type.
+// and across tiles, and each thread walks its run again with its carry. Runs join in the
+// combiner's accumulator type.
 
 #ifndef CC_CUDA_TRAVERSAL_CUH_
 #define CC_CUDA_TRAVERSAL_CUH_
@@ -32,7 +32,8 @@ __global__ void __launch_bounds__(kThreads, kResidentBlocks)
   } shared;
 
   if (threadIdx.x == 0) {
-    shared.tile = Tile(route, tiling, tiling.is_linked ? atomicAdd(links.next_ticket, 1u) : blockIdx.x);
+    shared.tile =
+        Tile(route, tiling, tiling.is_linked ? atomicAdd(links.next_ticket, 1u) : blockIdx.x);
   }
   __syncthreads();
   const Tile& tile = shared.tile;

@@ -1,4 +1,5 @@
-// Sizes that decide speed, tuned on a Hopper GPU with `python -m gpu_check --only speed`.
+// Sizes that decide speed. They follow from the widths of the memory system, and have not been
+// tuned on a GPU: `python -m gpu_check --only bandwidth` measures them.
 
 #ifndef CC_CUDA_TUNING_H_
 #define CC_CUDA_TUNING_H_
