@@ -1,4 +1,7 @@
 // The CUDA handler, with a count of its calls. A CUDA graph that XLA replays makes none.
+//
+// Only here may XLA record it in a graph. The library's own handler waits for a GPU to show that
+// this is safe.
 
 #include <atomic>
 
@@ -8,7 +11,13 @@ static std::atomic<int> calls;
 
 extern "C" XLA_FFI_Error* CountedHandler(XLA_FFI_CallFrame* frame) {
   ++calls;
-  return KerasScanCudaHandler(frame);
+  XLA_FFI_Error* const error = KerasScanCudaHandler(frame);
+  XLA_FFI_Extension_Base* const query = frame->extension_start;
+  if (query && query->type == XLA_FFI_Extension_Metadata) {
+    reinterpret_cast<XLA_FFI_Metadata_Extension*>(query)->metadata->traits |=
+        XLA_FFI_HANDLER_TRAITS_COMMAND_BUFFER_COMPATIBLE;
+  }
+  return error;
 }
 
 extern "C" int HandlerCalls() { return calls; }
