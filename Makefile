@@ -6,15 +6,27 @@ SEES_GPU := import tensorflow as tf; exit(not tf.config.list_physical_devices("G
 CC_FILES = $(shell find cc gpu_check tests -name '*.cc' -o -name '*.h' -o -name '*.cu' -o -name '*.cuh')
 BAZEL_FILES = BUILD WORKSPACE $(shell find bazel cc tests tf_ops -name '*BUILD' -o -name '*.bzl')
 BUILDIFIER = $(shell $(BIN)/python -m bazel.conda buildifier)/bin/buildifier
+# Every op, layer and backend, without the slow ways of running them.
+QUICK_TESTS := tests/released tests/project/test_structure.py \
+  $(addprefix tests/ops/test_,known_values.py range.py selection.py ragged_axes.py) \
+  tests/ops/test_properties.py::test_values_and_gradients_on_every_simd_target \
+  tests/ops/test_scan_groups.py::test_gradients_match_the_derivation \
+  tests/ops/test_tables.py::test_the_gradient_is_made_dense_once_after_the_loop \
+  $(addprefix tests/layers/test_,scans.py per_step.py objectives.py channel_mask.py export_folder.py) \
+  tests/layers/test_one_meaning.py::test_so_does_each_block_whatever_is_drawn
 
 export TF_CPP_MIN_LOG_LEVEL ?= 2
 export TF_ENABLE_ONEDNN_OPTS ?= 0
 
-.PHONY: demo test bench lint format setup clean
+.PHONY: demo quick test bench lint format setup clean
 
 demo: setup
 	@echo "==> Training a speaker classifier on Japanese Vowels"
 	@$(BIN)/python -m examples.speaker_classifier
+
+quick: lint setup
+	@$(BAZEL) build //tests/emulator:emulated_kernels.so
+	@CUDA_VISIBLE_DEVICES= $(PYTEST) $(QUICK_TESTS)
 
 test: setup
 	@echo "==> Building and running the C++ tests"
