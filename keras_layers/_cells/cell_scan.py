@@ -11,12 +11,8 @@ from keras_layers._cells.gradients import without_batch_broadcasts
 from keras_layers._cells.protocol import zero_state
 from keras_layers._sequences.masks import covers
 from keras_layers._sequences.real_steps import RealSteps
-from keras_layers._sequences.values import (
-    keep_where,
-)
-from tf_ops._for_layers import (
-    Values,
-)
+from keras_layers._sequences.values import keep_where
+from tf_ops._for_layers import Values
 
 
 def run(

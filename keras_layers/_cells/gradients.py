@@ -12,10 +12,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from tf_ops._for_layers import (
-    overriding_gradients,
-    registered_gradient,
-)
+from tf_ops._for_layers import overriding_gradients, registered_gradient
 
 _STOCK_CELLS = (keras.layers.SimpleRNNCell, keras.layers.GRUCell, keras.layers.LSTMCell)
 

@@ -6,10 +6,7 @@ import keras
 import tensorflow as tf
 
 from keras_layers._keras.config import deserialized, serializable
-from keras_layers._keras.private import (
-    metric_direction,
-    set_metric_direction,
-)
+from keras_layers._keras.private import metric_direction, set_metric_direction
 from keras_layers._objectives.alignment import align
 
 

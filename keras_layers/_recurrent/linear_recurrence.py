@@ -11,15 +11,8 @@ from keras_layers._keras.layer import SequenceLayer, sequence_spec
 from keras_layers._recurrent.recurrence import output_specs, recur, shapes_of, single_state
 from keras_layers._sequences.masks import broadcast_mask, covers
 from keras_layers._sequences.real_steps import RealSteps
-from keras_layers._sequences.values import (
-    keep_where,
-)
-from tf_ops._for_layers import (
-    Values,
-    as_axis,
-    as_flag,
-    with_ragged_rank,
-)
+from keras_layers._sequences.values import keep_where
+from tf_ops._for_layers import Values, as_axis, as_flag, with_ragged_rank
 
 
 @serializable

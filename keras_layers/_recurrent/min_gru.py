@@ -11,18 +11,8 @@ from keras_layers._recurrent.recurrence import output_specs, recur, shapes_of, s
 from keras_layers._sequences.declared_shapes import Shape
 from keras_layers._sequences.masks import covers
 from keras_layers._sequences.real_steps import RealSteps
-from keras_layers._sequences.values import (
-    flat_values,
-    with_values,
-)
-from tf_ops._for_layers import (
-    Values,
-    as_flag,
-    as_integer,
-    wide_type,
-    widened,
-    with_ragged_rank,
-)
+from keras_layers._sequences.values import flat_values, with_values
+from tf_ops._for_layers import Values, as_flag, as_integer, wide_type, widened, with_ragged_rank
 
 
 @serializable

@@ -13,17 +13,8 @@ from keras_layers._keras.config import serializable
 from keras_layers._keras.layer import SequenceLayer, sequence_spec
 from keras_layers._sequences.declared_shapes import Shape
 from keras_layers._sequences.masks import broadcast_mask, covers
-from keras_layers._sequences.values import (
-    map_values,
-)
-from tf_ops._for_layers import (
-    Values,
-    as_axis,
-    as_flag,
-    as_integer,
-    take,
-    with_ragged_rank,
-)
+from keras_layers._sequences.values import map_values
+from tf_ops._for_layers import Values, as_axis, as_flag, as_integer, take, with_ragged_rank
 
 _AXES = {"channels_first": 1, "channels_last": -1}
 

@@ -7,15 +7,11 @@ import tensorflow as tf
 
 from keras_layers._keras.config import serializable
 from keras_layers._keras.layer import SequenceLayer
-from keras_layers._keras.private import (
-    keeping_logits,
-)
+from keras_layers._keras.private import keeping_logits
 from keras_layers._sequences.declared_shapes import Shape
 from keras_layers._sequences.masks import covers, length_mask
 from keras_layers._sequences.real_steps import RealSteps
-from tf_ops._for_layers import (
-    require,
-)
+from tf_ops._for_layers import require
 
 
 @serializable

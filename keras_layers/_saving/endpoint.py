@@ -6,15 +6,9 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from keras_layers._keras.private import (
-    get_input_signature,
-    with_sublayers,
-)
+from keras_layers._keras.private import get_input_signature, with_sublayers
 from keras_layers._reshaping.to_ragged import ToRagged
-from tf_ops._for_layers import (
-    valid_row_splits,
-    with_ragged_rank,
-)
+from tf_ops._for_layers import valid_row_splits, with_ragged_rank
 
 
 def declared_inputs(model: keras.Model) -> Any:

@@ -10,17 +10,8 @@ from keras_layers._keras.layer import SequenceLayer, sequence_spec
 from keras_layers._scans import named_scan
 from keras_layers._sequences.masks import broadcast_mask
 from keras_layers._sequences.real_steps import RealSteps
-from keras_layers._sequences.values import (
-    flat_values,
-    with_values,
-)
-from tf_ops._for_layers import (
-    Values,
-    as_axis,
-    as_flag,
-    as_integer,
-    require_same_rows,
-)
+from keras_layers._sequences.values import flat_values, with_values
+from tf_ops._for_layers import Values, as_axis, as_flag, as_integer, require_same_rows
 
 
 class _Cumulative(SequenceLayer):

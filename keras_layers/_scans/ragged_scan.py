@@ -12,12 +12,7 @@ from keras_layers._scans import named_scan
 from keras_layers._sequences.declared_shapes import Shape
 from keras_layers._sequences.masks import covers
 from keras_layers._sequences.real_steps import RealSteps
-from tf_ops._for_layers import (
-    Values,
-    as_axis,
-    as_flag,
-    as_integer,
-)
+from tf_ops._for_layers import Values, as_axis, as_flag, as_integer
 
 
 @serializable
