@@ -21,7 +21,8 @@ class RaggedMetric(keras.metrics.Metric):
 
     Args:
         metric: A metric, a metric function or the name of one. "accuracy" is binary, sparse or
-            categorical according to the shapes, as in `compile`.
+            categorical according to the shapes, as in `compile`. Labels of its `ignore_class` do
+            not count as steps.
     """
 
     def __init__(self, metric: Any, name: str | None = None, dtype: Any = None) -> None:
@@ -29,7 +30,8 @@ class RaggedMetric(keras.metrics.Metric):
         if not callable(inner):
             raise TypeError(f"`metric` must be a Keras metric. Received: metric={metric!r}")
         if not isinstance(inner, keras.metrics.Metric):
-            inner = keras.metrics.MeanMetricWrapper(inner, name=inner.__name__, dtype=dtype)
+            own_name = inner.name if isinstance(inner, keras.losses.Loss) else inner.__name__
+            inner = keras.metrics.MeanMetricWrapper(inner, name=own_name, dtype=dtype)
         super().__init__(
             name=name or (metric if isinstance(metric, str) else inner.name), dtype=dtype
         )
@@ -40,6 +42,9 @@ class RaggedMetric(keras.metrics.Metric):
 
     def update_state(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> None:
         y_true, y_pred, weights = align(y_true, y_pred, sample_weight)
+        ignored = getattr(self.metric, "ignore_class", None)
+        if ignored is not None and isinstance(self.metric, keras.metrics.Mean):
+            weights = _without_class(ignored, y_true, weights, self.dtype)
         self.metric.update_state(y_true, y_pred, sample_weight=weights)
 
     def result(self) -> Any:
@@ -55,6 +60,13 @@ class RaggedMetric(keras.metrics.Metric):
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> "RaggedMetric":
         return cls(**deserialized(config, "metric"))
+
+
+def _without_class(label: int, y_true: tf.Tensor, weights: Any, dtype: str) -> tf.Tensor:
+    """Weights of 0 for its steps. Keras's means would count each as a step with no error."""
+    counts = tf.reshape(tf.not_equal(tf.cast(y_true, tf.float64), label), [-1])
+    weights = 1 if weights is None else tf.reshape(weights, [-1])
+    return tf.where(counts, tf.cast(weights, dtype), 0)
 
 
 def _accuracy(y_true: tf.Tensor, y_pred: tf.Tensor) -> tf.Tensor:

@@ -37,12 +37,19 @@ def test_a_scalar_loss_is_taken_as_the_mean_and_cannot_be_weighted(loss):
 
 
 @MODES
-def test_ignored_labels_are_not_steps(mode):
+@pytest.mark.parametrize(
+    ("wrapper", "module"),
+    [
+        (kl.RaggedLoss, keras.losses),
+        (kl.RaggedMetric, keras.metrics),
+        (kl.RaggedMetric, keras.losses),
+    ],
+)
+def test_ignored_labels_are_not_steps(mode, wrapper, module):
     labels = tf.ragged.constant([[0, -1, -1], [-1]])
-    loss = kl.RaggedLoss(keras.losses.SparseCategoricalCrossentropy(ignore_class=-1))
-    assert_close(
-        mode(lambda y: loss(labels, y))(labels.with_values(tf.fill([4, 2], 0.5))), np.log(2)
-    )
+    objective = wrapper(module.SparseCategoricalCrossentropy(ignore_class=-1))
+    predictions = labels.with_values(tf.fill([4, 2], 0.5))
+    assert_close(mode(lambda y: objective(labels, y))(predictions), np.log(2))
 
 
 HEADS = {
