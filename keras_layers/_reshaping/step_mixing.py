@@ -6,7 +6,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from keras_layers._keras.private import discarding_losses
+from keras_layers._keras.private import discarding_losses, get_keras_mask
 
 
 class OnScalars(enum.Enum):
@@ -19,17 +19,18 @@ def try_on_scalars(layer: keras.layers.Layer, dtype: tf.DType) -> OnScalars:
     if not dtype.is_floating:  # Tokens.
         return OnScalars.WORKS
 
-    def run(*values: float) -> np.ndarray:
-        return np.asarray(layer(tf.constant(values, dtype), training=False), np.complex128)
+    def run(*values: float) -> tf.Tensor:
+        return layer(tf.constant(values, dtype), training=False)
 
     with tf.init_scope(), discarding_losses(layer):
         try:
             if not layer.built:  # For a batch of any size, not for the one below.
                 layer(keras.KerasTensor((None,), dtype.name))
-            first, again, changed = run(0.3, 0.6, 0.4), run(0.3, 0.6, 0.4), run(0.1, 0.6, 0.9)
+            results = run(0.3, 0.6, 0.4), run(0.3, 0.6, 0.4), run(0.1, 0.6, 0.9)
+            first, again, changed = (np.asarray(y, np.complex128) for y in results)
         except Exception:  # Whatever the cause, the real call will show it if it matters.
             return OnScalars.FAILS
-    if first.shape[:1] != (3,):
+    if any(y is not None and y.shape[:1] != (3,) for y in (first, get_keras_mask(results[0]))):
         return OnScalars.MIXES
     is_random = not np.array_equal(first, again, equal_nan=True)
     is_alone = np.array_equal(first[1], changed[1], equal_nan=True)

@@ -124,10 +124,14 @@ def test_a_softmax_of_a_nested_constant_is_one_for_each_step(declared, softmax):
         assert_close(flat(y).reshape(3, 2), expected)
 
 
-def test_a_softmax_needs_features():
-    layer = kl.PerStep(L.Softmax())
+@pytest.mark.parametrize("make", [L.Softmax, L.Masking])
+def test_a_layer_that_works_along_its_last_axis_needs_features(make):
     with pytest.raises(ValueError, match="feature axis"):
-        layer(tf.ragged.constant([[1.0, 2.0], [3.0]]))
+        kl.PerStep(make())(tf.ragged.constant([[1.0, 2.0], [3.0]]))
+
+
+def test_the_features_of_a_softmax_must_have_one_size_but_need_no_static_one():
+    layer = kl.PerStep(L.Softmax())
     with pytest.raises(ValueError, match="one length"):
         layer(tf.ragged.constant([[[1.0, 2.0], [3.0]]]))
     assert_close(modes.graph(layer)(tf.zeros([1, 3, 2])), np.full((1, 3, 2), 0.5))
