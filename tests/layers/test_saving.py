@@ -152,6 +152,15 @@ def test_a_portable_export_has_second_derivatives_and_a_gradient_under_xla(lengt
     assert_close(gradient(first, tf.constant(x)), expected, 1e-4)
 
 
+def test_so_has_one_of_a_ragged_model(tmp_path):
+    model = keras.Sequential([keras.Input((None,), ragged=True), kl.CumProd()])
+    kl.export_saved_model(model, tmp_path, portable=True)
+    loaded, x = tf.saved_model.load(tmp_path), tf.constant([2.0, 3, 5])
+    first = functools.partial(gradient, lambda x: loaded.serve(x, np.int64([0, 2, 3]))["values"])
+    assert_equal(modes.xla(first)(x), [1 + 3, 2, 1])  # Of x0 + x0 x1 + x2.
+    assert_equal(gradient(first, x), [1, 1, 0])
+
+
 @needs_native_build
 def test_a_leaked_custom_op_is_named_and_the_old_export_is_kept(tmp_path):
     cached = tf.function(tf_ops.cumsum).get_concrete_function(tf.TensorSpec([None, 2]))
