@@ -8,7 +8,7 @@ import tensorflow as tf
 from keras_layers._keras.config import serializable
 from keras_layers._keras.layer import SequenceLayer
 from keras_layers._recurrent.recurrence import output_specs, recur, shapes_of, single_state
-from keras_layers._sequences.declared_shapes import Shape
+from keras_layers._sequences.declared_shapes import Shape, explaining_unknown_features
 from keras_layers._sequences.masks import covers
 from keras_layers._sequences.real_steps import RealSteps
 from keras_layers._sequences.values import flat_values, with_values
@@ -95,9 +95,9 @@ class MinGRU(SequenceLayer):
         self.states: list[keras.Variable] | None = None
 
     def build(self, sequences_shape: Shape) -> None:
-        if len(sequences_shape) != 3 or sequences_shape[2] is None:
+        if len(sequences_shape) != 3:
             raise ValueError(
-                "MinGRU needs input of shape (batch, time, features), with the features known. "
+                "MinGRU needs input of shape (batch, time, features). "
                 f"Received: shape {sequences_shape}"
             )
         batch, _, features = sequences_shape
@@ -105,7 +105,8 @@ class MinGRU(SequenceLayer):
             raise ValueError(
                 f"`stateful=True` needs a fixed batch size. Received: shape {sequences_shape}"
             )
-        self.kernel = self._add_parameter("kernel", (features, 2 * self.units))
+        with explaining_unknown_features(sequences_shape):
+            self.kernel = self._add_parameter("kernel", (features, 2 * self.units))
         self.bias = self._add_parameter("bias", (2 * self.units,)) if self.use_bias else None
         if self.stateful:
             # 16 bits would lose the small change that one step makes.

@@ -17,7 +17,7 @@ from keras_layers._keras.private import (
 )
 from keras_layers._reshaping import step_masks
 from keras_layers._reshaping.step_mixing import OnScalars, try_on_scalars
-from keras_layers._sequences.declared_shapes import Shape
+from keras_layers._sequences.declared_shapes import Shape, explaining_unknown_features
 from keras_layers._sequences.masks import broadcast_mask, covers
 from keras_layers._sequences.real_steps import RealSteps
 from keras_layers._sequences.values import keep_where
@@ -62,7 +62,8 @@ class PerStep(SequenceLayer):
         is_embedding = isinstance(self.layer, keras.layers.Embedding)
         dtype = "int32" if is_embedding else self.layer.input_dtype
         if not self.layer.built:
-            self._step_spec(keras.KerasTensor(input_shape, dtype))
+            with explaining_unknown_features(input_shape):
+                self._step_spec(keras.KerasTensor(input_shape, dtype))
 
     def call(self, inputs: Any, training: bool | None = None, mask: Any = None) -> Any:
         if self._wraps_scan() and getattr(inputs, "ragged_rank", 0) > 1:

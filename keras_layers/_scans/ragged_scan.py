@@ -9,7 +9,7 @@ from keras_layers._cells import cell_scan, protocol
 from keras_layers._keras.config import deserialized, serializable
 from keras_layers._keras.layer import SequenceLayer, sequence_spec, total_spec
 from keras_layers._scans import named_scan
-from keras_layers._sequences.declared_shapes import Shape
+from keras_layers._sequences.declared_shapes import Shape, explaining_unknown_features
 from keras_layers._sequences.masks import covers
 from keras_layers._sequences.real_steps import RealSteps
 from tf_ops._for_layers import Values, as_axis, as_flag, as_integer
@@ -86,7 +86,8 @@ class RaggedScan(SequenceLayer):
                 f"RaggedScan scans within rows, not the batch. Received: axis={self.axis}"
             )
         if self._has_cell and not self.step.built:
-            self.step.build((None, *sequences_shape[2:]))
+            with explaining_unknown_features(sequences_shape):
+                self.step.build((None, *sequences_shape[2:]))
             self.step.built = True
 
     def call(

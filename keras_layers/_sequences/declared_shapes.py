@@ -1,5 +1,7 @@
 """What a layer learns from `keras.Input`, for data whose own shape says less."""
 
+import contextlib
+from collections.abc import Iterator
 from typing import Any
 
 import tensorflow as tf
@@ -36,3 +38,18 @@ class DeclaredShapes:
         """For each axis, the sizes that it was declared with."""
         shapes = self._shapes.get((position, rank), ())
         return [{shape[axis] for shape in shapes} for axis in range(rank)]
+
+
+@contextlib.contextmanager
+def explaining_unknown_features(shape: Shape) -> Iterator[None]:
+    """For making weights. Keras's own error names neither the cause nor the remedy."""
+    try:
+        yield
+    except ValueError as error:
+        if len(shape) < 3 or shape[-1] is not None:
+            raise
+        raise ValueError(
+            "The layer needs the size of the last axis, to make its weights. Start the model with "
+            "`keras.Input((None, features), ragged=True)`, or pass `ragged_rank=1` to "
+            f"`tf.ragged.constant`. Received: shape {tuple(shape)}"
+        ) from error

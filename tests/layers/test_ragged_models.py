@@ -157,3 +157,16 @@ def test_a_tagger_trains_without_retracing_and_is_saved_with_its_objectives(sour
     )
     assert_close(loaded.evaluate(**data), model.evaluate(**data))
     assert flat(model.predict(data["x"])).shape == (len(tokens.values), 2)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: kl.PerStep(keras.layers.Dense(2)),
+        lambda: kl.RaggedScan(keras.layers.GRUCell(2)),
+        lambda: kl.MinGRU(2),
+    ],
+)
+def test_a_model_that_cannot_know_its_features_says_how_to_tell_it(make):
+    with pytest.raises(ValueError, match=r"ragged_rank=1.*Received: shape \(\w+, None, None\)"):
+        keras.Sequential([make()]).predict(tf.ragged.constant([[[1.0, 2], [3, 4]], [[5, 6]]]))
