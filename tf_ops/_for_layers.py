@@ -9,11 +9,15 @@ from tf_ops._functions.selection import take
 from tf_ops._ragged import (
     checked_row_splits,
     known_lengths,
+    longest,
+    positions,
     require_same_rows,
+    row_lengths,
     step_rows,
     with_ragged_rank,
 )
 from tf_ops._tensorflow.assertions import require, valid_row_splits
+from tf_ops._tensorflow.graphs import on_host
 from tf_ops._tensorflow.private import (
     is_tracing_for_xla,
     overriding_gradients,
@@ -33,12 +37,16 @@ __all__ = [
     "identity_of",
     "is_tracing_for_xla",
     "known_lengths",
+    "longest",
     "native",
+    "on_host",
     "overriding_gradients",
+    "positions",
     "registered_gradient",
     "require",
     "require_same_rows",
     "result_type",
+    "row_lengths",
     "scan",
     "step_rows",
     "take",

@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from tf_ops._functions.arguments import Values
 from tf_ops._tensorflow.assertions import require, valid_row_splits
+from tf_ops._tensorflow.graphs import on_host
 
 
 class Flattened(NamedTuple):
@@ -60,10 +61,12 @@ def _uniform_rows(values: tf.Tensor, splits: tf.Tensor, size: int | None, rule: 
         if len(known) > 1 or size not in (None, known[0]):
             raise ValueError(f"{rule} Received: lengths from {known[0]} to {known[-1]}")
         size = known[0]
-    lengths = tf.cast(splits[1:] - splits[:-1], tf.int32)
-    length = tf.maximum(tf.reduce_max(lengths), 0) if size is None else size
+    lengths = row_lengths(splits)
+    length = longest(lengths) if size is None else size
+    with on_host():
+        is_uniform = tf.reduce_all(tf.equal(lengths, length))
     if not known:
-        values = require(values, tf.reduce_all(tf.equal(lengths, length)), rule, lengths)
+        values = require(values, is_uniform, rule, lengths)
     dense = tf.reshape(values, tf.concat([[tf.size(lengths), length], tf.shape(values)[1:]], 0))
     dense.set_shape(tf.TensorShape([None, size]) + values.shape[1:])
     return dense
@@ -83,10 +86,11 @@ def require_same_rows(x: tf.RaggedTensor, other: tf.RaggedTensor, rule: str) -> 
     for splits, wanted in zip(x.nested_row_splits, other.nested_row_splits, strict=True):
         if splits is wanted:
             continue
-        wanted = tf.cast(wanted, splits.dtype)
-        size = tf.minimum(tf.size(splits), tf.size(wanted))
-        same = tf.equal(tf.size(splits), tf.size(wanted))
-        same &= tf.reduce_all(tf.equal(splits[:size], wanted[:size]))
+        with on_host():
+            wanted = tf.cast(wanted, splits.dtype)
+            size = tf.minimum(tf.size(splits), tf.size(wanted))
+            same = tf.equal(tf.size(splits), tf.size(wanted))
+            same &= tf.reduce_all(tf.equal(splits[:size], wanted[:size]))
         if tf.executing_eagerly() and not same:
             raise ValueError(f"{rule} Received: row splits {splits} and {wanted}")
         values = require(values, same, rule, splits)
@@ -95,10 +99,32 @@ def require_same_rows(x: tf.RaggedTensor, other: tf.RaggedTensor, rule: str) -> 
 
 def checked_row_splits(x: tf.RaggedTensor) -> tf.Tensor:
     """The outer row splits as int32, for code that slices by them rather than calling a kernel."""
-    return tf.cast(valid_row_splits(x.row_splits, tf.shape(x.values)[0]), tf.int32)
+    splits = valid_row_splits(x.row_splits, tf.shape(x.values)[0])
+    with on_host():
+        return tf.cast(splits, tf.int32)
 
 
-def step_rows(row_splits: tf.Tensor, steps: tf.Tensor) -> tf.Tensor:
-    """The row of each of `steps` steps."""
-    positions = tf.range(tf.cast(steps, row_splits.dtype))
-    return tf.searchsorted(row_splits[1:], positions, side="right")
+def row_lengths(splits: tf.Tensor) -> tf.Tensor:
+    """As int32, on the host."""
+    with on_host():
+        return tf.cast(splits[1:] - splits[:-1], tf.int32)
+
+
+def longest(lengths: tf.Tensor) -> tf.Tensor:
+    with on_host():
+        return tf.maximum(tf.reduce_max(lengths), 0)
+
+
+def positions(count: tf.Tensor, dtype: tf.DType = tf.int64) -> tf.Tensor:
+    """`tf.range(count)`, without reading from a GPU. An int32 result would stay on the host."""
+    with on_host():
+        bounds = [tf.cast(bound, dtype) for bound in (0, count, 1)]
+    return tf.range(*bounds)
+
+
+def step_rows(row_splits: tf.Tensor, steps: tf.Tensor | None = None) -> tf.Tensor:
+    """The row of each step. Given their number from a shape, XLA need not know the splits."""
+    with on_host():
+        steps = row_splits[-1] if steps is None else steps
+    dtype = row_splits.dtype
+    return tf.searchsorted(row_splits[1:], positions(steps, dtype), "right", dtype)

@@ -11,8 +11,11 @@ from keras_layers._sequences.values import flat_values
 from tf_ops._for_layers import (
     Values,
     as_values,
+    on_host,
+    positions,
     require,
     require_same_rows,
+    row_lengths,
     step_rows,
     take,
     with_ragged_rank,
@@ -88,21 +91,22 @@ def _real_steps_of(y: Values, steps: RealSteps) -> Values:
     if _is_ragged(y_pred):
         slots = _slots_of_rows(y, y_pred)
         return slots if steps.is_real is None else take(slots, tf.where(steps.is_real)[:, 0])
+    shape = tf.shape(y_pred)
     if not _is_ragged(y):
-        fits = tf.reduce_all(tf.equal(tf.shape(y)[:2], tf.shape(y_pred)[:2]))
-        return steps.pack(require(y, fits, _SAME_ROWS, tf.shape(y)))
+        own = tf.shape(y)
+        with on_host():
+            fits = tf.reduce_all(tf.equal(own[:2], shape[:2]))
+        return steps.pack(require(y, fits, _SAME_ROWS, own))
 
     # A row holds either its real steps alone, or all its steps from the start, some masked.
-    lengths, time = tf.cast(y.row_lengths(), tf.int32), tf.shape(y_pred)[1]
-    fits = tf.equal(tf.size(lengths), tf.shape(y_pred)[0])
-    lengths = require(lengths, fits, _SAME_ROWS, lengths)[:, tf.newaxis]
+    given = _lengths_within(y, shape)
+    lengths, starts = (tf.cast(n, tf.int64)[:, tf.newaxis] for n in (given, y.row_splits[:-1]))
     is_real = steps.from_slots(steps.is_real)
-    counts = tf.cumsum(tf.cast(is_real, tf.int32), 1)
-    totals = tf.reduce_sum(tf.cast(is_real, tf.int32), 1, keepdims=True)
-    places = tf.where(tf.equal(totals, lengths), counts - 1, tf.range(time))
-    fits = tf.reduce_all((places < lengths) | ~is_real) & tf.reduce_all(lengths <= time)
-    sources = tf.cast(y.row_splits[:-1, tf.newaxis], tf.int32) + places
-    return take(y.values, steps.pack(require(sources, fits, _SAME_ROWS, lengths[:, 0])))
+    counts = tf.cumsum(tf.cast(is_real, tf.int64), 1)
+    totals = tf.reduce_sum(tf.cast(is_real, tf.int64), 1, keepdims=True)
+    places = tf.where(tf.equal(totals, lengths), counts - 1, positions(shape[1]))
+    fits = tf.reduce_all((places < lengths) | ~is_real)
+    return take(y.values, steps.pack(require(starts + places, fits, _SAME_ROWS, given)))
 
 
 def _slots_of_rows(y: Values | None, rows: tf.RaggedTensor) -> Values | None:
@@ -123,9 +127,16 @@ def _slots_of_rows(y: Values | None, rows: tf.RaggedTensor) -> Values | None:
 
 def _mask_of_rows(padded: tf.Tensor, rows: tf.RaggedTensor) -> tf.Tensor:
     """The mask of a tensor that is those rows, padded at the end."""
-    shape, lengths = tf.shape(padded), tf.cast(rows.row_lengths(), tf.int32)
-    fits = tf.equal(shape[0], tf.size(lengths)) & tf.reduce_all(lengths <= shape[1])
-    return length_mask(require(lengths, fits, _SAME_ROWS, shape), shape[1])
+    shape = tf.shape(padded)
+    return length_mask(_lengths_within(rows, shape), shape[1])
+
+
+def _lengths_within(rows: tf.RaggedTensor, shape: tf.Tensor) -> tf.Tensor:
+    """The rows' lengths, checked to fit a padded batch of this shape."""
+    with on_host():
+        lengths = row_lengths(rows.row_splits)
+        fits = tf.equal(shape[0], tf.size(lengths)) & tf.reduce_all(lengths <= shape[1])
+        return require(lengths, fits, _SAME_ROWS, lengths)
 
 
 def _is_ragged(y: Values | None) -> bool:
@@ -144,5 +155,5 @@ def _for_each_slot(weights: tf.Tensor, like: Values) -> Values:
     if not _is_ragged(like):
         return tf.broadcast_to(weights[:, tf.newaxis], tf.shape(like)[:2])
     splits = like.row_splits
-    values = tf.gather(weights, step_rows(splits, splits[-1]))
+    values = tf.gather(weights, step_rows(splits))
     return tf.RaggedTensor.from_row_splits(values, splits, validate=False)

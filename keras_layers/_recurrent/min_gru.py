@@ -11,7 +11,6 @@ from keras_layers._recurrent.recurrence import output_specs, recur, shapes_of, s
 from keras_layers._sequences.declared_shapes import Shape, explaining_unknown_features
 from keras_layers._sequences.masks import covers
 from keras_layers._sequences.real_steps import RealSteps
-from keras_layers._sequences.values import flat_values, with_values
 from tf_ops._for_layers import Values, as_flag, as_integer, wide_type, widened, with_ragged_rank
 
 
@@ -127,7 +126,7 @@ class MinGRU(SequenceLayer):
         state = single_state(self.states if initial_state is None else initial_state)
         state = None if state is None else tf.convert_to_tensor(with_ragged_rank(state, 0))
         # Masked inputs are zeroed first, or a NaN in them would reach the kernel's gradient.
-        gates, inputs = self._project(steps.fill(steps.values))
+        gates, inputs = map(steps.from_slots, self._project(steps.slots(steps.fill(steps.values))))
         h = recur(steps, gates, inputs, state, self.go_backwards)
 
         results = [
@@ -168,9 +167,9 @@ class MinGRU(SequenceLayer):
         }
         return self.add_weight(name=name, shape=shape, **options)
 
-    def _project(self, sequences: Values) -> tuple[Values, Values]:
+    def _project(self, slots: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         """The recurrence's gates and inputs. In float32 at least: 16 bits round slow gates to 1."""
-        x = tf.cast(flat_values(sequences), self.compute_dtype)
+        x = tf.cast(slots, self.compute_dtype)
         halves = []
         for columns in (slice(self.units), slice(self.units, None)):
             half = keras.ops.matmul(x, tf.cast(self.kernel[:, columns], x.dtype))
@@ -178,7 +177,7 @@ class MinGRU(SequenceLayer):
                 half += tf.cast(self.bias[columns], x.dtype)
             halves.append(widened(half))
         z = tf.sigmoid(halves[0])
-        return with_values(sequences, 1 - z), with_values(sequences, z * halves[1])
+        return 1 - z, z * halves[1]
 
     def _sequence(self, steps: RealSteps, h: Values) -> Values:
         h = steps.fill(h) if self.zero_output_for_mask else h

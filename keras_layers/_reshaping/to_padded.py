@@ -11,7 +11,7 @@ from keras_layers._keras.private import keeping_logits
 from keras_layers._sequences.declared_shapes import Shape
 from keras_layers._sequences.masks import covers, length_mask
 from keras_layers._sequences.values import take_or_fill
-from tf_ops._for_layers import checked_row_splits, with_ragged_rank
+from tf_ops._for_layers import checked_row_splits, longest, positions, row_lengths, with_ragged_rank
 
 
 @serializable
@@ -53,10 +53,10 @@ class ToPadded(SequenceLayer):
 
 def _pad(x: tf.RaggedTensor) -> tf.Tensor:
     x, mask = with_ragged_rank(x, 1), _step_mask(x)
-    starts = checked_row_splits(x)[:-1, tf.newaxis]
-    return take_or_fill(x.values, starts + tf.range(tf.shape(mask)[1]), mask)
+    starts = tf.cast(checked_row_splits(x)[:-1, tf.newaxis], tf.int64)
+    return take_or_fill(x.values, starts + positions(tf.shape(mask)[1]), mask)
 
 
 def _step_mask(x: tf.RaggedTensor) -> tf.Tensor:
-    lengths = x.row_lengths()
-    return length_mask(lengths, tf.maximum(tf.reduce_max(lengths), 0))
+    lengths = row_lengths(x.row_splits)
+    return length_mask(lengths, longest(lengths))

@@ -11,7 +11,7 @@ from keras_layers._keras.private import keeping_logits
 from keras_layers._sequences.declared_shapes import Shape
 from keras_layers._sequences.masks import covers, length_mask
 from keras_layers._sequences.real_steps import RealSteps
-from tf_ops._for_layers import require
+from tf_ops._for_layers import on_host, require
 
 
 @serializable
@@ -73,12 +73,12 @@ def _unpack(inputs: Any) -> tuple[Any, Any]:
 
 
 def _checked_length_mask(lengths: tf.Tensor, padded: tf.Tensor) -> tf.Tensor:
-    given = tf.reshape(lengths, [-1])
-    lengths = tf.cast(given, tf.int32)
-    shape = tf.shape(padded)
-    whole = tf.equal(tf.cast(lengths, given.dtype), given)
-    valid = tf.reduce_all(whole & (lengths >= 0) & (lengths <= shape[1]))
     rule = "`lengths` must hold, for each row, a whole number from 0 to the padded length."
-    return length_mask(
-        require(lengths, valid & tf.equal(tf.size(lengths), shape[0]), rule, given), shape[1]
-    )
+    shape = tf.shape(padded)
+    with on_host():
+        given = tf.reshape(lengths, [-1])
+        lengths = tf.cast(given, tf.int32)
+        whole = tf.equal(tf.cast(lengths, given.dtype), given)
+        valid = tf.reduce_all(whole & (lengths >= 0) & (lengths <= shape[1]))
+        lengths = require(lengths, valid & tf.equal(tf.size(lengths), shape[0]), rule, given)
+    return length_mask(lengths, shape[1])

@@ -5,7 +5,7 @@ from typing import Any
 import tensorflow as tf
 
 from keras_layers._sequences.values import flat_values, map_values, with_trailing_axes
-from tf_ops._for_layers import Values, require_same_rows, step_rows, with_ragged_rank
+from tf_ops._for_layers import Values, positions, require_same_rows, step_rows, with_ragged_rank
 
 
 def covers(mask: Any, axis: int) -> bool:
@@ -31,13 +31,13 @@ def broadcast_mask(mask: Values, x: Values, rank: int) -> Values:
     else:
         values |= tf.zeros([x.nrows()], tf.bool)
     for splits in x.nested_row_splits[depth:]:
-        values = tf.gather(values, step_rows(splits, splits[-1]))
+        values = tf.gather(values, step_rows(splits))
     return x.with_flat_values(_broadcast(values, x.flat_values, flat_rank))
 
 
 def length_mask(lengths: tf.Tensor, time: tf.Tensor) -> tf.Tensor:
     """The mask of rows that are padded at the end."""
-    return tf.range(tf.cast(time, lengths.dtype)) < lengths[:, tf.newaxis]
+    return positions(time) < tf.cast(lengths, tf.int64)[:, tf.newaxis]
 
 
 def _broadcast(mask: tf.Tensor, x: tf.Tensor, rank: int) -> tf.Tensor:

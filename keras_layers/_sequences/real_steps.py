@@ -1,6 +1,7 @@
 """RealSteps: the one description of a batch of sequences, under every layer, loss and metric."""
 
 import functools
+import math
 from typing import Any
 
 import tensorflow as tf
@@ -14,7 +15,15 @@ from keras_layers._sequences.values import (
     take_or_fill,
     with_values,
 )
-from tf_ops._for_layers import Values, checked_row_splits, step_rows, take, with_ragged_rank
+from tf_ops._for_layers import (
+    Values,
+    checked_row_splits,
+    on_host,
+    positions,
+    step_rows,
+    take,
+    with_ragged_rank,
+)
 
 
 class RealSteps:
@@ -47,7 +56,8 @@ class RealSteps:
             mask = map_values(
                 lambda v: tf.ones(tf.shape(v)[: v.shape.rank - features], tf.bool), self.values
             )
-        return tf_ops.cumsum(mask, self.axis, exclusive, reverse)
+        # Not int32, which TensorFlow keeps on the host.
+        return tf_ops.cumsum(tf.cast(mask, tf.int64), self.axis, exclusive, reverse)
 
     def fill_before_start(
         self, x: Values, absent: Any, reverse: bool, exclusive: bool = False
@@ -65,19 +75,17 @@ class RealSteps:
 
     def has_steps(self) -> Values:
         """Whether each row has a real step."""
-        if self.mask is not None:
-            return _last_slot(self._has_started(reverse=False), self.axis, reverse=False)
-        if isinstance(self.values, tf.RaggedTensor) and self.axis == 1:
+        if self.mask is None and isinstance(self.values, tf.RaggedTensor) and self.axis == 1:
             return self.values.row_lengths() > 0
-        return _last_slot(self.count(reverse=False), self.axis, reverse=False) > 0
+        return _last_slot(self._has_started(reverse=False), self.axis, reverse=False)
 
     def flip(self, x: Values) -> Values:
         """`x` with each row's slots reversed. The axis must be 1."""
         if not isinstance(x, tf.RaggedTensor):
             return tf.reverse(x, [1])
-        slots = tf.shape(x.values, x.row_splits.dtype)[0]
+        slots = tf.shape(x.values)[0]
         ends = tf.gather(x.row_splits[:-1] + x.row_splits[1:], step_rows(x.row_splits, slots))
-        return x.with_values(take(x.values, ends - 1 - tf.range(slots)))
+        return x.with_values(take(x.values, ends - 1 - positions(slots, ends.dtype)))
 
     # For work on the real steps alone. A slot counts as real here if any part of it is.
 
@@ -88,7 +96,8 @@ class RealSteps:
         if axes == 1:
             return flat
         shape = tf.shape(flat)
-        slots = tf.reshape(flat, tf.concat([[tf.reduce_prod(shape[:axes])], shape[axes:]], 0))
+        count = math.prod(tf.unstack(shape[:axes]))  # `reduce_prod` would run on a GPU.
+        slots = tf.reshape(flat, tf.concat([[count], shape[axes:]], 0))
         slots.set_shape([None] + flat.shape[axes:])
         return slots
 
@@ -142,8 +151,9 @@ class RealSteps:
                 return self.values.row_splits
             splits = checked_row_splits(self.values)
         else:
-            shape = tf.shape(self.values, tf.int64)
-            splits = tf.range(shape[0] + 1) * shape[1]
+            shape = tf.shape(self.values)
+            with on_host():
+                splits = positions(shape[0] + 1) * tf.cast(shape[1], tf.int64)
         splits = splits if self.is_real is None else tf.gather(self._steps_before, splits)
         batch = self.values.shape[0]
         splits.set_shape([None if batch is None else batch + 1])
@@ -152,7 +162,8 @@ class RealSteps:
     @functools.cached_property
     def _steps_before(self) -> tf.Tensor:
         """The real steps before each of `slots`, and then their total."""
-        return tf.pad(tf.cumsum(tf.cast(self.is_real, tf.int64)), [[1, 0]])
+        totals = tf.cumsum(tf.cast(self.is_real, tf.int64))
+        return tf.concat([tf.zeros([1], tf.int64), totals], 0)  # A GPU cannot pad int64.
 
     def _has_started(self, reverse: bool, exclusive: bool = False) -> Values:
         return map_values(lambda count: count > 0, self.count(reverse, exclusive))
@@ -171,6 +182,8 @@ def _last_slot(y: Values, axis: int, reverse: bool, empty: Any = None) -> Values
     if not y.shape[axis]:  # Zero or unknown.
         missing = tf.maximum(1 - tf.shape(y)[axis], 0)
         paddings = [[0, missing if i == axis else 0] for i in range(y.shape.rank)]
-        y, shape = tf.pad(y, paddings, constant_values=tf.cast(empty or 0, y.dtype)), y.shape
+        with on_host():
+            filler = tf.cast(empty or 0, y.dtype)
+        y, shape = tf.pad(y, paddings, constant_values=filler), y.shape
         y.set_shape(shape[:axis] + [None] + shape[axis + 1 :])
     return y[(*[slice(None)] * axis, 0 if reverse else -1)]

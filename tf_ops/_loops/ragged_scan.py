@@ -19,7 +19,7 @@ from tf_ops._loops.step_function import (
 from tf_ops._loops.tables import TableReader, reads_a_table
 from tf_ops._tensorflow import private
 from tf_ops._tensorflow.assertions import require
-from tf_ops._tensorflow.graphs import name_scope
+from tf_ops._tensorflow.graphs import name_scope, on_host
 from tf_ops._tensorflow.private import without_autograph
 
 _ONE_Y_A_ROW = "`fn` must return a `y` with one entry for each running row."
@@ -56,7 +56,9 @@ def ragged_scan(fn: StepFunction, init: Any, xs: Any, reverse: bool = False) -> 
         )
     with tf.name_scope("ragged_scan"):
         leaves = ragged_leaves(xs, "xs")
-        schedule = _Schedule(leaves[0], as_flag(reverse, "reverse"))
+        splits = _ragged.checked_row_splits(leaves[0])
+        with on_host():
+            schedule = _Schedule(splits, leaves[0].shape[0], as_flag(reverse, "reverse"))
         step = FlatStep(fn, init, xs)
         carry = [schedule.sort_rows(leaf) for leaf in step.init]
         inputs = [schedule.pack(leaf.values) for leaf in leaves]
@@ -72,10 +74,9 @@ def ragged_scan(fn: StepFunction, init: Any, xs: Any, reverse: bool = False) -> 
 class _Schedule:
     """Orders rows from shortest to longest, and steps by time, so that each batch is contiguous."""
 
-    def __init__(self, xs: tf.RaggedTensor, reverse: bool) -> None:
-        splits = _ragged.checked_row_splits(xs)
+    def __init__(self, splits: tf.Tensor, static_rows: int | None, reverse: bool) -> None:
         lengths = splits[1:] - splits[:-1]
-        self._rows, self._static_rows = tf.size(lengths), xs.shape[0]
+        self._rows, self._static_rows = tf.size(lengths), static_rows
         self._order = tf.argsort(lengths, stable=True)
         self._rank = tf.math.invert_permutation(self._order)
 
@@ -84,7 +85,7 @@ class _Schedule:
         ended = tf.searchsorted(tf.gather(lengths, self._order), times, side="right")
         self.running = self._rows - ended
 
-        row = _ragged.step_rows(splits, splits[-1])
+        row = _ragged.step_rows(splits)
         position = tf.range(splits[-1])
         time = (
             tf.gather(splits, row + 1) - 1 - position
@@ -182,6 +183,7 @@ def _run_in_graph(
             [scalar] * len(done),
             [scalar] * len(taps),
         ),
+        name=private.LOOP_THAT_STORES_NO_SHAPES if tf.config.get_visible_devices("GPU") else None,
     )
     done = push(done[: len(carry)], carry) + done[len(carry) :]
     joined = [stacks.concat(stack, like) for stack, like in zip(done, first, strict=True)]

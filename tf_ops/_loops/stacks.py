@@ -5,6 +5,8 @@ Unlike reading a TensorArray by index, pushing and popping have gradients that t
 
 import tensorflow as tf
 
+from tf_ops._tensorflow.graphs import on_host
+
 
 def any_rows(like: tf.Tensor) -> tf.TensorShape:
     return tf.TensorShape([None]) + like.shape[1:]
@@ -23,8 +25,10 @@ def empty(like: tf.Tensor) -> tf.Tensor:
 
 
 def split(values: tf.Tensor, sizes: tf.Tensor) -> tf.Tensor:
+    with on_host():
+        lengths = tf.cast(sizes, tf.int64)
     return tf.raw_ops.TensorListSplit(
-        tensor=values, element_shape=_element_shape(values), lengths=tf.cast(sizes, tf.int64)
+        tensor=values, element_shape=_element_shape(values), lengths=lengths
     )
 
 
@@ -37,10 +41,12 @@ def pop(stack: tf.Tensor, like: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
 
 
 def concat(stack: tf.Tensor, like: tf.Tensor) -> tf.Tensor:
+    with on_host():
+        unknown_sizes = tf.zeros([0], tf.int64)
     joined, _ = tf.raw_ops.TensorListConcatV2(
         input_handle=stack,
         element_shape=_element_shape(like),
-        leading_dims=tf.zeros([0], tf.int64),
+        leading_dims=unknown_sizes,
         element_dtype=like.dtype,
     )
     joined.set_shape(any_rows(like))

@@ -1,4 +1,4 @@
-"""What a graph holds, and which graph and scope new ops go into."""
+"""What a graph holds, and which graph, scope and device new ops go to."""
 
 import contextlib
 from collections.abc import Iterator
@@ -12,6 +12,15 @@ from tf_ops._tensorflow import private
 def name_scope(name: str | None, default: str) -> contextlib.AbstractContextManager[Any]:
     """Names matter only in a graph, and a scope would be a fifth of a small eager call."""
     return contextlib.nullcontext() if tf.executing_eagerly() else tf.name_scope(name or default)
+
+
+def on_host() -> contextlib.AbstractContextManager[Any]:
+    """For arithmetic on row splits and shapes, whose results the host needs.
+
+    On a GPU, reading such a result back would stop the host until all earlier work had ended. Take
+    `tf.shape` of data outside this context, or the data itself is copied to the host.
+    """
+    return contextlib.nullcontext() if private.is_tracing_for_xla() else tf.device("CPU:0")
 
 
 def in_this_graph(nest: Any) -> Any:

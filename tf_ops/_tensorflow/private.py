@@ -19,6 +19,10 @@ registered_gradient = ops._gradient_registry.lookup
 copy_handle_data = handle_data_util.copy_handle_data
 is_saving = save_context.in_save_context
 
+# Where a loop's gradient needs only a tensor's shape, TensorFlow stores that shape at each step.
+# On a GPU that costs a copy each way. In a loop of this name, it stores the tensor instead.
+LOOP_THAT_STORES_NO_SHAPES = "cflow_gradient_wrapper"
+
 _Function = TypeVar("_Function")
 
 
