@@ -1,39 +1,21 @@
 """Which steps of `scan_groups` XLA can be trusted to run as a loop.
 
-In a loop, XLA pads each group to the size of all of them together and tracks its true size. Many
-stock ops then take the padding for data, with no error, and some do so only beside certain others.
-So only ops that have been right in every test are trusted: see tests/ops/stock_steps.py.
+In a loop, XLA pads each group to the size of all of them together, which many stock ops get wrong.
 """
 
 import warnings
 
 import tensorflow as tf
 
-from tf_ops._tensorflow.graphs import with_inner_operations
+from tf_ops._tensorflow.varying_sizes import doubtful_operations, indexes_from_the_end
 
-# Right on a padded group, and so are their gradients.
-_SOUND = frozenset(
-    """
-    Abs Acos AddN AddV2 Asin Asinh Atan Atan2 BiasAdd Cast Ceil Cos Cosh DivNoNan Elu Equal Erf Erfc
-    Exp Expm1 Floor Greater GreaterEqual IsFinite IsNan LeakyRelu Less LessEqual Log Log1p
-    LogicalAnd LogicalNot LogicalOr Maximum Minimum Mul MulNoNan Neg NotEqual Pow RealDiv Reciprocal
-    Relu Relu6 Round Rsqrt SelectV2 Selu Sigmoid Sign Sin Sinh Softplus Softsign Sqrt Square
-    SquaredDifference Sub Tan Tanh
-    All Any ArgMax ArgMin BatchMatMulV2 Einsum L2Loss LogSoftmax MatMul Max Mean Min Prod Softmax
-    SparseSoftmaxCrossEntropyWithLogits Sum
-    BroadcastTo ExpandDims Identity IdentityN Placeholder Reshape Shape Size Squeeze StopGradient
-    Transpose
-    KerasScan>LinearRecurrence KerasScan>Scan KerasScan>SelectChannels
-    If PartitionedCall StatefulPartitionedCall StatelessIf
-    """.split()  # noqa: SIM905
-)
 # Each unrolled group takes time to compile.
 _MOST_GROUPS_TO_UNROLL = 256
 
 
 def must_unroll(step: tf.Graph, splits: tf.Tensor) -> bool:
     """Whether to give each group a static size. If that cannot be done, it raises or warns."""
-    doubtful = [op for op in with_inner_operations(step.get_operations()) if _is_doubtful(op)]
+    doubtful = doubtful_operations(step.get_operations())
     if not doubtful:
         return False
     names, entries = ", ".join(sorted({op.type for op in doubtful})), splits.shape[0]
@@ -45,7 +27,7 @@ def must_unroll(step: tf.Graph, splits: tf.Tensor) -> bool:
             )
         return True
     remedy = f"Use jit_compile=False, or a fixed number of groups, up to {_MOST_GROUPS_TO_UNROLL}."
-    if any(map(_indexes_from_the_end, doubtful)):
+    if any(map(indexes_from_the_end, doubtful)):
         raise ValueError(
             "Under XLA, a negative index into a group of `scan_groups` reads its padding. "
             f"{remedy} Received: op StridedSlice"
@@ -55,40 +37,6 @@ def must_unroll(step: tf.Graph, splits: tf.Tensor) -> bool:
         f"group whose size varies, which XLA is not known to get right. {remedy}"
     )
     return False
-
-
-def _is_doubtful(op: tf.Operation) -> bool:
-    if op.type in _SOUND:
-        return False
-    if op.type == "StridedSlice" and _takes_all_steps_or_counts_from_the_start(op):
-        return False
-    if op.type in ("GatherV2", "ResourceGather") and _is_static(op.inputs[0]):  # From a table.
-        return False
-    return not all(map(_is_static, [*op.inputs, *op.outputs]))
-
-
-def _is_static(tensor: tf.Tensor) -> bool:
-    return bool(tensor.dtype == tf.resource or tensor.shape.is_fully_defined())
-
-
-def _takes_all_steps_or_counts_from_the_start(op: tf.Operation) -> bool:
-    strides = tf.get_static_value(op.inputs[3])
-    if strides is None or not op.inputs[0].shape[1:].is_fully_defined():
-        return False
-    if (index := _first_index(op)) is not None:
-        return index >= 0
-    return bool(op.get_attr("begin_mask") & op.get_attr("end_mask") & 1 and strides[0] == 1)
-
-
-def _indexes_from_the_end(op: tf.Operation) -> bool:
-    is_slice = op.type == "StridedSlice" and op.inputs[0].shape[:1].as_list() == [None]
-    return is_slice and (_first_index(op) or 0) < 0
-
-
-def _first_index(op: tf.Operation) -> int | None:
-    """The constant that a slice indexes its first axis with, if it does."""
-    begin = tf.get_static_value(op.inputs[1])
-    return int(begin[0]) if begin is not None and op.get_attr("shrink_axis_mask") & 1 else None
 
 
 def _warn(message: str) -> None:
