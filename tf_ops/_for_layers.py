@@ -16,14 +16,16 @@ from tf_ops._ragged import (
     step_rows,
     with_ragged_rank,
 )
-from tf_ops._tensorflow.assertions import require, valid_row_splits
+from tf_ops._tensorflow.assertions import collecting_conditions, require, valid_row_splits
 from tf_ops._tensorflow.graphs import on_host
 from tf_ops._tensorflow.private import (
     is_tracing_for_xla,
     overriding_gradients,
+    recording_operations,
     registered_gradient,
     without_autograph,
 )
+from tf_ops._tensorflow.varying_sizes import doubtful_operations
 
 __all__ = [
     "Values",
@@ -34,6 +36,8 @@ __all__ = [
     "as_values",
     "broadcast_gates",
     "checked_row_splits",
+    "collecting_conditions",
+    "doubtful_operations",
     "identity_of",
     "is_tracing_for_xla",
     "known_lengths",
@@ -42,6 +46,7 @@ __all__ = [
     "on_host",
     "overriding_gradients",
     "positions",
+    "recording_operations",
     "registered_gradient",
     "require",
     "require_same_rows",

@@ -42,6 +42,12 @@ def set_metric_direction(metric: keras.metrics.Metric, direction: str) -> None:
     metric._direction = direction
 
 
+def wrapped_function(objective: Any) -> Any:
+    """The function inside a loss or metric that only wraps one, or else the object itself."""
+    inner = getattr(objective, "_fn", None) or getattr(objective, "fn", None)
+    return objective if inner is None else wrapped_function(inner)
+
+
 def keeping_logits(move: Callable[[Any], Any], x: Any) -> Any:
     """`move(x)`, which only moves or casts values, with the logits behind a softmax or sigmoid.
 

@@ -5,19 +5,19 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from keras_layers._keras.private import get_keras_mask, keeping_logits
+from keras_layers._objectives.under_xla import ObjectiveSteps, nan_unless, take_steps
 from keras_layers._sequences.masks import broadcast_mask, covers, length_mask
-from keras_layers._sequences.real_steps import RealSteps
 from keras_layers._sequences.values import flat_values
 from tf_ops._for_layers import (
     Values,
     as_values,
+    collecting_conditions,
     on_host,
     positions,
     require,
     require_same_rows,
     row_lengths,
     step_rows,
-    take,
     with_ragged_rank,
 )
 
@@ -32,6 +32,12 @@ class Aligned(NamedTuple):
 
 def align(y_true: Any, y_pred: Any, weights: Any) -> Aligned:
     """One entry for each real step. The predictions say which those are, if they can."""
+    with collecting_conditions() as conditions:
+        batch = _real_steps(y_true, y_pred, weights)
+    return batch._replace(y_pred=nan_unless(conditions, batch.y_pred))
+
+
+def _real_steps(y_true: Any, y_pred: Any, weights: Any) -> Aligned:
     mask, true_mask = get_keras_mask(y_pred), get_keras_mask(y_true)
     y_true, y_pred = as_values(y_true), as_values(y_pred)
     if min(len(y_true.shape), len(y_pred.shape)) < 2:
@@ -40,7 +46,7 @@ def align(y_true: Any, y_pred: Any, weights: Any) -> Aligned:
             f"Received: shapes {y_true.shape} and {y_pred.shape}"
         )
     if _is_ragged(y_pred) and not _is_ragged(y_true) and covers(true_mask, 1):
-        y_true = RealSteps(y_true, true_mask).rows(y_true)
+        y_true = ObjectiveSteps(y_true, true_mask).rows(y_true)
     if getattr(y_pred, "ragged_rank", 0) > 1 and flat_values(y_pred).shape.rank == 1:
         y_pred = with_ragged_rank(y_pred, y_pred.ragged_rank - 1)  # Its last axis is the features.
     mask = broadcast_mask(mask, y_pred, 2) if covers(mask, 1) else None
@@ -68,7 +74,7 @@ def _without_an_axis(batch: Aligned, mask: Values | None) -> tuple[Aligned, Valu
     elif weights is not None and _is_ragged(y_true) and not any(map(_is_ragged, (y_pred, weights))):
         # They are padded like the predictions if they are as long, and else at the end.
         as_long = tf.equal(tf.shape(weights)[1], tf.shape(y_pred)[1])
-        weights = RealSteps(weights, _mask_of_rows(weights, y_true) | as_long).rows(weights)
+        weights = ObjectiveSteps(weights, _mask_of_rows(weights, y_true) | as_long).rows(weights)
     if getattr(y_pred, "ragged_rank", 0) > 1:  # What is masked goes in a later round.
         y_true, weights = (_slots_of_rows(y, y_pred) for y in (y_true, weights))
         return Aligned(y_true, y_pred.values, weights), getattr(mask, "values", None)
@@ -80,17 +86,16 @@ def _without_an_axis(batch: Aligned, mask: Values | None) -> tuple[Aligned, Valu
         # In a row that is padded at the end, the targets may end it sooner than the mask does.
         has_gap = tf.reduce_any(mask[:, 1:] & ~mask[:, :-1], 1, keepdims=True)
         mask &= _mask_of_rows(y_pred, y_true) | has_gap
-    steps = RealSteps(y_pred, mask)
+    steps = ObjectiveSteps(y_pred, mask)
     y_true, weights = (None if y is None else _real_steps_of(y, steps) for y in (y_true, weights))
     inner_mask = steps.pack(steps.mask) if covers(mask, 2) else None
     return Aligned(y_true, keeping_logits(steps.pack, y_pred), weights), inner_mask
 
 
-def _real_steps_of(y: Values, steps: RealSteps) -> Values:
+def _real_steps_of(y: Values, steps: ObjectiveSteps) -> Values:
     y_pred = steps.values
     if _is_ragged(y_pred):
-        slots = _slots_of_rows(y, y_pred)
-        return slots if steps.is_real is None else take(slots, tf.where(steps.is_real)[:, 0])
+        return steps.take_real(_slots_of_rows(y, y_pred))
     shape = tf.shape(y_pred)
     if not _is_ragged(y):
         own = tf.shape(y)
@@ -106,7 +111,7 @@ def _real_steps_of(y: Values, steps: RealSteps) -> Values:
     totals = tf.reduce_sum(tf.cast(is_real, tf.int64), 1, keepdims=True)
     places = tf.where(tf.equal(totals, lengths), counts - 1, positions(shape[1]))
     fits = tf.reduce_all((places < lengths) | ~is_real)
-    return take(y.values, steps.pack(require(starts + places, fits, _SAME_ROWS, given)))
+    return take_steps(y.values, steps.pack(require(starts + places, fits, _SAME_ROWS, given)))
 
 
 def _slots_of_rows(y: Values | None, rows: tf.RaggedTensor) -> Values | None:
@@ -114,7 +119,7 @@ def _slots_of_rows(y: Values | None, rows: tf.RaggedTensor) -> Values | None:
     if y is None:
         return None
     if not _is_ragged(y):
-        return RealSteps(y, _mask_of_rows(y, rows)).pack(y)
+        return ObjectiveSteps(y, _mask_of_rows(y, rows)).pack(y)
     splits = rows.row_splits
     if y.row_splits is splits:
         return y.values

@@ -9,6 +9,7 @@ from keras_layers._keras.config import deserialized, serializable
 from keras_layers._keras.private import get_keras_mask, keeping_logits
 from keras_layers._objectives.alignment import align
 from keras_layers._objectives.class_weights import parse_class_weight, weights_of
+from keras_layers._objectives.under_xla import warning_of_doubtful_ops
 from keras_layers._sequences.values import keep_where, with_trailing_axes
 from tf_ops._for_layers import widened
 
@@ -44,12 +45,14 @@ class RaggedLoss(keras.losses.Loss):
         self.class_weight = parse_class_weight(class_weight)
 
     def __call__(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> tf.Tensor:
-        y_true, y_pred, step_weights = align(y_true, y_pred, sample_weight)
+        given = y_true, y_pred, sample_weight
+        y_true, y_pred, step_weights = align(*given)
         weights = [] if step_weights is None else [step_weights]
         if self.class_weight is not None:
             weights.append(weights_of(self.class_weight, y_true, y_pred))
 
-        losses = self.call(self._cast(y_true), keeping_logits(self._cast, y_pred))
+        with warning_of_doubtful_ops(self.loss, *given):
+            losses = self.call(self._cast(y_true), keeping_logits(self._cast, y_pred))
         counted, losses = get_keras_mask(losses), widened(tf.convert_to_tensor(losses))
         if losses.shape.rank == 0:
             if weights:

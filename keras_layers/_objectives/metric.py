@@ -8,6 +8,7 @@ import tensorflow as tf
 from keras_layers._keras.config import deserialized, serializable
 from keras_layers._keras.private import metric_direction, set_metric_direction
 from keras_layers._objectives.alignment import align
+from keras_layers._objectives.under_xla import warning_of_doubtful_ops
 
 
 @serializable
@@ -41,11 +42,13 @@ class RaggedMetric(keras.metrics.Metric):
         self._metric_name = metric if isinstance(metric, str) else None
 
     def update_state(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> None:
-        y_true, y_pred, weights = align(y_true, y_pred, sample_weight)
+        given = y_true, y_pred, sample_weight
+        y_true, y_pred, weights = align(*given)
         ignored = getattr(self.metric, "ignore_class", None)
         if ignored is not None and isinstance(self.metric, keras.metrics.Mean):
             weights = _without_class(ignored, y_true, weights, self.dtype)
-        self.metric.update_state(y_true, y_pred, sample_weight=weights)
+        with warning_of_doubtful_ops(self.metric, *given):
+            self.metric.update_state(y_true, y_pred, sample_weight=weights)
 
     def result(self) -> Any:
         return self.metric.result()

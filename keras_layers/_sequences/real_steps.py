@@ -119,11 +119,17 @@ class RealSteps:
         slots = self.slots(self.mask)
         return slots if slots.shape.rank == 1 else tf.reduce_any(slots, range(1, slots.shape.rank))
 
+    @functools.cached_property
+    def real_slots(self) -> tf.Tensor | None:
+        """The numbers of the real ones among `slots`. None if all are."""
+        return None if self.is_real is None else tf.where(self.is_real)[:, 0]
+
     def pack(self, x: Values) -> tf.Tensor:
         """The real steps of `x` as one flat batch."""
-        if self.is_real is None:
-            return self.slots(x)
-        return take(self.slots(x), tf.where(self.is_real)[:, 0])
+        return self.take_real(self.slots(x))
+
+    def take_real(self, slots: Values) -> Values:
+        return slots if self.is_real is None else take(slots, self.real_slots)
 
     def unpack(self, steps: tf.Tensor, absent: Any = None) -> Values:
         """Undoes `pack`, with `absent` or else zeros in the absent slots."""

@@ -12,7 +12,7 @@ from tests.support import assert_close, masked, ragged
 L = keras.layers
 ONES = ragged([np.ones((3, 1)), np.ones((1, 1))])
 LABELS = tf.ragged.constant([[0, 1, 1], [2]])
-MODES = pytest.mark.parametrize("mode", [modes.eager, tf.function])
+MODES = pytest.mark.parametrize("mode", [modes.eager, tf.function, modes.xla])
 
 
 @pytest.mark.parametrize("shape", [(), (2,), (2, 1), (2, 1, 1), (2, 3), (2, 3, 1)], ids=str)

@@ -141,6 +141,7 @@ INDEXING = {
     "backwards": lambda g, h: g[::-1] * h,
     "column": lambda g, h: (g + h)[:, -1],
     "columns": lambda g, h: (g + h)[..., 1:],
+    "last_of_vector": lambda g, h: g[:, 0][..., -1] * h,
     "new_axis": lambda g, h: g[:, None] * h[:, None],
     "slice": lambda g, h: tf.slice(g + h, [1, 0], [-1, 2]),
     "gather_first": lambda g, h: tf.gather(g + h, 0),

@@ -1,18 +1,34 @@
 """Checks that run with the graph. XLA drops them."""
 
+import contextlib
+import contextvars
+from collections.abc import Iterator
 from typing import Any
 
 import tensorflow as tf
 
 from tf_ops._tensorflow.graphs import on_host
 
+_conditions: contextvars.ContextVar[list[tf.Tensor]] = contextvars.ContextVar("conditions")
+
 
 def require(result: tf.Tensor, condition: tf.Tensor, rule: str, received: Any) -> tf.Tensor:
     """Returns `result`, or raises InvalidArgumentError when it is computed."""
+    _conditions.get([]).append(condition)
     with on_host():
         check = tf.debugging.Assert(condition, [rule, "Received:", received], 20)
     with tf.control_dependencies([check]):
         return tf.identity(result)
+
+
+@contextlib.contextmanager
+def collecting_conditions() -> Iterator[list[tf.Tensor]]:
+    """A list of all that is required inside, for code that has another way to report it."""
+    token = _conditions.set([])
+    try:
+        yield _conditions.get()
+    finally:
+        _conditions.reset(token)
 
 
 def valid_row_splits(splits: tf.Tensor, steps: tf.Tensor) -> tf.Tensor:

@@ -20,7 +20,7 @@ _SOUND = frozenset(
     All Any ArgMax ArgMin BatchMatMulV2 Einsum L2Loss LogSoftmax MatMul Max Mean Min Prod Softmax
     SparseSoftmaxCrossEntropyWithLogits Sum
     BroadcastTo ExpandDims Identity IdentityN Placeholder Reshape Shape Size Squeeze StopGradient
-    Transpose
+    OneHot OnesLike Transpose ZerosLike
     KerasScan>LinearRecurrence KerasScan>Scan KerasScan>SelectChannels
     If PartitionedCall StatefulPartitionedCall StatelessIf
     """.split()  # noqa: SIM905
@@ -51,6 +51,9 @@ def _takes_all_steps_or_counts_from_the_start(op: tf.Operation) -> bool:
         return False
     if (index := _first_index(op)) is not None:
         return index >= 0
+    if op.get_attr("ellipsis_mask") & 1:
+        sliced_axes = len(strides) - 1 - op.get_attr("new_axis_mask").bit_count()
+        return bool(sliced_axes < op.inputs[0].shape.rank)
     return bool(op.get_attr("begin_mask") & op.get_attr("end_mask") & 1 and strides[0] == 1)
 
 
