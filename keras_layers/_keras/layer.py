@@ -9,7 +9,12 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from keras_layers._keras.private import get_keras_mask, keeping_logits, set_keras_mask
+from keras_layers._keras.private import (
+    follows_ragged_data,
+    get_keras_mask,
+    keeping_logits,
+    set_keras_mask,
+)
 from keras_layers._sequences.declared_shapes import DeclaredShapes, Shape
 from keras_layers._sequences.masks import covers
 from keras_layers._sequences.real_steps import RealSteps
@@ -34,6 +39,22 @@ class SequenceLayer(keras.layers.Layer):
         self.supports_masking = True
         self._casts, self.autocast = kwargs.get("autocast", True), False
         self._declared = DeclaredShapes()
+        self._supports_jit: bool | None = None
+
+    @property
+    def supports_jit(self) -> bool:
+        """Unless it is set, whether the layer knows that its input is dense.
+
+        XLA would compile again for each new number of ragged steps. An axis of unknown length may
+        be ragged: wrappers and nested models pass on no more than a shape.
+        """
+        if self._supports_jit is not None:
+            return self._supports_jit
+        return not any(None in shape[1:] for shape in _shapes_in(self.get_build_config()))
+
+    @supports_jit.setter
+    def supports_jit(self, value: bool) -> None:
+        self._supports_jit = value
 
     @property
     def reads_rows(self) -> bool:
@@ -86,7 +107,7 @@ class SequenceLayer(keras.layers.Layer):
         for position, leaf in enumerate(leaves):
             if isinstance(leaf, keras.KerasTensor):
                 self._declared.add(position, leaf.shape)
-                if leaf.ragged:  # XLA would compile again for each new number of steps.
+                if None in leaf.shape[1:] or follows_ragged_data(leaf):
                     self.supports_jit = False
         if not any(isinstance(leaf, tf.RaggedTensor) for leaf in leaves):
             return inputs
@@ -120,6 +141,13 @@ def total_spec(
     """The spec of a result of `shape`, but without the scanned axis."""
     shape = (*shape[:axis], *shape[axis + 1 :])
     return keras.KerasTensor(shape, dtype, ragged=like.ragged and axis > 1)
+
+
+def _shapes_in(nest: Any) -> list[Shape]:
+    parts = list(nest.values()) if isinstance(nest, dict) else list(nest or ())
+    if all(isinstance(part, int | None) for part in parts):
+        return [tuple(parts)]
+    return [shape for part in parts for shape in _shapes_in(part)]
 
 
 def _with_variables_read(arguments: Any) -> Any:

@@ -24,6 +24,20 @@ def layers_after(layer: keras.layers.Layer) -> list[tuple[Any, list[keras.KerasT
     return [(node.operation, node.input_tensors) for node in layer._outbound_nodes]
 
 
+def follows_ragged_data(x: keras.KerasTensor) -> bool:
+    """Whether `x` is ragged, or computed from a tensor that is. Stock layers drop that flag."""
+    waiting, seen = [x], set()
+    while waiting:
+        tensor = waiting.pop()
+        if tensor.ragged:
+            return True
+        operation, number, _ = getattr(tensor, "_keras_history", (None, 0, 0))
+        if operation is not None and (id(operation), number) not in seen:
+            seen.add((id(operation), number))
+            waiting += operation._inbound_nodes[number].input_tensors
+    return False
+
+
 @contextlib.contextmanager
 def discarding_losses(layer: keras.layers.Layer) -> Iterator[None]:
     """For a call whose activity must not count."""

@@ -17,6 +17,7 @@ from tests.layers.catalogue import FEATURES, dense_model, every_layer_model
 from tests.support import assert_close, ragged, random_rows, run_python
 from tf_ops._tensorflow import private
 
+L = keras.layers
 DENSE = np.stack(random_rows([6] * 16, FEATURES + 1))
 RAGGED = ragged(random_rows([3, 0, 7, 1, 4, 4, 9, 2] * 2, FEATURES + 1))
 TARGETS = np.full((16, 3), 0.3, "float32")
@@ -68,14 +69,61 @@ def test_dense_models_compile_by_default_and_follow_the_uncompiled_curve(keras_s
     np.testing.assert_allclose(*curves, rtol=1e-4)
 
 
-def test_ragged_models_stay_out_of_xla(keras_sees_a_gpu):
-    model = keras.Sequential(
-        [keras.Input((None, FEATURES + 1), ragged=True), kl.CumSum(), kl.MinGRU(3), spy := XlaSpy()]
-    )
+class Holder(keras.layers.Layer):
+    def __init__(self, **kwargs):
+        super().__init__(**kwargs)
+        self.layer = kl.CumSum()
+
+    def call(self, x):
+        return self.layer(x)
+
+
+def nested_functional(x):
+    inner = keras.Input(x.shape[1:])
+    return keras.Model(inner, kl.CumSum()(inner))(x)
+
+
+PLACES = {
+    "first": lambda x: kl.CumSum()(x),
+    "by_keyword": lambda x: kl.CumSum()(inputs=x),
+    "after_activation": lambda x: kl.CumMax()(L.Activation("tanh")(x)),
+    "after_normalization": lambda x: kl.MinGRU(2)(L.LayerNormalization()(x)),
+    "after_lambda": lambda x: kl.ChannelMask(indices=[0])(L.Lambda(tf.abs, x.shape[1:])(x)),
+    "after_arithmetic": lambda x: kl.LinearRecurrence()([x * 0.5, x + x]),
+}
+WRAPPED_PLACES = {
+    "in_bidirectional": lambda x: L.Bidirectional(kl.MinGRU(2))(x),
+    "in_sequential": lambda x: keras.Sequential([L.Activation("tanh"), kl.CumSum()])(x),
+    "in_functional": nested_functional,
+    "in_a_layer": lambda x: Holder()(x),
+}
+
+
+def compiles_by_default(place, length, is_ragged):
+    x = keras.Input((length, FEATURES), ragged=is_ragged)
+    model = keras.Model(x, (PLACES | WRAPPED_PLACES)[place](x))
+    with keras.saving.custom_object_scope({"Holder": Holder, "abs": tf.abs}):
+        models = [model, keras.Model.from_config(model.get_config())]
+    for model in models:
+        model.compile("sgd", "mse")
+    (choice,) = {model.jit_compile for model in models}
+    return choice
+
+
+@pytest.mark.parametrize("place", PLACES | WRAPPED_PLACES)
+def test_a_ragged_input_turns_xla_off_wherever_the_layer_stands(place, keras_sees_a_gpu):
+    assert not compiles_by_default(place, None, is_ragged=True)
+    assert compiles_by_default(place, 5, is_ragged=False)
+    if place in PLACES:
+        assert not compiles_by_default(place, 5, is_ragged=True)
+
+
+def test_xla_can_be_allowed_for_padded_input_of_unknown_length(keras_sees_a_gpu):
+    model = keras.Sequential([keras.Input((None, FEATURES + 1)), kl.MinGRU(3), spy := XlaSpy()])
+    model.layers[0].supports_jit = True
     model.compile("sgd", "mse")
-    model.fit(RAGGED, TARGETS, batch_size=4)
-    assert not model.jit_compile
-    assert not spy.saw_xla
+    model.fit(DENSE, TARGETS)
+    assert spy.saw_xla
 
 
 def test_ragged_values_under_xla_warn_once():
