@@ -17,8 +17,8 @@ import tf_ops
 from tests import modes
 from tests.layers.catalogue import every_layer_model
 from tests.project.registries import float_ops_without_gpu_kernels, kernels_of
-from tests.support import ROOT, assert_equal, bazel_output, needs_cuda_build, op_types
-from tf_ops._backends import choice
+from tests.support import ROOT, assert_equal, bazel_output, needs_cuda_build, needs_native_build, op_types
+from tf_ops._backends import choice, trial
 from tf_ops._kernels import library
 
 
@@ -104,22 +104,14 @@ def test_the_gpu_check_passes_on_the_emulator():
     assert result.returncode == 0, result.stdout + result.stderr[-4000:]
 
 
-@pytest.fixture(params=[(None, (9, 0)), ("12.9", (7, 0))], ids=["no_cuda", "older_gpu"])
-def unserved_gpu(request):
-    cuda, capability = request.param
-    caches = (choice._why_gpu_is_unserved, choice._warn_of_unserved_gpu)
+@pytest.fixture
+def unserved_gpu():
+    """A GPU beside a build without CUDA. tests/stand_in has one on which the launch fails."""
+    caches = (trial.why_a_gpu_is_unserved, choice._warn_of_unserved_gpu)
+    gpus = [tf.config.PhysicalDevice("GPU:0", "GPU")]
     with (
-        mock.patch.dict(library.BUILD, cuda=cuda, cuda_architectures=[80]),
-        mock.patch.object(
-            tf.config,
-            "get_visible_devices",
-            return_value=[tf.config.PhysicalDevice("GPU:0", "GPU")],
-        ),
-        mock.patch.object(
-            tf.config.experimental,
-            "get_device_details",
-            return_value={"compute_capability": capability},
-        ),
+        mock.patch.dict(library.BUILD, cuda=None),
+        mock.patch.object(tf.config, "get_visible_devices", return_value=gpus),
     ):
         for cache in caches:
             cache.cache_clear()
@@ -128,6 +120,7 @@ def unserved_gpu(request):
         cache.cache_clear()
 
 
+@needs_native_build
 def test_an_unserved_gpu_gets_the_portable_forms_and_one_warning(unserved_gpu):
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
@@ -137,6 +130,7 @@ def test_an_unserved_gpu_gets_the_portable_forms_and_one_warning(unserved_gpu):
     assert sum("KERAS_SCAN_CUDA=1" in str(warning.message) for warning in caught) == 1
 
 
+@needs_native_build
 @pytest.mark.filterwarnings("ignore:keras-scan cannot use this GPU")
 def test_that_choice_reaches_neither_our_export_nor_tensorflows(unserved_gpu, tmp_path):
     model = keras.Sequential([keras.Input((3,)), kl.CumSum()])

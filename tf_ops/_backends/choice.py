@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 import tensorflow as tf
 
+from tf_ops._backends import trial
 from tf_ops._backends.primitives import Backend
 from tf_ops._kernels import calls, library
 from tf_ops._portable import twins
@@ -23,8 +24,8 @@ def current() -> Backend:
         return twins
     if _open_choices and (chosen := _explicit_choice()):
         return chosen
-    if _why_gpu_is_unserved() and not private.is_saving():
-        _warn_of_unserved_gpu()
+    if (why := trial.why_a_gpu_is_unserved()) and not private.is_saving():
+        _warn_of_unserved_gpu(why)
         return twins
     return calls
 
@@ -67,24 +68,9 @@ def _explicit_choice() -> Backend | None:
 
 
 @functools.cache
-def _why_gpu_is_unserved() -> str | None:
-    for gpu in tf.config.get_visible_devices("GPU"):
-        if library.BUILD["cuda"] is None:
-            return "it was built without CUDA"
-        capability = tf.config.experimental.get_device_details(gpu).get("compute_capability")
-        # The library holds PTX for its oldest architecture, which any newer GPU can compile.
-        oldest = min(library.BUILD["cuda_architectures"])
-        if capability is None or 10 * capability[0] + capability[1] < oldest:
-            return f"it was built for sm_{oldest} and later, and {gpu.name} is {capability}"
-    return None
-
-
-@functools.cache
-def _warn_of_unserved_gpu() -> None:
+def _warn_of_unserved_gpu(why: str) -> None:
     warnings.warn(
-        f"keras-scan cannot use this GPU, as {_why_gpu_is_unserved()}. Its ops will run in their "
-        "slower portable forms. To get the CUDA kernels, reinstall it on this machine with "
-        "KERAS_SCAN_CUDA=1.",
+        f"keras-scan cannot use this GPU, so its ops run in their slower portable forms. {why}",
         RuntimeWarning,
         stacklevel=4,
     )

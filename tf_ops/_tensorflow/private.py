@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import tensorflow as tf
 from tensorflow.python.autograph.impl import api as autograph
-from tensorflow.python.eager import forwardprop_util, record
+from tensorflow.python.eager import context, forwardprop_util, record
 from tensorflow.python.framework import function_def_to_graph, op_def_registry, ops
 from tensorflow.python.ops import control_flow_util, handle_data_util, resource_variable_ops
 from tensorflow.python.ops.parallel_for import pfor
@@ -37,6 +37,13 @@ def is_tracing_for_xla() -> bool:
     if tf.executing_eagerly():
         return False
     return bool(control_flow_util.GraphOrParentsInXlaContext(tf.compat.v1.get_default_graph()))
+
+
+@contextlib.contextmanager
+def running_eagerly() -> Iterator[None]:
+    """Outside any function, tape or graph, even where eager execution has been turned off."""
+    with tf.init_scope(), context.eager_mode():
+        yield
 
 
 def is_stateful(op_type: str) -> bool:
