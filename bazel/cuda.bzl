@@ -15,6 +15,7 @@ def _cuda_object(ctx):
     arguments.add_all(["-c", ctx.file.src, "-o", output, "-I.", "-ccbin", TOOLKIT["compiler"]])
     arguments.add_all(["-std=c++17", "-O3", "-DNDEBUG", "-Xcompiler=-fPIC,-Wall,-Wextra"])
     arguments.add_all(["--fmad=false", "-Xfatbin=-compress-all", "-Wno-deprecated-gpu-targets"])
+    arguments.add_all(TOOLKIT["flags"])
     arguments.add_all(ctx.attr.defines, format_each = "-D%s")
     arguments.add_all(["-gencode=arch=compute_%d,code=sm_%d" % (n, n) for n in architectures])
 

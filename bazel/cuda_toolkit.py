@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 from typing import TypedDict
 
@@ -17,11 +18,18 @@ DEFAULT_ARCHITECTURES = [75]
 OLDEST_ARCHITECTURE = 70
 # The oldest driver for each major version of the toolkit.
 _DRIVERS = {12: 525, 13: 580}
+# Tried in turn. With glibc 2.41 or later, CUDA 12's `cospi` clashes with that of GNU's extensions.
+_FLAGS: list[list[str]] = [[], ["-U_GNU_SOURCE", "-D_DEFAULT_SOURCE"]]
+_PROBE = """#include <cmath>
+#include <string>
+__global__ void Probe(float* x) { *x = std::exp(*x); }
+"""
 
 
 class Toolkit(TypedDict):
     nvcc: str
     compiler: str
+    flags: list[str]
     runtime: str
     version: str
     architectures: list[int]
@@ -42,17 +50,25 @@ def choose() -> Toolkit | None:
     requested = _requested_architectures()
     architectures = requested or present or DEFAULT_ARCHITECTURES
     home = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"))
-    for nvcc in (shutil.which("nvcc"), shutil.which(home / "bin/nvcc")):
-        if nvcc and (toolkit := _inspect(nvcc, architectures, driver)):
-            return toolkit
+    misfits = []
+    installed = (shutil.which("nvcc"), shutil.which(home / "bin/nvcc"))
+    for nvcc in dict.fromkeys(map(str, filter(None, installed))):
+        try:
+            return _inspect(nvcc, architectures, driver)
+        except ToolkitError as misfit:
+            misfits.append(f"\n- {nvcc} {misfit}")
     if not (setting == "1" or requested or present):
+        if misfits:
+            print("keras-scan: leaving CUDA out:", *misfits, sep="", file=sys.stderr)
         return None
-    if toolkit := _inspect(str(conda.fetch("nvcc") / "bin/nvcc"), architectures, driver):
-        return toolkit
-    raise ToolkitError(
-        f"no CUDA toolkit builds for architectures {architectures} on driver {driver}. Update the "
-        "driver, put a fitting nvcc on PATH, or set KERAS_SCAN_CUDA=0."
-    )
+    nvcc = str(conda.fetch("nvcc") / "bin/nvcc")
+    try:
+        return _inspect(nvcc, architectures, driver)
+    except ToolkitError as misfit:
+        raise ToolkitError(
+            f"no CUDA toolkit fits this machine:{''.join(misfits)}\n- {nvcc} {misfit}\n"
+            "Or put another nvcc on PATH, or set KERAS_SCAN_CUDA=0 to build without CUDA."
+        ) from None
 
 
 def _requested_architectures() -> list[int]:
@@ -77,31 +93,62 @@ def _ask_driver() -> tuple[list[int], int | None]:
     return usable, int(gpus[0][2]) if gpus else None
 
 
-def _inspect(nvcc: str, architectures: list[int], driver: int | None) -> Toolkit | None:
-    """Describes the toolkit of `nvcc`, if it fits the GPUs, the driver and the host compiler."""
+def _inspect(nvcc: str, architectures: list[int], driver: int | None) -> Toolkit:
+    """Describes the toolkit of `nvcc`, or says why it does not fit the GPUs, driver or compiler."""
     release = re.search(r"release ((\d+)\.\d+)", _output(nvcc, "--version"))
     if not release or int(release[2]) not in _DRIVERS:
-        return None
-    if driver is not None and driver < _DRIVERS[int(release[2])]:
-        return None
-    if not {f"sm_{n}" for n in architectures} <= set(_output(nvcc, "--list-gpu-code").split()):
-        return None
+        raise ToolkitError("is not that of CUDA 12 or 13.")
+    if driver is not None and driver < (needed := _DRIVERS[int(release[2])]):
+        raise ToolkitError(f"needs driver {needed}, and this one is {driver}. Update the driver.")
+    known = _output(nvcc, "--list-gpu-code").split()
+    if unknown := [f"sm_{n}" for n in architectures if f"sm_{n}" not in known]:
+        raise ToolkitError(f"cannot build for {', '.join(unknown)}.")
     compiler = shutil.which(os.environ.get("CXX", "g++")) or "g++"
-    preprocess = [nvcc, "-ccbin", compiler, "-E", "-x", "cu", os.devnull]
-    # nvcc may be a wrapper script, so ask it where its toolkit is.
-    top = re.findall(r"^#\$ TOP=(.*)$", _output(*preprocess, "--dryrun"), re.MULTILINE)
-    if not top or not _output(*preprocess):
+    return Toolkit(
+        nvcc=nvcc,
+        compiler=compiler,
+        flags=_working_flags(nvcc, compiler, architectures[0]),
+        runtime=_static_runtime(nvcc, compiler),
+        version=release[1],
+        architectures=architectures,
+    )
+
+
+def _working_flags(nvcc: str, compiler: str, architecture: int) -> list[str]:
+    command = [nvcc, "-ccbin", compiler, "-std=c++17", f"-arch=sm_{architecture}"]
+    errors = []
+    for flags in _FLAGS:
+        if (error := _compile_error([*command, *flags])) is None:
+            return flags
+        errors.append(error)
+    raise ToolkitError(
+        f'cannot compile with {compiler}: "{errors[0]}". Set CXX to a g++ that it supports.'
+    )
+
+
+def _compile_error(command: list[str]) -> str | None:
+    """The first error in compiling a small kernel, if there is one."""
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "probe.cu").write_text(_PROBE)
+        result = subprocess.run(
+            [*command, "-c", "probe.cu"], cwd=folder, capture_output=True, text=True
+        )
+    if result.returncode == 0:
         return None
-    for folder in ("lib64", "lib", "../../x86_64-linux-gnu", "../x86_64-linux-gnu"):
-        if (runtime := Path(top[-1], folder, "libcudart_static.a")).exists():
-            return Toolkit(
-                nvcc=nvcc,
-                compiler=compiler,
-                runtime=str(runtime.resolve()),
-                version=release[1],
-                architectures=architectures,
-            )
-    return None
+    first = re.search(
+        r"(?:error|fatal) *: (?:#error -- )?(.*?)(?: The nvcc flag|$)", result.stderr, re.M
+    )
+    return first[1] if first else result.stderr.strip()
+
+
+def _static_runtime(nvcc: str, compiler: str) -> str:
+    # nvcc may be a wrapper script, so ask it where its toolkit is.
+    steps = _output(nvcc, "-ccbin", compiler, "--dryrun", "-E", "-x", "cu", os.devnull)
+    for top in re.findall(r"^#\$ TOP=(.*)$", steps, re.MULTILINE)[-1:]:
+        for folder in ("lib64", "lib", "../../x86_64-linux-gnu", "../x86_64-linux-gnu"):
+            if (runtime := Path(top, folder, "libcudart_static.a")).exists():
+                return str(runtime.resolve())
+    raise ToolkitError("has no libcudart_static.a in its toolkit.")
 
 
 def _output(*command: str) -> str:

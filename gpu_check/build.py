@@ -32,7 +32,7 @@ def build(folder: Path, emulate: bool) -> Path:
         extra = "tests/emulator/emulator.cc"
     else:
         toolkit = cuda_toolkit.choose() or sys.exit("No nvcc that fits this machine was found.")
-        link = [toolkit["nvcc"], "-ccbin", toolkit["compiler"]]
+        link = [toolkit["nvcc"], "-ccbin", toolkit["compiler"], *toolkit["flags"]]
         link += [f"-gencode=arch=compute_{n},code=sm_{n}" for n in toolkit["architectures"]]
         device = [*link, "-O3", "-DNDEBUG", "--fmad=false", "-Xcompiler=-fPIC", *includes]
         extra = "gpu_check/cub_peer.cu"

@@ -17,7 +17,14 @@ import tf_ops
 from tests import modes
 from tests.layers.catalogue import every_layer_model
 from tests.project.registries import float_ops_without_gpu_kernels, kernels_of
-from tests.support import ROOT, assert_equal, bazel_output, needs_cuda_build, needs_native_build, op_types
+from tests.support import (
+    ROOT,
+    assert_equal,
+    bazel_output,
+    needs_cuda_build,
+    needs_native_build,
+    op_types,
+)
 from tf_ops._backends import choice, trial
 from tf_ops._kernels import library
 

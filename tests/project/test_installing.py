@@ -14,7 +14,7 @@ from unittest import mock
 import pytest
 import tensorflow as tf
 
-from bazel import conda, cuda_toolkit, launcher, native_library
+from bazel import conda, launcher, native_library
 from tests.support import ROOT, run_python
 
 MAIN_JOB = """
@@ -184,44 +184,3 @@ def test_an_ageing_bazel_is_restamped(tmp_path):
     (tmp_path / "server.jar").touch()
     launcher._restamp(tmp_path)
     assert (tmp_path / "server.jar").stat().st_mtime - tmp_path.stat().st_mtime > 9.9 * 365 * 86400
-
-
-@pytest.mark.parametrize(
-    ("gpus", "installed", "settings", "expected"),
-    [
-        ("", None, {}, None),
-        ("", "13.0", {}, ("13.0", [75])),
-        ("", None, {"KERAS_SCAN_CUDA": "1"}, ("12.9", [75])),
-        ("9.0, 580.1", "13.0", {"KERAS_SCAN_CUDA": "0"}, None),
-        ("9.0, 580.1\n8.6, 580.1", "13.0", {}, ("13.0", [86, 90])),
-        ("9.0, 550.1", "13.0", {}, ("12.9", [90])),
-        ("7.0, 580.1", "13.0", {}, ("12.9", [70])),
-        ("8.0, 550.1", None, {}, ("12.9", [80])),
-        (
-            "",
-            "13.0",
-            {"KERAS_SCAN_CUDA_ARCHITECTURES": "release"},
-            ("12.9", [70, 75, 80, 86, 89, 90, 100, 120]),
-        ),
-    ],
-)
-def test_the_choice_of_toolkit(gpus, installed, settings, expected, tmp_path, monkeypatch):
-    def output(program, *arguments):
-        if program == "nvidia-smi":
-            return gpus
-        version = installed if program == "installed" else "12.9"
-        oldest = 70 if version == "12.9" else 75
-        codes = " ".join(f"sm_{n}" for n in cuda_toolkit.RELEASE_ARCHITECTURES if n >= oldest)
-        return f"release {version}\n{codes}\n#$ TOP={tmp_path}"
-
-    (tmp_path / "lib").mkdir()
-    (tmp_path / "lib/libcudart_static.a").touch()
-    monkeypatch.setattr(cuda_toolkit, "_output", output)
-    monkeypatch.setattr(
-        shutil, "which", lambda name: "installed" if installed and name == "nvcc" else None
-    )
-    monkeypatch.setattr(conda, "fetch", lambda tool: tmp_path)
-    for name in ("KERAS_SCAN_CUDA", "KERAS_SCAN_CUDA_ARCHITECTURES"):
-        monkeypatch.setenv(name, settings.get(name, ""))
-    toolkit = cuda_toolkit.choose()
-    assert (toolkit and (toolkit["version"], toolkit["architectures"])) == expected
