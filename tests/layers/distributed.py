@@ -22,12 +22,19 @@ def main(how):
         "mirrored": lambda: tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"]),
         "multi_worker": tf.distribute.MultiWorkerMirroredStrategy,
     }[how]()
+    print(json.dumps(train(strategy, feeds_ragged_batches=how == "multi_worker")))
 
+
+def train(strategy, feeds_ragged_batches):
     import keras_layers as kl
 
     random = np.random.default_rng(0)
-    x = tf.RaggedTensor.from_row_lengths(np.float32(random.normal(size=(sum(LENGTHS), 3))), LENGTHS)
-    y = x[..., :1] * 2
+    with tf.device("CPU"):
+        x = tf.RaggedTensor.from_row_lengths(
+            np.float32(random.normal(size=(sum(LENGTHS), 3))), LENGTHS
+        )
+        y = x[..., :1] * 2
+        padded = (x.to_tensor(), x.row_lengths()), y.to_tensor()
     with strategy.scope():
         layers = [
             kl.CumMax(),
@@ -35,7 +42,7 @@ def main(how):
             kl.RaggedScan(keras.layers.GRUCell(3)),
             kl.PerStep(keras.layers.Dense(1)),
         ]
-        if how == "multi_worker":
+        if feeds_ragged_batches:
             inputs = steps = keras.Input((None, 3), ragged=True)
         else:
             inputs = [keras.Input((None, 3)), keras.Input((), dtype="int64")]
@@ -48,19 +55,13 @@ def main(how):
         )
         model.set_weights([random.normal(0, 0.5, w.shape) for w in model.get_weights()])
 
-    if how == "multi_worker":
+    if feeds_ragged_batches:
         losses = run_loop(strategy, model, tf.data.Dataset.from_tensor_slices((x, y)).batch(BATCH))
     else:
-        padded = tf.data.Dataset.from_tensor_slices(
-            ((x.to_tensor(), x.row_lengths()), y.to_tensor())
-        )
-        losses = model.fit(padded.batch(BATCH), epochs=EPOCHS, verbose=0).history["loss"]
+        batches = tf.data.Dataset.from_tensor_slices(padded).batch(BATCH)
+        losses = model.fit(batches, epochs=EPOCHS, verbose=0).history["loss"]
     weights = np.concatenate([w.ravel() for w in model.get_weights()]).tolist()
-    print(
-        json.dumps(
-            {"replicas": strategy.num_replicas_in_sync, "weights": weights, "losses": losses}
-        )
-    )
+    return {"replicas": strategy.num_replicas_in_sync, "weights": weights, "losses": losses}
 
 
 def run_loop(strategy, model, dataset):

@@ -8,7 +8,7 @@ import tensorflow as tf
 import tf_ops
 from tests import modes, reference
 from tests.ops.cases import op_for
-from tests.support import assert_close, assert_equal, gradient
+from tests.support import assert_close, assert_equal, gradient, needs_native_build
 
 INTEGERS = ["int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"]
 UNKNOWN_RANK = [tf.TensorSpec(None)]
@@ -83,8 +83,8 @@ def test_name_scopes_the_ops():
     traced = tf.function(lambda x: tf_ops.cumsum(x, name="totals")).get_concrete_function(
         tf.ones(2)
     )
-    (op,) = (op for op in traced.graph.get_operations() if op.type == "KerasScan>Scan")
-    assert op.name.startswith("totals/")
+    (result,) = traced.outputs[0].op.inputs
+    assert result.name.startswith("totals/")
 
 
 def test_in_tf_data():
@@ -169,7 +169,14 @@ def test_what_shapes_hide_is_refused_when_it_runs(wrap, call, message):
 
 
 @pytest.mark.parametrize(
-    "mode", [modes.eager, modes.graph, modes.xla, modes.portable, modes.portable_graph]
+    "mode",
+    [
+        modes.eager,
+        modes.graph,
+        pytest.param(modes.xla, marks=needs_native_build),
+        modes.portable,
+        modes.portable_graph,
+    ],
 )
 @pytest.mark.parametrize("splits", [[0, 3, 2, 4], [0, 2, 9], [0, 2], [1, 4], [0, -1, 4]], ids=str)
 def test_bad_row_splits_are_refused_on_the_cpu(mode, splits):

@@ -6,7 +6,7 @@ import tensorflow as tf
 
 import tf_ops
 from tests import modes
-from tests.support import flat, run_python
+from tests.support import flat, needs_native_build, run_python
 
 
 @pytest.mark.parametrize(
@@ -76,5 +76,6 @@ DIGEST = """
 """
 
 
+@needs_native_build
 def test_the_same_bits_on_1_2_and_7_threads():
     assert len({run_python(DIGEST, threads) for threads in (1, 2, 7)}) == 1

@@ -5,9 +5,10 @@ import tensorflow as tf
 import tf_ops
 from tests import modes, reference
 from tests.ops.cases import KINDS, Case
-from tests.support import assert_close, assert_equal, gradient, run_python
+from tests.support import assert_close, assert_equal, gradient, needs_native_build, run_python
 
 
+@needs_native_build
 def test_every_op_becomes_a_custom_call():
     def forward(x):
         return tf_ops.select_channels(tf_ops.linear_recurrence(x, tf_ops.cumprod(x), 0), [1, 0])

@@ -9,10 +9,12 @@ import tensorflow as tf
 
 import tf_ops
 from tests import modes
-from tests.support import assert_equal, bazel_output, run_python
+from tests.support import assert_equal, bazel_output, needs_native_build, run_python
 from tf_ops._backends import choice
 from tf_ops._kernels import calls as native_calls
 from tf_ops._kernels.library import raw_ops
+
+pytestmark = needs_native_build
 
 X = tf.ones([4, 2])
 DENSE = {"row_splits": [], "segment_ids": [], "axis": 0}

@@ -15,7 +15,7 @@ import pytest
 import tensorflow as tf
 
 from bazel import conda, launcher, native_library
-from tests.support import ROOT, run_python
+from tests.support import ROOT, needs_native_build, run_python
 
 MAIN_JOB = """
     import json, keras, numpy as np, tensorflow as tf, keras_layers as kl, tf_ops
@@ -68,6 +68,7 @@ def run_main_job_from(wheel, folder):
     return info
 
 
+@needs_native_build
 def test_wheels_and_the_sdist(tmp_path_factory):
     folder = tmp_path_factory.mktemp("native")
     wheel = build("wheel", ROOT, folder)
@@ -140,12 +141,14 @@ def empty_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("KERAS_SCAN_CUDA", "0")
 
 
+@needs_native_build
 def test_a_missing_compiler(tmp_path, monkeypatch):
     monkeypatch.setenv("CXX", "no-such-compiler")
     with pytest.raises(native_library.BuildError, match=r"no-such-compiler.*apt-get install g\+\+"):
         native_library.build(tmp_path)
 
 
+@needs_native_build
 def test_an_unsupported_platform(tmp_path):
     with (
         mock.patch("platform.system", return_value="Darwin"),
@@ -154,6 +157,7 @@ def test_an_unsupported_platform(tmp_path):
         native_library.build(tmp_path)
 
 
+@needs_native_build
 def test_a_failed_fetch(empty_cache, tmp_path, monkeypatch):
     monkeypatch.setenv("KERAS_SCAN_CONDA_CHANNEL", (tmp_path / "no_channel").as_uri())
     monkeypatch.setattr(launcher, "_is_usable", lambda path: False)

@@ -1,4 +1,4 @@
-"""What the native kernels check when they run, for the portable forms. XLA drops these."""
+"""What the native kernels check when they run, for the portable forms. XLA drops assertions."""
 
 from typing import Any
 
@@ -6,6 +6,7 @@ import tensorflow as tf
 
 from tf_ops._backends.primitives import Layout
 from tf_ops._tensorflow.assertions import require, valid_row_splits
+from tf_ops._tensorflow.private import is_tracing_for_xla
 
 
 def scan(x: tf.Tensor, initial: tf.Tensor | None, layout: Layout) -> tuple[tf.Tensor, Layout]:
@@ -30,6 +31,12 @@ def select(x: tf.Tensor, axis: int, min_channels: int) -> tf.Tensor:
     x = _with_axis(x, axis)
     if min_channels == 0 or (x.shape.rank is not None and x.shape[axis] is not None):
         return x
+    if is_tracing_for_xla() and x.shape.rank is not None:
+        # XLA would clamp the indices, but it refuses to compile a slice that is out of range.
+        sizes = [min_channels if i == axis % x.shape.rank else 0 for i in range(x.shape.rank)]
+        reach = tf.slice(x, [0] * len(sizes), sizes, name="indices_must_fit_the_shape")
+        with tf.control_dependencies([reach]):
+            return tf.identity(x)
     rule = f"indices are out of range: they need at least {min_channels} channels."
     return require(x, tf.shape(x)[axis] >= min_channels, rule, tf.shape(x))
 
