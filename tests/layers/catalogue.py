@@ -93,6 +93,12 @@ class Block(NamedTuple):
     keeps_places: bool = True  # Whether each step of a padded batch stays where it was.
 
 
+def apply_all(layers, x):
+    for layer in layers:
+        x = layer([x, x]) if isinstance(layer, kl.LinearRecurrence) else layer(x)
+    return x
+
+
 def one(layer, *arguments, **options):
     return Block(lambda: [layer(*arguments, **options)])
 

@@ -13,7 +13,7 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 import keras_layers as kl
-from tests.layers.catalogue import BLOCKS, FEATURES, POOLS, MaskNaN
+from tests.layers.catalogue import BLOCKS, FEATURES, POOLS, MaskNaN, apply_all
 from tests.support import flat, ragged
 
 CLASSES, TIME = 3, 6
@@ -90,9 +90,7 @@ class Experiment:
         ]
 
     def model(self, inputs, layers):
-        x = inputs
-        for layer in layers:
-            x = layer([x, x]) if isinstance(layer, kl.LinearRecurrence) else layer(x)
+        x = apply_all(layers, inputs)
         return keras.Model(inputs, [x, self.pool(x)])
 
     def gradients(self, tape, loss, totals):

@@ -13,7 +13,8 @@ import tensorflow as tf
 
 import keras_layers as kl
 from keras_layers._keras.layer import _warn_of_recompiling
-from tests.layers.catalogue import FEATURES, dense_model, every_layer_model
+from tests import trainings
+from tests.layers.catalogue import FEATURES, every_layer_model
 from tests.support import assert_close, ragged, random_rows, run_python
 from tf_ops._tensorflow import private
 
@@ -55,18 +56,18 @@ def test_every_layer_fits_evaluates_and_predicts(x, policy):
     assert_close(model.evaluate(x, TARGETS), np.mean(errors**2), 1e-3)
 
 
-def test_dense_models_compile_by_default_and_follow_the_uncompiled_curve(keras_sees_a_gpu):
+@pytest.mark.parametrize("name", trainings.COMPILED)
+def test_a_model_that_compiles_by_default_follows_its_uncompiled_curve(name, keras_sees_a_gpu):
     curves = []
-    for jit_compile in ("auto", False):
+    for uses_xla in (True, False):
         keras.utils.set_random_seed(0)
-        model = keras.Sequential([dense_model(), spy := XlaSpy()])
-        model.compile(keras.optimizers.SGD(0.05), "mse", jit_compile=jit_compile)
-        curves.append(
-            model.fit(DENSE, TARGETS, batch_size=8, epochs=5, shuffle=False).history["loss"]
-        )
-        assert model.jit_compile == spy.saw_xla == bool(jit_compile)
-    assert curves[0][-1] < curves[0][0]
-    np.testing.assert_allclose(*curves, rtol=1e-4)
+        model, x, y = trainings.ALL[name]()
+        assert model.jit_compile
+        model.jit_compile = uses_xla
+        curves.append(model.fit(x, y, epochs=5, shuffle=False).history)
+    assert curves[0]["loss"][-1] < curves[0]["loss"][0]
+    for key in curves[1]:
+        np.testing.assert_allclose(curves[0][key], curves[1][key], rtol=1e-4)
 
 
 class Holder(keras.layers.Layer):
