@@ -2,6 +2,7 @@
 
 from tf_ops._backends.choice import native
 from tf_ops._backends.dtypes import identity_of, wide_type, widened
+from tf_ops._backends.trial import why_a_gpu_is_unserved
 from tf_ops._functions.arguments import Values, as_axis, as_flag, as_integer, as_values
 from tf_ops._functions.recurrence import as_coefficient, broadcast_gates
 from tf_ops._functions.scans import result_type, scan
@@ -56,6 +57,7 @@ __all__ = [
     "step_rows",
     "take",
     "valid_row_splits",
+    "why_a_gpu_is_unserved",
     "wide_type",
     "widened",
     "with_ragged_rank",

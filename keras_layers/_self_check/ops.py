@@ -1,0 +1,125 @@
+"""Every op with its gradients, in each type and on each kind of layout."""
+
+import functools
+import itertools
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+import tf_ops
+from keras_layers._self_check.comparison import Comparison
+from keras_layers._sequences.values import flat_values
+
+TOLERANCES = {"float32": 1e-4, "float64": 1e-11, "float16": 4e-3, "bfloat16": 3e-2}
+TOLERANCES |= {"int32": 0, "int64": 0}
+
+
+class Layout(NamedTuple):
+    """Data of `shape`, scanned along axis 1. Row splits cut its axis 0 into ragged rows."""
+
+    name: str
+    shape: tuple[int, ...]
+    reverse: bool = False
+    row_splits: tuple[int, ...] = ()
+    segment_length: int = 0
+
+    def arrange(self, values: Any) -> Any:
+        if not self.row_splits:
+            return values
+        return tf.RaggedTensor.from_row_splits(values, self.row_splits, validate=False)
+
+    def options(self) -> dict[str, Any]:
+        options: dict[str, Any] = {"axis": 1, "reverse": self.reverse}
+        if self.segment_length:
+            options["segment_ids"] = np.indices(self.shape[:2])[1] // self.segment_length
+        return options
+
+
+LAYOUTS = [
+    Layout("one long line", (1, 20_001, 1)),
+    Layout("short lines", (300, 7, 4), reverse=True),
+    Layout("segments", (2, 300, 37), segment_length=71),
+    Layout("ragged rows", (4000, 3), reverse=True, row_splits=(0, 0, 1, 3500, 3507, 4000)),
+]
+FEW_ROWS = [Layout("ragged rows", (12, 3), row_splits=(0, 3, 3, 10, 12))]
+
+
+class Op(NamedTuple):
+    """`apply` takes a layout, and `input_count` tensors in it."""
+
+    apply: Callable[..., Any]
+    dtypes: tuple[str, ...] = tuple(TOLERANCES)
+    layouts: list[Layout] = LAYOUTS
+    input_count: int = 1
+    allows_xla: bool = True
+
+
+def _scan(function: Callable[..., Any], layout: Layout, x: Any) -> Any:
+    return function(x, exclusive=layout.reverse, **layout.options())
+
+
+def _recurrence(layout: Layout, a: Any, b: Any) -> Any:
+    return tf_ops.linear_recurrence(a * 0.9, b, **layout.options())
+
+
+def _selection(layout: Layout, x: Any) -> Any:
+    return tf_ops.select_channels(x, [-1, 0, 0], axis=-1 if layout.row_splits else 1)
+
+
+def _step(carry: Any, x: Any) -> tuple[Any, Any]:
+    return tf.sin(carry + x), carry * x
+
+
+def _ragged_scan(layout: Layout, x: Any) -> Any:
+    return tf_ops.ragged_scan(_step, tf.zeros([x.nrows(), 3]), x)[1]
+
+
+def _scan_groups(layout: Layout, x: Any) -> Any:
+    return tf_ops.scan_groups(lambda c, g: _step(c, tf.reduce_sum(g, 0)), tf.zeros(3), x)[1]
+
+
+FLOATS = tuple(name for name in TOLERANCES if "float" in name)
+OPS = {
+    **{
+        name: Op(functools.partial(_scan, getattr(tf_ops, name)))
+        for name in ("cumsum", "cumprod", "cummax", "cummin")
+    },
+    "cumlogsumexp": Op(functools.partial(_scan, tf_ops.cumlogsumexp), FLOATS),
+    "linear_recurrence": Op(_recurrence, FLOATS, input_count=2),
+    "select_channels": Op(_selection),
+    "ragged_scan": Op(_ragged_scan, ("float32",), FEW_ROWS, allows_xla=False),
+    "scan_groups": Op(_scan_groups, ("float32",), FEW_ROWS),
+}
+
+
+def comparisons(op: Op) -> Iterator[Comparison]:
+    cases = [(*case, False) for case in itertools.product(op.dtypes, op.layouts)]
+    if op.allows_xla:  # Once, as compiling takes seconds, and XLA calls the same kernels.
+        cases.append(("float32", op.layouts[0], True))
+    for dtype, layout, uses_xla in cases:
+        name = f"{dtype}, {layout.name}" + ", XLA" * uses_xla
+        compute = functools.partial(_results, op, dtype, layout)
+        yield Comparison(name, compute, TOLERANCES[dtype], uses_xla)
+
+
+def _results(op: Op, dtype: str, layout: Layout, uses_xla: bool) -> dict[str, Any]:
+    def compute(*inputs: Any) -> dict[str, Any]:
+        if dtype not in FLOATS:
+            return {"values": flat_values(op.apply(layout, *map(layout.arrange, inputs)))}
+        with tf.GradientTape() as tape:
+            tape.watch(inputs)
+            y = flat_values(op.apply(layout, *map(layout.arrange, inputs)))
+        dy = tf.constant(random.normal(size=y.shape), dtype)
+        return {"values": y, "gradients": tf.stack(tape.gradient(y, inputs, dy))}
+
+    random, shape = np.random.default_rng(0), (op.input_count, *layout.shape)
+    # Factors near 1 in size, so that a long product stays in range; odd integers never make 0.
+    sizes = (
+        random.normal(1, 0.004, shape)
+        if dtype in FLOATS
+        else 2 * random.integers(9, size=shape) + 1
+    )
+    inputs = [tf.constant(x.astype(dtype)) for x in sizes * random.choice([-1, 1], shape)]
+    return dict((tf.function(compute, jit_compile=True) if uses_xla else compute)(*inputs))
