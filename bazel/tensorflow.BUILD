@@ -61,3 +61,22 @@ cc_library(
     includes = [THIRD_PARTY + "/highway"],
     deps = [":libtensorflow_framework"],
 )
+
+# For the tests' stand-in for CUDA, which must fit the version that TensorFlow was built with.
+cc_library(
+    name = "cuda_headers",
+    hdrs = glob(
+        ["include/third_party/gpus/**"],
+        allow_empty = True,  # As in tensorflow-cpu.
+    ),
+    includes = [
+        "include/third_party/gpus/cuda/include",
+        "include/third_party/gpus/cuda/libcudacxx/include",
+        "include/third_party/gpus/cudnn/include",
+    ],
+)
+
+filegroup(
+    name = "libraries",
+    srcs = glob(["*.so.2"]),
+)

@@ -29,7 +29,10 @@ scan_library(
         "op_defs.cc",
     ] + if_cuda(["gpu_kernels.cc"]),
     copts = TENSORFLOW_COPTS,
-    visibility = ["//tf_ops:__pkg__"],
+    visibility = [
+        "//tests/stand_in:__pkg__",
+        "//tf_ops:__pkg__",
+    ],
     deps = [
         ":glue",
         "//cc/cpu",

@@ -26,7 +26,10 @@ scan_library(
     ],
     copts = TENSORFLOW_COPTS,
     local_defines = if_cuda(["KS_CUDA"]),
-    visibility = ["//tf_ops:__pkg__"],
+    visibility = [
+        "//tests/stand_in:__pkg__",
+        "//tf_ops:__pkg__",
+    ],
     deps = [
         ":handlers",
         "//cc/cpu",

@@ -1,0 +1,53 @@
+load("//bazel:cuda.bzl", "HAS_CUDA")
+load("//bazel:rules.bzl", "scan_shared_library")
+
+package(default_testonly = True)
+
+# Without CUDA the ops have no GPU kernels to test.
+NEEDS_CUDA = [] if HAS_CUDA else ["@platforms//:incompatible"]
+
+# Every CUDA function that TensorFlow may call, as a weak one that reports success.
+genrule(
+    name = "other_functions",
+    srcs = ["@tensorflow//:libraries"],
+    outs = ["other_functions.c"],
+    cmd = r"""nm -D --defined-only $(SRCS) |
+        sed -nE 's/.* T ((_*cuda|cu|cublas|cudnn|nccl|nvml)[A-Z]\w*).*/\1/p' | sort -u |
+        sed 's/.*/__attribute__((weak)) int &(void) { return 0; }/' > $@""",
+)
+
+# The driver and all of CUDA's libraries in one.
+scan_shared_library(
+    name = "libcuda.so.1",
+    srcs = [
+        "answer.h",
+        "driver.cc",
+        "libraries.cc",
+        "machine.cc",
+        "machine.h",
+        "other_functions.c",
+        "properties.h",
+    ],
+    linkopts = [
+        "-Wl,-Bsymbolic",  # TensorFlow exports stubs of the same names.
+        "-Wl,-soname,libcuda.so.1",
+    ],
+    target_compatible_with = NEEDS_CUDA,
+    deps = ["@tensorflow//:cuda_headers"],
+)
+
+# The product's own OpKernels and XLA handlers, over a launcher that only checks its arguments.
+scan_shared_library(
+    name = "_native.so",
+    srcs = [
+        "checked_launch.cc",
+        "machine.h",
+        ":libcuda.so.1",
+    ],
+    target_compatible_with = NEEDS_CUDA,
+    deps = [
+        "//cc/cuda:interface",
+        "//cc/ops",
+        "//cc/xla",
+    ],
+)

@@ -1,0 +1,91 @@
+"""Whole models on TensorFlow's GPU path, with default settings."""
+
+import keras
+import pytest
+import tensorflow as tf
+from tensorflow.python.framework import config
+
+import keras_layers as kl
+from examples import discounted_returns, groups_with_state, sum_over_list
+from tests import modes, trainings
+from tests.layers import distributed
+from tests.stand_in.events import recording
+
+
+def assert_ours_ran_beside_tensorflows(events, gpus):
+    """The launcher has checked contexts and memory. This checks the devices and streams."""
+    places = set().union(*(where for op, where in events.launches.items() if op != "stock"))
+    assert {gpu for gpu, _ in places} == gpus
+    assert places <= events.launches["stock"]
+
+
+def arguments_of_serve(x, model):
+    if isinstance(x, tf.RaggedTensor):
+        return [x.values, x.row_splits]
+    return [tf.cast(x, model.inputs[0].dtype)]
+
+
+@pytest.mark.parametrize("name", trainings.ALL)
+def test_it_trains_evaluates_predicts_saves_and_reloads(name, tmp_path):
+    model, x, y = trainings.ALL[name]()
+    assert model.jit_compile == (name in trainings.COMPILED)
+    assert all("GPU:0" in weight.value.device for weight in model.weights)
+    with recording() as events:
+        model.fit(x, y)
+        model.evaluate(x, y)
+        shape = model.predict(x).shape
+    assert_ours_ran_beside_tensorflows(events, {0})
+
+    model.save(tmp_path / "model.keras")
+    kl.export_saved_model(model, tmp_path / "served")
+    served = tf.saved_model.load(tmp_path / "served")
+    loaded = keras.saving.load_model(tmp_path / "model.keras", trainings.CUSTOM_OBJECTS)
+    assert loaded.jit_compile == model.jit_compile
+    for run in (lambda: loaded(x), lambda: served.serve(*arguments_of_serve(x, model))):
+        with recording() as events:
+            result = run()
+        assert isinstance(result, dict) or result.shape == shape
+        assert_ours_ran_beside_tensorflows(events, {0})
+
+
+@pytest.mark.parametrize("example", [discounted_returns, groups_with_state, sum_over_list])
+def test_the_examples_that_train_nothing_run(example):
+    with recording() as events:
+        example.main()
+    assert {gpu for places in events.launches.values() for gpu, _ in places} == {0}
+
+
+@pytest.mark.parametrize("name", ["dense_scans", "ragged_scans", "ragged_other_layers"])
+def test_every_op_is_placed_on_the_gpu(name):
+    model, x, y = trainings.ALL[name]()
+    with recording() as events:
+        model.fit(x, y)
+    assert set(events.launches) == {"stock", *modes.OPS}
+
+
+@pytest.fixture
+def op_determinism():
+    tf.config.experimental.enable_op_determinism()
+    yield
+    config.disable_op_determinism()
+
+
+@pytest.mark.parametrize("name", ["ragged_scans", "ragged_other_layers", "uneven_groups"])
+def test_a_ragged_model_trains_with_op_determinism(name, op_determinism):
+    model, x, y = trainings.ALL[name]()
+    with recording() as events:
+        model.fit(x, y)
+    assert_ours_ran_beside_tensorflows(events, {0})
+
+
+def test_so_does_one_with_a_loss_over_steps(op_determinism):
+    with recording() as events:
+        distributed.train(tf.distribute.get_strategy(), feeds_ragged_batches=False)
+    assert_ours_ran_beside_tensorflows(events, {0})
+
+
+def test_a_ragged_model_trains_on_two_gpus():
+    with recording() as events:
+        outcome = distributed.train(tf.distribute.MirroredStrategy(), feeds_ragged_batches=False)
+    assert outcome["replicas"] == 2
+    assert_ours_ran_beside_tensorflows(events, {0, 1})
