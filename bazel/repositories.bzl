@@ -31,6 +31,7 @@ tensorflow_repository = repository_rule(
 
 def _cuda_repository(ctx):
     # Reading these makes Bazel look for the toolkit again when they change.
+    ctx.getenv("CXX")
     ctx.getenv("KERAS_SCAN_CUDA")
     ctx.getenv("KERAS_SCAN_CUDA_ARCHITECTURES")
     toolkit = json.decode(
