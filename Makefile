@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 BAZEL := $(BIN)/python -m bazel.launcher
-PYTEST := $(BIN)/python -m pytest -n auto --maxprocesses 4 --dist worksteal -q
+PYTEST_FLAGS := -n auto --maxprocesses 4 --dist worksteal -q
+PYTEST := $(BIN)/python -m pytest $(PYTEST_FLAGS)
 SEES_GPU := import tensorflow as tf; exit(not tf.config.list_physical_devices("GPU"))
 CC_FILES = $(shell find cc gpu_check tests -name '*.cc' -o -name '*.h' -o -name '*.cu' -o -name '*.cuh')
 BAZEL_FILES = BUILD WORKSPACE $(shell find bazel cc tests tf_ops -name '*BUILD' -o -name '*.bzl')
@@ -37,7 +38,10 @@ test: setup
 	  echo "==> Running the C++ and Python tests again, on the GPU"; \
 	  $(BAZEL) test --test_tag_filters=gpu //... && \
 	  TF_FORCE_GPU_ALLOW_GROWTH=true $(PYTEST); \
-	else echo "==> TensorFlow sees no GPU, so no test ran on one"; fi
+	else \
+	  echo "==> TensorFlow sees no GPU, so no test runs on one. Running models over a stand-in"; \
+	  $(BIN)/python -m tests.stand_in $(PYTEST_FLAGS); \
+	fi
 
 bench: setup
 	@$(BIN)/python -m benchmarks $(ARGS)

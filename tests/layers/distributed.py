@@ -59,7 +59,7 @@ def train(strategy, feeds_ragged_batches):
         losses = run_loop(strategy, model, tf.data.Dataset.from_tensor_slices((x, y)).batch(BATCH))
     else:
         batches = tf.data.Dataset.from_tensor_slices(padded).batch(BATCH)
-        losses = model.fit(batches, epochs=EPOCHS, verbose=0).history["loss"]
+        losses = model.fit(batches, epochs=EPOCHS, shuffle=False, verbose=0).history["loss"]
     weights = np.concatenate([w.ravel() for w in model.get_weights()]).tolist()
     return {"replicas": strategy.num_replicas_in_sync, "weights": weights, "losses": losses}
 

@@ -39,7 +39,8 @@ def main(arguments):
     if toolkit is None:
         print("No CUDA toolkit: the library has no GPU kernels, so these tests are skipped.")
         return 0
-    toolkit_root = next(p for p in Path(toolkit["runtime"]).parents if (p / "nvvm").exists())
+    roots = [*Path(toolkit["runtime"]).parents, Path("/usr/lib/cuda")]  # The last is Debian's.
+    toolkit_root = next(root for root in roots if (root / "nvvm").exists())
     with tempfile.TemporaryDirectory() as folder:
         for name in LIBRARIES:
             Path(folder, name).symlink_to(BUILT / "libcuda.so.1")
