@@ -66,6 +66,9 @@ async def _install(specs: tuple[str, ...], prefix: Path) -> None:
 
 if __name__ == "__main__":
     try:
-        print(fetch(sys.argv[1]))
+        print(fetch(sys.argv[1]), flush=True)
     except FetchError as error:
         sys.exit(f"keras-scan: {error}")
+    # Just after an install, one of rattler's threads may still want the interpreter. Shutting that
+    # down under it can crash the process.
+    os._exit(0)
