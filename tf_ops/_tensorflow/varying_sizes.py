@@ -20,7 +20,7 @@ _SOUND = frozenset(
     All Any ArgMax ArgMin BatchMatMulV2 Einsum L2Loss LogSoftmax MatMul Max Mean Min Prod Softmax
     SparseSoftmaxCrossEntropyWithLogits Sum
     BroadcastTo ExpandDims Identity IdentityN Placeholder Reshape Shape Size Squeeze StopGradient
-    OneHot OnesLike Transpose ZerosLike
+    OneHot Transpose ZerosLike
     KerasScan>LinearRecurrence KerasScan>Scan KerasScan>SelectChannels
     If PartitionedCall StatefulPartitionedCall StatelessIf
     """.split()  # noqa: SIM905
