@@ -31,8 +31,10 @@ def test_works_when_imported_after_tensorflow_has_run():
 
 @pytest.mark.parametrize("reverse", [False, True])
 @pytest.mark.parametrize("source", [None, "segment_ids", "row_splits", "dynamic_lines"])
-@pytest.mark.parametrize("kind", KINDS)
-def test_bounded_dynamic_dimensions(kind, source, reverse):
+@pytest.mark.parametrize(
+    ("kind", "form"), [*((kind, modes.eager) for kind in KINDS), ("recurrence", modes.portable)]
+)
+def test_bounded_dynamic_dimensions(kind, form, source, reverse):
     keep = np.array([1, 0, 1, 1, 0, 1, 0], bool)
     borders = {"segment_ids": np.array([0, 0, 1, 1]), "row_splits": np.array([0, 1, 1, 4])}
     borders = {name: value for name, value in borders.items() if name == source}
@@ -60,7 +62,8 @@ def test_bounded_dynamic_dimensions(kind, source, reverse):
         padded.append(with_gaps(inputs[2]))
     elif recurs:
         padded.append((tf.constant(inputs[2]), tf.ones(3, tf.bool)))
-    results = modes.xla(run)(padded, {name: with_gaps(value) for name, value in borders.items()})
+    padded_borders = {name: with_gaps(value) for name, value in borders.items()}
+    results = modes.xla(form(run))(padded, padded_borders)
     expected = [case.expected(*inputs), *case.expected_gradients(inputs[0], *inputs)]
     for actual, wanted in zip(results, expected, strict=True):
         assert_close(actual, wanted, 1e-11)

@@ -28,8 +28,9 @@ def shape_of(sizes: list[Any]) -> tf.Tensor:
 def row_ids(row_splits: tf.Tensor, steps: Any) -> tf.Tensor:
     """The row of each step, by ops that run on a GPU, and in linear time under XLA."""
     ends = row_splits[1:, tf.newaxis]
-    size = tf.cast([steps + 1], ends.dtype)
-    return tf.cumsum(tf.scatter_nd(ends, tf.ones_like(ends[:, 0]), size)[:-1])
+    # Not `scatter_nd` or `ones_like`, which cannot follow a size that XLA learns from data.
+    zeros, ones = tf.zeros([steps + 1], ends.dtype), tf.ones([tf.size(ends)], ends.dtype)
+    return tf.cumsum(tf.tensor_scatter_nd_add(zeros, ends, ones)[:-1])
 
 
 class Steps:
