@@ -4,7 +4,7 @@ import tensorflow as tf
 
 import tf_ops
 from tests import modes, reference
-from tests.support import assert_close, gradient, ragged, random_rows
+from tests.support import assert_close, gradient, needs_native_build, ragged, random_rows
 
 MODES = pytest.mark.parametrize("mode", [modes.eager, modes.graph, modes.portable_graph])
 LENGTHS = [3, 0, 5, 1, 5, 2]
@@ -165,6 +165,7 @@ def test_dense_input_and_bad_splits_are_refused():
         tf_ops.ragged_scan(lambda h, x: (h, x), None, xs)
 
 
+@needs_native_build  # The portable build refuses too, in TensorFlow's words.
 def test_vectorizing_it_in_a_graph_is_refused_with_the_remedy():
     def products(values):
         rows = tf.RaggedTensor.from_row_splits(values, [0, 1, 3], validate=False)

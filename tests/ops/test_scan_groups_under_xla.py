@@ -7,7 +7,7 @@ import tensorflow as tf
 import tf_ops
 from tests import modes
 from tests.ops import stock_steps
-from tests.support import assert_close, assert_equal, op_types
+from tests.support import assert_close, assert_equal, needs_native_build, op_types
 
 X = tf.constant(np.random.default_rng(0).normal(size=(10, 3)), tf.float32)
 CARRY, SPLITS = tf.constant([0.3, -0.5, 0.8]), tf.constant([0, 3, 4, 8, 10])
@@ -46,6 +46,7 @@ def assert_same_under_xla(run, *arguments):
         assert_close(actual, expected, 3e-4)
 
 
+@needs_native_build  # A portable checksum would make every step unroll.
 @pytest.mark.filterwarnings("error:.*scan_groups")
 @pytest.mark.parametrize(
     ("steps", "splits"),
@@ -56,6 +57,7 @@ def test_arithmetic_is_right_as_a_loop(steps, splits):
     assert_same_under_xla(with_gradients(steps.values()), X, CARRY, tf.constant(splits))
 
 
+@needs_native_build
 @pytest.mark.filterwarnings("ignore:`scan_groups` is unrolled")
 @pytest.mark.parametrize("name", OTHER_STEPS)
 def test_any_other_step_is_right_as_a_loop_or_unrolled(name):

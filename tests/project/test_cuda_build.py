@@ -67,6 +67,7 @@ def test_no_cuda_runtime_symbol_binds_to_tensorflow():
     assert [name for name in dynamic_symbols() if re.match(r"_*cu(da)?[A-Z]", name)] == []
 
 
+@needs_native_build
 def test_the_library_exports_only_its_own_names():
     assert all(name.startswith("KerasScan") for name in dynamic_symbols("--defined-only"))
 
