@@ -5,7 +5,7 @@
 #include <string>
 
 #include "cc/cpu/channel_map.h"
-#include "cc/cpu/scheduler.h"
+#include "cc/cpu/device_scheduler.h"
 #include "cc/cpu/target.h"
 #include "cc/cpu/tuning.h"
 

@@ -10,7 +10,7 @@
 
 #include "cc/core/call.h"
 #include "cc/core/route.h"
-#include "cc/cpu/scheduler.h"
+#include "cc/cpu/device_scheduler.h"
 #include "cc/cpu/tuning.h"
 #include "hwy/highway.h"
 
@@ -19,8 +19,8 @@
 HWY_BEFORE_NAMESPACE();
 
 #include "cc/core/recipes.h"
+#include "cc/cpu/device_scan.h"
 #include "cc/cpu/selection.h"
-#include "cc/cpu/traversal.h"
 
 namespace keras_scan::cpu::HWY_NAMESPACE {
 namespace {

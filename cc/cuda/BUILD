@@ -43,7 +43,7 @@ scan_library(
     name = "interface",
     hdrs = [
         "cuda.h",
-        "plan.h",
+        "device_plan.h",
         "tuning.h",
     ],
     visibility = [

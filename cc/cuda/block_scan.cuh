@@ -6,8 +6,8 @@
 #ifndef CC_CUDA_BLOCK_SCAN_CUH_
 #define CC_CUDA_BLOCK_SCAN_CUH_
 
+#include "cc/cuda/block_tile.cuh"
 #include "cc/cuda/stretch.cuh"
-#include "cc/cuda/tile.cuh"
 
 namespace keras_scan::cuda {
 

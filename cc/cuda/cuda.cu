@@ -1,6 +1,6 @@
 #include "cc/cuda/cuda.h"
+#include "cc/cuda/device_plan.h"
 #include "cc/cuda/launchers.cuh"
-#include "cc/cuda/plan.h"
 
 namespace keras_scan::cuda {
 

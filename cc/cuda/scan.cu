@@ -3,10 +3,10 @@
 #include <optional>
 
 #include "cc/core/recipes.h"
+#include "cc/cuda/device_marks.cuh"
+#include "cc/cuda/device_plan.h"
+#include "cc/cuda/device_scan.cuh"
 #include "cc/cuda/launchers.cuh"
-#include "cc/cuda/marks.cuh"
-#include "cc/cuda/plan.h"
-#include "cc/cuda/traversal.cuh"
 
 namespace keras_scan::cuda {
 

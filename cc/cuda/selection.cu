@@ -8,10 +8,10 @@
 #include <cstdint>
 
 #include "cc/core/combiners.h"
+#include "cc/cuda/device_phases.cuh"
 #include "cc/cuda/gather.cuh"
+#include "cc/cuda/lane_number.cuh"
 #include "cc/cuda/launchers.cuh"
-#include "cc/cuda/number.cuh"
-#include "cc/cuda/phases.cuh"
 
 namespace keras_scan::cuda {
 namespace {

@@ -7,7 +7,7 @@
 #include <cstdint>
 
 #include "cc/core/combiners.h"
-#include "cc/cuda/number.cuh"
+#include "cc/cuda/lane_number.cuh"
 
 namespace keras_scan::cuda {
 

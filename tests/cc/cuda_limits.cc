@@ -1,6 +1,6 @@
 // What holds for the CUDA kernels, emulated or not.
 
-#include "cc/cuda/plan.h"
+#include "cc/cuda/device_plan.h"
 #include "tests/cc/device.h"
 
 namespace keras_scan::device {

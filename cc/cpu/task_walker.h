@@ -1,13 +1,13 @@
 // What the CPU's two layouts share.
 // Included by target.cc alone, inside the code compiled for one SIMD target.
 
-#ifndef CC_CPU_WALKER_H_
-#define CC_CPU_WALKER_H_
+#ifndef CC_CPU_TASK_WALKER_H_
+#define CC_CPU_TASK_WALKER_H_
 
 #include "cc/core/passes.h"
 #include "cc/core/prefetch.h"
-#include "cc/cpu/exp_log.h"
-#include "cc/cpu/site.h"
+#include "cc/cpu/lane_math.h"
+#include "cc/cpu/vector_site.h"
 
 namespace keras_scan::cpu::HWY_NAMESPACE {
 
@@ -100,4 +100,4 @@ class Walker {
 
 }  // namespace keras_scan::cpu::HWY_NAMESPACE
 
-#endif  // CC_CPU_WALKER_H_
+#endif  // CC_CPU_TASK_WALKER_H_

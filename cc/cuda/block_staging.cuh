@@ -3,13 +3,13 @@
 // A buffer holds the tile's steps in memory order, and one more if the pass reads a neighbour. It
 // starts as far from a 128-bit boundary as the tile does, so that any tile can be read in packs.
 
-#ifndef CC_CUDA_STAGING_CUH_
-#define CC_CUDA_STAGING_CUH_
+#ifndef CC_CUDA_BLOCK_STAGING_CUH_
+#define CC_CUDA_BLOCK_STAGING_CUH_
 
 #include <type_traits>
 
 #include "cc/core/arrays.h"
-#include "cc/cuda/tile_copy.cuh"
+#include "cc/cuda/block_copy.cuh"
 
 namespace keras_scan::cuda {
 
@@ -94,4 +94,4 @@ struct Staging<Pass, ArrayList<Arrays...>> {
 
 }  // namespace keras_scan::cuda
 
-#endif  // CC_CUDA_STAGING_CUH_
+#endif  // CC_CUDA_BLOCK_STAGING_CUH_

@@ -1,4 +1,4 @@
-#include "cc/cuda/marks.cuh"
+#include "cc/cuda/device_marks.cuh"
 
 namespace keras_scan::cuda {
 namespace {

@@ -1,7 +1,7 @@
 // Borders as bits, so that the scan kernel is the same for every source of them.
 
-#ifndef CC_CUDA_MARKS_CUH_
-#define CC_CUDA_MARKS_CUH_
+#ifndef CC_CUDA_DEVICE_MARKS_CUH_
+#define CC_CUDA_DEVICE_MARKS_CUH_
 
 #include <cstdint>
 
@@ -50,4 +50,4 @@ class Marks {
 
 }  // namespace keras_scan::cuda
 
-#endif  // CC_CUDA_MARKS_CUH_
+#endif  // CC_CUDA_DEVICE_MARKS_CUH_

@@ -4,14 +4,14 @@
 // needs no signal and no fence, and has the value one trip to memory after it was stored. A float64
 // that carries a float32 scan can spare those bits; a 64-bit element sends them in a second word.
 
-#ifndef CC_CUDA_LINK_CUH_
-#define CC_CUDA_LINK_CUH_
+#ifndef CC_CUDA_DEVICE_LINK_CUH_
+#define CC_CUDA_DEVICE_LINK_CUH_
 
 #include <cstdint>
 #include <cstring>
 #include <cuda/atomic>
 
-#include "cc/cuda/plan.h"
+#include "cc/cuda/device_plan.h"
 #include "cc/cuda/stretch.cuh"
 
 namespace keras_scan::cuda {
@@ -66,4 +66,4 @@ class Link {
 
 }  // namespace keras_scan::cuda
 
-#endif  // CC_CUDA_LINK_CUH_
+#endif  // CC_CUDA_DEVICE_LINK_CUH_

@@ -1,7 +1,7 @@
 // How a scan is cut into tiles, and where it keeps things in its workspace.
 
-#ifndef CC_CUDA_PLAN_H_
-#define CC_CUDA_PLAN_H_
+#ifndef CC_CUDA_DEVICE_PLAN_H_
+#define CC_CUDA_DEVICE_PLAN_H_
 
 #include <algorithm>
 #include <cstddef>
@@ -86,4 +86,4 @@ struct WorkspaceLayout {
 
 }  // namespace keras_scan::cuda
 
-#endif  // CC_CUDA_PLAN_H_
+#endif  // CC_CUDA_DEVICE_PLAN_H_

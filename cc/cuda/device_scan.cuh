@@ -5,13 +5,13 @@
 // and across tiles, and each thread walks its run again with its carry. Runs join in the
 // combiner's accumulator type.
 
-#ifndef CC_CUDA_TRAVERSAL_CUH_
-#define CC_CUDA_TRAVERSAL_CUH_
+#ifndef CC_CUDA_DEVICE_SCAN_CUH_
+#define CC_CUDA_DEVICE_SCAN_CUH_
 
 #include "cc/cuda/block_scan.cuh"
-#include "cc/cuda/look_back.cuh"
-#include "cc/cuda/staging.cuh"
-#include "cc/cuda/thread_scan.cuh"
+#include "cc/cuda/block_staging.cuh"
+#include "cc/cuda/device_look_back.cuh"
+#include "cc/cuda/lane_scan.cuh"
 
 namespace keras_scan::cuda {
 
@@ -39,7 +39,7 @@ __global__ void __launch_bounds__(kThreads, kResidentBlocks)
   const Tile& tile = shared.tile;
   const Pass staged = Staging<Pass>::Read(pass, shared.arrays, route, tiling, tile);
   const Seat seat(tiling);
-  const ThreadScan<Pass, Staging<Pass>::kRunSteps> run(route, tiling, tile, seat, marks);
+  const LaneScan<Pass, Staging<Pass>::kRunSteps> run(route, tiling, tile, seat, marks);
   if (threadIdx.x == 0) shared.needs_carry = !run.opens_with_restart();
   AwaitTileCopies();
 
@@ -64,4 +64,4 @@ __global__ void __launch_bounds__(kThreads, kResidentBlocks)
 
 }  // namespace keras_scan::cuda
 
-#endif  // CC_CUDA_TRAVERSAL_CUH_
+#endif  // CC_CUDA_DEVICE_SCAN_CUH_

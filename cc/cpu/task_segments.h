@@ -1,7 +1,7 @@
 // Lists the segments in a range of steps, from any source of borders.
 
-#ifndef CC_CPU_SEGMENT_WALK_H_
-#define CC_CPU_SEGMENT_WALK_H_
+#ifndef CC_CPU_TASK_SEGMENTS_H_
+#define CC_CPU_TASK_SEGMENTS_H_
 
 #include <algorithm>
 #include <cstdint>
@@ -78,4 +78,4 @@ KS_INLINE void ForEachSegment(const View& view, const Borders& borders, int64_t 
 
 }  // namespace keras_scan::cpu
 
-#endif  // CC_CPU_SEGMENT_WALK_H_
+#endif  // CC_CPU_TASK_SEGMENTS_H_

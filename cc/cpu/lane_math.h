@@ -1,8 +1,8 @@
 // Exp and Log on the ranges that logsumexp needs. TensorFlow's copy of Highway has neither.
 // Included by target.cc alone, inside the code compiled for one SIMD target.
 
-#ifndef CC_CPU_EXP_LOG_H_
-#define CC_CPU_EXP_LOG_H_
+#ifndef CC_CPU_LANE_MATH_H_
+#define CC_CPU_LANE_MATH_H_
 
 #include "cc/cpu/lanes.h"
 
@@ -73,4 +73,4 @@ KS_INLINE Lanes<T> Log(Lanes<T> x) {
 
 }  // namespace keras_scan::cpu::HWY_NAMESPACE
 
-#endif  // CC_CPU_EXP_LOG_H_
+#endif  // CC_CPU_LANE_MATH_H_

@@ -3,15 +3,15 @@
 // A run that ends beyond its tile goes on over whatever shared memory holds. Nothing that follows
 // depends on those steps, and they are never written to the tensor.
 
-#ifndef CC_CUDA_THREAD_SCAN_CUH_
-#define CC_CUDA_THREAD_SCAN_CUH_
+#ifndef CC_CUDA_LANE_SCAN_CUH_
+#define CC_CUDA_LANE_SCAN_CUH_
 
 #include <cstdint>
 
-#include "cc/cuda/marks.cuh"
-#include "cc/cuda/site.cuh"
+#include "cc/cuda/block_tile.cuh"
+#include "cc/cuda/device_marks.cuh"
+#include "cc/cuda/lane_site.cuh"
 #include "cc/cuda/stretch.cuh"
-#include "cc/cuda/tile.cuh"
 
 namespace keras_scan::cuda {
 
@@ -32,7 +32,7 @@ struct RunBorders {
 };
 
 template <class Pass, int kSteps>
-class ThreadScan {
+class LaneScan {
   using Combiner = typename Pass::Combiner;
   using Scalar = Widened<typename Pass::Element>;
   static_assert(kSteps + 2 <= Marks::kWindowBits);
@@ -41,8 +41,8 @@ class ThreadScan {
   using Carry = Stretch<Combiner, Accumulator<Combiner, typename Pass::Element>>;
 
   // Every thread of the block makes one, even if the tile has no run for it.
-  __device__ __forceinline__ ThreadScan(const Route& route, const Tiling& tiling, const Tile& tile,
-                                        const Seat& seat, const Marks& marks)
+  __device__ __forceinline__ LaneScan(const Route& route, const Tiling& tiling, const Tile& tile,
+                                      const Seat& seat, const Marks& marks)
       : route_(route), tiling_(tiling), tile_(tile), seat_(seat) {
     if (exists()) {
       window_ = marks.Window(route, first_step()) & ((uint64_t{4} << kSteps) - 1);
@@ -136,4 +136,4 @@ class ThreadScan {
 
 }  // namespace keras_scan::cuda
 
-#endif  // CC_CUDA_THREAD_SCAN_CUH_
+#endif  // CC_CUDA_LANE_SCAN_CUH_

@@ -1,14 +1,14 @@
 // Where a block's tile lies in the tensor, and where a thread sits in the tile.
 
-#ifndef CC_CUDA_TILE_CUH_
-#define CC_CUDA_TILE_CUH_
+#ifndef CC_CUDA_BLOCK_TILE_CUH_
+#define CC_CUDA_BLOCK_TILE_CUH_
 
 #include <cuda_runtime.h>
 
 #include <cstdint>
 
 #include "cc/core/route.h"
-#include "cc/cuda/plan.h"
+#include "cc/cuda/device_plan.h"
 
 namespace keras_scan::cuda {
 
@@ -48,4 +48,4 @@ struct Seat {
 
 }  // namespace keras_scan::cuda
 
-#endif  // CC_CUDA_TILE_CUH_
+#endif  // CC_CUDA_BLOCK_TILE_CUH_

@@ -1,8 +1,8 @@
 // One vector of elements, as a pass of cc/core/passes.h sees it.
 // Included by target.cc alone, inside the code compiled for one SIMD target.
 
-#ifndef CC_CPU_SITE_H_
-#define CC_CPU_SITE_H_
+#ifndef CC_CPU_VECTOR_SITE_H_
+#define CC_CPU_VECTOR_SITE_H_
 
 #include "cc/cpu/lanes.h"
 
@@ -67,4 +67,4 @@ struct SharedSite : Site<V, false> {
 
 }  // namespace keras_scan::cpu::HWY_NAMESPACE
 
-#endif  // CC_CPU_SITE_H_
+#endif  // CC_CPU_VECTOR_SITE_H_

@@ -9,11 +9,11 @@
 // In octal, tile 123 reads the links of 122, 121 and 120, which are those tiles' own totals; of 117
 // and 107, which each total 8 tiles; and of 77, which totals 64.
 
-#ifndef CC_CUDA_LOOK_BACK_CUH_
-#define CC_CUDA_LOOK_BACK_CUH_
+#ifndef CC_CUDA_DEVICE_LOOK_BACK_CUH_
+#define CC_CUDA_DEVICE_LOOK_BACK_CUH_
 
 #include "cc/cuda/block_scan.cuh"
-#include "cc/cuda/link.cuh"
+#include "cc/cuda/device_link.cuh"
 
 namespace keras_scan::cuda {
 
@@ -101,4 +101,4 @@ class LookBack {
 
 }  // namespace keras_scan::cuda
 
-#endif  // CC_CUDA_LOOK_BACK_CUH_
+#endif  // CC_CUDA_DEVICE_LOOK_BACK_CUH_

@@ -1,11 +1,11 @@
 // One element of a tile in shared memory, as a pass of cc/core/passes.h sees it.
 
-#ifndef CC_CUDA_SITE_CUH_
-#define CC_CUDA_SITE_CUH_
+#ifndef CC_CUDA_LANE_SITE_CUH_
+#define CC_CUDA_LANE_SITE_CUH_
 
 #include <cstdint>
 
-#include "cc/cuda/number.cuh"
+#include "cc/cuda/lane_number.cuh"
 
 namespace keras_scan::cuda {
 
@@ -36,4 +36,4 @@ struct Site {
 
 }  // namespace keras_scan::cuda
 
-#endif  // CC_CUDA_SITE_CUH_
+#endif  // CC_CUDA_LANE_SITE_CUH_

@@ -1,16 +1,16 @@
 // The layout for narrow steps, down to one element: a vector holds several.
 // Included by target.cc alone, inside the code compiled for one SIMD target.
 
-#ifndef CC_CPU_PACKED_WALKER_H_
-#define CC_CPU_PACKED_WALKER_H_
+#ifndef CC_CPU_TASK_WALKER_NARROW_H_
+#define CC_CPU_TASK_WALKER_NARROW_H_
 
-#include "cc/cpu/packing.h"
-#include "cc/cpu/walker.h"
+#include "cc/cpu/task_walker.h"
+#include "cc/cpu/vector_packing.h"
 
 namespace keras_scan::cpu::HWY_NAMESPACE {
 
 template <class Pass>
-class PackedWalker : Walker<Pass> {
+class NarrowWalker : Walker<Pass> {
   using Base = Walker<Pass>;
   using Base::kLanes, Base::pass_, Base::stores_, Base::stride_, Base::width_;
   using typename Base::C, typename Base::S, typename Base::V;
@@ -22,7 +22,7 @@ class PackedWalker : Walker<Pass> {
 
  public:
   static void Walk(const void* pass, const Route& route, const Batch& batch) {
-    const PackedWalker walker(*static_cast<const Pass*>(pass), route, batch);
+    const NarrowWalker walker(*static_cast<const Pass*>(pass), route, batch);
     // A pass looks up to two steps away, which the outer pieces keep inside the tensor.
     constexpr int kOuter = 2;
     const int inner = batch.count - 2 * kOuter;
@@ -38,7 +38,7 @@ class PackedWalker : Walker<Pass> {
   }
 
  private:
-  KS_INLINE PackedWalker(const Pass& pass, const Route& route, const Batch& batch)
+  KS_INLINE NarrowWalker(const Pass& pass, const Route& route, const Batch& batch)
       : Base(pass, route, batch), packing_(width_, stride_) {}
 
   // Walks site(0) to site(vectors - 1).
@@ -227,4 +227,4 @@ class PackedWalker : Walker<Pass> {
 
 }  // namespace keras_scan::cpu::HWY_NAMESPACE
 
-#endif  // CC_CPU_PACKED_WALKER_H_
+#endif  // CC_CPU_TASK_WALKER_NARROW_H_

@@ -1,15 +1,15 @@
 // Moves steps of a tile between the tensor and shared memory, with all threads and in packs of 128
 // bits wherever the addresses allow.
 
-#ifndef CC_CUDA_TILE_COPY_CUH_
-#define CC_CUDA_TILE_COPY_CUH_
+#ifndef CC_CUDA_BLOCK_COPY_CUH_
+#define CC_CUDA_BLOCK_COPY_CUH_
 
 #include <cuda_pipeline_primitives.h>
 
 #include <cstdint>
 #include <type_traits>
 
-#include "cc/cuda/tile.cuh"
+#include "cc/cuda/block_tile.cuh"
 
 namespace keras_scan::cuda {
 
@@ -110,4 +110,4 @@ __device__ inline void AwaitTileCopies() {
 
 }  // namespace keras_scan::cuda
 
-#endif  // CC_CUDA_TILE_COPY_CUH_
+#endif  // CC_CUDA_BLOCK_COPY_CUH_

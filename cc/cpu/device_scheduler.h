@@ -4,8 +4,8 @@
 // inside it. For a segment that crosses it, it takes a carry from the task before and leaves one
 // for the task after. The cuts depend on the shape alone, so the thread count changes no bit.
 
-#ifndef CC_CPU_SCHEDULER_H_
-#define CC_CPU_SCHEDULER_H_
+#ifndef CC_CPU_DEVICE_SCHEDULER_H_
+#define CC_CPU_DEVICE_SCHEDULER_H_
 
 #include <cstddef>
 #include <cstdint>
@@ -65,4 +65,4 @@ class Scheduler {
 
 }  // namespace keras_scan::cpu
 
-#endif  // CC_CPU_SCHEDULER_H_
+#endif  // CC_CPU_DEVICE_SCHEDULER_H_

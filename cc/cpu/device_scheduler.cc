@@ -1,4 +1,4 @@
-#include "cc/cpu/scheduler.h"
+#include "cc/cpu/device_scheduler.h"
 
 #include <algorithm>
 #include <atomic>
@@ -6,7 +6,7 @@
 #include <optional>
 #include <utility>
 
-#include "cc/cpu/segment_walk.h"
+#include "cc/cpu/task_segments.h"
 #include "cc/cpu/tuning.h"
 
 namespace keras_scan::cpu {

@@ -3,8 +3,8 @@
 // Blocks take their work by tickets, in order. So a block waits only for work that running blocks
 // hold, however few of them the GPU has room for.
 
-#ifndef CC_CUDA_PHASES_CUH_
-#define CC_CUDA_PHASES_CUH_
+#ifndef CC_CUDA_DEVICE_PHASES_CUH_
+#define CC_CUDA_DEVICE_PHASES_CUH_
 
 #include <cuda_runtime.h>
 
@@ -62,4 +62,4 @@ class Phases {
 
 }  // namespace keras_scan::cuda
 
-#endif  // CC_CUDA_PHASES_CUH_
+#endif  // CC_CUDA_DEVICE_PHASES_CUH_

@@ -1,7 +1,7 @@
 // A thread's one value, with the operations that cc/core's combiners are written in.
 
-#ifndef CC_CUDA_NUMBER_CUH_
-#define CC_CUDA_NUMBER_CUH_
+#ifndef CC_CUDA_LANE_NUMBER_CUH_
+#define CC_CUDA_LANE_NUMBER_CUH_
 
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
@@ -76,4 +76,4 @@ KS_INLINE To Convert(From value) {
 
 }  // namespace keras_scan::cuda
 
-#endif  // CC_CUDA_NUMBER_CUH_
+#endif  // CC_CUDA_LANE_NUMBER_CUH_

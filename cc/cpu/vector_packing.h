@@ -1,10 +1,10 @@
 // Scans inside a vector that holds several narrow steps, in log time.
 // Included by target.cc alone, inside the code compiled for one SIMD target.
 
-#ifndef CC_CPU_PACKING_H_
-#define CC_CPU_PACKING_H_
+#ifndef CC_CPU_VECTOR_PACKING_H_
+#define CC_CPU_VECTOR_PACKING_H_
 
-#include "cc/cpu/site.h"
+#include "cc/cpu/vector_site.h"
 
 namespace keras_scan::cpu::HWY_NAMESPACE {
 
@@ -136,4 +136,4 @@ class Packing {
 
 }  // namespace keras_scan::cpu::HWY_NAMESPACE
 
-#endif  // CC_CPU_PACKING_H_
+#endif  // CC_CPU_VECTOR_PACKING_H_

@@ -1,10 +1,10 @@
 // The layout for steps of a vector or more: a lane a channel.
 // Included by target.cc alone, inside the code compiled for one SIMD target.
 
-#ifndef CC_CPU_WIDE_WALKER_H_
-#define CC_CPU_WIDE_WALKER_H_
+#ifndef CC_CPU_TASK_WALKER_WIDE_H_
+#define CC_CPU_TASK_WALKER_WIDE_H_
 
-#include "cc/cpu/walker.h"
+#include "cc/cpu/task_walker.h"
 
 namespace keras_scan::cpu::HWY_NAMESPACE {
 
@@ -54,4 +54,4 @@ class WideWalker : Walker<Pass> {
 
 }  // namespace keras_scan::cpu::HWY_NAMESPACE
 
-#endif  // CC_CPU_WIDE_WALKER_H_
+#endif  // CC_CPU_TASK_WALKER_WIDE_H_
