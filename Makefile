@@ -7,7 +7,7 @@ SEES_GPU := import tensorflow as tf; exit(not tf.config.list_physical_devices("G
 CC_FILES = $(shell find cc gpu_check tests -name '*.cc' -o -name '*.h' -o -name '*.cu' -o -name '*.cuh')
 BAZEL_FILES = BUILD WORKSPACE $(shell find bazel cc tests tf_ops -name '*BUILD' -o -name '*.bzl')
 BUILDIFIER = $(shell $(BIN)/python -m bazel.conda buildifier)/bin/buildifier
-# Every op, layer and backend, without the slow ways of running them.
+# Every op, layer and form, without the slow ways of running them.
 QUICK_TESTS := tests/released tests/project/test_structure.py \
   $(addprefix tests/ops/test_,known_values.py range.py selection.py ragged_axes.py) \
   tests/ops/test_properties.py::test_values_and_gradients_on_every_simd_target \

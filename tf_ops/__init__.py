@@ -3,7 +3,7 @@
 Importing this package loads the native library, so a SavedModel that uses its ops then loads.
 """
 
-from tf_ops._backends.choice import portable
+from tf_ops._forms.choice import portable
 from tf_ops._functions.recurrence import linear_recurrence
 from tf_ops._functions.scans import cumlogsumexp, cummax, cummin, cumprod, cumsum
 from tf_ops._functions.selection import select_channels

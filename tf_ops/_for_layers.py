@@ -1,8 +1,8 @@
 """All that `keras_layers` may use beyond this package's public names. Not for other programs."""
 
-from tf_ops._backends.choice import native
-from tf_ops._backends.dtypes import identity_of, wide_type, widened
-from tf_ops._backends.trial import why_a_gpu_is_unserved
+from tf_ops._forms.choice import native
+from tf_ops._forms.dtypes import identity_of, wide_type, widened
+from tf_ops._forms.trial import why_a_gpu_is_unserved
 from tf_ops._functions.arguments import Values, as_axis, as_flag, as_integer, as_values
 from tf_ops._functions.recurrence import as_coefficient, broadcast_gates
 from tf_ops._functions.scans import result_type, scan

@@ -12,7 +12,7 @@ from tests.ops.cases import KINDS, op_for
 from tests.support import assert_close, assert_equal, flat, gradient
 
 BOTH_WAYS = pytest.mark.parametrize("reverse", [False, True])
-BACKENDS = pytest.mark.parametrize("mode", [modes.eager, modes.portable, modes.emulated_gpu])
+FORMS = pytest.mark.parametrize("mode", [modes.eager, modes.portable, modes.emulated_gpu])
 
 
 def positions(inner):
@@ -59,7 +59,7 @@ def test_nothing_crosses_between_rows_that_share_a_vector(kind, reverse, simd_ta
         check_isolation(modes.eager, kind, clean, ids, reverse, exclusive)
 
 
-@BACKENDS
+@FORMS
 def test_an_infinite_gate_gives_infinity_in_short_rows(mode):
     a, ids = tf.constant([0.5, np.inf, 2] * 40), tf.range(120) // 3
     h = mode(lambda a, ids: tf_ops.linear_recurrence(a, tf.ones(120), 0, segment_ids=ids))(a, ids)
@@ -69,7 +69,7 @@ def test_an_infinite_gate_gives_infinity_in_short_rows(mode):
 @BOTH_WAYS
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("mode", [modes.portable, modes.emulated_gpu])
-def test_nothing_crosses_a_border_on_other_backends(kind, reverse, mode):
+def test_nothing_crosses_a_border_on_other_forms(kind, reverse, mode):
     clean = np.random.default_rng(0).uniform(0.5, 1, (12, 1)).astype("float32")
     check_isolation(mode, kind, clean, np.arange(12) >= 5, reverse, exclusive=reverse)
 
@@ -100,7 +100,7 @@ def test_nan_propagates_from_where_it_stands(kind, inner, reverse, simd_target):
 @pytest.mark.parametrize(
     "mode", [modes.xla, modes.portable, modes.portable_xla, modes.emulated_gpu]
 )
-def test_nan_propagates_on_other_backends(kind, reverse, mode):
+def test_nan_propagates_on_other_forms(kind, reverse, mode):
     check_nan(mode, kind, 11, 2, 5, reverse)
 
 
@@ -151,7 +151,7 @@ def test_zeros_ties_and_infinities_at_any_position(inner, reverse, simd_target):
             )
 
 
-@BACKENDS
+@FORMS
 def test_an_unread_gate_or_input_may_be_nan(mode):
     def run(a, b):
         recur = lambda a, b: tf_ops.linear_recurrence(a, b, 0)  # noqa: E731
@@ -164,7 +164,7 @@ def test_an_unread_gate_or_input_may_be_nan(mode):
         assert_equal(actual, wanted)
 
 
-@BACKENDS
+@FORMS
 def test_logsumexp_with_infinities(mode):
     x = tf.constant([-np.inf, 1, np.inf, 2, np.inf])
     y, dx = mode(lambda x: (tf_ops.cumlogsumexp(x), gradient(tf_ops.cumlogsumexp, x)))(x)
@@ -173,7 +173,7 @@ def test_logsumexp_with_infinities(mode):
 
 
 @BOTH_WAYS
-@BACKENDS
+@FORMS
 def test_steps_combine_in_order(mode, reverse):
     """Affine maps do not commute. With gates of 1 and -1 and integer inputs, all is exact."""
     random = np.random.default_rng(0)
@@ -184,7 +184,7 @@ def test_steps_combine_in_order(mode, reverse):
     assert_equal(h, reference.recurrence(a, b, 0, reverse))
 
 
-@BACKENDS
+@FORMS
 def test_alternating_factors_do_not_overflow(mode):
     x = np.tile(np.float32([2, 0.5]), 60_000)
     assert_equal(mode(tf_ops.cumprod)(tf.constant(x)), np.tile([2, 1], 60_000))

@@ -116,7 +116,7 @@ def tangent(case, inputs, directions):
     )
 
 
-@pytest.mark.parametrize("backend", [modes.eager, modes.portable], ids=["native", "portable"])
+@pytest.mark.parametrize("form", [modes.eager, modes.portable], ids=["native", "portable"])
 @pytest.mark.parametrize(
     ("inner", "outer"),
     [(modes.eager, modes.eager), (modes.eager, modes.graph), (tf.function, modes.eager)],
@@ -124,7 +124,7 @@ def tangent(case, inputs, directions):
 )
 @settings(max_examples=3)
 @given(data=st.data())
-def test_forward_mode(kind, backend, inner, outer, data):
+def test_forward_mode(kind, form, inner, outer, data):
     case = data.draw(cases(kind, [tf.float64], max_length=20))
     inputs = case.inputs()
     directions = case.noise(inputs)
@@ -134,9 +134,7 @@ def test_forward_mode(kind, backend, inner, outer, data):
             y = inner(lambda *arguments: case.apply(*arguments))(inputs, borders)
         return accumulator.jvp(y, unconnected_gradients="zero")
 
-    actual = outer(backend(run))(
-        case.tensors(inputs), case.tensors(directions), case.border_tensors()
-    )
+    actual = outer(form(run))(case.tensors(inputs), case.tensors(directions), case.border_tensors())
     assert_close(actual, tangent(case, inputs, directions), 1e-6)
 
 

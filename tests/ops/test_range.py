@@ -8,11 +8,11 @@ import tf_ops
 from tests import modes, reference
 from tests.support import assert_close, assert_equal, flat, gradient
 
-BACKENDS = pytest.mark.parametrize("mode", [modes.eager, modes.portable, modes.emulated_gpu])
+FORMS = pytest.mark.parametrize("mode", [modes.eager, modes.portable, modes.emulated_gpu])
 SMALL_FLOATS = pytest.mark.parametrize("dtype", [tf.bfloat16, tf.float16], ids=lambda t: t.name)
 
 
-@BACKENDS
+@FORMS
 @pytest.mark.parametrize("reverse", [False, True])
 @pytest.mark.parametrize(
     ("gate", "steps", "dtype"),
@@ -30,7 +30,7 @@ def test_a_state_of_zero_outlasts_growing_gates(mode, gate, steps, dtype, revers
     assert_equal(h, np.zeros(steps))
 
 
-@BACKENDS
+@FORMS
 def test_a_product_of_zero_outlasts_large_factors_but_not_an_infinite_one(mode):
     x = tf.constant([0.0] + [100] * 256)
     y, dx = mode(lambda x: (tf_ops.cumprod(x), gradient(tf_ops.cumprod, x)))(x)
@@ -39,13 +39,13 @@ def test_a_product_of_zero_outlasts_large_factors_but_not_an_infinite_one(mode):
     assert_equal(mode(tf_ops.cumprod)(tf.constant([0, np.inf, 1])), [0, np.nan, np.nan])
 
 
-@BACKENDS
+@FORMS
 def test_outputs_that_overflow_do_not_spoil_the_gradient_of_earlier_ones(mode):
     dx = mode(lambda x: gradient(lambda x: tf_ops.cumprod(x)[1], x))(tf.fill([40], 100.0))
     assert_equal(dx, [100, 100] + [0] * 38)
 
 
-@BACKENDS
+@FORMS
 def test_partial_products_may_underflow_where_running_ones_do_not(mode):
     x = tf.constant([1e30, 1e-25, 1e-25, 1e20])
     y, h = mode(
@@ -108,7 +108,7 @@ def test_a_broadcast_gate_sums_its_gradient_in_float32(main_mode, dtype, shape):
     assert_equal(da, flat(tf.fill(shape, tf.cast(20_000, dtype))))
 
 
-@BACKENDS
+@FORMS
 def test_float16_gradients_do_not_read_an_underflowed_result(mode):
     x, dy = tf.fill([30], np.float16(0.5)), tf.one_hot(29, 30, 32768, dtype=tf.int32)
     dy, first = tf.cast(dy, tf.float16), tf.constant(1, tf.float16)

@@ -25,7 +25,7 @@ from tests.support import (
     needs_native_build,
     op_types,
 )
-from tf_ops._backends import choice, trial
+from tf_ops._forms import choice, trial
 from tf_ops._kernels import library
 
 

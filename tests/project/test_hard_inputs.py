@@ -10,7 +10,7 @@ import tensorflow as tf
 import tf_ops
 from tests import modes
 from tests.support import assert_equal, bazel_output, needs_native_build, run_python
-from tf_ops._backends import choice
+from tf_ops._forms import choice
 from tf_ops._kernels import calls as native_calls
 from tf_ops._kernels.library import raw_ops
 

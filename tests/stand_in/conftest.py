@@ -9,7 +9,7 @@ from keras.src.backend.tensorflow import rnn
 from tensorflow.python.distribute import input_lib
 from tensorflow.python.ops import gen_array_ops, gen_data_flow_ops, gen_math_ops
 
-from tf_ops._backends import trial
+from tf_ops._forms import trial
 
 if "KERAS_SCAN_TEST_STAND_IN" not in os.environ:
     collect_ignore_glob = ["*"]  # Run `python -m tests.stand_in`.

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import tensorflow as tf
 
-from tf_ops._backends.dtypes import NATIVE_INTEGERS
+from tf_ops._forms.dtypes import NATIVE_INTEGERS
 
 Values: TypeAlias = tf.Tensor | tf.RaggedTensor
 

@@ -5,9 +5,9 @@ from typing import Any
 import tensorflow as tf
 
 from tf_ops import _ragged
-from tf_ops._backends import choice
-from tf_ops._backends.dtypes import NATIVE_FLOATS, wide_type, widened
-from tf_ops._backends.primitives import Layout
+from tf_ops._forms import choice
+from tf_ops._forms.dtypes import NATIVE_FLOATS, wide_type, widened
+from tf_ops._forms.primitives import Route
 from tf_ops._functions.arguments import (
     Values,
     as_axis,
@@ -63,7 +63,7 @@ def linear_recurrence(
         axis = as_axis(axis, b.shape)
         segment_ids = as_segment_ids(segment_ids, b, axis)
         flat = _ragged.flatten(b, axis)
-        layout = Layout(flat.axis, reverse, flat.row_splits, segment_ids)
+        route = Route(flat.axis, reverse, flat.row_splits, segment_ids)
         gates = broadcast_gates(as_coefficient(a, b.dtype, "a"), b, axis, flat.values)
         state = None
         if initial_state is not None:
@@ -73,7 +73,7 @@ def linear_recurrence(
             # The kernels take one type, and 16 bits would round a gate of 0.999 to 1.
             gates, inputs = widened(gates), widened(inputs)
             state = None if state is None else widened(state)
-        h = choice.current().recurrence(gates, inputs, state, layout)
+        h = choice.current().recurrence(gates, inputs, state, route)
         return flat.restore(h if h.dtype == b.dtype else tf.cast(h, b.dtype))
 
 

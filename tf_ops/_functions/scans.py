@@ -5,9 +5,9 @@ from typing import Any
 import tensorflow as tf
 
 from tf_ops import _ragged
-from tf_ops._backends import choice
-from tf_ops._backends.dtypes import NATIVE_FLOATS, NATIVE_INTEGERS
-from tf_ops._backends.primitives import Layout
+from tf_ops._forms import choice
+from tf_ops._forms.dtypes import NATIVE_FLOATS, NATIVE_INTEGERS
+from tf_ops._forms.primitives import Route
 from tf_ops._functions.arguments import (
     Values,
     as_axis,
@@ -153,8 +153,8 @@ def scan(
         axis = as_axis(axis, x.shape)
         segment_ids = as_segment_ids(segment_ids, x, axis)
         flat = _ragged.flatten(x, axis)
-        layout = Layout(flat.axis, reverse, flat.row_splits, segment_ids)
-        return flat.restore(_scan_any_type(combiner, flat.values, layout, exclusive))
+        route = Route(flat.axis, reverse, flat.row_splits, segment_ids)
+        return flat.restore(_scan_any_type(combiner, flat.values, route, exclusive))
 
 
 _REMEDIES = {
@@ -178,24 +178,24 @@ def result_type(combiner: str, dtype: tf.DType) -> tf.DType:
 _INTEGERS = NATIVE_INTEGERS | {tf.int8, tf.int16, tf.uint8, tf.uint16, tf.uint32, tf.uint64}
 
 
-def _scan_any_type(combiner: str, x: tf.Tensor, layout: Layout, exclusive: bool) -> tf.Tensor:
+def _scan_any_type(combiner: str, x: tf.Tensor, route: Route, exclusive: bool) -> tf.Tensor:
     run = choice.current().scan
     if x.dtype in NATIVE_FLOATS:
-        return run(combiner, x, layout, exclusive)
+        return run(combiner, x, route, exclusive)
     dtype = result_type(combiner, x.dtype)
     if dtype in NATIVE_INTEGERS:
-        return run(combiner, tf.cast(x, dtype), layout, exclusive)
+        return run(combiner, tf.cast(x, dtype), route, exclusive)
     if dtype.is_complex:
         return tf.complex(
-            *(run("sum", part(x), layout, exclusive) for part in (tf.math.real, tf.math.imag))
+            *(run("sum", part(x), route, exclusive) for part in (tf.math.real, tf.math.imag))
         )
 
     orders = combiner in ("max", "min")
     if dtype == tf.uint64:
         # Flipping the top bit maps the order of uint64 onto that of int64.
         flip = tf.constant(tf.int64.min if orders else 0, tf.int64)
-        y = run(combiner, tf.bitwise.bitwise_xor(tf.bitcast(x, tf.int64), flip), layout, exclusive)
+        y = run(combiner, tf.bitwise.bitwise_xor(tf.bitcast(x, tf.int64), flip), route, exclusive)
         return tf.bitcast(tf.bitwise.bitwise_xor(y, flip), dtype)
     # Narrowing a wrapped sum or product wraps it again, to the same bits.
-    y = run(combiner, tf.cast(x, tf.int64 if dtype == tf.uint32 else tf.int32), layout, exclusive)
+    y = run(combiner, tf.cast(x, tf.int64 if dtype == tf.uint32 else tf.int32), route, exclusive)
     return tf.cast(tf.clip_by_value(y, dtype.min, dtype.max) if orders and exclusive else y, dtype)

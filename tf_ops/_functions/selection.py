@@ -6,8 +6,8 @@ import numpy as np
 import tensorflow as tf
 
 from tf_ops import _ragged
-from tf_ops._backends import choice
-from tf_ops._backends.dtypes import NATIVE_FLOATS
+from tf_ops._forms import choice
+from tf_ops._forms.dtypes import NATIVE_FLOATS
 from tf_ops._functions.arguments import Values, as_axis, as_values, refuse_keras_tensors
 from tf_ops._tensorflow.graphs import name_scope
 from tf_ops._tensorflow.private import without_autograph

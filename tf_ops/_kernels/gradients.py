@@ -6,9 +6,9 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_ops._backends import adjoints
-from tf_ops._backends.dtypes import widened
-from tf_ops._backends.primitives import Layout
+from tf_ops._forms import adjoints
+from tf_ops._forms.dtypes import widened
+from tf_ops._forms.primitives import Route
 from tf_ops._kernels import calls
 from tf_ops._kernels.library import raw_ops
 from tf_ops._tensorflow.private import tape_in_gradient
@@ -35,14 +35,12 @@ def _gradient_of(name: str) -> Callable[[Callable[..., Gradients]], None]:
     return register
 
 
-def _split_inputs(op: tf.Operation) -> tuple[list[tf.Tensor], Layout]:
-    """An op's floating-point inputs, and its layout."""
+def _split_inputs(op: tf.Operation) -> tuple[list[tf.Tensor], Route]:
+    """An op's floating-point inputs, and its route."""
     inputs = list(op.inputs)
     row_splits = inputs.pop() if op.get_attr("num_row_splits") else None
     segment_ids = inputs.pop() if op.get_attr("num_segment_ids") else None
-    return inputs, Layout(
-        op.get_attr("axis"), bool(op.get_attr("reverse")), row_splits, segment_ids
-    )
+    return inputs, Route(op.get_attr("axis"), bool(op.get_attr("reverse")), row_splits, segment_ids)
 
 
 def _scan_attributes(op: tf.Operation) -> tuple[str, bool]:
@@ -64,47 +62,47 @@ def _differentiate(
 
 @_gradient_of("Scan")
 def _scan(op: tf.Operation, dy: tf.Tensor) -> Gradients:
-    (x,), layout = _split_inputs(op)
+    (x,), route = _split_inputs(op)
     combiner, exclusive = _scan_attributes(op)
     if not x.dtype.is_floating:
         return []
     if combiner == "sum":  # Needs neither x nor y, so a graph keeps neither alive.
-        return [calls.scan("sum", dy, layout.reversed(), exclusive)]
+        return [calls.scan("sum", dy, route.reversed(), exclusive)]
     y, dtype = op.outputs[0], x.dtype
     if combiner == "prod" and dtype == tf.float16:  # Its y may have left the type's range.
         x, dy = widened(x), widened(dy)
-        y = calls.scan(combiner, x, layout, exclusive)
+        y = calls.scan(combiner, x, route, exclusive)
     dx = raw_ops.keras_scan_scan_grad(
-        x, y, dy, combiner=combiner, exclusive=exclusive, **calls.layout_arguments(layout)
+        x, y, dy, combiner=combiner, exclusive=exclusive, **calls.route_arguments(route)
     )
     return _as_type([dx], dtype)
 
 
 @_gradient_of("ScanGrad")
 def _scan_grad(op: tf.Operation, cotangent: tf.Tensor) -> Gradients:
-    inputs, layout = _split_inputs(op)
+    inputs, route = _split_inputs(op)
     combiner, exclusive = _scan_attributes(op)
-    formula = functools.partial(adjoints.scan, calls, combiner, layout, exclusive)
+    formula = functools.partial(adjoints.scan, calls, combiner, route, exclusive)
     return _differentiate(formula, inputs, cotangent)
 
 
 @_gradient_of("LinearRecurrence")
 def _recurrence(op: tf.Operation, dh: tf.Tensor) -> Gradients:
-    (a, b, *initial), layout = _split_inputs(op)
+    (a, b, *initial), route = _split_inputs(op)
     h = op.outputs[0]
     if b.dtype == tf.float16:  # Its h may have left the type's range.
         a, dh, *initial = map(widened, [a, dh, *initial])
-        h = calls.recurrence(a, widened(b), initial[0] if initial else None, layout)
+        h = calls.recurrence(a, widened(b), initial[0] if initial else None, route)
     da, db, d_initial = raw_ops.keras_scan_linear_recurrence_grad(
-        a, h, dh, initial, **calls.layout_arguments(layout)
+        a, h, dh, initial, **calls.route_arguments(route)
     )
     return _as_type([da, db, *d_initial], b.dtype)
 
 
 @_gradient_of("LinearRecurrenceGrad")
 def _recurrence_grad(op: tf.Operation, *cotangents: tf.Tensor) -> Gradients:
-    inputs, layout = _split_inputs(op)
-    formula = functools.partial(adjoints.recurrence, calls, layout)
+    inputs, route = _split_inputs(op)
+    formula = functools.partial(adjoints.recurrence, calls, route)
     return _differentiate(formula, inputs, list(cotangents))
 
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from tf_ops._loops.streams import ListSum, ListWriter, ScatterSum, ScatterWriter, Stream
+from tf_ops._loops.series import ListSum, ListWriter, ScatterSum, ScatterWriter, Series
 from tf_ops._tensorflow import private
 from tf_ops._tensorflow.assertions import require
 from tf_ops._tensorflow.graphs import in_this_graph, may_be_vectorized
@@ -32,9 +32,9 @@ class Loop(NamedTuple):
     def run(
         self,
         carry: Tensors,
-        inputs: list[Stream],
+        inputs: list[Series],
         shared: Tensors,
-        outputs: list[Stream],
+        outputs: list[Series],
         sums: Tensors,
     ) -> tuple[Tensors, Tensors, Tensors]:
         """Returns the final carry, and the zero-filled `outputs` and `sums` as the steps left them.
@@ -47,7 +47,7 @@ class Loop(NamedTuple):
         results = loop._forward(*tf.nest.map_structure(_untaped, operands))
         # A variable's gradient arrives through a read of it.
         shared_values = [private.value_of(tensor) for tensor in shared]
-        sources = carry + [stream.values for stream in inputs] + shared_values
+        sources = carry + [series.values for series in inputs] + shared_values
 
         def attach(*_: tf.Tensor) -> tuple[Tensors, Callable[..., Tensors]]:
             return [tf.stop_gradient(leaf) for leaf in tf.nest.flatten(results)], gradient
@@ -58,15 +58,15 @@ class Loop(NamedTuple):
             # The history must be the attached one, for the next order of derivative to reach it.
             *_, history = attached
             closure = list(map(private.savable, shared))
-            d_streams = [
-                stream._replace(values=d) for stream, d in zip(outputs, d_outputs, strict=True)
+            d_series = [
+                series._replace(values=d) for series, d in zip(outputs, d_outputs, strict=True)
             ]
             d_carry, d_inputs, d_shared = loop._backward(
                 history,
                 inputs,
                 closure,
                 d_final,
-                d_streams + list(map(Stream, d_history)),
+                d_series + list(map(Series, d_history)),
                 d_sums,
                 shared_values,
             )
@@ -83,15 +83,15 @@ class Loop(NamedTuple):
     def _forward(
         self,
         carry: Tensors,
-        inputs: list[Stream],
+        inputs: list[Series],
         shared: Tensors,
-        outputs: list[Stream],
+        outputs: list[Series],
         sums: Tensors,
     ) -> tuple[Tensors, Tensors, Tensors, Tensors]:
         """Runs the steps, and also returns the history: the carry that each one got."""
-        streams = outputs + [Stream(_zeros_for_each(self.count, leaf)) for leaf in carry]
+        written_series = outputs + [Series(_zeros_for_each(self.count, leaf)) for leaf in carry]
         avoids_lists = self.is_compiled or may_be_vectorized()
-        writers = [(ScatterWriter if avoids_lists else ListWriter)(s) for s in streams]
+        writers = [(ScatterWriter if avoids_lists else ListWriter)(s) for s in written_series]
         adders = [(ScatterSum if avoids_lists else ListSum)(zeros) for zeros in sums]
 
         def body(done: tf.Tensor, carry: Tensors, drafts: Tensors, totals: list[Tensors]) -> Any:
@@ -118,10 +118,10 @@ class Loop(NamedTuple):
     def _backward(
         self,
         history: Tensors,
-        inputs: list[Stream],
+        inputs: list[Series],
         shared: Tensors,
         d_final: Tensors,
-        d_streams: list[Stream],
+        d_series: list[Series],
         d_sums: Tensors,
         shared_values: Tensors,
     ) -> tuple[Tensors, Tensors, Tensors]:
@@ -149,7 +149,7 @@ class Loop(NamedTuple):
 
         return self._replace(step=step, reverse=not self.reverse).run(
             d_final,
-            [*map(Stream, history), *inputs, *d_streams],
+            [*map(Series, history), *inputs, *d_series],
             shared + d_sums,
             [s._replace(values=tf.zeros_like(s.values)) for s in inputs if _is_float(s.values)],
             [tf.zeros_like(value) for value in _floats(shared_values)],

@@ -7,6 +7,7 @@ import tensorflow as tf
 from tf_ops import _ragged
 from tf_ops._functions.arguments import as_flag, refuse_keras_tensors
 from tf_ops._loops.recomputing_loop import Loop
+from tf_ops._loops.series import Series
 from tf_ops._loops.step_function import (
     FlatStep,
     StepFunction,
@@ -14,7 +15,6 @@ from tf_ops._loops.step_function import (
     ragged_leaves,
     refuse_forward_mode,
 )
-from tf_ops._loops.streams import Stream
 from tf_ops._loops.xla_steps import must_unroll
 from tf_ops._tensorflow import private
 from tf_ops._tensorflow.graphs import with_inner_operations
@@ -124,9 +124,9 @@ def _run_as_loop(
         carry, y = private.call_with_closure(traced, carry + group, closure)
         return carry, y, []
 
-    inputs = [Stream(leaf, splits) for leaf in values]
+    inputs = [Series(leaf, splits) for leaf in values]
     loop = Loop(step, tf.size(splits) - 1, reverse, private.is_tracing_for_xla())
-    carry, ys, _ = loop.run(carry, inputs, closure, [Stream(blank) for blank in blanks], [])
+    carry, ys, _ = loop.run(carry, inputs, closure, [Series(blank) for blank in blanks], [])
     return carry, ys
 
 

@@ -4,27 +4,27 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_ops._backends.primitives import Layout
+from tf_ops._forms.primitives import Route
 from tf_ops._tensorflow.assertions import require, valid_row_splits
 from tf_ops._tensorflow.private import is_tracing_for_xla
 
 
-def scan(x: tf.Tensor, initial: tf.Tensor | None, layout: Layout) -> tuple[tf.Tensor, Layout]:
-    """Returns `x` and `layout`, usable only once they are known to fit each other."""
-    x = _with_axis(x, layout.axis)
+def scan(x: tf.Tensor, initial: tf.Tensor | None, route: Route) -> tuple[tf.Tensor, Route]:
+    """Returns `x` and `route`, usable only once they are known to fit each other."""
+    x = _with_axis(x, route.axis)
     shape = tf.shape(x)
-    axis = layout.axis % tf.size(shape)
+    axis = route.axis % tf.size(shape)
     rows: Any = tf.zeros([0], tf.int32)
-    if (splits := layout.row_splits) is not None:
-        layout = layout._replace(row_splits=valid_row_splits(splits, shape[axis]))
+    if (splits := route.row_splits) is not None:
+        route = route._replace(row_splits=valid_row_splits(splits, shape[axis]))
         rows = [tf.size(splits) - 1]
-    if (ids := layout.segment_ids) is not None and not _are_static(x, ids):
+    if (ids := route.segment_ids) is not None and not _are_static(x, ids):
         rule = "segment_ids must have the input's shape up to and including axis."
-        layout = layout._replace(segment_ids=_with_shape(ids, ids, shape[: axis + 1], rule))
+        route = route._replace(segment_ids=_with_shape(ids, ids, shape[: axis + 1], rule))
     if initial is not None and not (splits is None and _are_static(x, initial)):
         wanted = tf.concat([shape[:axis], rows, shape[axis + 1 :]], 0)
         x = _with_shape(x, initial, wanted, "initial_state must have one step for each row.")
-    return x, layout
+    return x, route
 
 
 def select(x: tf.Tensor, axis: int, min_channels: int) -> tf.Tensor:

@@ -1,4 +1,4 @@
-"""The portable backend: each primitive in stock ops, by log-step doubling."""
+"""The portable form: each primitive in stock ops, by log-step doubling."""
 
 import sys
 from collections.abc import Callable
@@ -7,10 +7,10 @@ from typing import Any, cast
 
 import tensorflow as tf
 
-from tf_ops._backends import adjoints
-from tf_ops._backends.dtypes import identity_of, widened
-from tf_ops._backends.primitives import Backend, Layout
-from tf_ops._backends.steps import Steps, dimensions_around, shape_of
+from tf_ops._forms import adjoints
+from tf_ops._forms.dtypes import identity_of, widened
+from tf_ops._forms.primitives import Form, Route
+from tf_ops._forms.steps import Steps, dimensions_around, shape_of
 from tf_ops._portable import checks
 from tf_ops._portable.factor import Factor
 from tf_ops._tensorflow import private
@@ -30,30 +30,30 @@ _JOINS: dict[str, Callable[[tf.Tensor, tf.Tensor], tf.Tensor]] = {
 }
 
 
-def scan(combiner: str, x: tf.Tensor, layout: Layout, exclusive: bool) -> tf.Tensor:
-    x, layout = in_this_graph(checks.scan(x, None, layout))
+def scan(combiner: str, x: tf.Tensor, route: Route, exclusive: bool) -> tf.Tensor:
+    x, route = in_this_graph(checks.scan(x, None, route))
     if not x.dtype.is_floating:
-        return _scan(combiner, x, layout, exclusive)
+        return _scan(combiner, x, route, exclusive)
 
     @tf.custom_gradient
     def forward(x: tf.Tensor) -> tuple[tf.Tensor, Callable[[tf.Tensor], tf.Tensor]]:
-        y = _scan(combiner, x, layout, exclusive)
+        y = _scan(combiner, x, route, exclusive)
         return y, lambda dy: adjoints.scan(
-            _for_gradients(), combiner, layout, exclusive, x, y, tf.convert_to_tensor(dy)
+            _for_gradients(), combiner, route, exclusive, x, y, tf.convert_to_tensor(dy)
         )
 
     return tf.cast(forward(widened(x)), x.dtype)
 
 
-def recurrence(a: tf.Tensor, b: tf.Tensor, initial: tf.Tensor | None, layout: Layout) -> tf.Tensor:
-    b, layout = checks.scan(b, initial, layout)
-    a, b, initial, layout = in_this_graph((a, b, initial, layout))
+def recurrence(a: tf.Tensor, b: tf.Tensor, initial: tf.Tensor | None, route: Route) -> tf.Tensor:
+    b, route = checks.scan(b, initial, route)
+    a, b, initial, route = in_this_graph((a, b, initial, route))
 
     @tf.custom_gradient
     def forward(a: tf.Tensor, b: tf.Tensor, *initial: tf.Tensor) -> tuple[tf.Tensor, Any]:
-        h = _recurrence(a, b, initial[0] if initial else None, layout)
+        h = _recurrence(a, b, initial[0] if initial else None, route)
         return h, lambda dh: adjoints.recurrence(
-            _for_gradients(), layout, a, h, tf.convert_to_tensor(dh), *initial
+            _for_gradients(), route, a, h, tf.convert_to_tensor(dh), *initial
         )
 
     return tf.cast(forward(*(widened(x) for x in (a, b, initial) if x is not None)), b.dtype)
@@ -76,21 +76,21 @@ def select(x: tf.Tensor, indices: tf.Tensor, axis: int, min_channels: int = 0) -
     return result
 
 
-def _for_gradients() -> Backend:
+def _for_gradients() -> Form:
     """Named directly, as a gradient may be traced after `portable()` has ended."""
     if private.is_saving():  # A saved gradient cannot hold custom gradients of its own.
-        return cast(Backend, SimpleNamespace(scan=_scan, recurrence=_recurrence))
-    return cast(Backend, sys.modules[__name__])
+        return cast(Form, SimpleNamespace(scan=_scan, recurrence=_recurrence))
+    return cast(Form, sys.modules[__name__])
 
 
-def _scan(combiner: str, x: tf.Tensor, layout: Layout, exclusive: bool) -> tf.Tensor:
-    steps = Steps(x, layout)
+def _scan(combiner: str, x: tf.Tensor, route: Route, exclusive: bool) -> tf.Tensor:
+    steps = Steps(x, route)
     y = _inclusive(combiner, steps, steps.view(x))
     return steps.restore(steps.previous(y, identity_of(combiner, y.dtype)) if exclusive else y)
 
 
-def _recurrence(a: tf.Tensor, b: tf.Tensor, initial: tf.Tensor | None, layout: Layout) -> tf.Tensor:
-    steps = Steps(b, layout)
+def _recurrence(a: tf.Tensor, b: tf.Tensor, initial: tf.Tensor | None, route: Route) -> tf.Tensor:
+    steps = Steps(b, route)
     gates, inputs = steps.view(a), steps.view(b)
     if initial is not None:
         inputs = tf.where(steps.takes_state(), gates * steps.spread(initial) + inputs, inputs)

@@ -7,7 +7,7 @@ import tensorflow as tf
 from tf_ops._loops import stacks
 
 
-class Stream(NamedTuple):
+class Series(NamedTuple):
     """A tensor that has one entry for each step, or one group of entries if it has splits."""
 
     values: tf.Tensor
@@ -22,7 +22,7 @@ class Stream(NamedTuple):
 class ListWriter:
     """Collects the parts in a list and joins them at the end, in linear time."""
 
-    def __init__(self, blank: Stream) -> None:
+    def __init__(self, blank: Series) -> None:
         self._blank = blank
 
     def start(self, steps: tf.Tensor) -> tf.Tensor:
@@ -47,7 +47,7 @@ class ListWriter:
 class ScatterWriter:
     """Updates the whole tensor at each step, for XLA, whose lists have items of one size."""
 
-    def __init__(self, blank: Stream) -> None:
+    def __init__(self, blank: Series) -> None:
         self._values = blank.values
         # XLA can bound the size of a slice, but not of a range.
         self._positions = blank._replace(values=tf.range(tf.shape(blank.values)[0])[:, tf.newaxis])

@@ -4,7 +4,7 @@ import functools
 
 import tensorflow as tf
 
-from tf_ops._backends.primitives import Layout
+from tf_ops._forms.primitives import Route
 from tf_ops._kernels import calls, library
 from tf_ops._tensorflow import private
 
@@ -31,7 +31,7 @@ def why_a_gpu_is_unserved() -> str | None:
 def _launch_error(device: str) -> str | None:
     with private.running_eagerly(), tf.device(device):
         try:
-            calls.scan("sum", tf.constant([1.0]), Layout(0, False), exclusive=False).numpy()
+            calls.scan("sum", tf.constant([1.0]), Route(0, False), exclusive=False).numpy()
         except tf.errors.InternalError as error:
             # Without the names of the function and the op, which TensorFlow puts around it.
             return str(error.message).rpartition("}} ")[2].partition(" [Op:")[0]

@@ -4,7 +4,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_ops._backends.primitives import Layout
+from tf_ops._forms.primitives import Route
 
 
 def dimensions_around(x: tf.Tensor, axis: int) -> list[Any]:
@@ -37,23 +37,23 @@ class Steps:
     """A tensor's shape as [outer, length, inner], cut into segments.
 
     Attributes:
-        layout: The same scan, for tensors in this view.
+        route: The same scan, for tensors in this view.
         opens, closes: Whether each step is the first, or the last, of its segment in the scan's
             direction. They broadcast to the view.
     """
 
-    def __init__(self, like: tf.Tensor, layout: Layout) -> None:
+    def __init__(self, like: tf.Tensor, route: Route) -> None:
         self._like = like
-        self.outer, self.length, self.inner = dimensions_around(like, layout.axis)
+        self.outer, self.length, self.inner = dimensions_around(like, route.axis)
         self._positions = tf.range(tf.cast(self.length, tf.int32))
-        self.layout = layout._replace(axis=1)
+        self.route = route._replace(axis=1)
         ids = tf.zeros_like(self._positions)[tf.newaxis]
-        if layout.row_splits is not None:
-            self._rows = row_ids(layout.row_splits, self.length)
+        if route.row_splits is not None:
+            self._rows = row_ids(route.row_splits, self.length)
             ids = self._rows[tf.newaxis]
-        elif layout.segment_ids is not None:
-            ids = tf.reshape(layout.segment_ids, shape_of([self.outer, self.length]))
-            self.layout = self.layout._replace(segment_ids=ids)
+        elif route.segment_ids is not None:
+            ids = tf.reshape(route.segment_ids, shape_of([self.outer, self.length]))
+            self.route = self.route._replace(segment_ids=ids)
         ids = ids[..., tf.newaxis]
         self.opens = self._is_line_end(-1) | tf.not_equal(ids, self.shift(ids, 1))
         self.closes = self._is_line_end(1) | tf.not_equal(ids, self.shift(ids, -1))
@@ -70,7 +70,7 @@ class Steps:
 
     def shift(self, tensor: tf.Tensor, distance: Any) -> tf.Tensor:
         """At each step, the value `distance` steps earlier, or the nearest that the line has."""
-        sources = self._positions + (distance if self.layout.reverse else -distance)
+        sources = self._positions + (distance if self.route.reverse else -distance)
         last = tf.size(self._positions) - 1
         return tf.gather(tensor, tf.maximum(tf.minimum(sources, last), 0), axis=1)
 
@@ -82,25 +82,25 @@ class Steps:
 
     def takes_state(self) -> tf.Tensor:
         """Whether an initial state enters at each step."""
-        return self._is_line_end(-1) if self.layout.row_splits is None else self.opens
+        return self._is_line_end(-1) if self.route.row_splits is None else self.opens
 
     def spread(self, initial: tf.Tensor) -> tf.Tensor:
         """Each step's initial state, broadcastable to the view."""
-        splits = self.layout.row_splits
+        splits = self.route.row_splits
         rows = 1 if splits is None else tf.size(splits) - 1
         states = tf.reshape(initial, shape_of([self.outer, rows, self.inner]))
         return states if splits is None else tf.gather(states, self._rows, axis=1)
 
     def collect(self, tensor: tf.Tensor) -> tf.Tensor:
         """For each row, the value at the step that takes its state; 0 for an empty row."""
-        splits = self.layout.row_splits
+        splits = self.route.row_splits
         splits = shape_of([0, self.length]) if splits is None else splits
         starts, ends = splits[:-1], splits[1:]
-        first = ends if self.layout.reverse else starts + 1
+        first = ends if self.route.reverse else starts + 1
         padded = tf.pad(tensor, [[0, 0], [1, 0], [0, 0]])
         return tf.gather(padded, tf.where(starts < ends, first, tf.zeros_like(first)), axis=1)
 
     def _is_line_end(self, side: int) -> tf.Tensor:
-        is_low_end = (side < 0) != self.layout.reverse
+        is_low_end = (side < 0) != self.route.reverse
         end = 0 if is_low_end else tf.size(self._positions) - 1
         return tf.equal(self._positions, end)[tf.newaxis, :, tf.newaxis]

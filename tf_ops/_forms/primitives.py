@@ -5,7 +5,7 @@ from typing import NamedTuple, Protocol
 import tensorflow as tf
 
 
-class Layout(NamedTuple):
+class Route(NamedTuple):
     """The scanned axis of a dense tensor, the direction, and at most one source of borders."""
 
     axis: int
@@ -13,17 +13,17 @@ class Layout(NamedTuple):
     row_splits: tf.Tensor | None = None
     segment_ids: tf.Tensor | None = None
 
-    def reversed(self) -> "Layout":
+    def reversed(self) -> "Route":
         return self._replace(reverse=not self.reverse)
 
 
-class Backend(Protocol):
+class Form(Protocol):
     """The native kernels, or their twins of stock ops. Arguments have been checked."""
 
-    def scan(self, combiner: str, x: tf.Tensor, layout: Layout, exclusive: bool) -> tf.Tensor: ...
+    def scan(self, combiner: str, x: tf.Tensor, route: Route, exclusive: bool) -> tf.Tensor: ...
 
     def recurrence(
-        self, a: tf.Tensor, b: tf.Tensor, initial: tf.Tensor | None, layout: Layout
+        self, a: tf.Tensor, b: tf.Tensor, initial: tf.Tensor | None, route: Route
     ) -> tf.Tensor: ...
 
     def select(

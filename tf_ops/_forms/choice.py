@@ -8,18 +8,18 @@ from collections.abc import Iterator
 
 import tensorflow as tf
 
-from tf_ops._backends import trial
-from tf_ops._backends.primitives import Backend
+from tf_ops._forms import trial
+from tf_ops._forms.primitives import Form
 from tf_ops._kernels import calls, library
 from tf_ops._portable import twins
 from tf_ops._tensorflow import private
 
-_chosen: contextvars.ContextVar[Backend | None] = contextvars.ContextVar("backend", default=None)
-_open_choices: list[Backend] = []  # Of all threads.
+_chosen: contextvars.ContextVar[Form | None] = contextvars.ContextVar("form", default=None)
+_open_choices: list[Form] = []  # Of all threads.
 
 
-def current() -> Backend:
-    """The backend for ops that are created now."""
+def current() -> Form:
+    """The form for ops that are created now."""
     if not library.IS_NATIVE:
         return twins
     if _open_choices and (chosen := _explicit_choice()):
@@ -48,17 +48,17 @@ def native() -> contextlib.AbstractContextManager[None]:
 
 
 @contextlib.contextmanager
-def _choose(backend: Backend) -> Iterator[None]:
-    token = _chosen.set(backend)
-    _open_choices.append(backend)
+def _choose(form: Form) -> Iterator[None]:
+    token = _chosen.set(form)
+    _open_choices.append(form)
     try:
         yield
     finally:
-        _open_choices.remove(backend)
+        _open_choices.remove(form)
         _chosen.reset(token)
 
 
-def _explicit_choice() -> Backend | None:
+def _explicit_choice() -> Form | None:
     if chosen := _chosen.get():
         return chosen
     # MirroredStrategy traces replicas in threads of its own, which inherit no context variable.

@@ -1,4 +1,4 @@
-"""Every gradient as a formula over one backend's primitives.
+"""Every gradient as a formula over one form's primitives.
 
 For h[t] = a[t] h[t-1] + b[t], the adjoint is l[t] = dh[t] + a[t+1] l[t+1]: the same recurrence, run
 backwards. Each scan's gradient is an instance. The fused gradient kernels are differentiated
@@ -10,15 +10,15 @@ from collections.abc import Callable
 import numpy as np
 import tensorflow as tf
 
-from tf_ops._backends.dtypes import identity_of, widened
-from tf_ops._backends.primitives import Backend, Layout
-from tf_ops._backends.steps import Steps
+from tf_ops._forms.dtypes import identity_of, widened
+from tf_ops._forms.primitives import Form, Route
+from tf_ops._forms.steps import Steps
 
 
 def scan(
-    backend: Backend,
+    form: Form,
     combiner: str,
-    layout: Layout,
+    route: Route,
     exclusive: bool,
     x: tf.Tensor,
     y: tf.Tensor,
@@ -26,28 +26,28 @@ def scan(
 ) -> tf.Tensor:
     """The gradient for x of y = scan(x)."""
     if combiner == "sum":
-        return backend.scan("sum", dy, layout.reversed(), exclusive)
-    steps = Steps(x, layout)
+        return form.scan("sum", dy, route.reversed(), exclusive)
+    steps = Steps(x, route)
     x, y, dy = (widened(steps.view(tensor)) for tensor in (x, y, dy))
     if exclusive:  # The inclusive scan, one step late. A segment's last input reaches no output.
         x = tf.where(steps.closes, identity_of(combiner, x.dtype), x)
         y, dy = steps.next(y, 0), steps.next(dy, 0)
-    dx = _FORMULAS[combiner](backend, steps, x, y, dy)
+    dx = _FORMULAS[combiner](form, steps, x, y, dy)
     return steps.restore(_zero_where(steps.closes, dx) if exclusive else dx)
 
 
 def recurrence(
-    backend: Backend,
-    layout: Layout,
+    form: Form,
+    route: Route,
     a: tf.Tensor,
     h: tf.Tensor,
     dh: tf.Tensor,
     initial: tf.Tensor | None = None,
 ) -> list[tf.Tensor]:
     """The gradients for a, b and any initial state of h = recurrence(a, b, initial)."""
-    steps = Steps(h, layout)
+    steps = Steps(h, route)
     a, h, dh = (widened(steps.view(tensor)) for tensor in (a, h, dh))
-    adjoint = _adjoint(backend, steps, a, dh)
+    adjoint = _adjoint(form, steps, a, dh)
     before, unread = steps.previous(h, 0), steps.opens
     d_initial = []
     if initial is not None:
@@ -59,13 +59,13 @@ def recurrence(
 
 
 def scaled_sums(
-    backend: Backend, steps: Steps, x: tf.Tensor
+    form: Form, steps: Steps, x: tf.Tensor
 ) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor, tf.Tensor]:
     """Logsumexp as m + log(s): gives m, s, and the gates and terms of s's recurrence."""
     # m + log(s) does not depend on the choice of m, so m needs no gradient of any order.
-    m = tf.stop_gradient(backend.scan("max", tf.stop_gradient(x), steps.layout, False))
+    m = tf.stop_gradient(form.scan("max", tf.stop_gradient(x), steps.route, False))
     gates, terms = _exp_of_gap(steps.previous(m, -np.inf), m), _exp_of_gap(x, m)
-    return m, backend.recurrence(gates, terms, None, steps.layout), gates, terms
+    return m, form.recurrence(gates, terms, None, steps.route), gates, terms
 
 
 def is_nan(x: tf.Tensor) -> tf.Tensor:
@@ -87,34 +87,28 @@ def _product_or_zero(x: tf.Tensor, y: tf.Tensor) -> tf.Tensor:
     return _zero_where(clashes, x) * _zero_where(clashes, y)
 
 
-def _adjoint(backend: Backend, steps: Steps, gates: tf.Tensor, dy: tf.Tensor) -> tf.Tensor:
-    return backend.recurrence(steps.next(gates, 0), dy, None, steps.layout.reversed())
+def _adjoint(form: Form, steps: Steps, gates: tf.Tensor, dy: tf.Tensor) -> tf.Tensor:
+    return form.recurrence(steps.next(gates, 0), dy, None, steps.route.reversed())
 
 
-def _product(
-    backend: Backend, steps: Steps, x: tf.Tensor, y: tf.Tensor, dy: tf.Tensor
-) -> tf.Tensor:
-    return _product_or_zero(_adjoint(backend, steps, x, dy), steps.previous(y, 1))
+def _product(form: Form, steps: Steps, x: tf.Tensor, y: tf.Tensor, dy: tf.Tensor) -> tf.Tensor:
+    return _product_or_zero(_adjoint(form, steps, x, dy), steps.previous(y, 1))
 
 
-def _extremum(
-    backend: Backend, steps: Steps, x: tf.Tensor, y: tf.Tensor, dy: tf.Tensor
-) -> tf.Tensor:
+def _extremum(form: Form, steps: Steps, x: tf.Tensor, y: tf.Tensor, dy: tf.Tensor) -> tf.Tensor:
     wins = tf.equal(x, y) | is_nan(x)
     gates = tf.cast(~wins, x.dtype)
     # A gate of 0 would turn an infinite dy into NaN for earlier winners, so count those apart.
-    finite = _adjoint(backend, steps, gates, tf.where(tf.math.is_finite(dy), dy, 0))
+    finite = _adjoint(form, steps, gates, tf.where(tf.math.is_finite(dy), dy, 0))
     for infinity in (np.inf, -np.inf):
-        count = _adjoint(backend, steps, gates, tf.cast((dy == infinity) | is_nan(dy), x.dtype))
+        count = _adjoint(form, steps, gates, tf.cast((dy == infinity) | is_nan(dy), x.dtype))
         finite += tf.where(count > 0, tf.constant(infinity, x.dtype), 0)
     return _zero_where(~wins, finite)
 
 
-def _logsumexp(
-    backend: Backend, steps: Steps, x: tf.Tensor, y: tf.Tensor, dy: tf.Tensor
-) -> tf.Tensor:
-    _, sums, gates, terms = scaled_sums(backend, steps, x)
-    return _zero_where(tf.equal(x, -np.inf), terms * _adjoint(backend, steps, gates, dy / sums))
+def _logsumexp(form: Form, steps: Steps, x: tf.Tensor, y: tf.Tensor, dy: tf.Tensor) -> tf.Tensor:
+    _, sums, gates, terms = scaled_sums(form, steps, x)
+    return _zero_where(tf.equal(x, -np.inf), terms * _adjoint(form, steps, gates, dy / sums))
 
 
 _FORMULAS: dict[str, Callable[..., tf.Tensor]] = {
