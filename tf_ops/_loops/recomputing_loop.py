@@ -2,6 +2,23 @@
 
 A loop's usual gradient stacks every intermediate, which XLA gets wrong if their sizes vary. Here
 the gradient is another such loop, so every order of derivative is exact.
+
+Take the step `h = h * sum(group) + w` over the groups [2] and [1, 3], from h = 1 with w = 5. The
+carry is h, the groups are an input series, and w is shared. The history is all that is kept:
+
+    step   history   group    new h
+    0      1         [2]      7
+    1      7         [1, 3]   33
+
+The gradient of the final h is a loop in the other direction, whose carry is dh. The history and
+the groups are its inputs. Each step runs the forward step again, under a tape. It writes the
+group's gradient as an output, and gives w's as a term of a sum:
+
+    step   dh   reads        writes   term   new dh
+    1      1    7, [1, 3]    [7, 7]   1      4
+    0      4    1, [2]       [4]      4      8
+
+So the first h has the gradient 8, the groups have [4] and [7, 7], and w has 5.
 """
 
 import itertools
@@ -11,7 +28,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from tf_ops._loops.series import ListSum, ListWriter, ScatterSum, ScatterWriter, Series
+from tf_ops._loops.series import Blank, ListSum, ListWriter, ScatterSum, ScatterWriter, Series
 from tf_ops._tensorflow import private
 from tf_ops._tensorflow.assertions import require
 from tf_ops._tensorflow.graphs import in_this_graph, may_be_vectorized
@@ -34,17 +51,17 @@ class Loop(NamedTuple):
         carry: Tensors,
         inputs: list[Series],
         shared: Tensors,
-        outputs: list[Series],
+        outputs: list[Blank],
         sums: Tensors,
     ) -> tuple[Tensors, Tensors, Tensors]:
-        """Returns the final carry, and the zero-filled `outputs` and `sums` as the steps left them.
+        """Returns the final carry, the `outputs` that the steps wrote, and `sums` with their terms.
 
         `shared` may hold variable handles.
         """
-        loop, *operands = in_this_graph((self, carry, inputs, shared, outputs, sums))
-        carry, inputs, shared, outputs, sums = operands
+        loop, *operands = in_this_graph((self, carry, inputs, shared, sums))
+        carry, inputs, shared, sums = operands
         # A tape that saw the loop would make it stack its intermediates.
-        results = loop._forward(*tf.nest.map_structure(_untaped, operands))
+        results = loop._forward(outputs, *tf.nest.map_structure(_untaped, operands))
         # A variable's gradient arrives through a read of it.
         shared_values = [private.value_of(tensor) for tensor in shared]
         sources = carry + [series.values for series in inputs] + shared_values
@@ -59,7 +76,7 @@ class Loop(NamedTuple):
             *_, history = attached
             closure = list(map(private.savable, shared))
             d_series = [
-                series._replace(values=d) for series, d in zip(outputs, d_outputs, strict=True)
+                Series(d, blank.splits) for blank, d in zip(outputs, d_outputs, strict=True)
             ]
             d_carry, d_inputs, d_shared = loop._backward(
                 history,
@@ -82,16 +99,16 @@ class Loop(NamedTuple):
 
     def _forward(
         self,
+        outputs: list[Blank],
         carry: Tensors,
         inputs: list[Series],
         shared: Tensors,
-        outputs: list[Series],
         sums: Tensors,
     ) -> tuple[Tensors, Tensors, Tensors, Tensors]:
         """Runs the steps, and also returns the history: the carry that each one got."""
-        written_series = outputs + [Series(_zeros_for_each(self.count, leaf)) for leaf in carry]
+        history = [Blank.stack_of(leaf, tf.shape(leaf), self.count, None) for leaf in carry]
         avoids_lists = self.is_compiled or may_be_vectorized()
-        writers = [(ScatterWriter if avoids_lists else ListWriter)(s) for s in written_series]
+        writers = [(ScatterWriter if avoids_lists else ListWriter)(b) for b in outputs + history]
         adders = [(ScatterSum if avoids_lists else ListSum)(zeros) for zeros in sums]
 
         def body(done: tf.Tensor, carry: Tensors, drafts: Tensors, totals: list[Tensors]) -> Any:
@@ -151,7 +168,7 @@ class Loop(NamedTuple):
             d_final,
             [*map(Series, history), *inputs, *d_series],
             shared + d_sums,
-            [s._replace(values=tf.zeros_like(s.values)) for s in inputs if _is_float(s.values)],
+            [Blank.like(s) for s in inputs if _is_float(s.values)],
             [tf.zeros_like(value) for value in _floats(shared_values)],
         )
 
@@ -219,9 +236,3 @@ def _dense_or_zeros(gradient: Any, like: tf.Tensor) -> tf.Tensor:
 def _shaped_as(tensor: tf.Tensor, like: tf.Tensor) -> tf.Tensor:
     tensor.set_shape(like.shape)
     return tensor
-
-
-def _zeros_for_each(count: tf.Tensor, like: tf.Tensor) -> tf.Tensor:
-    zeros = tf.zeros(tf.concat([[count], tf.shape(like)], 0), like.dtype)
-    zeros.set_shape([None] + like.shape)
-    return zeros

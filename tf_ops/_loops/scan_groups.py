@@ -7,7 +7,7 @@ import tensorflow as tf
 from tf_ops import _ragged
 from tf_ops._functions.arguments import as_flag, refuse_keras_tensors
 from tf_ops._loops.recomputing_loop import Loop
-from tf_ops._loops.series import Series
+from tf_ops._loops.series import Blank, Series
 from tf_ops._loops.step_function import (
     FlatStep,
     StepFunction,
@@ -101,7 +101,7 @@ def _run_unrolled(
 ) -> tuple[Tensors, Tensors]:
     sizes, count = splits[1:] - splits[:-1], splits.shape[0] - 1
     if count == 0:
-        return carry, _blank_outputs(traced, carry, values, splits)
+        return carry, [blank.zeros() for blank in _blank_outputs(traced, carry, values, splits)]
     groups = list(zip(*(tf.split(leaf, sizes, num=count) for leaf in values), strict=True))
     order = slice(None, None, -1 if reverse else 1)
     outputs = []
@@ -116,7 +116,7 @@ def _run_as_loop(
 ) -> tuple[Tensors, Tensors]:
     blanks = _blank_outputs(traced, carry, values, splits)
     if splits.shape[0] == 1:
-        return carry, blanks
+        return carry, [blank.zeros() for blank in blanks]
     closure = private.capture_closure(traced)
     refuse_forward_mode("scan_groups", carry + values + closure)
 
@@ -126,12 +126,12 @@ def _run_as_loop(
 
     inputs = [Series(leaf, splits) for leaf in values]
     loop = Loop(step, tf.size(splits) - 1, reverse, private.is_tracing_for_xla())
-    carry, ys, _ = loop.run(carry, inputs, closure, [Series(blank) for blank in blanks], [])
+    carry, ys, _ = loop.run(carry, inputs, closure, blanks, [])
     return carry, ys
 
 
-def _blank_outputs(traced: Any, carry: Tensors, values: Tensors, splits: tf.Tensor) -> Tensors:
-    """Zeros in the shape of the stacked `y`s."""
+def _blank_outputs(traced: Any, carry: Tensors, values: Tensors, splits: tf.Tensor) -> list[Blank]:
+    """The shapes and types of the stacked `y`s."""
     count = tf.size(splits) - 1
     _, ys = traced.structured_outputs
     if all(y.shape.is_fully_defined() for y in ys):
@@ -139,10 +139,7 @@ def _blank_outputs(traced: Any, carry: Tensors, values: Tensors, splits: tf.Tens
     else:
         _, ys = traced(carry, [leaf[: splits[tf.minimum(count, 1)]] for leaf in values])
         shapes = [tf.shape(y) for y in ys]
-    blanks = [
-        tf.zeros(tf.concat([[count], shape], 0), y.dtype)
-        for shape, y in zip(shapes, ys, strict=True)
+    known_count = splits[1:].shape[0]
+    return [
+        Blank.stack_of(y, shape, count, known_count) for y, shape in zip(ys, shapes, strict=True)
     ]
-    for blank, y in zip(blanks, ys, strict=True):
-        blank.set_shape(tf.TensorShape(splits[1:].shape) + y.shape)
-    return blanks

@@ -1,10 +1,12 @@
 """Tensors that a loop reads, writes or adds to one step at a time, in any order."""
 
+import dataclasses
 from typing import Any, NamedTuple
 
 import tensorflow as tf
 
 from tf_ops._loops import stacks
+from tf_ops._tensorflow.graphs import in_this_graph
 
 
 class Series(NamedTuple):
@@ -19,38 +21,68 @@ class Series(NamedTuple):
         return self.values[self.splits[step] : self.splits[step + 1]]
 
 
+@dataclasses.dataclass(frozen=True)
+class Blank:
+    """The shape and type of a series that is yet to be written."""
+
+    shape: tf.Tensor
+    spec: tf.TensorSpec
+    splits: tf.Tensor | None = None
+
+    @staticmethod
+    def like(series: Series) -> "Blank":
+        spec = tf.TensorSpec(series.values.shape, series.values.dtype)
+        return Blank(tf.shape(series.values), spec, in_this_graph(series.splits))
+
+    @staticmethod
+    def stack_of(
+        entry: tf.Tensor, shape: tf.Tensor, count: tf.Tensor, known_count: int | None
+    ) -> "Blank":
+        """For `count` tensors of `shape`, each with the type and static shape of `entry`."""
+        spec = tf.TensorSpec([known_count] + entry.shape, entry.dtype)
+        return Blank(tf.concat([[count], shape], 0), spec)
+
+    def zeros(self) -> tf.Tensor:
+        zeros = tf.zeros(self.shape, self.spec.dtype)
+        zeros.set_shape(self.spec.shape)
+        return zeros
+
+    def without_entries(self) -> tf.Tensor:
+        empty = tf.zeros(tf.concat([[0], self.shape[1:]], 0), self.spec.dtype)
+        empty.set_shape([0] + self.spec.shape[1:])
+        return empty
+
+
 class ListWriter:
     """Collects the parts in a list and joins them at the end, in linear time."""
 
-    def __init__(self, blank: Series) -> None:
-        self._blank = blank
+    def __init__(self, blank: Blank) -> None:
+        self._blank, self._no_entries = blank, blank.without_entries()
 
     def start(self, steps: tf.Tensor) -> tf.Tensor:
         # One more item, with no entries, gives the shape even if there are no steps.
         items = tf.raw_ops.TensorListReserve(
-            element_shape=-1, num_elements=steps + 1, element_dtype=self._blank.values.dtype
+            element_shape=-1, num_elements=steps + 1, element_dtype=self._blank.spec.dtype
         )
-        return tf.raw_ops.TensorListSetItem(
-            input_handle=items, index=steps, item=self._blank.values[:0]
-        )
+        return tf.raw_ops.TensorListSetItem(input_handle=items, index=steps, item=self._no_entries)
 
     def write(self, draft: tf.Tensor, step: tf.Tensor, part: tf.Tensor) -> tf.Tensor:
         entries = tf.expand_dims(part, 0) if self._blank.splits is None else part
         return tf.raw_ops.TensorListSetItem(input_handle=draft, index=step, item=entries)
 
     def finish(self, draft: tf.Tensor) -> tf.Tensor:
-        joined = stacks.concat(draft, self._blank.values)
-        joined.set_shape(self._blank.values.shape)
+        joined = stacks.concat(draft, self._no_entries)
+        joined.set_shape(self._blank.spec.shape)
         return joined
 
 
 class ScatterWriter:
     """Updates the whole tensor at each step, for XLA, whose lists have items of one size."""
 
-    def __init__(self, blank: Series) -> None:
-        self._values = blank.values
+    def __init__(self, blank: Blank) -> None:
+        self._values = blank.zeros()
         # XLA can bound the size of a slice, but not of a range.
-        self._positions = blank._replace(values=tf.range(tf.shape(blank.values)[0])[:, tf.newaxis])
+        self._positions = Series(tf.range(tf.shape(self._values)[0])[:, tf.newaxis], blank.splits)
 
     def start(self, steps: tf.Tensor) -> tf.Tensor:
         return self._values
