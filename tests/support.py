@@ -4,15 +4,13 @@ import os
 import subprocess
 import sys
 import textwrap
-from pathlib import Path
 
 import numpy as np
 import pytest
 import tensorflow as tf
 
 import tf_ops
-
-ROOT = Path(__file__).resolve().parent.parent
+from bazel.launcher import ROOT
 
 IS_NATIVE = tf_ops.build_info()["native"]
 
@@ -30,14 +28,22 @@ def bazel_output(name):
     return path
 
 
-def run_python(code, *arguments, cwd=ROOT, **environment):
-    """Runs code in a new process, and returns what it prints."""
-    command = [sys.executable, "-c", textwrap.dedent(code), *map(str, arguments)]
+def run(*command, cwd=ROOT, **environment):
+    """Runs a command that must succeed, and returns what it prints."""
     result = subprocess.run(
-        command, cwd=cwd, env=os.environ | environment, capture_output=True, text=True, timeout=3600
+        list(map(str, command)),
+        cwd=cwd,
+        env=os.environ | environment,
+        capture_output=True,
+        text=True,
+        timeout=3600,
     )
-    assert result.returncode == 0, result.stdout[-2000:] + result.stderr[-4000:]
+    assert result.returncode == 0, result.stdout[-3000:] + result.stderr[-4000:]
     return result.stdout
+
+
+def run_python(code, *arguments, **options):
+    return run(sys.executable, "-c", textwrap.dedent(code), *arguments, **options)
 
 
 def flat(x):

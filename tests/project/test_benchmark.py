@@ -1,20 +1,19 @@
 """The benchmark runs and refuses wrong results. No test judges a time."""
 
 import json
-import subprocess
 import sys
 
 import numpy as np
 import pytest
 
 from benchmarks import timing
-from tests.support import ROOT
+from tests.support import run
 
 
 def test_one_case_gives_a_table_json_and_a_plot(tmp_path):
+    pytest.importorskip("jax")
     options = ["--sections", "forward", "--settings", "memory reused", "--only", "cummax (1024"]
-    command = [sys.executable, "-m", "benchmarks", *options, "--out", tmp_path]
-    printed = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=True).stdout
+    printed = run(sys.executable, "-m", "benchmarks", *options, "--out", tmp_path)
     assert "| cummax (1024, 4096) | ms |" in printed
     (row,) = json.loads((tmp_path / "results.json").read_text())["rows"]
     assert {timing.OURS, timing.FLOOR, "JAX", "NumPy"} <= set(row["figures"])
