@@ -16,10 +16,12 @@ local_repository(
     path = "bazel/stand_ins/rules_python",
 )
 
-load("//bazel:repositories.bzl", "cuda_repository", "gtest_repository", "tensorflow_repository")
+load("//bazel:repositories.bzl", "cuda_repository", "gtest_repository", "highway_repository", "tensorflow_repository")
 
 tensorflow_repository(name = "tensorflow")
 
 cuda_repository(name = "cuda")
+
+highway_repository(name = "highway")
 
 gtest_repository(name = "gtest")

@@ -15,8 +15,11 @@ TOOLS = {
     "bazel": ("bazel=7.7.1",),
     "buildifier": ("buildifier=8.5.1",),
     "gtest": ("gtest=1.17",),
-    # The newest toolkit that runs on the drivers and GPUs that TensorFlow 2.22 supports.
+    "highway": ("libhwy=1.3.0",),
+    # The newest toolkit that runs on the drivers and GPUs that TensorFlow supports.
     "nvcc": ("cuda-nvcc-impl=12.9", "cuda-cudart-static=12.9"),
+    # For CI and `make versions`.
+    **{f"python3.{minor}": (f"python=3.{minor}", "python-gil") for minor in (11, 13, 14)},
 }
 
 

@@ -46,10 +46,18 @@ def _restamp(install_base: Path) -> None:
             os.utime(path, (now + 10 * _YEAR, now + 10 * _YEAR))
 
 
+def command_for(action: str, *arguments: str) -> list[str]:
+    """With the cache of compiled files, which all checkouts and installs share."""
+    disk_cache = [f"--disk_cache={conda.cache_folder() / 'compiled'}"] * (
+        action in ("build", "test")
+    )
+    return [*command(), action, *disk_cache, *arguments]
+
+
 if __name__ == "__main__":
     try:
-        bazel = command()
+        bazel = command_for(*sys.argv[1:] or ["help"])
     except conda.FetchError as error:
         sys.exit(f"keras-scan: {error}")
     os.environ.setdefault("PYTHON_BIN_PATH", sys.executable)
-    os.execv(bazel[0], bazel + sys.argv[1:])
+    os.execv(bazel[0], bazel)

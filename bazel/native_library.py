@@ -1,8 +1,6 @@
 """Builds the native library into a package folder. As a script, into the checkout's own tf_ops/."""
 
 import fcntl
-import importlib.metadata
-import importlib.util
 import json
 import os
 import platform
@@ -13,10 +11,9 @@ import sys
 import tempfile
 from pathlib import Path
 
-from bazel import conda, cuda_toolkit, launcher
+from bazel import conda, cuda_toolkit, launcher, tensorflow_wheel
 
 LIBRARY, RECORD = "_native.so", "_build.json"
-TENSORFLOW_SERIES = "2.22"
 _OR_PORTABLE = "Or set KERAS_SCAN_PORTABLE=1 to install on stock TensorFlow ops, with no compiler."
 
 
@@ -44,8 +41,11 @@ def check_machine() -> None:
         )
 
 
-def build(package: Path) -> None:
-    """Writes the library, unless the build is portable, and the record that describes it."""
+def build(package: Path, tensorflow: tensorflow_wheel.Wheel | None = None) -> None:
+    """Writes the library, unless the build is portable, and the record that describes it.
+
+    By default it is for the TensorFlow that this process would import.
+    """
     project = (launcher.ROOT / "pyproject.toml").read_text()
     (version,) = re.findall(r'^version = "(.*)"$', project, re.MULTILINE)
     record: dict[str, object] = {
@@ -59,14 +59,15 @@ def build(package: Path) -> None:
         (package / LIBRARY).unlink(missing_ok=True)
     else:
         check_machine()
-        tensorflow_path, record["tensorflow"] = _find_tensorflow()
+        tensorflow = check_tensorflow(tensorflow or tensorflow_wheel.importable())
+        record["tensorflow"] = tensorflow.version
         try:
             toolkit = cuda_toolkit.choose()
-            _replace(package / LIBRARY, _compile(tensorflow_path, toolkit))
+            _replace(package / LIBRARY, _compile(tensorflow.folder, toolkit))
         except conda.FetchError as error:
             raise BuildError(
-                f"{error}. Check the connection, or put that tool on PATH (Bazel must be version "
-                f"{launcher.VERSION}). {_OR_PORTABLE}"
+                f"{error}. Check the connection, or put Bazel {launcher.VERSION} on PATH and set "
+                f"KERAS_SCAN_HIGHWAY to a prefix with Highway 1.3's headers. {_OR_PORTABLE}"
             ) from None
         except cuda_toolkit.ToolkitError as error:
             raise BuildError(str(error)) from None
@@ -75,43 +76,36 @@ def build(package: Path) -> None:
     _replace(package / RECORD, json.dumps(record).encode())
 
 
-def _find_tensorflow() -> tuple[Path, str]:
-    """Its folder and version, without the seconds that importing it takes."""
-    spec = importlib.util.find_spec("tensorflow")
-    if spec is None or spec.origin is None:
-        raise BuildError(f"TensorFlow {TENSORFLOW_SERIES} is not installed. Run `make setup`.")
-    folder = Path(spec.origin).parent
-    installed = importlib.metadata.distributions(path=[str(folder.parent)])
-    version = next(
-        d.version for d in installed if d.name.replace("_", "-") in ("tensorflow", "tensorflow-cpu")
-    )
-    if not version.startswith(TENSORFLOW_SERIES + "."):
+def check_tensorflow(tensorflow: tensorflow_wheel.Wheel | None) -> tensorflow_wheel.Wheel:
+    if tensorflow is None:
+        raise BuildError("TensorFlow is not installed. Install it first, or run `make setup`.")
+    if tensorflow.series not in tensorflow_wheel.SERIES:
         raise BuildError(
-            f"the native kernels need TensorFlow {TENSORFLOW_SERIES}, and {version} is installed. "
-            f"Install that version. {_OR_PORTABLE}"
+            f"the native kernels need TensorFlow {', '.join(tensorflow_wheel.SERIES)}, and "
+            f"{tensorflow.version} is installed. Install one of those. {_OR_PORTABLE}"
         )
-    return folder, version
+    return tensorflow
 
 
 def _compile(tensorflow_path: Path, toolkit: cuda_toolkit.Toolkit | None) -> bytes:
-    bazel = launcher.command()
+    command = launcher.command_for("build", "//:keras_scan")
     cuda = f"CUDA {toolkit['version']}" if toolkit else "no CUDA"
     print(f"keras-scan: compiling, with {cuda}. The first time takes some minutes.", flush=True)
     environment = os.environ | {
         "KERAS_SCAN_TENSORFLOW_PATH": str(tensorflow_path),
         "KERAS_SCAN_CUDA_TOOLKIT": json.dumps(toolkit),
+        "KERAS_SCAN_HIGHWAY": os.environ.get("KERAS_SCAN_HIGHWAY") or str(conda.fetch("highway")),
     }
     # Bazel locks only while it runs. Another build must not replace the result before it is read.
     with (launcher.ROOT / "WORKSPACE").open() as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        command = [*bazel, "build", "//:keras_scan"]
         if subprocess.run(command, cwd=launcher.ROOT, env=environment).returncode != 0:
             without_cuda = "KERAS_SCAN_CUDA=0 builds without CUDA. " if toolkit else ""
             raise BuildError(f"Bazel failed; see its errors above. {without_cuda}{_OR_PORTABLE}")
         library = (launcher.ROOT / "bazel-bin/tf_ops" / LIBRARY).read_bytes()
         if not launcher.ROOT.joinpath(".venv").exists():
             # A one-off install leaves no server running.
-            subprocess.run([*bazel, "shutdown"], cwd=launcher.ROOT, capture_output=True)
+            subprocess.run(launcher.command_for("shutdown"), cwd=launcher.ROOT, capture_output=True)
     return library
 
 

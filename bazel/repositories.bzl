@@ -48,6 +48,17 @@ cuda_repository = repository_rule(
     local = True,
 )
 
+def _highway_repository(ctx):
+    prefix = ctx.path(ctx.getenv("KERAS_SCAN_HIGHWAY") or _run_module(ctx, "conda", "highway"))
+    ctx.symlink(prefix.get_child("include/hwy"), "include/hwy")
+    ctx.symlink(Label("//bazel:highway.BUILD"), "BUILD")
+
+highway_repository = repository_rule(
+    implementation = _highway_repository,
+    doc = "Highway's headers, from conda-forge unless KERAS_SCAN_HIGHWAY names another prefix.",
+    local = True,
+)
+
 def _gtest_repository(ctx):
     prefix = ctx.path(_run_module(ctx, "conda", "gtest"))
     ctx.symlink(prefix.get_child("include"), "include")

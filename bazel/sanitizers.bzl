@@ -1,10 +1,12 @@
 """Builds a target, and all that it depends on, with sanitizers."""
 
+load("@rules_cc//cc/common:cc_info.bzl", "CcInfo")
+
 def _with_sanitizers(settings, attr):
     flags = ["-fsanitize=" + attr.sanitizers, "-fno-sanitize-recover=all"]
     return {
         "//command_line_option:copt": settings["//command_line_option:copt"] + flags + [
-            "-O1",
+            "-Og",
             "-g1",
             "-DKS_LET_COMPILER_INLINE",
         ],
@@ -18,6 +20,12 @@ without_sanitizers = transition(
     implementation = lambda settings, attr: {option: [] for option in _OPTIONS},
     inputs = [],
     outputs = _OPTIONS,
+)
+
+unsanitized_library = rule(
+    implementation = lambda ctx: [ctx.attr.target[0][CcInfo]],
+    doc = "A library that only serves the code under test, so one plain build does for all.",
+    attrs = {"target": attr.label(cfg = without_sanitizers, mandatory = True)},
 )
 
 def _sanitized(ctx):

@@ -3,8 +3,6 @@ load("@rules_cc//cc:defs.bzl", "cc_import", "cc_library")
 # The wheel's copies of other projects' headers.
 THIRD_PARTY = "include/external"
 
-package(default_visibility = ["//visibility:public"])
-
 cc_import(
     name = "libtensorflow_framework",
     shared_library = "libtensorflow_framework.so.2",
@@ -41,6 +39,10 @@ cc_library(
         THIRD_PARTY + "/farmhash_archive/src",
         THIRD_PARTY + "/highwayhash",
     ],
+    visibility = [
+        "@//cc/ops:__pkg__",
+        "@//cc/xla:__pkg__",
+    ],
     deps = [
         ":libtensorflow_cc",
         ":libtensorflow_framework",
@@ -52,14 +54,7 @@ cc_library(
     name = "ffi",
     hdrs = glob(["include/xla/ffi/api/*.h"]),
     includes = ["include"],
-)
-
-# The wheel ships Highway's headers and exports its CPU detection.
-cc_library(
-    name = "highway",
-    hdrs = glob([THIRD_PARTY + "/highway/hwy/**/*.h"]),
-    includes = [THIRD_PARTY + "/highway"],
-    deps = [":libtensorflow_framework"],
+    visibility = ["@//cc/xla:__pkg__"],
 )
 
 # For the tests' stand-in for CUDA, which must fit the version that TensorFlow was built with.
@@ -74,9 +69,11 @@ cc_library(
         "include/third_party/gpus/cuda/libcudacxx/include",
         "include/third_party/gpus/cudnn/include",
     ],
+    visibility = ["@//tests/stand_in:__pkg__"],
 )
 
 filegroup(
     name = "libraries",
     srcs = glob(["*.so.2"]),
+    visibility = ["@//tests/stand_in:__pkg__"],
 )

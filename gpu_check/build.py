@@ -1,4 +1,4 @@
-"""Builds the launchers and the CUDA handler into one library, without Bazel."""
+"""Builds the launchers and the CUDA handler into one library. Only the emulator needs Bazel."""
 
 import os
 import runpy
@@ -13,43 +13,48 @@ import jax
 from bazel import cuda_toolkit
 from bazel.launcher import ROOT
 
-GLUE = [
-    "cc/core/signature.cc",
-    "cc/xla/handler.cc",
-    "cc/xla/cuda_handler.cc",
-    "gpu_check/counted_handler.cc",
-]
+HANDLER = ["cc/xla/handler.cc", "cc/xla/cuda_handler.cc", "gpu_check/*.cc"]
+SPECS = ["cc/core/*.cc", "cc/kernels/specs*.cc", "cc/kernels/*/spec.cc"]
+KERNELS = ["cc/**/*.cu", "gpu_check/*.cu"]
 
 
 def build(folder: Path, emulate: bool) -> Path:
-    units = runpy.run_path(str(ROOT / "cc/cuda/units.bzl"))["UNITS"].values()
-    kernels = [(f"cc/cuda/{source}", defines) for source, defines in units]
-    includes = ["-std=c++17", f"-I{ROOT}", "-isystem", jax.ffi.include_dir()]
-    host = ["g++", "-fPIC", "-O1", *includes]
+    headers = ["-isystem", jax.ffi.include_dir()]
+    host = ["g++", "-std=c++17", "-fPIC", "-I.", *headers]
     if emulate:
-        host += ["-DKS_EMULATED", "-DKS_LET_COMPILER_INLINE", "-Itests/emulator/include"]
-        device, link = [*host, "-fno-strict-aliasing", "-xc++"], ["g++", "-pthread"]
-        extra = "tests/emulator/emulator.cc"
+        _run(
+            [
+                sys.executable,
+                "-m",
+                "bazel.launcher",
+                "build",
+                "//tests/emulator:libemulated_cuda.so",
+            ]
+        )
+        commands = _commands([*host, "-DKS_EMULATED"], HANDLER)
+        link = [
+            "g++",
+            "-Wl,--no-as-needed",
+            str(ROOT / "bazel-bin/tests/emulator/libemulated_cuda.so"),
+        ]
     else:
         toolkit = cuda_toolkit.choose() or sys.exit("No nvcc that fits this machine was found.")
-        link = [toolkit["nvcc"], "-ccbin", toolkit["compiler"], *toolkit["flags"]]
-        link += [f"-gencode=arch=compute_{n},code=sm_{n}" for n in toolkit["architectures"]]
-        device = [*link, "-O3", "-DNDEBUG", "--fmad=false", "-Xcompiler=-fPIC", *includes]
-        extra = "gpu_check/cub_peer.cu"
+        nvcc_flags = runpy.run_path(str(ROOT / "bazel/nvcc_flags.bzl"))["nvcc_flags"]
+        link = [toolkit["nvcc"], *nvcc_flags(toolkit)]
+        commands = _commands([*link, *headers], KERNELS) + _commands(
+            [*host, "-O1"], HANDLER + SPECS
+        )
 
-    def compile_unit(number: int, unit: tuple[str, list[str]]) -> str:
-        source, defines = unit
-        output = str(folder / f"{number}.o")
-        compiler = device if source.endswith(".cu") else host
-        _run([*compiler, *(f"-D{define}" for define in defines), "-c", source, "-o", output])
-        return output
-
-    sources = kernels + [(source, []) for source in [*GLUE, extra]]
+    objects = [str(folder / f"{number}.o") for number in range(len(commands))]
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        objects = list(pool.map(compile_unit, range(len(sources)), sources))
+        list(pool.map(lambda command, output: _run([*command, "-o", output]), commands, objects))
     library = folder / "keras_scan_check.so"
     _run([*link, "-shared", *objects, "-o", str(library)])
     return library
+
+
+def _commands(compiler: list[str], patterns: list[str]) -> list[list[str]]:
+    return [[*compiler, "-c", str(source)] for pattern in patterns for source in ROOT.glob(pattern)]
 
 
 def find_sanitizer() -> str | None:

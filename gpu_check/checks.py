@@ -10,9 +10,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from gpu_check import jax_ops
-from tests import reference
+from tests import op_specs, reference
 
-KINDS = [*jax_ops.COMBINERS, "recurrence"]
+KINDS = [*reference.COMBINERS, "recurrence"]
 # Relative to a result's largest value.
 TOLERANCES = {"float32": 2e-5, "float64": 1e-12, "float16": 4e-3, "bfloat16": 3e-2}
 SHAPES = [(1, 9001, 1), (700, 7, 1), (2, 1100, 4), (3, 150, 37), (2, 3, 600)]
@@ -89,6 +89,24 @@ def integers_and_selection(is_small: bool) -> None:
         ]
         for actual, wanted in zip(results, [x[:, indices], dx], strict=True):
             np.testing.assert_array_equal(np.asarray(actual, np.float64), wanted)
+
+
+def every_op(is_small: bool) -> None:
+    """Calls drawn from each spec give the same bits twice, and float32 agrees with float64."""
+    random = np.random.default_rng(3)
+    for (op, spec), _ in itertools.product(jax_ops.specs().items(), range(3 if is_small else 20)):
+        operands, attributes = op_specs.draw_call(
+            spec, random, lambda shape: random.integers(-8, 9, shape) / 8
+        )
+        wide = {name: x for name, given in operands.items() for x in jax.tree.leaves(given)}
+        narrow = {name: np.float32(x) if x.dtype == np.float64 else x for name, x in wide.items()}
+        results = (jax_ops.call(op, **arrays, **attributes) for arrays in (narrow, narrow, wide))
+        for first, again, exact in zip(*results, strict=True):
+            np.testing.assert_array_equal(first, again, err_msg=op)
+            bound = TOLERANCES["float32"] * np.abs(np.ma.masked_invalid(exact).filled(0)).max(
+                initial=1
+            )
+            np.testing.assert_allclose(first, exact, 0, bound, err_msg=op)
 
 
 def precision_and_repeatability(is_small: bool) -> None:
@@ -177,5 +195,5 @@ def cuda_graphs(is_small: bool) -> None:
     assert calls < 3 * rounds / 2, f"{rounds} runs of 3 ops made {calls} calls"
 
 
-UNDER_SANITIZER = [values_and_gradients, integers_and_selection]
+UNDER_SANITIZER = [values_and_gradients, integers_and_selection, every_op]
 ALL = [*UNDER_SANITIZER, precision_and_repeatability, huge_tensor, training]

@@ -11,8 +11,8 @@ static std::atomic<int> calls;
 
 extern "C" XLA_FFI_Error* CountedHandler(XLA_FFI_CallFrame* frame) {
   ++calls;
-  XLA_FFI_Error* const error = KerasScanCudaHandler(frame);
-  XLA_FFI_Extension_Base* const query = frame->extension_start;
+  XLA_FFI_Error* const error = keras_scan::KerasScanCudaHandler(frame);
+  auto* const query = frame->extension_start;  // Its type differs between versions of JAX.
   if (query && query->type == XLA_FFI_Extension_Metadata) {
     reinterpret_cast<XLA_FFI_Metadata_Extension*>(query)->metadata->traits |=
         XLA_FFI_HANDLER_TRAITS_COMMAND_BUFFER_COMPATIBLE;

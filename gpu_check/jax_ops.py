@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import json
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -10,15 +11,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-# In the order of the enums Op and CombinerKind in cc/core.
-OPS = ["Scan", "ScanGrad", "Recurrence", "RecurrenceGrad", "Select", "SelectGrad"]
-COMBINERS = ["sum", "prod", "max", "min", "logsumexp"]
+from tests import op_specs
 
 _libraries: list[ctypes.CDLL] = []
 
 
 def register(library: Path, emulate: bool) -> None:
     handlers = ctypes.CDLL(str(library))
+    handlers.PlanCall.restype = ctypes.c_char_p
     _libraries.append(handlers)
     symbols = {"keras_scan": "CountedHandler"} | ({} if emulate else {"cub_sum": "CubSumHandler"})
     for target, symbol in symbols.items():
@@ -34,69 +34,72 @@ def handler_calls() -> int:
     return int(_libraries[-1].HandlerCalls())
 
 
-def call(
-    op: str,
-    results: list[Any],
-    *operands: Any,
-    combiner: str = "sum",
-    exclusive: bool = False,
-    reverse: bool = False,
-    initial_states: int = 0,
-    **borders: Any,
-) -> list[Any]:
-    """Runs one op, for results that have the shapes and types of `results`."""
-    # More than any call needs. The handler refuses a workspace that is too small.
-    size = operands[0].size
-    workspace = size * operands[0].dtype.itemsize + 2**16
-    workspace += 16 * size if (op, combiner) == ("ScanGrad", "logsumexp") else 0
-    specs = [jax.ShapeDtypeStruct(result.shape, result.dtype) for result in results]
-    outputs = jax.ffi.ffi_call("keras_scan", [*specs, jax.ShapeDtypeStruct([workspace], np.uint8)])(
-        *operands,
-        *borders.values(),
-        op=np.int32(OPS.index(op)),
-        combiner=np.int32(COMBINERS.index(combiner)),
-        axis=np.int64(1),
-        exclusive=exclusive,
-        reverse=reverse,
-        min_channels=np.int64(0),
-        initial_states=np.int32(initial_states),
-        row_splits=np.int32("row_splits" in borders),
-        segment_ids=np.int32("segment_ids" in borders),
-        live_lengths=np.int32(0),
-    )
-    return list(outputs[:-1])
+@functools.cache
+def specs() -> dict[str, Any]:
+    return dict(op_specs.load(library_path()))
+
+
+def call(op: str, /, *arrays: Any, **options: Any) -> list[Any]:
+    """Runs any op. Operands go in the spec's order, or by name among the attributes."""
+    spec, remaining, operands = specs()[op], list(arrays), []
+    attributes = {attribute["name"]: attribute["default"] for attribute in spec["attributes"]}
+    for operand in spec["operands"]:
+        if operand["name"] in options or remaining:
+            operands.append(
+                jnp.asarray(remaining.pop(0) if remaining else options.pop(operand["name"]))
+            )
+            attributes |= {operand["count"]: 1} if operand["count"] else {}
+    attributes |= {"axis": 1} if "axis" in attributes else {}
+    attributes |= options
+
+    *shapes, workspace = _plan(op, attributes, operands)
+    results = [jax.ShapeDtypeStruct(shape, operands[0].dtype) for shape in shapes]
+    typed = {
+        name: np.int64(value) if type(value) is int else value for name, value in attributes.items()
+    }
+    run = jax.ffi.ffi_call("keras_scan", [*results, jax.ShapeDtypeStruct(workspace, np.uint8)])
+    return list(run(*operands, op=op, **typed)[:-1])
+
+
+def _plan(op: str, attributes: dict[str, Any], operands: list[Any]) -> list[list[int]]:
+    """The shapes of the results, and of the workspace. See plan.cc."""
+    words = [
+        op,
+        *(value if isinstance(value, str) else int(value) for value in attributes.values()),
+    ]
+    words += [word for x in operands for word in (x.dtype.name, x.ndim, *x.shape)]
+    reply = json.loads(_libraries[-1].PlanCall(" ".join(map(str, words)).encode()))
+    if isinstance(reply, str):
+        raise ValueError(reply)
+    return list(reply)
 
 
 def scan(combiner: str, x: Any, **options: Any) -> Any:
-    run: Any = functools.partial(call, combiner=combiner, **options)
-    forward = jax.custom_vjp(lambda x: run("Scan", [x], x)[0])
+    run = functools.partial(call, combiner=combiner, **options)
+    forward = jax.custom_vjp(lambda x: run("Scan", x)[0])
     forward.defvjp(
         lambda x: ((y := forward(x)), (x, y)),
-        lambda saved, dy: tuple(run("ScanGrad", [dy], *saved, dy)),
+        lambda saved, dy: tuple(run("ScanGrad", *saved, dy)),
     )
     return forward(x)
 
 
 def recurrence(a: Any, b: Any, *initial: Any, **options: Any) -> Any:
-    run: Any = functools.partial(call, initial_states=len(initial), **options)
-    forward = jax.custom_vjp(lambda *inputs: run("Recurrence", [b], *inputs)[0])
+    run = functools.partial(call, **options)
+    forward = jax.custom_vjp(lambda *inputs: run("LinearRecurrence", *inputs)[0])
     forward.defvjp(
         lambda a, b, *initial: ((h := forward(a, b, *initial)), (a, h, initial)),
-        lambda saved, dh: tuple(
-            run("RecurrenceGrad", [dh, dh, *saved[2]], *saved[:2], dh, *saved[2])
-        ),
+        lambda saved, dh: tuple(run("LinearRecurrenceGrad", *saved[:2], dh, *saved[2])),
     )
     return forward(a, b, *initial)
 
 
 def select(x: Any, indices: Any) -> Any:
-    y = jax.ShapeDtypeStruct((x.shape[0], len(indices), *x.shape[2:]), x.dtype)
-    return call("Select", [y], x, indices)[0]
+    return call("SelectChannels", x, indices)[0]
 
 
 def select_gradient(dy: Any, indices: Any, channels: int) -> Any:
-    dx = jax.ShapeDtypeStruct((dy.shape[0], channels, *dy.shape[2:]), dy.dtype)
-    return call("SelectGrad", [dx], dy, indices, jnp.zeros((channels, 0), dy.dtype))[0]
+    return call("SelectChannelsGrad", dy, indices, jnp.zeros((channels, 0), dy.dtype))[0]
 
 
 def _stock_recurrence(a: Any, b: Any) -> Any:

@@ -70,18 +70,18 @@ def scan(kind: str, layout: Layout, dtype: str = "float32", gradient: bool = Fal
     x, factors, dy = values(layout.shape, dtype)
     names, borders = list(layout.borders), list(layout.borders.values())
     if kind == "recurrence":
-        op, combiner, inputs = "Recurrence", "sum", [factors, x]
+        op, attributes, inputs = "LinearRecurrence", {}, [factors, x]
     else:
-        op, combiner, inputs = "Scan", kind, [factors if kind == "prod" else x]
+        op, attributes, inputs = "Scan", {"combiner": kind}, [factors if kind == "prod" else x]
 
-    def run(op: str, results: int, count: int, *arrays: Any) -> list[Any]:
+    def run(op: str, count: int, *arrays: Any) -> list[Any]:
         given = dict(zip(names, arrays[count:], strict=True))
-        return jax_ops.call(op, [x] * results, *arrays[:count], combiner=combiner, **given)
+        return jax_ops.call(op, *arrays[:count], **attributes, **given)
 
-    forward = functools.partial(run, op, 1, len(inputs))
+    forward = functools.partial(run, op, len(inputs))
     if not gradient:
         return Workload(forward, inputs + borders, (len(inputs) + 1) * x.nbytes)
-    backward = functools.partial(run, op + "Grad", len(inputs), 3)
+    backward = functools.partial(run, op + "Grad", 3)
     (y,) = jax.jit(forward)(*inputs, *borders)
     # A sum's gradient needs only dy, and logsumexp's does without y.
     read = {"sum": 1, "logsumexp": 2}.get(kind, 3)

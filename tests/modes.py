@@ -6,13 +6,10 @@ import tensorflow as tf
 
 import tf_ops
 from tests.support import bazel_output
+from tf_ops._kernels.library import SPECS
 
 ALL = ["eager", "graph", "xla", "portable", "portable_graph", "portable_xla", "emulated_gpu"]
-OPS = [
-    f"KerasScan>{name}{suffix}"
-    for name in ("Scan", "LinearRecurrence", "SelectChannels")
-    for suffix in ("", "Grad")
-]
+OPS = list(SPECS)  # None in the portable build.
 
 
 def eager(fn):

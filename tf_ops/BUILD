@@ -1,4 +1,3 @@
-load("//bazel:cuda.bzl", "if_cuda")
 load("//bazel:rules.bzl", "scan_shared_library")
 
 # The one library that `import tf_ops` loads.
@@ -14,8 +13,8 @@ scan_shared_library(
         "//tests:__subpackages__",
     ],
     # TensorFlow exports stubs of the CUDA runtime. Ours must come first, or kernels bind to those.
-    deps = if_cuda(["//cc/cuda"]) + [
-        "//cc/ops",
-        "//cc/xla",
+    deps = [
+        "//cc/kernels:cuda_if_any",
+        "//cc/xla:bindings",
     ],
 )

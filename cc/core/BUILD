@@ -1,21 +1,18 @@
 load("//bazel:rules.bzl", "scan_library")
 
+package(default_visibility = [
+    "//cc:__subpackages__",
+    "//tests:__subpackages__",
+])
+
 # Plain C++ for the host and the device. It depends on nothing.
 scan_library(
     name = "core",
-    srcs = ["signature.cc"],
-    hdrs = glob(["*.h"]),
-    visibility = [
-        "//cc:__subpackages__",
-        "//tests:__subpackages__",
-    ],
+    srcs = glob(["*.cc"]),
+    deps = [":headers"],
 )
 
-filegroup(
+scan_library(
     name = "headers",
-    srcs = glob(["*.h"]),
-    visibility = [
-        "//cc/cuda:__pkg__",
-        "//tests/cc:__pkg__",
-    ],
+    hdrs = glob(["*.h"]),
 )

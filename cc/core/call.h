@@ -1,85 +1,96 @@
-// What a device is asked to compute: sizes, flags and raw pointers, all checked beforehand.
+// One use of an op: its attributes and buffers, checked against its spec.
 
 #ifndef CC_CORE_CALL_H_
 #define CC_CORE_CALL_H_
 
-#include <cstddef>
 #include <cstdint>
-#include <optional>
-#include <string>
-#include <variant>
+#include <string_view>
+#include <utility>
+#include <vector>
 
+#include "cc/core/dimensions.h"
+#include "cc/core/error.h"
+#include "cc/core/op_spec.h"
 #include "cc/core/segments.h"
 #include "cc/core/types.h"
 
 namespace keras_scan {
 
-// A message for the user, or nothing on success.
-using Error = std::optional<std::string>;
-
-enum class CombinerKind { kSum, kProduct, kMax, kMin, kLogSumExp, kRecurrence };
-
-// A scan, a recurrence, or the gradient of either. Unused pointers are null.
-struct ScanCall {
-  CombinerKind combiner = CombinerKind::kSum;
-  bool gradient = false;
-  bool exclusive = false;
-  bool reverse = false;  // Of the forward scan, in a gradient too.
-  DataType type = DataType::kFloat32;
-  View view;
-  Borders borders;
-
-  const void* x = nullptr;        // The recurrence's b.
-  const void* gates = nullptr;    // The recurrence's a.
-  const void* initial = nullptr;  // [outer, borders.rows(), inner]
-  const void* y = nullptr;        // The forward result, for a gradient.
-  const void* dy = nullptr;
-
-  void* result = nullptr;  // y, or dx. Unless exclusive, it may be the buffer of x, or of dy.
-  void* d_gates = nullptr;
-  void* d_initial = nullptr;
-  int element_bytes = 4;
-
-  size_t initial_bytes() const { return view.outer * borders.rows() * view.inner * element_bytes; }
-
-  // The size of the summaries that this call's passes join.
-  int summary_fields() const {
-    return combiner >= CombinerKind::kLogSumExp || (gradient && combiner != CombinerKind::kSum) ? 2
-                                                                                                : 1;
-  }
-  int summary_bytes() const { return summary_fields() * (element_bytes == 2 ? 4 : 8); }
-
-  // Logsumexp's gradient keeps two values an element between its passes, at the workspace's start.
-  size_t scratch_bytes() const {
-    if (!gradient || combiner != CombinerKind::kLogSumExp) return 0;
-    return 2 * RoundUp<size_t>(view.size() * (element_bytes == 8 ? 8 : 4), 64);
-  }
+struct Element {
+  DataType type = DataType::kOther;  // Of each part, if complex.
+  int bytes = 0;
+  bool is_complex = false;
 };
 
-// y[o, k, i] = x[o, indices[k], i], or its gradient, which sums dy into the shape of x.
-struct SelectCall {
-  bool gradient = false;
-  DataType type = DataType::kFloat32;  // Only a gradient computes; a selection moves bytes.
-  int element_bytes = 4;
-  View view;  // Of x: `length` counts its channels.
-  IndexArray indices;
+struct Buffer {
+  Shape shape;
+  Element element = {};
+  void* data = nullptr;
 
-  const void* input = nullptr;
-  void* result = nullptr;
-
-  KS_INLINE int64_t input_channels() const { return gradient ? indices.size : view.length; }
-  KS_INLINE int64_t result_channels() const { return gradient ? view.length : indices.size; }
-  KS_INLINE int64_t result_size() const { return view.outer * result_channels() * view.inner; }
-
-  // The channel that indices[k] names, or -1 if it is out of range.
-  KS_INLINE int64_t Channel(int64_t k) const {
-    const int64_t index = indices[k];
-    if (index < -view.length || index >= view.length) return -1;
-    return index < 0 ? index + view.length : index;
-  }
+  int64_t size() const;  // The shape must be known.
 };
 
-using Call = std::variant<ScanCall, SelectCall>;
+// A buffer, with the part of the spec that it answers to.
+template <class Part>
+struct Bound : Buffer {
+  const Part* spec;
+};
+
+class Call {
+ public:
+  // Both must outlive the call.
+  Call(const OpSpec& spec, const Attributes& attributes) : spec_(spec), attributes_(attributes) {}
+
+  // Checks all that the operands' shapes show, and works out those of the results.
+  Error BindShapes(std::vector<Buffer> operands);
+
+  // The same for operands whose shapes and types are all known. Only then may a kernel see it.
+  Error Bind(std::vector<Buffer> operands);
+
+  // A workspace can be sized before any buffer has been placed.
+  void PlaceResult(int index, void* data) { results_[index].data = data; }
+
+  const OpSpec& spec() const { return spec_; }
+  const Attributes& attributes() const { return attributes_; }
+  const Sizes& sizes() const { return sizes_; }
+  const std::vector<Bound<Operand>>& operands() const { return operands_; }
+  const std::vector<Bound<Result>>& results() const { return results_; }
+  const Element& element() const { return operands_.front().element; }
+
+  // The position of the operand whose buffer a result may take over, or -1.
+  int ReusableOperand(int result) const;
+
+  // T is bool, int64_t or std::string.
+  template <class T>
+  const T& attribute(std::string_view name) const {
+    return std::get<T>(ValueOf(attributes_, name));
+  }
+
+  // The operand or result of that name. These give null for one that the call does not have.
+  const Buffer* Find(std::string_view name) const;
+  template <class T>
+  T* data(std::string_view name) const {
+    const Buffer* buffer = Find(name);
+    return buffer ? static_cast<T*>(buffer->data) : nullptr;
+  }
+
+  IndexArray Indices(std::string_view name) const;
+
+  // The view of "outer... <dimension> inner...".
+  View ViewAround(std::string_view dimension) const;
+
+ private:
+  Error CheckChoices() const;
+  Error Assign(std::vector<Buffer> operands);
+  Error MatchShape(const Bound<Operand>& operand);
+  Error CheckTypes() const;
+
+  const OpSpec& spec_;
+  const Attributes& attributes_;
+  Sizes sizes_;
+  std::vector<Bound<Operand>> operands_;
+  std::vector<Bound<Result>> results_;
+};
 
 }  // namespace keras_scan
 

@@ -9,6 +9,13 @@
 
 namespace keras_scan {
 
+// A hint may lie outside the array, where pointer arithmetic may not.
+template <class T>
+KS_INLINE void PrefetchAt(const T* array, int64_t offset) {
+  __builtin_prefetch(
+      reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(array) + offset * sizeof(T)));
+}
+
 // A site whose loads and stores are hints. The compiler drops the pass's arithmetic.
 template <class Vector, class Condition>
 struct PrefetchSite {
@@ -18,9 +25,7 @@ struct PrefetchSite {
 
   template <class T>
   KS_INLINE V Load(const T* p) const {
-    // A hint may lie outside the array, where pointer arithmetic may not.
-    __builtin_prefetch(
-        reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(p) + offset * sizeof(T)));
+    PrefetchAt(p, offset);
     return V(0);
   }
 

@@ -20,6 +20,12 @@ struct Route {
   // The end of a row, in the direction of the walk, that its initial state belongs to.
   StateEnd state_end = kNoState;
 
+  // The same segments from their other end, as a gradient walks them.
+  Route Backwards() const {
+    const StateEnd other_end = state_end == kStateAtFirst ? kStateAtLast : kStateAtFirst;
+    return {view, borders, !reverse, skips_first, state_end == kNoState ? kNoState : other_end};
+  }
+
   // The distance in elements from a step to the next one walked.
   KS_INLINE int64_t stride() const { return reverse ? -view.inner : view.inner; }
 

@@ -32,9 +32,9 @@ inline constexpr T kLowest =
     std::numeric_limits<T>::has_infinity ? -std::numeric_limits<T>::infinity()
                                          : std::numeric_limits<T>::lowest();
 
-// Calls `visit` with a zero of the C++ type that `type` names.
+// Calls `visit` with a zero of the C++ type that a floating-point `type` names.
 template <class Visitor>
-auto VisitType(DataType type, Visitor visit) {
+auto VisitFloatType(DataType type, Visitor visit) {
   switch (type) {
     case DataType::kFloat16:
       return visit(Float16{});
@@ -42,13 +42,17 @@ auto VisitType(DataType type, Visitor visit) {
       return visit(BFloat16{});
     case DataType::kFloat32:
       return visit(float{});
-    case DataType::kFloat64:
-      return visit(double{});
-    case DataType::kInt32:
-      return visit(int32_t{});
     default:
-      return visit(int64_t{});
+      return visit(double{});
   }
+}
+
+// The same for any type but kOther.
+template <class Visitor>
+auto VisitType(DataType type, Visitor visit) {
+  if (type == DataType::kInt32) return visit(int32_t{});
+  if (type == DataType::kInt64) return visit(int64_t{});
+  return VisitFloatType(type, visit);
 }
 
 constexpr bool IsFloating(DataType type) { return type <= DataType::kFloat64; }

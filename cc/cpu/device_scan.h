@@ -1,5 +1,5 @@
-// The CPU's traversal: walks pieces of segments with any pass of cc/core/passes.h.
-// Included by target.cc alone, inside the code compiled for one SIMD target.
+// The CPU's traversal: runs any pass, with the walker that suits the width of its steps.
+// Included after simd_begin.h.
 
 #ifndef CC_CPU_DEVICE_SCAN_H_
 #define CC_CPU_DEVICE_SCAN_H_
@@ -9,12 +9,28 @@
 
 namespace keras_scan::cpu::HWY_NAMESPACE {
 
-template <class Pass>
-Kernel KernelFor(const Pass& pass, const View& view) {
-  const bool packs = 2 * view.inner <= Walker<Pass>::kLanes;
-  return {&pass, packs ? NarrowWalker<Pass>::Walk : WideWalker<Pass>::Walk,
-          Walker<Pass>::PrependCarry};
-}
+// Runs the passes of a job that is not empty, one after the other.
+class PassRunner {
+ public:
+  PassRunner(const Job& job, void* workspace, const Threads& threads)
+      : job_(job), scheduler_(job), workspace_(static_cast<char*>(workspace)), threads_(threads) {}
+
+  void* scratch_array(int index) const { return workspace_ + index * job_.scratch_array_bytes(); }
+
+  template <class Pass>
+  void operator()(const Pass& pass, const Route& route) const {
+    const bool is_narrow = 2 * route.view.inner <= Walker<Pass>::kLanes;
+    const Kernel kernel{&pass, is_narrow ? NarrowWalker<Pass>::Walk : WideWalker<Pass>::Walk,
+                        Walker<Pass>::PrependCarry};
+    scheduler_.Run(kernel, route, workspace_ + job_.scratch_bytes(), threads_);
+  }
+
+ private:
+  const Job& job_;
+  const Scheduler scheduler_;
+  char* workspace_;
+  const Threads& threads_;
+};
 
 }  // namespace keras_scan::cpu::HWY_NAMESPACE
 

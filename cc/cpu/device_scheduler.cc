@@ -131,26 +131,23 @@ class Scheduler::Task {
   int64_t channel_, width_;
 };
 
-Scheduler::Scheduler(const ScanCall& call) {
-  const View& view = call.view;
+Scheduler::Scheduler(const Job& job) {
+  const View& view = job.view;
   // Blocks of equal width, each starting on a vector of the narrowest elements.
   const int64_t even_width = CeilDiv(view.inner, CeilDiv(view.inner, kMaxTaskWidth));
   task_width_ = std::min(view.inner, RoundUp(even_width, kMaxVectorBytes / 2));
   channel_blocks_ = CeilDiv(view.inner, task_width_);
 
   task_steps_ = std::max(kMinTaskSteps, RoundUp(kTaskElements / task_width_, kMaxVectorBytes / 2));
-  // A carry rounds otherwise than the steps that it totals, which shows unless it is far wider.
-  const bool may_be_a_cdf = call.combiner == CombinerKind::kSum &&
-                            call.type != DataType::kFloat32 && IsFloating(call.type) &&
-                            view.length <= kLongestCdf;
+  const bool may_be_a_cdf = job.carry_may_dip && view.length <= kLongestCdf;
   const bool keeps_lines_whole =
       view.length <= task_steps_ || may_be_a_cdf || view.outer * channel_blocks_ >= kEnoughLines;
   if (keeps_lines_whole) task_steps_ = RoundUp(task_steps_, view.length);
   step_blocks_ = CeilDiv(view.steps(), task_steps_);
 
   if (!keeps_lines_whole) {
-    const int64_t vector_bytes = call.summary_fields() * kMaxVectorBytes;
-    link_bytes_ = sizeof(Link) + RoundUp(task_width_ * call.summary_bytes(), vector_bytes);
+    const int64_t vector_bytes = job.summary_fields * kMaxVectorBytes;
+    link_bytes_ = sizeof(Link) + RoundUp(task_width_ * job.summary_bytes(), vector_bytes);
   }
 }
 
@@ -165,6 +162,10 @@ void Scheduler::Run(const Kernel& kernel, const Route& route, void* workspace,
   for (int64_t i = 0; link_bytes_ > 0 && i < tasks(); ++i) new (links + i * link_bytes_) Link;
   ParallelFor(threads, tasks(),
               [&](int64_t i) { Task(*this, kernel, route, links, i, threads.count).Run(); });
+}
+
+size_t WorkspaceBytesFor(const Job& job) {
+  return job.view.size() == 0 ? 0 : job.scratch_bytes() + Scheduler(job).workspace_bytes();
 }
 
 }  // namespace keras_scan::cpu

@@ -10,7 +10,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "cc/core/call.h"
+#include "cc/core/job.h"
 #include "cc/core/route.h"
 #include "cc/cpu/threads.h"
 
@@ -46,8 +46,8 @@ struct Kernel {
 
 class Scheduler {
  public:
-  // The call must not be empty.
-  explicit Scheduler(const ScanCall& call);
+  // The job must not be empty.
+  explicit Scheduler(const Job& job);
 
   size_t workspace_bytes() const;
 
@@ -62,6 +62,9 @@ class Scheduler {
   int64_t step_blocks_, channel_blocks_;
   size_t link_bytes_ = 0;  // A task's flag and carry, or 0 if no segment crosses tasks.
 };
+
+// The job's scratch arrays, and then its scheduler's part.
+size_t WorkspaceBytesFor(const Job& job);
 
 }  // namespace keras_scan::cpu
 

@@ -1,5 +1,5 @@
-// Exp and Log on the ranges that logsumexp needs. TensorFlow's copy of Highway has neither.
-// Included by target.cc alone, inside the code compiled for one SIMD target.
+// Exp and Log on the ranges that combiners need, which takes fewer terms than Highway's do.
+// Included after simd_begin.h.
 
 #ifndef CC_CPU_LANE_MATH_H_
 #define CC_CPU_LANE_MATH_H_

@@ -1,10 +1,11 @@
-// A SIMD vector with the operations that cc/core's combiners are written in.
-// Included by target.cc alone, inside the code compiled for one SIMD target.
+// A SIMD vector with the operations that combiners are written in.
+// Included after simd_begin.h.
 
 #ifndef CC_CPU_LANES_H_
 #define CC_CPU_LANES_H_
 
-#include "cc/core/combiners.h"
+#include "cc/core/combiner.h"
+#include "cc/core/portability.h"
 
 namespace keras_scan::cpu::HWY_NAMESPACE {
 
@@ -34,7 +35,7 @@ struct Lanes {
 // The lanes that carry a scan of T.
 template <class C, class T>
 using LanesFor =
-    Lanes<std::conditional_t<C::kRounds && std::is_same_v<T, float>, WideFloat, Accumulator<C, T>>>;
+    Lanes<std::conditional_t<std::is_same_v<Accumulator<C, T>, Widened<T>>, Widened<T>, WideFloat>>;
 
 template <class T>
 struct LaneMask {

@@ -1,10 +1,10 @@
-// What the CPU's two layouts share.
-// Included by target.cc alone, inside the code compiled for one SIMD target.
+// What the CPU's two walkers share.
+// Included after simd_begin.h.
 
 #ifndef CC_CPU_TASK_WALKER_H_
 #define CC_CPU_TASK_WALKER_H_
 
-#include "cc/core/passes.h"
+#include "cc/core/pass.h"
 #include "cc/core/prefetch.h"
 #include "cc/cpu/lane_math.h"
 #include "cc/cpu/vector_site.h"
@@ -18,7 +18,6 @@ class Walker {
   using V = LanesFor<C, typename Pass::Element>;
   using S = Summary<V, C::kFields>;
   static constexpr int64_t kLanes = V::kCount;
-  static constexpr bool kIsLogSumExp = std::is_same_v<C, LogSumExp>;
 
   static bool PrependCarry(const void* earlier, void* later, int64_t width) {
     for (int64_t i = 0; i * kLanes < width; ++i) {
@@ -37,7 +36,7 @@ class Walker {
         stride_(route.stride()),
         width_(batch.width),
         ahead_(stride_ * std::max({batch.steps_ahead, CeilDiv(kPrefetchElements, width_),
-                                   kIsLogSumExp * kStageVectors})),
+                                   C::kIsStaged * kStageVectors})),
         stores_(!batch.only_total) {}
 
   // The site of `count` channels of one step of a piece.
@@ -63,23 +62,28 @@ class Walker {
     Prefetch<V, Uniform>(pass_, at.offset + ahead_);
   }
 
+  // The most steps that WalkSteps takes at once.
+  static KS_INLINE int64_t TileSteps(int64_t width) {
+    return C::kIsStaged ? kStageVectors : CeilDiv(kTileElements, width);
+  }
+
   // Walks steps [begin, end) of a piece, in one vector of channels.
   template <bool kFull>
   KS_INLINE S WalkSteps(const Piece& piece, int64_t begin, int64_t end, int64_t channel,
                         int64_t count, S running) const {
     const auto site = [&](int64_t step)
                           KS_INLINE_LAMBDA { return StepSite<kFull>(piece, step, channel, count); };
-    S staged[kStageVectors];  // Logsumexp's stores are a stage of their own.
+    S staged[kStageVectors];  // A staged combiner's stores are a stage of their own.
     for (int64_t step = begin; step < end; ++step) {
       PrefetchFor(site(step));
       running = C::Join(running, pass_.Load(site(step)));
-      if (kIsLogSumExp) {
+      if (C::kIsStaged) {
         staged[step - begin] = running;
       } else if (stores_) {
         pass_.Store(site(step), running);
       }
     }
-    for (int64_t step = begin; kIsLogSumExp && stores_ && step < end; ++step) {
+    for (int64_t step = begin; C::kIsStaged && stores_ && step < end; ++step) {
       pass_.Store(site(step), staged[step - begin]);
     }
     return running;

@@ -1,5 +1,5 @@
-// The layout for narrow steps, down to one element: a vector holds several.
-// Included by target.cc alone, inside the code compiled for one SIMD target.
+// The walker for narrow steps, down to one element: a vector holds several.
+// Included after simd_begin.h.
 
 #ifndef CC_CPU_TASK_WALKER_NARROW_H_
 #define CC_CPU_TASK_WALKER_NARROW_H_
@@ -16,7 +16,7 @@ class NarrowWalker : Walker<Pass> {
   using typename Base::C, typename Base::S, typename Base::V;
   // Float32 data has room to spare in its float64 lanes, and so has a 16-bit sum in float32.
   static constexpr bool kMayNeedMending =
-      std::is_same_v<C, Sum>
+      C::kNeverDips
           ? std::is_same_v<typename Pass::Element, double>
           : kMayOverflow<C, typename Pass::Element> && !std::is_same_v<V, Lanes<WideFloat>>;
 
@@ -44,7 +44,7 @@ class NarrowWalker : Walker<Pass> {
   // Walks site(0) to site(vectors - 1).
   template <class Sites>
   KS_INLINE S WalkVectors(int64_t vectors, Sites site, S carry) const {
-    if constexpr (Base::kIsLogSumExp) return WalkExponentials(vectors, site, carry);
+    if constexpr (C::kIsStaged) return WalkInStages(vectors, site, carry);
     for (int64_t i = 0; i < vectors; ++i) {
       const auto at = site(i);
       this->PrefetchFor(at);
@@ -71,7 +71,7 @@ class NarrowWalker : Walker<Pass> {
   template <class AnySite>
   KS_INLINE auto Faults(const AnySite& at, S steps, S running, S carry) const {
     const V value = C::Value(running);
-    if constexpr (std::is_same_v<C, Sum>) {
+    if constexpr (C::kNeverDips) {
       const V before = Select(at.first, value, C::Value(packing_.Previous(running, carry, at)));
       return Select(V(0) > C::Value(steps), value, before) > value;
     } else {
@@ -92,39 +92,42 @@ class NarrowWalker : Walker<Pass> {
     return packing_.Total(running, at.count);
   }
 
-  // Scanning the maxima, and then the sums as a recurrence, takes one Exp rather than one a level.
+  // Scanning the first field, and then the second, takes one Rescaling rather than a Join a level.
   template <class Sites>
-  KS_INLINE S WalkExponentials(int64_t vectors, Sites site, S carry) const {
-    auto maximum = Max::Of(carry.field[0]);
-    auto sum = Sum::Of(carry.field[1]);
+  KS_INLINE S WalkInStages(int64_t vectors, Sites site, S carry) const {
+    using Leader = typename C::Leader;
+    using Follower = typename C::Follower;
+    using Field = Summary<V, 1>;
+    Field first{carry.field[0]}, second{carry.field[1]};
     for (int64_t done = 0; done < vectors; done += kStageVectors) {
       const int64_t count = std::min(kStageVectors, vectors - done);
-      V before[kStageVectors], maxima[kStageVectors], sums[kStageVectors];
+      V before[kStageVectors], firsts[kStageVectors], seconds[kStageVectors];
       S rescalings[kStageVectors];
       for (int64_t i = 0; i < count; ++i) {
         const auto at = site(done + i);
-        const auto scanned = packing_.template Scan<Max>(Max::Of(pass_.Load(at).field[0]), at);
-        const auto running = at.template Continue<Max>(maximum, scanned);
-        before[i] = Max::Value(packing_.Previous(running, maximum, at));
-        maxima[i] = Max::Value(running);
-        maximum = packing_.Total(running, at.count);
+        const Field scanned = packing_.template Scan<Leader>(Field{pass_.Load(at).field[0]}, at);
+        const Field running = at.template Continue<Leader>(first, scanned);
+        before[i] = packing_.Previous(running, first, at).field[0];
+        firsts[i] = running.field[0];
+        first = packing_.Total(running, at.count);
       }
       for (int64_t i = 0; i < count; ++i) {
         const auto at = site(done + i);
         this->PrefetchFor(at);
-        rescalings[i] = LogSumExp::Rescaling(before[i], pass_.Load(at), maxima[i]);
+        rescalings[i] = C::Rescaling(before[i], pass_.Load(at), firsts[i]);
       }
       for (int64_t i = 0; i < count; ++i) {
         const auto at = site(done + i);
-        const S scanned = packing_.template Scan<Affine>(rescalings[i], at);
-        sums[i] = Affine::Value(at.template Continue<Affine>(S{V(0), Sum::Value(sum)}, scanned));
-        sum = packing_.Total(Sum::Of(sums[i]), at.count);
+        const S scanned = packing_.template Scan<Follower>(rescalings[i], at);
+        seconds[i] =
+            Follower::Value(at.template Continue<Follower>(S{V(0), second.field[0]}, scanned));
+        second = packing_.Total(Field{seconds[i]}, at.count);
       }
       for (int64_t i = 0; stores_ && i < count; ++i) {
-        pass_.Store(site(done + i), S{maxima[i], sums[i]});
+        pass_.Store(site(done + i), S{firsts[i], seconds[i]});
       }
     }
-    return {Max::Value(maximum), Sum::Value(sum)};
+    return {first.field[0], second.field[0]};
   }
 
   // The total of kStageVectors full vectors, for less than it takes to scan them.

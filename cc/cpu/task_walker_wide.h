@@ -1,5 +1,5 @@
-// The layout for steps of a vector or more: a lane a channel.
-// Included by target.cc alone, inside the code compiled for one SIMD target.
+// The walker for steps of a vector or more: a lane a channel.
+// Included after simd_begin.h.
 
 #ifndef CC_CPU_TASK_WALKER_WIDE_H_
 #define CC_CPU_TASK_WALKER_WIDE_H_
@@ -17,8 +17,7 @@ class WideWalker : Walker<Pass> {
  public:
   static void Walk(const void* pass, const Route& route, const Batch& batch) {
     const WideWalker walker(*static_cast<const Pass*>(pass), route, batch);
-    const int64_t tile_steps =
-        Base::kIsLogSumExp ? kStageVectors : CeilDiv(kTileElements, batch.width);
+    const int64_t tile_steps = Base::TileSteps(batch.width);
     const int64_t vectors = CeilDiv(batch.width, kLanes);
     S own_carries[kMaxTaskWidth / kLanes];
     S* carries = batch.carry_out ? static_cast<S*>(batch.carry_out) : own_carries;

@@ -22,7 +22,7 @@ inline constexpr int64_t kEnoughLines = 8;
 // Sums this short are not cut either, if that could make them decrease.
 inline constexpr int64_t kLongestCdf = 10'000;
 
-// Elements that the wide layout walks a vector of channels at a time, its carry in registers.
+// Elements that the wide walker walks a vector of channels at a time, its carry in registers.
 inline constexpr int64_t kTileElements = 256;
 
 // How far ahead memory is requested. The hardware's own prefetcher loses its way at each border.
@@ -35,7 +35,7 @@ inline constexpr int kPiecesPerBatch = 256;
 inline constexpr int64_t kSharedSteps = 16;
 
 // Vectors that one stage of a long computation runs over before the next does. The CPU overlaps
-// only so many instructions, and a whole logsumexp is more than that.
+// only so many instructions, and a staged combiner's Join is more than that.
 inline constexpr int64_t kStageVectors = 16;
 
 // Smaller calls use AVX2. AVX-512 lowers some CPUs' clocks, which costs the caller more.

@@ -1,5 +1,19 @@
 // Scans inside a vector that holds several narrow steps, in log time.
-// Included by target.cc alone, inside the code compiled for one SIMD target.
+//
+// Take a sum over 8 lanes, with 2 channels, a and b. The vector holds 4 steps. At each level, every
+// lane joins the one that is 1, 2, 4, ... steps earlier, if the vector has one:
+//
+//   loaded    a0  b0  a1    b1    a2    b2    a3    b3
+//   level 0   a0  b0  a0:1  b0:1  a1:2  b1:2  a2:3  b2:3      from 2 lanes down
+//   level 1   a0  b0  a0:1  b0:1  a0:2  b0:2  a0:3  b0:3      from 4 lanes down
+//
+// That is Scan, where a0:2 is a0 + a1 + a2. Total then copies the last step, a0:3 b0:3, to every
+// pair of lanes, as the carry into the next vector. In reverse, lanes join higher ones instead.
+//
+// Short segments share a vector. If one opens at step 2, the steps' depths in their segments are
+// 0 1 0 1, and no lane reaches further back than its depth. The result is a0, a0:1, a2, a2:3.
+//
+// Included after simd_begin.h.
 
 #ifndef CC_CPU_VECTOR_PACKING_H_
 #define CC_CPU_VECTOR_PACKING_H_

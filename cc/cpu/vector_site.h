@@ -1,5 +1,5 @@
-// One vector of elements, as a pass of cc/core/passes.h sees it.
-// Included by target.cc alone, inside the code compiled for one SIMD target.
+// One vector of elements, as a pass of cc/core/pass.h sees it.
+// Included after simd_begin.h.
 
 #ifndef CC_CPU_VECTOR_SITE_H_
 #define CC_CPU_VECTOR_SITE_H_

@@ -8,6 +8,7 @@
 
 #include "cc/cuda/block_tile.cuh"
 #include "cc/cuda/stretch.cuh"
+#include "cc/cuda/warp_scan.cuh"
 
 namespace keras_scan::cuda {
 
@@ -26,10 +27,7 @@ class BlockScan {
 
   __device__ __forceinline__ void ScanGroups(Stretch own) {
     if (channels_ <= kWarpSize && Warp() >= groups_) return;
-    KS_NO_UNROLL for (int distance = channels_; distance < kWarpSize; distance *= 2) {
-      const Stretch earlier = ShuffleUp(own, distance);
-      if (Lane() >= distance) own = earlier.Then(own);
-    }
+    own = WarpScan(own, channels_);
     earlier_in_group_ = ShuffleUp(own, channels_ % kWarpSize);
     if (Lane() + channels_ >= kWarpSize) totals_.Set(slot_, own);
   }
@@ -51,14 +49,6 @@ class BlockScan {
   }
 
  private:
-  __device__ static Stretch ShuffleUp(Stretch stretch, int distance) {
-    KS_UNROLL for (auto& field : stretch.summary.field) {
-      field.value = __shfl_up_sync(kAllLanes, field.value, distance);
-    }
-    stretch.flags = __shfl_up_sync(kAllLanes, stretch.flags, distance);
-    return stretch;
-  }
-
   Shared& totals_;
   const int channels_, groups_, slot_;
   Stretch earlier_in_group_ = {};

@@ -8,7 +8,7 @@
 
 #include <type_traits>
 
-#include "cc/core/arrays.h"
+#include "cc/core/pass.h"
 #include "cc/cuda/block_copy.cuh"
 
 namespace keras_scan::cuda {

@@ -12,11 +12,6 @@
 
 namespace keras_scan::cuda {
 
-inline constexpr unsigned kAllLanes = ~0u;
-
-__device__ inline int Warp() { return threadIdx.x / kWarpSize; }
-__device__ inline int Lane() { return threadIdx.x % kWarpSize; }
-
 // Steps are counted in the order walked, so a reversed scan's step 0 is the last in memory.
 struct Tile {
   uint32_t index_along, index_across;

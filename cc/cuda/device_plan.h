@@ -7,7 +7,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "cc/core/call.h"
+#include "cc/core/job.h"
 #include "cc/core/route.h"
 #include "cc/cuda/tuning.h"
 
@@ -58,31 +58,35 @@ struct Tiling {
   KS_INLINE int stride(const Route& route) const { return route.reverse ? -channels : channels; }
 
   // The ticket counter, and what every tile publishes.
-  size_t link_bytes(const ScanCall& call) const {
-    const int64_t words = channels * call.summary_fields() * LinkWords(call.element_bytes);
+  size_t link_bytes(const Job& job) const {
+    const int64_t words = channels * job.summary_fields * LinkWords(job.element_bytes);
     return is_linked ? kLinksStart + tiles() * words * sizeof(uint64_t) : 0;
   }
 
   static constexpr size_t kLinksStart = 128;  // The counter has a cache line to itself.
 };
 
-// Offsets in bytes. The call's own scratch comes first.
-struct WorkspaceLayout {
+// In bytes. The job's scratch arrays come first.
+struct WorkspaceOffsets {
   size_t marks;  // A bit for each step, if there are row splits or segment ids.
   size_t links;
   size_t end;
 
-  explicit WorkspaceLayout(const ScanCall& call) {
-    marks = call.scratch_bytes();
+  explicit WorkspaceOffsets(const Job& job) {
+    marks = job.scratch_bytes();
     // A word at each end lets a window of bits reach beyond the tensor.
     const size_t words =
-        call.borders.source == Borders::kLines ? 0 : CeilDiv(call.view.steps() + 1, 32) + 2;
+        job.borders.source == Borders::kLines ? 0 : CeilDiv(job.view.steps() + 1, 32) + 2;
     links = RoundUp(marks + words * sizeof(uint32_t), 128);
     // The shortest runs make the most tiles.
-    const Tiling finest(call.view, call.element_bytes, ShortestRun(call.element_bytes));
-    end = links + finest.link_bytes(call);
+    const Tiling finest(job.view, job.element_bytes, ShortestRun(job.element_bytes));
+    end = links + finest.link_bytes(job);
   }
 };
+
+inline size_t WorkspaceBytesFor(const Job& job) {
+  return job.view.size() == 0 ? 0 : WorkspaceOffsets(job).end;
+}
 
 }  // namespace keras_scan::cuda
 

@@ -1,4 +1,4 @@
-// The GPU's traversal: a block scans one tile with any pass of cc/core/passes.h.
+// The GPU's traversal: a block scans one tile with any pass of cc/core/pass.h.
 //
 // The tile is read into shared memory, which holds enough tiles to keep the memory busy while some
 // wait for their carries. Each thread totals its run there, the totals are scanned across the block

@@ -1,4 +1,4 @@
-// A thread's one value, with the operations that cc/core's combiners are written in.
+// A thread's one value, with the operations that combiners are written in.
 
 #ifndef CC_CUDA_LANE_NUMBER_CUH_
 #define CC_CUDA_LANE_NUMBER_CUH_

@@ -12,6 +12,7 @@
 #include "cc/cuda/device_marks.cuh"
 #include "cc/cuda/lane_site.cuh"
 #include "cc/cuda/stretch.cuh"
+#include "cc/cuda/warp_scan.cuh"
 
 namespace keras_scan::cuda {
 
@@ -67,7 +68,7 @@ class LaneScan {
   __device__ __forceinline__ void Store(const Pass& pass, Carry carry) const {
     // A sum adds its carry last, unrounded. A large one then costs no precision, and each run ends
     // where the next begins, so that a sum of terms that are not negative never decreases.
-    constexpr bool kAddsCarryLast = std::is_same_v<Combiner, Sum>;
+    constexpr bool kAddsCarryLast = Combiner::kNeverDips;
     Step running = kAddsCarryLast ? Step::Empty() : carry.template As<Scalar>();
     Walk(pass, [&](const Site<Scalar>& at, Step step, bool) {
       Step result = running = running.ThenStep(step);

@@ -1,4 +1,4 @@
-// One element of a tile in shared memory, as a pass of cc/core/passes.h sees it.
+// One element of a tile in shared memory, as a pass of cc/core/pass.h sees it.
 
 #ifndef CC_CUDA_LANE_SITE_CUH_
 #define CC_CUDA_LANE_SITE_CUH_

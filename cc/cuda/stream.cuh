@@ -9,7 +9,8 @@
 #include <limits>
 #include <string>
 
-#include "cc/core/call.h"
+#include "cc/core/error.h"
+#include "cc/core/types.h"
 #include "cc/cuda/tuning.h"
 
 namespace keras_scan::cuda {

@@ -6,7 +6,7 @@
 #include <cmath>
 #include <cstdint>
 
-#include "cc/core/combiners.h"
+#include "cc/core/combiner.h"
 #include "cc/cuda/lane_number.cuh"
 
 namespace keras_scan::cuda {

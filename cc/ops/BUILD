@@ -1,42 +1,29 @@
-load("//bazel:cuda.bzl", "if_cuda")
-load("//bazel:rules.bzl", "TENSORFLOW_COPTS", "scan_library")
+load("//bazel:rules.bzl", "scan_library")
 
 scan_library(
     name = "glue",
-    srcs = ["glue.cc"],
     hdrs = [
         "device_kernel.h",
         "glue.h",
-        "gpu_device.h",
     ],
-    copts = TENSORFLOW_COPTS,
-    visibility = [
-        "//cc/xla:__pkg__",
-        "//tests/emulator:__pkg__",
-    ],
+    visibility = ["//tests/emulator:__pkg__"],
     deps = [
-        "//cc/core",
-        "//cc/cuda:interface",
+        "//cc/kernels:specs",
         "@tensorflow",
     ],
 )
 
+# Compiled as part of //cc/xla:bindings.
 scan_library(
     name = "ops",
-    srcs = [
-        "cpu_kernels.cc",
+    textual_hdrs = [
+        "kernels.cc",
         "library_info.cc",
         "op_defs.cc",
-    ] + if_cuda(["gpu_kernels.cc"]),
-    copts = TENSORFLOW_COPTS,
-    visibility = [
-        "//tests/stand_in:__pkg__",
-        "//tf_ops:__pkg__",
     ],
+    visibility = ["//cc/xla:__pkg__"],
     deps = [
         ":glue",
-        "//cc/cpu",
-        "@tensorflow",
+        "//cc/kernels:cpu",
     ],
-    alwayslink = True,
 )

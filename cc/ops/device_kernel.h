@@ -3,49 +3,88 @@
 #ifndef CC_OPS_DEVICE_KERNEL_H_
 #define CC_OPS_DEVICE_KERNEL_H_
 
+#include <utility>
 #include <vector>
 
+#include "cc/kernels/devices.h"
+#include "cc/kernels/specs.h"
 #include "cc/ops/glue.h"
 #include "tensorflow/core/framework/op_kernel.h"
 
 namespace keras_scan {
 
-template <class Device>
-class DeviceKernel : public tensorflow::OpKernel {
- public:
-  explicit DeviceKernel(tensorflow::OpKernelConstruction* context) : OpKernel(context) {
-    OP_REQUIRES_OK(context, ReadSignature(OpOf(type_string()), *context, signature_));
+// Registers `Kernel` on a device for every op, with all its types.
+template <class Kernel>
+void RegisterKernels(const char* device, const char* label = nullptr) {
+  for (const OpSpec& spec : AllSpecs()) {
+    tensorflow::KernelDefBuilder definition(OpName(spec).c_str());
+    definition.Device(device);
+    if (label) definition.Label(label);
+    tensorflow::kernel_factory::OpKernelRegistrar(
+        definition.Build(), OpName(spec),
+        [](tensorflow::OpKernelConstruction* context) -> tensorflow::OpKernel* {
+          return new Kernel(context);
+        });
   }
+}
+
+// Base, which is OpKernel or XlaOpKernel, with its node's spec and attributes.
+template <class Base>
+class SpecifiedKernel : public Base {
+ public:
+  explicit SpecifiedKernel(tensorflow::OpKernelConstruction* context)
+      : Base(context), spec_(SpecOf(this->type_string())), attributes_(spec_.attributes) {
+    OP_REQUIRES_OK(context, ReadAttributes(*context, attributes_));
+  }
+
+ protected:
+  const OpSpec& spec_;
+  Attributes attributes_;
+};
+
+template <class Device>
+class DeviceKernel : public SpecifiedKernel<tensorflow::OpKernel> {
+ public:
+  using SpecifiedKernel::SpecifiedKernel;
 
   void Compute(tensorflow::OpKernelContext* context) override {
     std::vector<Buffer> operands;
+    operands.reserve(context->num_inputs());
     for (int i = 0; i < context->num_inputs(); ++i) {
       const tensorflow::Tensor& input = context->input(i);
       operands.push_back(Describe(input.dtype(), input.shape(), input.data()));
     }
+    Call call(spec_, attributes_);
     std::vector<tensorflow::TensorShape> shapes;
-    OP_REQUIRES_OK(context, Check(signature_, operands, shapes));
+    OP_REQUIRES_OK(context, Bind(call, std::move(operands), shapes));
 
-    std::vector<void*> results;
     for (size_t i = 0; i < shapes.size(); ++i) {
-      const std::optional<int> reusable = i == 0 ? signature_.reusable_operand() : std::nullopt;
+      const int reusable = call.ReusableOperand(i);
       tensorflow::Tensor* output;
-      OP_REQUIRES_OK(context, reusable ? context->forward_input_or_allocate_output(
-                                             {*reusable}, i, shapes[i], &output)
-                                       : context->allocate_output(i, shapes[i], &output));
-      results.push_back(output->data());
+      OP_REQUIRES_OK(context, reusable >= 0 ? context->forward_input_or_allocate_output(
+                                                  {reusable}, i, shapes[i], &output)
+                                            : context->allocate_output(i, shapes[i], &output));
+      call.PlaceResult(i, output->data());
     }
 
-    const Call call = Bind(signature_, operands, results);
     tensorflow::Tensor workspace;
     if (const int64_t bytes = Device::WorkspaceBytes(call); bytes > 0) {
       OP_REQUIRES_OK(context, context->allocate_temp(tensorflow::DT_UINT8, {bytes}, &workspace));
     }
     OP_REQUIRES_OK(context, Device::Run(call, workspace.data(), context));
   }
+};
 
- private:
-  Signature signature_;
+// Every operand is in device memory. `kStreamOf` gives the cudaStream_t that orders a kernel's
+// work.
+template <void* (*kStreamOf)(tensorflow::OpKernelContext*)>
+struct Gpu {
+  static constexpr auto WorkspaceBytes = cuda::WorkspaceBytes;
+
+  static absl::Status Run(const Call& call, void* workspace, tensorflow::OpKernelContext* context) {
+    const Error error = cuda::Launch(call, workspace, kStreamOf(context));
+    return error ? absl::InternalError(*error) : absl::OkStatus();
+  }
 };
 
 }  // namespace keras_scan

@@ -1,17 +1,19 @@
-// What tf_ops asks of the library through ctypes.
+// What tf_ops asks of the library through ctypes, apart from KerasScanSpecs.
 
-#include "cc/cpu/target.h"
+#include "cc/cpu/simd.h"
+
+namespace cpu = keras_scan::cpu;
 
 extern "C" {
 
-const char* KerasScanCurrentSimdTarget() { return keras_scan::cpu::CurrentTarget().name; }
+const char* KerasScanCurrentSimdTarget() { return cpu::NameOf(cpu::CurrentTarget()); }
 
 // The name of the index-th target that this CPU supports, or null.
 const char* KerasScanSimdTarget(unsigned index) {
-  const auto& targets = keras_scan::cpu::SupportedTargets();
-  return index < targets.size() ? targets[index]->name : nullptr;
+  const auto& targets = cpu::SupportedTargets();
+  return index < targets.size() ? cpu::NameOf(targets[index]) : nullptr;
 }
 
-bool KerasScanUseSimdTarget(const char* name) { return keras_scan::cpu::UseTarget(name); }
+bool KerasScanUseSimdTarget(const char* name) { return cpu::UseTarget(name); }
 
 }  // extern "C"

@@ -4,6 +4,7 @@
 //   row_splits   [rows + 1] positions along `axis`: from 0, never decreasing, to its length; or
 //   segment_ids  of the input's shape up to and including `axis`: wherever neighbours differ.
 
+#include "absl/strings/str_join.h"
 #include "cc/ops/glue.h"
 #include "tensorflow/core/framework/op.h"
 #include "tensorflow/core/framework/shape_inference.h"
@@ -31,18 +32,32 @@ ShapeHandle HandleOf(InferenceContext* context, const Shape& shape) {
   return context->MakeShape(dimensions);
 }
 
-template <Op kOp>
-absl::Status InferOutputs(InferenceContext* context) {
-  Signature signature;
-  TF_RETURN_IF_ERROR(ReadSignature(kOp, *context, signature));
+absl::Status InferOutputs(const OpSpec& spec, InferenceContext* context) {
+  Attributes attributes = spec.attributes;
+  TF_RETURN_IF_ERROR(ReadAttributes(*context, attributes));
   std::vector<Buffer> operands;
   for (int i = 0; i < context->num_inputs(); ++i) {
     operands.push_back({ShapeOf(context, context->input(i))});
   }
-  std::vector<Shape> results;
-  TF_RETURN_IF_ERROR(ToStatus(InferShapes(signature, operands, results)));
-  for (size_t i = 0; i < results.size(); ++i) context->set_output(i, HandleOf(context, results[i]));
+  Call call(spec, attributes);
+  TF_RETURN_IF_ERROR(ToStatus(call.BindShapes(std::move(operands))));
+  for (size_t i = 0; i < call.results().size(); ++i) {
+    context->set_output(i, HandleOf(context, call.results()[i].shape));
+  }
   return absl::OkStatus();
+}
+
+auto ShapeFunction(std::string_view op) {
+  return [&spec = SpecOf(op)](InferenceContext* context) { return InferOutputs(spec, context); };
+}
+
+// Declares a string attribute with the choices that the op's spec gives it.
+std::string Choice(std::string_view op, std::string_view name) {
+  std::string choices;
+  for (const Attribute& attribute : SpecOf(op).attributes) {
+    if (attribute.name == name) choices = absl::StrJoin(attribute.choices, "', '");
+  }
+  return std::string(name) + ": {'" + choices + "'}";
 }
 
 #define KS_FLOATS "half, bfloat16, float, double"
@@ -57,15 +72,14 @@ absl::Status InferOutputs(InferenceContext* context) {
       .Attr("axis: int")                              \
       .Attr("reverse: bool = false")
 
-#define KS_COMBINER \
-  Attr("combiner: {'sum', 'prod', 'max', 'min', 'logsumexp'}").Attr("exclusive: bool = false")
+#define KS_COMBINER Attr(Choice("Scan", "combiner")).Attr("exclusive: bool = false")
 
 // y[t] combines x[s] over s <= t in t's segment: s < t if exclusive, and s >= t if reversed.
 REGISTER_OP("KerasScan>Scan")
     .Input("x: T")
     .KS_SEGMENTED_AXIS.KS_COMBINER.Output("y: T")
     .Attr("T: {" KS_FLOATS ", int32, int64}")
-    .SetShapeFn(InferOutputs<Op::kScan>);
+    .SetShapeFn(ShapeFunction("Scan"));
 
 // The gradient of the Scan that has the same attributes and gave y.
 REGISTER_OP("KerasScan>ScanGrad")
@@ -74,7 +88,7 @@ REGISTER_OP("KerasScan>ScanGrad")
     .Input("dy: T")
     .KS_SEGMENTED_AXIS.KS_COMBINER.Output("dx: T")
     .Attr("T: {" KS_FLOATS "}")
-    .SetShapeFn(InferOutputs<Op::kScanGrad>);
+    .SetShapeFn(ShapeFunction("ScanGrad"));
 
 // h[t] = a[t] h[t-1] + b[t], with h = b where a segment opens and no state enters. initial_state
 // has b's shape with `axis` removed, and enters a line's first segment; or, with row_splits, it has
@@ -86,7 +100,7 @@ REGISTER_OP("KerasScan>LinearRecurrence")
     .KS_SEGMENTED_AXIS.Output("h: T")
     .Attr("num_initial_states: int >= 0")
     .Attr("T: {" KS_FLOATS "}")
-    .SetShapeFn(InferOutputs<Op::kRecurrence>);
+    .SetShapeFn(ShapeFunction("LinearRecurrence"));
 
 // The gradient of the LinearRecurrence that has the same attributes and gave h.
 REGISTER_OP("KerasScan>LinearRecurrenceGrad")
@@ -99,7 +113,7 @@ REGISTER_OP("KerasScan>LinearRecurrenceGrad")
     .Output("d_initial_state: num_initial_states * T")
     .Attr("num_initial_states: int >= 0")
     .Attr("T: {" KS_FLOATS "}")
-    .SetShapeFn(InferOutputs<Op::kRecurrenceGrad>);
+    .SetShapeFn(ShapeFunction("LinearRecurrenceGrad"));
 
 // y[..., k, ...] = x[..., indices[k], ...]; negative indices count from the end. A GPU cannot
 // report an index out of range and gives zeros, so min_channels lets the host check by shape.
@@ -112,7 +126,7 @@ REGISTER_OP("KerasScan>SelectChannels")
     .Attr("Tindex: {int32, int64} = DT_INT64")
     .Attr("axis: int")
     .Attr("min_channels: int = 0")
-    .SetShapeFn(InferOutputs<Op::kSelect>);
+    .SetShapeFn(ShapeFunction("SelectChannels"));
 
 // dx[..., c, ...] sums dy[..., k, ...] over indices[k] = c. `channels` is empty, with shape
 // [x's channels, 0]: a size that travels as a shape needs no host memory and keeps no tensor alive.
@@ -124,7 +138,7 @@ REGISTER_OP("KerasScan>SelectChannelsGrad")
     .Attr("T: {" KS_FLOATS ", complex64, complex128}")
     .Attr("Tindex: {int32, int64} = DT_INT64")
     .Attr("axis: int")
-    .SetShapeFn(InferOutputs<Op::kSelectGrad>);
+    .SetShapeFn(ShapeFunction("SelectChannelsGrad"));
 
 }  // namespace
 }  // namespace keras_scan

@@ -1,40 +1,39 @@
-load("//bazel:cuda.bzl", "if_cuda")
 load("//bazel:rules.bzl", "TENSORFLOW_COPTS", "scan_library")
 
-# The handlers see the FFI headers and the kernels, and nothing of TensorFlow.
+# The handlers see the FFI headers and the kernels, and nothing else of TensorFlow.
 scan_library(
     name = "handlers",
     srcs = [
+        "cuda_handler.cc",
         "handler.cc",
         "host_handler.cc",
-    ] + if_cuda(["cuda_handler.cc"]),
+    ],
     hdrs = ["handler.h"],
     deps = [
-        "//cc/core",
-        "//cc/cpu",
-        "//cc/cuda:interface",
+        "//cc/kernels:cpu",
         "@tensorflow//:ffi",
     ],
 )
 
+# Whoever links this chooses what implements cuda::Launch.
 scan_library(
-    name = "xla",
+    name = "bindings",
     srcs = [
-        "lowering.cc",
-        "padding.cc",
+        "bindings.cc",
         "padding.h",
     ],
     copts = TENSORFLOW_COPTS,
-    local_defines = if_cuda(["KS_CUDA"]),
+    textual_hdrs = [
+        "lowering.cc",
+        "padding.cc",
+    ],
     visibility = [
-        "//tests/stand_in:__pkg__",
+        "//tests:__subpackages__",
         "//tf_ops:__pkg__",
     ],
     deps = [
         ":handlers",
-        "//cc/cpu",
-        "//cc/cuda:interface",
-        "//cc/ops:glue",
+        "//cc/ops",
         "@tensorflow",
     ],
     alwayslink = True,

@@ -1,4 +1,4 @@
-#include "cc/cuda/cuda.h"
+#include "cc/kernels/devices.h"
 #include "cc/xla/handler.h"
 
 namespace keras_scan {
@@ -6,13 +6,13 @@ namespace {
 
 namespace ffi = xla::ffi;
 
-ffi::Error RunOnGpu(void* stream, Signature signature, ffi::RemainingArgs arguments,
+ffi::Error RunOnGpu(void* stream, ffi::Dictionary attributes, ffi::RemainingArgs arguments,
                     ffi::RemainingRets returns) {
   const auto run = [stream](const Call& call, void* workspace) {
     const Error error = cuda::Launch(call, workspace, stream);
     return error ? ffi::Error::Internal(*error) : ffi::Error::Success();
   };
-  return Handle(signature, arguments, returns, cuda::WorkspaceBytes, run);
+  return Handle(attributes, arguments, returns, cuda::WorkspaceBytes, run);
 }
 
 }  // namespace
@@ -21,14 +21,11 @@ ffi::Error RunOnGpu(void* stream, Signature signature, ffi::RemainingArgs argume
 #ifdef KS_EMULATED
 XLA_FFI_DEFINE_HANDLER_SYMBOL(
     KerasScanCudaHandler, [](auto... given) { return RunOnGpu(nullptr, given...); },
-    ffi::Ffi::Bind().Attrs<Signature>().RemainingArgs().RemainingRets());
+    ffi::Ffi::Bind().Attrs().RemainingArgs().RemainingRets());
 #else
-XLA_FFI_DEFINE_HANDLER_SYMBOL(KerasScanCudaHandler, RunOnGpu,
-                              ffi::Ffi::Bind()
-                                  .Ctx<ffi::PlatformStream<void*> >()
-                                  .Attrs<Signature>()
-                                  .RemainingArgs()
-                                  .RemainingRets());
+XLA_FFI_DEFINE_HANDLER_SYMBOL(
+    KerasScanCudaHandler, RunOnGpu,
+    ffi::Ffi::Bind().Ctx<ffi::PlatformStream<void*> >().Attrs().RemainingArgs().RemainingRets());
 #endif
 
 }  // namespace keras_scan

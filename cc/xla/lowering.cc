@@ -1,12 +1,11 @@
 // Lowers every op to a custom call into the same kernels, and registers the calls' handlers.
 
 #include <string>
+#include <variant>
 #include <vector>
 
-#include "absl/strings/str_format.h"
-#include "cc/cpu/cpu.h"
-#include "cc/cuda/cuda.h"
-#include "cc/ops/glue.h"
+#include "absl/strings/str_cat.h"
+#include "cc/ops/device_kernel.h"
 #include "cc/xla/handler.h"
 #include "cc/xla/padding.h"
 #include "tensorflow/compiler/tf2xla/xla_op_kernel.h"
@@ -16,23 +15,26 @@
 namespace keras_scan {
 namespace {
 
-std::string TargetName(std::string_view op_name) { return "KerasScan" + std::string(op_name); }
+std::string TargetName(const OpSpec& spec) { return "KerasScan" + std::string(spec.name); }
 
-std::string Attributes(const Signature& s) {
-  return absl::StrFormat(
-      "{op = %d : i32, combiner = %d : i32, axis = %d : i64, exclusive = %v, reverse = %v, "
-      "min_channels = %d : i64, initial_states = %d : i32, row_splits = %d : i32, "
-      "segment_ids = %d : i32, live_lengths = %d : i32}",
-      static_cast<int>(s.op), static_cast<int>(s.combiner), s.axis, s.exclusive, s.reverse,
-      s.min_channels, s.initial_states, s.row_splits, s.segment_ids, s.live_lengths);
+std::string AsMlir(bool flag) { return flag ? "true" : "false"; }
+std::string AsMlir(int64_t number) { return absl::StrCat(number, " : i64"); }
+std::string AsMlir(std::string_view text) { return absl::StrCat("\"", text, "\""); }
+
+// The attributes must have been checked, so that no string needs escaping.
+std::string AsMlir(const OpSpec& spec, const Attributes& attributes) {
+  std::string text = "{op = " + AsMlir(spec.name);
+  for (const Attribute& attribute : attributes) {
+    absl::StrAppend(&text, ", ", attribute.name, " = ",
+                    std::visit([](const auto& value) { return AsMlir(value); }, attribute.value));
+  }
+  return text + "}";
 }
 
 template <size_t (*kWorkspaceBytes)(const Call&)>
-class Lowering : public tensorflow::XlaOpKernel {
+class Lowering : public SpecifiedKernel<tensorflow::XlaOpKernel> {
  public:
-  explicit Lowering(tensorflow::OpKernelConstruction* context) : XlaOpKernel(context) {
-    OP_REQUIRES_OK(context, ReadSignature(OpOf(type_string()), *context, signature_));
-  }
+  using SpecifiedKernel::SpecifiedKernel;
 
   void Compile(tensorflow::XlaOpKernelContext* context) override {
     OP_REQUIRES_OK(context, Lower(*context));
@@ -48,12 +50,11 @@ class Lowering : public tensorflow::XlaOpKernel {
       buffers.push_back(Describe(context.input_type(i), bounds));
       operands.push_back(context.Input(i));
     }
+    Call call(spec_, attributes_);
     std::vector<tensorflow::TensorShape> shapes;
-    TF_RETURN_IF_ERROR(Check(signature_, buffers, shapes));
-    const int64_t workspace_bytes = kWorkspaceBytes(Bind(signature_, buffers));
-
-    Signature signature = signature_;
-    TF_ASSIGN_OR_RETURN(const auto dynamic_sizes, ExposePadding(signature, operands));
+    TF_RETURN_IF_ERROR(Bind(call, std::move(buffers), shapes));
+    const int64_t workspace_bytes = kWorkspaceBytes(call);
+    TF_ASSIGN_OR_RETURN(const Padding padding, Padding::Expose(call, operands));
 
     // MakeShape gives the row-major layout that the kernels expect.
     std::vector<xla::Shape> operand_shapes, result_shapes;
@@ -68,36 +69,33 @@ class Lowering : public tensorflow::XlaOpKernel {
     result_shapes.push_back(xla::ShapeUtil::MakeShape(xla::U8, {workspace_bytes}));
 
     const xla::XlaOp results = xla::CustomCallWithLayout(
-        context.builder(), TargetName(kOpNames[static_cast<int>(signature.op)]), operands,
-        xla::ShapeUtil::MakeTupleShape(result_shapes), operand_shapes, Attributes(signature),
+        context.builder(), TargetName(spec_), operands,
+        xla::ShapeUtil::MakeTupleShape(result_shapes), operand_shapes, AsMlir(spec_, attributes_),
         /*has_side_effect=*/false, /*output_operand_aliasing=*/{}, /*literal=*/nullptr,
         xla::SCHEDULE_NONE, xla::API_VERSION_TYPED_FFI);
     for (size_t i = 0; i < shapes.size(); ++i) {
-      context.SetOutput(i, HidePadding(xla::GetTupleElement(results, i), dynamic_sizes[i]));
+      context.SetOutput(i, padding.Hide(xla::GetTupleElement(results, i), *call.results()[i].spec));
     }
     return absl::OkStatus();
   }
-
-  Signature signature_;
 };
-
-bool RegisterHandler(const char* platform, XLA_FFI_Handler* handler) {
-  for (const std::string_view name : kOpNames) {
-    xla::ffi::Ffi::RegisterStaticHandler(xla::ffi::GetXlaFfiApi(), TargetName(name), platform,
-                                         handler);
-  }
-  return true;
-}
 
 // REGISTER_XLA_OP is ignored if TensorFlow ran any op before this library was loaded. Kernels that
 // are registered on the compilation devices directly always take effect.
-KS_REGISTER_KERNELS(Device(tensorflow::DEVICE_CPU_XLA_JIT), Lowering<cpu::WorkspaceBytes>);
-const bool kHostRegistered = RegisterHandler("Host", KerasScanHostHandler);
+template <size_t (*kWorkspaceBytes)(const Call&)>
+void Register(const char* device, const char* platform, XLA_FFI_Handler* handler) {
+  RegisterKernels<Lowering<kWorkspaceBytes>>(device);
+  for (const OpSpec& spec : AllSpecs()) {
+    xla::ffi::Ffi::RegisterStaticHandler(XLA_FFI_GetApi(), TargetName(spec), platform, handler);
+  }
+}
 
-#ifdef KS_CUDA
-KS_REGISTER_KERNELS(Device(tensorflow::DEVICE_GPU_XLA_JIT), Lowering<cuda::WorkspaceBytes>);
-const bool kCudaRegistered = RegisterHandler("CUDA", KerasScanCudaHandler);
-#endif
+const bool kLoweringIsRegistered = [] {
+  Register<cpu::WorkspaceBytes>(tensorflow::DEVICE_CPU_XLA_JIT, "Host", KerasScanHostHandler);
+  if (cuda::IsBuilt())
+    Register<cuda::WorkspaceBytes>(tensorflow::DEVICE_GPU_XLA_JIT, "CUDA", KerasScanCudaHandler);
+  return true;
+}();
 
 }  // namespace
 }  // namespace keras_scan

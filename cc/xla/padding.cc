@@ -30,58 +30,55 @@ xla::XlaOp ResolveIndices(xla::XlaOp indices, const xla::Shape& shape, xla::XlaO
 
 }  // namespace
 
-absl::StatusOr<std::vector<DynamicSizes>> ExposePadding(Signature& signature,
-                                                        std::vector<xla::XlaOp>& operands) {
+absl::StatusOr<Padding> Padding::Expose(const Call& call, std::vector<xla::XlaOp>& operands) {
+  Padding padding(call);
   std::vector<xla::Shape> shapes;
-  std::vector<DynamicSizes> sizes;
-  for (xla::XlaOp& operand : operands) {
-    const absl::StatusOr<xla::Shape> shape = operand.builder()->GetShape(operand);
-    if (!shape.ok()) return shape.status();
-    shapes.push_back(*shape);
-    DynamicSizes& dynamic = sizes.emplace_back(shape->dimensions().size());
-    for (size_t d = 0; d < dynamic.size(); ++d) {
-      if (!shape->is_dynamic_dimension(d)) continue;
-      dynamic[d] = xla::GetDimensionSize(operand, d);
-      operand = xla::RemoveDynamicDimension(operand, d);
+  for (size_t i = 0; i < operands.size(); ++i) {
+    const absl::StatusOr<xla::Shape> found = operands[i].builder()->GetShape(operands[i]);
+    if (!found.ok()) return found.status();
+    const xla::Shape& shape = shapes.emplace_back(*found);
+    const Operand& spec = *call.operands()[i].spec;
+    const std::vector<Dimension> dimensions = *call.sizes().Expand(spec.shape);
+    for (size_t d = 0; d < dimensions.size(); ++d) {
+      if (!shape.is_dynamic_dimension(d)) continue;
+      if (spec.role == Role::kIndices) {
+        return absl::UnimplementedError("Under XLA, " + std::string(spec.name) +
+                                        " must have a fixed size.");
+      }
+      const xla::XlaOp size = xla::GetDimensionSize(operands[i], d);
+      operands[i] = xla::RemoveDynamicDimension(operands[i], d);
+      if (spec.role == Role::kData) padding.dynamic_sizes_.emplace_back(dimensions[d], size);
+      if (spec.role == Role::kRowSplits) operands[i] = PadRowSplits(operands[i], shape, size);
     }
-  }
-  DynamicSizes result = sizes[0];
-  const int64_t axis = signature.axis < 0 ? signature.axis + result.size() : signature.axis;
-
-  if (signature.selects()) {
-    if (sizes[1][0]) return absl::UnimplementedError("Under XLA, indices must have a fixed size.");
-    const bool gradient = signature.op == Op::kSelectGrad;
-    if (const std::optional<xla::XlaOp> channels = gradient ? sizes[2][0] : result[axis]) {
-      const int64_t bound = gradient ? shapes[2].dimensions(0) : shapes[0].dimensions(axis);
-      operands[1] = ResolveIndices(operands[1], shapes[1], *channels, bound);
-    }
-    result[axis] = gradient ? sizes[2][0] : std::nullopt;
-    return std::vector<DynamicSizes>{result};
   }
 
-  for (int i = 1; i < signature.own_operands(); ++i) {
-    for (size_t d = 0; d < result.size(); ++d) {
-      if (!result[d]) result[d] = sizes[i][d];
-    }
+  for (size_t i = 0; i < shapes.size(); ++i) {
+    const Operand& spec = *call.operands()[i].spec;
+    const std::optional<xla::XlaOp> size = padding.DynamicSize({spec.along});
+    if (spec.role != Role::kIndices || !size) continue;
+    operands[i] = ResolveIndices(operands[i], shapes[i], *size, call.sizes().Product(spec.along));
   }
-  if (const int i = signature.row_splits_operand(); signature.row_splits > 0 && sizes[i][0]) {
-    operands[i] = PadRowSplits(operands[i], shapes[i], *sizes[i][0]);
+  for (const Operand& spec : call.spec().operands) {
+    const std::optional<xla::XlaOp> size = padding.DynamicSize({spec.along});
+    if (spec.role == Role::kLiveLength && size) operands.push_back(*size);
   }
-  if (result[axis]) {
-    operands.push_back(*result[axis]);
-    signature.live_lengths = 1;
-  }
-  if (signature.op != Op::kRecurrenceGrad) return std::vector<DynamicSizes>{result};
-  std::vector results{result, result};
-  if (signature.initial_states > 0) results.push_back(sizes[signature.own_operands()]);
-  return results;
+  return padding;
 }
 
-xla::XlaOp HidePadding(xla::XlaOp result, const DynamicSizes& sizes) {
-  for (size_t d = 0; d < sizes.size(); ++d) {
-    if (sizes[d]) result = xla::SetDimensionSize(result, *sizes[d], d);
+xla::XlaOp Padding::Hide(xla::XlaOp result, const Result& spec) const {
+  const std::vector<Dimension> dimensions = *call_.sizes().Expand(spec.shape);
+  for (size_t d = 0; d < dimensions.size(); ++d) {
+    if (const auto size = DynamicSize(dimensions[d]))
+      result = xla::SetDimensionSize(result, *size, d);
   }
   return result;
+}
+
+std::optional<xla::XlaOp> Padding::DynamicSize(const Dimension& dimension) const {
+  for (const auto& [known, size] : dynamic_sizes_) {
+    if (known == dimension) return size;
+  }
+  return std::nullopt;
 }
 
 }  // namespace keras_scan

@@ -1,28 +1,36 @@
 // XLA pads a dynamic dimension (after tf.boolean_mask, say) to its bound, and a custom call takes
-// only static shapes. Lines and channels are independent, so their padding is harmless. Padding
-// along the op's axis is not, and is made so here.
+// only static shapes. Lines and channels are independent, so their padding changes no result. Along
+// a dimension that an index operand refers to it would, so such operands are adjusted here.
 
 #ifndef CC_XLA_PADDING_H_
 #define CC_XLA_PADDING_H_
 
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "cc/core/signature.h"
+#include "cc/core/call.h"
 #include "xla/hlo/builder/xla_builder.h"
 
 namespace keras_scan {
 
-// The run-time size of each dimension that is dynamic.
-using DynamicSizes = std::vector<std::optional<xla::XlaOp>>;
+class Padding {
+ public:
+  // Makes a bound call's operands static, and appends any live length that its spec has a use for.
+  static absl::StatusOr<Padding> Expose(const Call& call, std::vector<xla::XlaOp>& operands);
 
-// Makes checked operands static, adding a live length to them and to `signature` if one is needed.
-// Returns the dynamic sizes of each result.
-absl::StatusOr<std::vector<DynamicSizes>> ExposePadding(Signature& signature,
-                                                        std::vector<xla::XlaOp>& operands);
+  // Gives a result the dynamic sizes that its dimensions have in the operands.
+  xla::XlaOp Hide(xla::XlaOp result, const Result& spec) const;
 
-xla::XlaOp HidePadding(xla::XlaOp result, const DynamicSizes& sizes);
+ private:
+  explicit Padding(const Call& call) : call_(call) {}
+
+  std::optional<xla::XlaOp> DynamicSize(const Dimension& dimension) const;
+
+  const Call& call_;
+  std::vector<std::pair<Dimension, xla::XlaOp>> dynamic_sizes_;  // As the data operands give them.
+};
 
 }  // namespace keras_scan
 

@@ -1,27 +1,40 @@
-load("//bazel:cuda.bzl", "cuda_object", "if_cuda")
+load("//bazel:cuda.bzl", "NEEDS_CUDA", "cuda_object")
 load("//bazel:rules.bzl", "scan_library", "scan_test")
-load("//bazel:sanitizers.bzl", "sanitized_test")
+load("//bazel:sanitizers.bzl", "sanitized_test", "unsanitized_library")
 
 package(default_testonly = True)
 
 # The same tests judge every device.
 scan_library(
-    name = "device_tests",
+    name = "plain_device_tests",
     srcs = [
-        "array.h",
         "reference.cc",
+        "run_op.h",
         "scan_case.cc",
-        "scan_case.h",
         "scan_test.cc",
         "selection_test.cc",
     ],
-    hdrs = ["device.h"],
+    hdrs = [
+        "array.h",
+        "scan_case.h",
+    ],
     deps = [
-        "//cc/core",
+        ":device",
         "//tests/emulator:small_float",
         "@gtest",
     ],
     alwayslink = True,
+)
+
+unsanitized_library(
+    name = "device_tests",
+    target = ":plain_device_tests",
+)
+
+scan_library(
+    name = "device",
+    hdrs = ["device.h"],
+    deps = ["//cc/kernels:headers"],
 )
 
 scan_test(
@@ -29,7 +42,7 @@ scan_test(
     srcs = ["cpu_device.cc"],
     deps = [
         ":device_tests",
-        "//cc/cpu",
+        "//cc/kernels:cpu",
     ],
 )
 
@@ -51,6 +64,7 @@ scan_test(
     tags = ["manual"],  # It runs under the sanitizers, below.
     deps = [
         ":device_tests",
+        "//cc/cuda:headers",
         "//tests/emulator:emulated_cuda",
     ],
 )
@@ -71,35 +85,34 @@ sanitized_test(
     target = ":cuda_test",
 )
 
-[
-    cuda_object(
-        name = name,
-        src = "gpu_device.cu",
-        hdrs = [
-            "device.h",
-            "//cc/core:headers",
-            "//cc/cuda:headers",
-        ],
-    )
-    for name in if_cuda(["gpu_device"])
-]
+cuda_object(
+    name = "gpu_device",
+    src = "gpu_device.cu",
+    headers = [":device"],
+    target_compatible_with = NEEDS_CUDA,
+)
 
 # Always built, but run only on request: see .bazelrc.
-[
-    scan_test(
-        name = name,
-        srcs = [
-            "cuda_limits.cc",
-            ":gpu_device",
-        ],
-        tags = ["gpu"],
-        deps = [
-            ":device_tests",
-            "//cc/cuda",
-        ],
-    )
-    for name in if_cuda(["gpu_test"])
-]
+scan_test(
+    name = "gpu_test",
+    srcs = [
+        "cuda_limits.cc",
+        ":gpu_device",
+    ],
+    tags = ["gpu"],
+    deps = [
+        ":device_tests",
+        "//cc/cuda:headers",
+        "//cc/kernels:cuda",
+    ],
+)
+
+scan_test(
+    name = "spec_test",
+    size = "small",
+    srcs = ["spec_test.cc"],
+    deps = ["//cc/core"],
+)
 
 scan_test(
     name = "emulator_test",

@@ -3,10 +3,12 @@
 #ifndef TESTS_CC_ARRAY_H_
 #define TESTS_CC_ARRAY_H_
 
+#include <algorithm>
 #include <cstring>
+#include <utility>
 #include <vector>
 
-#include "cc/core/types.h"
+#include "cc/core/call.h"
 #include "tests/emulator/small_float.h"
 
 namespace keras_scan {
@@ -27,6 +29,11 @@ class Array {
       auto* elements = static_cast<decltype(zero)*>(data());
       for (size_t i = 0; i < size_; ++i) Encode(values[i], elements[i]);
     });
+  }
+
+  // The array as an operand.
+  Buffer As(std::vector<int64_t> shape) {
+    return {std::move(shape), {type_, BytesOf(type_)}, data()};
   }
 
   void* data() { return bytes_.data() + skew_ * BytesOf(type_); }

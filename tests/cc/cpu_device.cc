@@ -1,8 +1,9 @@
 #include <thread>
 #include <vector>
 
-#include "cc/cpu/cpu.h"
-#include "cc/cpu/target.h"
+#include "cc/cpu/simd.h"
+#include "cc/cpu/threads.h"
+#include "cc/kernels/devices.h"
 #include "tests/cc/device.h"
 
 namespace keras_scan::device {
@@ -18,7 +19,7 @@ const bool kReportsBadIndices = true;
 
 void Configure(int variant, int schedule) {
   const auto& targets = cpu::SupportedTargets();
-  cpu::UseTarget(targets[variant % targets.size()]->name);
+  cpu::UseTarget(cpu::NameOf(targets[variant % targets.size()]));
   constexpr int kThreadCounts[] = {1, 2, 7};
   thread_count = kThreadCounts[schedule % 3];
 }

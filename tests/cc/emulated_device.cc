@@ -1,6 +1,6 @@
 #include <vector>
 
-#include "cc/cuda/cuda.h"
+#include "cc/kernels/devices.h"
 #include "tests/cc/device.h"
 #include "tests/emulator/emulator.h"
 

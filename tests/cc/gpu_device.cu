@@ -7,7 +7,7 @@
 #include <stdexcept>
 #include <vector>
 
-#include "cc/cuda/cuda.h"
+#include "cc/kernels/devices.h"
 #include "tests/cc/device.h"
 
 namespace keras_scan::device {
@@ -24,9 +24,8 @@ class Mirror {
     for (const auto& [host, copy] : copies_) cudaFree(copy.allocation);
   }
 
-  template <class T>
-  void Redirect(T*& pointer, size_t bytes) {
-    if (pointer == nullptr || bytes == 0) return;
+  void* OnDevice(void* pointer, size_t bytes, bool is_result = false) {
+    if (pointer == nullptr || bytes == 0) return pointer;
     Copy& copy = copies_[pointer];
     if (copy.allocation == nullptr) {
       const size_t skew = reinterpret_cast<uintptr_t>(pointer) % 16;
@@ -34,39 +33,14 @@ class Mirror {
       copy.data = static_cast<char*>(copy.allocation) + skew;
       Check(cudaMemcpy(copy.data, pointer, bytes, cudaMemcpyHostToDevice));
     }
-    if constexpr (!std::is_const_v<T>) copy.result_bytes = bytes;
-    pointer = static_cast<T*>(copy.data);
-  }
-
-  void Redirect(IndexArray& indices) {
-    Redirect(indices.data, indices.size * (indices.is_64_bit ? 8 : 4));
-  }
-
-  void Redirect(ScanCall& call) {
-    const size_t bytes = call.view.size() * call.element_bytes;
-    const size_t gate_bytes = call.combiner == CombinerKind::kRecurrence ? bytes : 0;
-    for (const void** input : {&call.x, &call.y, &call.dy}) Redirect(*input, bytes);
-    Redirect(call.result, bytes);
-    Redirect(call.gates, gate_bytes);
-    Redirect(call.d_gates, gate_bytes);
-    Redirect(call.initial, call.initial_bytes());
-    Redirect(call.d_initial, call.initial_bytes());
-    Redirect(call.borders.values);
-    Redirect(call.borders.live_length, sizeof(int32_t));
-  }
-
-  void Redirect(SelectCall& call) {
-    const size_t channel_bytes = call.view.outer * call.view.inner * call.element_bytes;
-    Redirect(call.input, call.input_channels() * channel_bytes);
-    Redirect(call.result, call.result_channels() * channel_bytes);
-    Redirect(call.indices);
+    if (is_result) copy.result_bytes = bytes;
+    return copy.data;
   }
 
   void CopyResultsBack() {
     Check(cudaDeviceSynchronize());
     for (const auto& [host, copy] : copies_) {
-      Check(cudaMemcpy(const_cast<void*>(host), copy.data, copy.result_bytes,
-                       cudaMemcpyDeviceToHost));
+      Check(cudaMemcpy(host, copy.data, copy.result_bytes, cudaMemcpyDeviceToHost));
     }
   }
 
@@ -75,7 +49,7 @@ class Mirror {
     void *allocation = nullptr, *data = nullptr;
     size_t result_bytes = 0;
   };
-  std::map<const void*, Copy> copies_;
+  std::map<void*, Copy> copies_;
 };
 
 }  // namespace
@@ -84,12 +58,17 @@ void Configure(int /*variant*/, int /*schedule*/) {}
 
 Error Run(const Call& on_host) {
   Mirror mirror;
-  Call call = on_host;
-  std::visit([&](auto& kind) { mirror.Redirect(kind); }, call);
+  const auto bytes = [](const Buffer& buffer) { return buffer.size() * buffer.element.bytes; };
+  std::vector<Buffer> operands(on_host.operands().begin(), on_host.operands().end());
+  for (Buffer& operand : operands) operand.data = mirror.OnDevice(operand.data, bytes(operand));
+  Call call(on_host.spec(), on_host.attributes());
+  if (Error error = call.Bind(operands)) return error;
+  for (size_t i = 0; i < call.results().size(); ++i) {
+    const Buffer& result = on_host.results()[i];
+    call.PlaceResult(i, mirror.OnDevice(result.data, bytes(result), /*is_result=*/true));
+  }
   std::vector<char> rubbish(cuda::WorkspaceBytes(call), 0x55);
-  const void* workspace = rubbish.data();
-  mirror.Redirect(workspace, rubbish.size());
-  const Error error = cuda::Launch(call, const_cast<void*>(workspace), nullptr);
+  const Error error = cuda::Launch(call, mirror.OnDevice(rubbish.data(), rubbish.size()), nullptr);
   mirror.CopyResultsBack();
   return error;
 }

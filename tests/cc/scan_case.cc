@@ -5,7 +5,7 @@
 #include <sstream>
 
 #include "gtest/gtest.h"
-#include "tests/cc/device.h"
+#include "tests/cc/run_op.h"
 
 namespace keras_scan {
 namespace {
@@ -88,38 +88,41 @@ std::string ScanCase::Describe() const {
   return out.str();
 }
 
-ScanResults ScanCase::Run() const {
+ScanResults ScanCase::Run(bool must_be_refused) const {
   const auto array = [&](const Reals& values) { return Array(type, values, skew); };
   const auto blank = [&](const Reals& like) { return array(Reals(like.size(), kUnwritten)); };
   Array x_in = array(x), gates_in = array(gates), initial_in = array(initial), dy_in = array(dy);
-  Array y = in_place ? array(x) : blank(x), dx = in_place ? array(dy) : blank(x);
-  Array d_gates = blank(gates), d_initial = blank(initial), indices(index_type, borders);
+  Array y = blank(x), dx = blank(x), d_gates = blank(gates), d_initial = blank(initial);
+  Array indices(index_type, borders), live(DataType::kInt32, {Real(live_length.value_or(0))});
 
-  ScanCall call;
-  call.combiner = combiner;
-  call.exclusive = exclusive;
-  call.reverse = reverse;
-  call.type = type;
-  call.element_bytes = BytesOf(type);
-  call.view = view;
-  call.borders = {source,
-                  {indices.data(), static_cast<int64_t>(borders.size()), BytesOf(index_type) == 8},
-                  live_length ? &*live_length : nullptr};
-  call.x = in_place ? y.data() : x_in.data();
-  call.gates = gates_in.data();
-  call.initial = initial.empty() ? nullptr : initial_in.data();
-  call.result = y.data();
-  EXPECT_EQ(device::Run(call), std::nullopt);
+  // The recurrence's b and h are a scan's x and y.
+  const std::vector shape = {view.outer, view.length, view.inner};
+  ByName<Buffer> operands = {{"x", x_in.As(shape)},    {"y", y.As(shape)}, {"dy", dy_in.As(shape)},
+                             {"b", x_in.As(shape)},    {"h", y.As(shape)}, {"dh", dy_in.As(shape)},
+                             {"a", gates_in.As(shape)}};
+  const ByName<Array*> results = {{"y", &y},   {"dx", &dx},      {"h", &y},
+                                  {"db", &dx}, {"da", &d_gates}, {"d_initial_state", &d_initial}};
+  const int64_t splits = borders.size();
+  if (source == Borders::kRowSplits) operands["row_splits"] = indices.As({splits});
+  if (source == Borders::kSegmentIds)
+    operands["segment_ids"] = indices.As({view.outer, view.length});
+  if (live_length) operands["live_length"] = live.As({});
+  if (!initial.empty()) {
+    operands["initial_state"] = source == Borders::kRowSplits
+                                    ? initial_in.As({view.outer, splits - 1, view.inner})
+                                    : initial_in.As({view.outer, view.inner});
+  }
+
+  const std::string names[] = {"sum", "prod", "max", "min", "logsumexp", ""};
+  const ByName<Attribute::Value> attributes = {{"axis", int64_t{1}},
+                                               {"reverse", reverse},
+                                               {"exclusive", exclusive},
+                                               {"combiner", names[static_cast<int>(combiner)]}};
+  const std::string op = combiner == CombinerKind::kRecurrence ? "LinearRecurrence" : "Scan";
+  EXPECT_EQ(RunOp(op, attributes, operands, results, in_place).has_value(), must_be_refused);
   if (IsInteger(type)) return {y.values(), {}, {}, {}};
-
-  call.gradient = true;
-  call.x = x_in.data();
-  call.y = y.data();
-  call.dy = in_place ? dx.data() : dy_in.data();
-  call.result = dx.data();
-  call.d_gates = d_gates.data();
-  call.d_initial = initial.empty() ? nullptr : d_initial.data();
-  EXPECT_EQ(device::Run(call), std::nullopt);
+  EXPECT_EQ(RunOp(op + "Grad", attributes, operands, results, in_place).has_value(),
+            must_be_refused);
   return {y.values(), dx.values(), d_gates.values(), d_initial.values()};
 }
 

@@ -12,6 +12,9 @@
 
 namespace keras_scan {
 
+// The Scan op's combiners, and the linear recurrence.
+enum class CombinerKind { kSum, kProduct, kMax, kMin, kLogSumExp, kRecurrence };
+
 using Random = std::mt19937_64;
 
 inline int64_t Below(Random& random, int64_t bound) { return random() % bound; }
@@ -44,7 +47,7 @@ struct ScanCase {
   std::string Describe() const;
 
   // On the device. Gradients too, for floats, from the device's own y.
-  ScanResults Run() const;
+  ScanResults Run(bool must_be_refused = false) const;
 
   // With `magnitudes`, the same computation on absolute values: the scale of its rounding errors.
   ScanResults Reference(bool magnitudes = false) const;

@@ -242,23 +242,15 @@ TEST(Scan, InvalidRowSplitsAreRefusedOrStayInBounds) {
           OneOf<Real>(random, {0, -1, -INFINITY, INFINITY, Real(Below(random, 2 * view.length))});
     }
     splits.back() = view.length + OneOf(random, {-1, 1, 1 << 30});
-    const int64_t rows = splits.size() - 1;
-    const auto floats = [](int64_t count) { return Array(DataType::kFloat32, Reals(count, 1)); };
-    Array indices(DataType::kInt64, splits), x = floats(view.size()), dx = x, da = x;
-    Array initial = floats(view.outer * rows * view.inner), d_initial = initial;
-
-    ScanCall call;
-    call.combiner = CombinerKind::kRecurrence;
-    call.gradient = Below(random, 2);
-    call.reverse = Below(random, 2);
-    call.view = view;
-    call.borders = {Borders::kRowSplits, {indices.data(), rows + 1, true}};
-    call.x = call.gates = call.y = call.dy = x.data();
-    call.initial = rows > 0 ? initial.data() : x.data();
-    call.result = dx.data();
-    call.d_gates = da.data();
-    call.d_initial = call.gradient ? d_initial.data() : nullptr;
-    EXPECT_EQ(device::Run(call).has_value(), device::kReportsBadIndices);
+    ScanCase scan;
+    scan.combiner = CombinerKind::kRecurrence;
+    scan.view = view;
+    scan.reverse = Below(random, 2);
+    scan.source = Borders::kRowSplits;
+    scan.borders = splits;
+    scan.x = scan.gates = scan.dy = Reals(view.size(), 1);
+    scan.initial = Reals(view.outer * (splits.size() - 1) * view.inner, 1);
+    scan.Run(/*must_be_refused=*/device::kReportsBadIndices);
   }
 }
 

@@ -1,5 +1,5 @@
 #include "gtest/gtest.h"
-#include "tests/cc/device.h"
+#include "tests/cc/run_op.h"
 #include "tests/cc/scan_case.h"
 
 namespace keras_scan {
@@ -7,32 +7,34 @@ namespace {
 
 // Runs a selection, or its gradient, on small integers, whose sums round only as they are stored.
 void ExpectCorrect(Random& random, bool gradient, DataType type, View view, const Reals& indices) {
-  SelectCall call{gradient, type, BytesOf(type), view, {}};
   const DataType index_type = OneOf(random, {DataType::kInt32, DataType::kInt64});
-  Array index_array(index_type, indices);
-  call.indices = {index_array.data(), static_cast<int64_t>(indices.size()),
-                  BytesOf(index_type) == 8};
-
-  Reals input(view.outer * call.input_channels() * view.inner), expected(call.result_size());
+  const int64_t count = indices.size(), channel_size = view.outer * view.inner;
+  Reals input(channel_size * (gradient ? count : view.length));
+  Reals expected(channel_size * (gradient ? view.length : count));
   for (Real& value : input) value = Below(random, 9) - 4;
   bool is_valid = true;
-  for (int64_t k = 0; k < call.indices.size; ++k) {
+  for (int64_t k = 0; k < count; ++k) {
     const int64_t channel = indices[k] < 0 ? indices[k] + view.length : indices[k];
     is_valid &= channel >= 0 && channel < view.length;
     for (int64_t i = 0; i < view.outer * view.inner && channel >= 0 && channel < view.length; ++i) {
       const int64_t line = i / view.inner, within = i % view.inner;
       const int64_t x = (line * view.length + channel) * view.inner + within;
-      const int64_t y = (line * call.indices.size + k) * view.inner + within;
+      const int64_t y = (line * count + k) * view.inner + within;
       expected[gradient ? x : y] += input[gradient ? y : x];
     }
   }
 
   const int skew = OneOf(random, {0, 0, 1});
   Array input_array(type, input, skew), result(type, Reals(expected.size(), 77), skew);
-  call.input = input_array.data();
-  call.result = result.data();
+  Array index_array(index_type, indices), nothing(type, {});
+  const ByName<Buffer> operands = {{"x", input_array.As({view.outer, view.length, view.inner})},
+                                   {"dy", input_array.As({view.outer, count, view.inner})},
+                                   {"indices", index_array.As({count})},
+                                   {"channels", nothing.As({view.length, 0})}};
+  const Error error = RunOp(gradient ? "SelectChannelsGrad" : "SelectChannels",
+                            {{"axis", int64_t{1}}}, operands, {{"y", &result}, {"dx", &result}});
   const bool is_refused = !is_valid && device::kReportsBadIndices;
-  ASSERT_EQ(device::Run(call).has_value(), is_refused);
+  ASSERT_EQ(error.has_value(), is_refused);
   ASSERT_TRUE(is_refused || result.values() == Rounded(type, expected))
       << "gradient " << gradient << ", type " << static_cast<int>(type) << ", [" << view.outer
       << ", " << view.length << ", " << view.inner << "], " << indices.size() << " indices";

@@ -1,5 +1,5 @@
-load("//bazel:rules.bzl", "scan_library", "scan_shared_library")
-load("//cc/cuda:units.bzl", "UNITS")
+load("//bazel:rules.bzl", "TENSORFLOW_COPTS", "scan_library", "scan_shared_library")
+load("//bazel:sanitizers.bzl", "unsanitized_library")
 
 package(
     default_testonly = True,
@@ -11,56 +11,51 @@ scan_library(
     hdrs = ["small_float.h"],
 )
 
+# In place of CUDA's own, for every cuda_library's emulated form.
 scan_library(
-    name = "emulator",
+    name = "headers",
+    hdrs = ["emulator.h"],
+    includes = ["include"],
+    textual_hdrs = glob(["include/**"]),
+    visibility = ["//cc:__subpackages__"],
+    deps = [":small_float"],
+)
+
+scan_library(
+    name = "plain_emulator",
     srcs = [
         "emulator.cc",
         "fiber.h",
     ],
-    hdrs = ["emulator.h"],
-    copts = [
-        "-O2",
-        "-fno-sanitize=all",
-    ],
-    includes = ["include"],
     linkopts = ["-pthread"],
     target_compatible_with = ["@platforms//cpu:x86_64"],
-    textual_hdrs = glob(["include/**"]),
-    deps = [":small_float"],
+    deps = [":headers"],
+    alwayslink = True,
 )
 
-# The unchanged CUDA sources, as C++.
-[
-    scan_library(
-        name = name + "_unit",
-        srcs = ["//cc/cuda:" + source],
-        copts = [
-            "-xc++",
-            "-O1",
-            "-fno-strict-aliasing",
-        ],
-        local_defines = defines + ["KS_LET_COMPILER_INLINE"],
-        textual_hdrs = ["//cc/cuda:headers"],
-        deps = [
-            ":emulator",
-            "//cc/core",
-        ],
-        alwayslink = True,
-    )
-    for name, (source, defines) in UNITS.items()
-]
+unsanitized_library(
+    name = "emulator",
+    target = ":plain_emulator",
+)
 
 scan_library(
     name = "emulated_cuda",
-    deps = [name + "_unit" for name in UNITS] + [
+    deps = [
         ":emulator",
-        "//cc/cuda:interface",
+        "//cc/kernels:cuda_emulated",
     ],
+)
+
+# For `python -m gpu_check --emulate`, which adds the handler that it builds for JAX.
+scan_shared_library(
+    name = "libemulated_cuda.so",
+    deps = [":emulated_cuda"],
 )
 
 scan_shared_library(
     name = "emulated_kernels.so",
     srcs = ["emulated_kernels.cc"],
+    copts = TENSORFLOW_COPTS,
     linkopts = ["-Wl,-Bsymbolic"],
     deps = [
         ":emulated_cuda",

@@ -1,14 +1,16 @@
 // The real GPU OpKernels over the emulator, on the CPU under the label "emulated_gpu".
 
-#include "cc/ops/gpu_device.h"
+#include "cc/ops/device_kernel.h"
 
 namespace keras_scan {
 namespace {
 
 void* NoStream(tensorflow::OpKernelContext*) { return nullptr; }
 
-KS_REGISTER_KERNELS(Device(tensorflow::DEVICE_CPU).Label("emulated_gpu"),
-                    DeviceKernel<Gpu<NoStream>>);
+const bool kRegistered = [] {
+  RegisterKernels<DeviceKernel<Gpu<NoStream>>>(tensorflow::DEVICE_CPU, "emulated_gpu");
+  return true;
+}();
 
 }  // namespace
 }  // namespace keras_scan

@@ -5,18 +5,7 @@ import tensorflow as tf
 import tf_ops
 from tests import modes, reference
 from tests.ops.cases import KINDS, Case
-from tests.support import assert_close, assert_equal, gradient, needs_native_build, run_python
-
-
-@needs_native_build
-def test_every_op_becomes_a_custom_call():
-    def forward(x):
-        return tf_ops.select_channels(tf_ops.linear_recurrence(x, tf_ops.cumprod(x), 0), [1, 0])
-
-    compiled = modes.xla(lambda x: (forward(x), gradient(forward, x, dy=x[:, :2])))
-    text = compiled.experimental_get_compiler_ir(tf.ones([3, 2]))("optimized_hlo")
-    for op in modes.OPS:
-        assert f'custom_call_target="{op.replace(">", "")}"' in text
+from tests.support import assert_close, assert_equal, gradient, run_python
 
 
 def test_works_when_imported_after_tensorflow_has_run():

@@ -11,6 +11,8 @@ import sys
 import numpy as np
 import tensorflow as tf
 
+from tests import op_specs
+
 FLOATS = ["float32", "float64", "float16", "bfloat16"]
 OTHERS = ["int32", "int64", "int8", "uint64", "bool", "complex64", "complex128"]
 EXTREMES = [-1, 0, 1, 2, 7, 2**31 - 1, -(2**31), 2**62, -(2**63), 2**63 - 1]
@@ -22,14 +24,6 @@ REFUSALS = (
     ValueError,
     OverflowError,
 )
-OPS = {
-    "scan": ["x"],
-    "scan_grad": ["x", "y", "dy"],
-    "linear_recurrence": ["a", "b"],
-    "linear_recurrence_grad": ["a", "h", "dh"],
-    "select_channels": ["x"],
-    "select_channels_grad": ["dy"],
-}
 
 
 class Fuzzer:
@@ -37,12 +31,10 @@ class Fuzzer:
         self.random = np.random.default_rng(seed)
 
     def pick(self, options):
-        return options[self.random.integers(len(options))]
+        return op_specs.pick(self.random, options)
 
     def shape(self):
-        shape = [self.pick([0, 1, 1, 2, 3, 5, 8, 17]) for _ in range(self.random.integers(1, 4))]
-        shape[self.random.integers(len(shape))] *= self.pick([1] * 30 + [9, 300])
-        return shape
+        return [self.pick(op_specs.SIZES) for _ in range(self.random.integers(1, 4))]
 
     def values(self, shape, dtype):
         noise = self.random.normal(size=shape)
@@ -50,36 +42,12 @@ class Fuzzer:
             noise.flat[0] = self.pick([np.nan, np.inf, -np.inf, 0, 1e30])
         return tf.cast(noise * (1 if dtype in FLOATS else 2**29), dtype)
 
-    def valid_call(self, op):
-        shape, dtype = self.shape(), self.pick(FLOATS if self.random.random() < 0.7 else OTHERS)
-        axis, index_type = int(self.random.integers(len(shape))), self.pick(["int32", "int64"])
-        call = {name: self.values(shape, dtype) for name in OPS[op]}
-        call["axis"] = self.pick([axis, axis - len(shape)])
-        if op.startswith("select"):
-            count, channels = self.pick([0, 1, 4, 20]), shape[axis]
-            if op.endswith("grad"):
-                count, channels = channels, count
-                call["channels"] = tf.zeros([channels, 0], dtype)
-            return call | {
-                "indices": tf.cast(
-                    self.random.integers(-channels, max(channels, 1), count), index_type
-                )
-            }
-
-        call |= {"reverse": self.pick([False, True]), "row_splits": [], "segment_ids": []}
-        source, rows = self.pick([None, "row_splits", "segment_ids"]), []
-        if source == "row_splits":
-            cuts = np.sort(self.random.integers(0, shape[axis] + 1, self.pick([0, 1, 6])))
-            call[source], rows = [tf.cast([0, *cuts, shape[axis]], index_type)], [len(cuts) + 1]
-        elif source:
-            call[source] = [tf.cast(self.random.integers(0, 2, shape[: axis + 1]), index_type)]
-        if op.startswith("linear"):
-            state = self.values([*shape[:axis], *rows, *shape[axis + 1 :]], dtype)
-            return call | {"initial_state": self.pick([[], [state]])}
-        return call | {
-            "combiner": self.pick(["sum", "prod", "max", "min", "logsumexp"]),
-            "exclusive": self.pick([False, True]),
-        }
+    def valid_call(self, spec):
+        dtype = self.pick(FLOATS if self.random.random() < 0.7 else OTHERS)
+        operands, attributes = op_specs.draw_call(
+            spec, self.random, lambda shape: self.values(shape, dtype)
+        )
+        return tf.nest.map_structure(tf.convert_to_tensor, operands) | attributes
 
     def broken(self, value):
         if isinstance(value, list):
@@ -105,9 +73,10 @@ class Fuzzer:
 
 def main(library, seed, calls):
     ops, fuzzer, outcomes = tf.load_op_library(library), Fuzzer(seed), collections.Counter()
+    specs = list(op_specs.load(library).values())
     for number in range(calls):
-        name = fuzzer.pick(list(OPS))
-        call, op = fuzzer.valid_call(name), getattr(ops, f"keras_scan_{name}")
+        spec = fuzzer.pick(specs)
+        call, op = fuzzer.valid_call(spec), getattr(ops, op_specs.python_name(spec))
         for _ in range(fuzzer.pick([0, 1, 1, 2])):
             victim = fuzzer.pick(list(call))
             call[victim] = fuzzer.broken(call[victim])

@@ -18,12 +18,12 @@ from tests import modes
 from tests.layers.catalogue import every_layer_model
 from tests.project.registries import float_ops_without_gpu_kernels, kernels_of
 from tests.support import (
-    ROOT,
     assert_equal,
     bazel_output,
     needs_cuda_build,
     needs_native_build,
     op_types,
+    run,
 )
 from tf_ops._forms import choice, trial
 from tf_ops._kernels import library
@@ -75,9 +75,10 @@ def test_the_library_exports_only_its_own_names():
 @needs_cuda_build
 def test_no_kernel_spills_registers():
     report = bazel_output("tests/ptxas.txt").read_text()
-    passes_of_floats, passes_of_integers = 11, 4
     kernels = set(re.findall("entry function '(.*ScanTiles.*?)'", report))
-    assert len(kernels) == 4 * passes_of_floats + 2 * passes_of_integers
+    names = library.PATH.read_text("latin1").split("\0")
+    assert kernels == {name for name in names if name.startswith("_ZN10keras_scan4cuda9ScanTiles")}
+    assert len(kernels) >= 52  # Eleven passes on four types of float, and four on two of integer.
     assert set(re.findall(r"(\d+) bytes spill", report)) == {"0"}
 
 
@@ -106,10 +107,10 @@ def test_the_emulated_kernels_are_the_ones_that_the_label_selects():
     assert modes.emulated_gpu(lambda x: tf_ops.cumsum(x, 1).values)(x).shape == [3]
 
 
+@needs_native_build
 def test_the_gpu_check_passes_on_the_emulator():
-    command = [sys.executable, "-m", "gpu_check", "--emulate"]
-    result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
-    assert result.returncode == 0, result.stdout + result.stderr[-4000:]
+    pytest.importorskip("jax")
+    assert " passed, 0 failed" in run(sys.executable, "-m", "gpu_check", "--emulate")
 
 
 @pytest.fixture

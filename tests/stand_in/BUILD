@@ -1,10 +1,7 @@
-load("//bazel:cuda.bzl", "HAS_CUDA")
+load("//bazel:cuda.bzl", "NEEDS_CUDA")
 load("//bazel:rules.bzl", "scan_shared_library")
 
 package(default_testonly = True)
-
-# Without CUDA the ops have no GPU kernels to test.
-NEEDS_CUDA = [] if HAS_CUDA else ["@platforms//:incompatible"]
 
 # Every CUDA function that TensorFlow may call, as a weak one that reports success.
 genrule(
@@ -46,8 +43,7 @@ scan_shared_library(
     ],
     target_compatible_with = NEEDS_CUDA,
     deps = [
-        "//cc/cuda:interface",
-        "//cc/ops",
-        "//cc/xla",
+        "//cc/kernels:headers",
+        "//cc/xla:bindings",
     ],
 )

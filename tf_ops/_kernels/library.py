@@ -10,7 +10,12 @@ from typing import Any
 import tensorflow as tf
 
 PATH = Path(__file__).parent.with_name("_native.so")
-_REBUILD = "`pip install --force-reinstall --no-deps .` in its source folder"
+_IS_CHECKOUT = (PATH.parents[1] / "WORKSPACE").exists()
+_REBUILD = (
+    f"`make setup` in {PATH.parents[1]}"
+    if _IS_CHECKOUT
+    else "`pip install --force-reinstall --no-deps .` in keras-scan's source folder"
+)
 
 
 def _read_build_record() -> dict[str, Any]:
@@ -27,8 +32,9 @@ def _read_build_record() -> dict[str, Any]:
 def _load(built_for: str) -> Any:
     misfit = (
         f"keras-scan's native library was built for TensorFlow {built_for} and does not fit the "
-        f"installed TensorFlow {tf.__version__}. Install tensorflow=={built_for}, or reinstall "
-        f"keras-scan on stock ops: set KERAS_SCAN_PORTABLE=1 and run {_REBUILD}."
+        f"installed TensorFlow {tf.__version__}. To build it again, run {_REBUILD}. With "
+        "KERAS_SCAN_PORTABLE=1, that needs no compiler and works with any version. Or install "
+        f"tensorflow=={built_for}."
     )
     if built_for.split(".")[:2] != tf.__version__.split(".")[:2]:
         raise ImportError(misfit)
@@ -76,6 +82,8 @@ def build_info() -> dict[str, Any]:
 BUILD = _read_build_record()
 IS_NATIVE: bool = BUILD["tensorflow"] is not None
 raw_ops: Any = None
+# By the op's name in TensorFlow. cc/core/op_spec.h explains the fields.
+SPECS: dict[str, dict[str, Any]] = {}
 
 if IS_NATIVE:
     raw_ops = _load(BUILD["tensorflow"])
@@ -83,5 +91,7 @@ if IS_NATIVE:
     _exports.KerasScanCurrentSimdTarget.restype = ctypes.c_char_p
     _exports.KerasScanSimdTarget.restype = ctypes.c_char_p
     _exports.KerasScanUseSimdTarget.restype = ctypes.c_bool
+    _exports.KerasScanSpecs.restype = ctypes.c_char_p
+    SPECS = {f"KerasScan>{spec['name']}": spec for spec in json.loads(_exports.KerasScanSpecs())}
     if _chosen := os.environ.get("KERAS_SCAN_SIMD"):
         use_simd_target(_chosen)

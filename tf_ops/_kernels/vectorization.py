@@ -5,6 +5,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from tf_ops._kernels.library import SPECS
 from tf_ops._tensorflow.private import CannotVectorizeError, register_vectorizer, vectorized
 
 # The selections that reorder the steps for `ragged_scan`'s graph loop, and their gradients.
@@ -18,13 +19,16 @@ def _vectorize(call: Any) -> list[Any]:
             "`ragged_scan` cannot be vectorized in a graph, as its batch shrinks from step to "
             "step. Use `tf.map_fn`, or `tape.jacobian(..., experimental_use_pfor=False)`."
         )
-    if op.type.startswith("KerasScan>Select"):
-        batched = 1  # The indices serve every line, as row splits do.
-    else:
-        batched = call.num_inputs - op.get_attr("num_row_splits")
-    if any(given.is_stacked for given in call.inputs[batched:]):
+    operands = [
+        operand
+        for operand in SPECS[op.type]["operands"]
+        if operand["role"] != "live_length"
+        and (not operand["count"] or op.get_attr(operand["count"]))
+    ]
+    batched = [i for i, operand in enumerate(operands) if operand["shape"][:1] == ["outer..."]]
+    if any(given.is_stacked for i, given in enumerate(call.inputs) if i not in batched):
         raise CannotVectorizeError("its indices or row splits differ within the batch")
-    call.stack_inputs(range(batched))
+    call.stack_inputs(batched)
 
     attributes = dict(op.node_def.attr)
     axis = op.get_attr("axis")
@@ -40,6 +44,6 @@ def _vectorize(call: Any) -> list[Any]:
     return [vectorized(output, True) for output in result.outputs]
 
 
-for _name in ("Scan", "LinearRecurrence", "SelectChannels"):
-    register_vectorizer(f"KerasScan>{_name}")(_vectorize)
-    register_vectorizer(f"KerasScan>{_name}Grad")(_vectorize)
+for _name, _spec in SPECS.items():
+    if any("outer..." in operand["shape"] for operand in _spec["operands"]):
+        register_vectorizer(_name)(_vectorize)

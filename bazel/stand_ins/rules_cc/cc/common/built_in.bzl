@@ -1,0 +1,3 @@
+"""A file cannot export a built-in name as itself."""
+
+BuiltInCcInfo = CcInfo  # buildifier: disable=native-cc-info

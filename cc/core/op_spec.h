@@ -1,0 +1,75 @@
+// What an op takes and gives. The shape function, the OpKernels, the XLA lowering, the FFI
+// handlers, the fuzzer and the GPU check all work from this, and know no op by name.
+
+#ifndef CC_CORE_OP_SPEC_H_
+#define CC_CORE_OP_SPEC_H_
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "cc/core/dimensions.h"
+#include "cc/core/error.h"
+
+namespace keras_scan {
+
+class Call;
+
+struct Attribute {
+  using Value = std::variant<bool, int64_t, std::string>;
+
+  std::string_view name;
+  Value value;
+  std::vector<std::string_view> choices = {};  // All that a string may be.
+};
+using Attributes = std::vector<Attribute>;
+
+// The attribute of that name, which must exist.
+const Attribute::Value& ValueOf(const Attributes& attributes, std::string_view name);
+
+// What an operand holds. All but data are int32 or int64, and refer to a dimension of the data.
+enum class Role {
+  kData,        // Of the op's element type.
+  kRowSplits,   // Positions from 0 to the dimension's size, never decreasing.
+  kSegmentIds,  // Any integers.
+  kIndices,     // Positions, of which negative ones count from the end.
+  kLiveLength,  // How much of the dimension is real. XLA's lowering appends it if the rest is not.
+};
+
+struct Operand {
+  std::string_view name;
+  Pattern shape;
+  std::string_view rule = {};   // Completes "<name> must ...", if the shape is wrong.
+  std::string_view count = {};  // If it is optional, the attribute that is 1 when it is given.
+  Role role = Role::kData;
+  std::string_view along = {};  // The dimension that it refers to.
+};
+
+// Results are data.
+struct Result {
+  std::string_view name;
+  Pattern shape;
+  std::string_view count = {};
+  // An operand whose buffer it may take over, as kernels read that only where they then write.
+  std::string_view reuses = {};
+  std::string_view unless = {};  // A flag that forbids it.
+};
+
+enum class Types { kFloats, kFloatsAndIntegers, kFloatsAndComplex, kAll };
+
+struct OpSpec {
+  // TensorFlow's op is "KerasScan>" + name, and XLA's target is "KerasScan" + name.
+  std::string_view name;
+  std::vector<Operand> operands;
+  std::vector<Result> results;
+  Attributes attributes;  // With their defaults, and the operands' counts among them.
+  Types types;
+  // Any further rule, once the shapes fit. A shape function gives it no types, and maybe no sizes.
+  Error (*check)(const Call&) = nullptr;
+};
+
+}  // namespace keras_scan
+
+#endif  // CC_CORE_OP_SPEC_H_

@@ -1,0 +1,35 @@
+#include "cc/core/segmented_axis.h"
+
+#include <cstdint>
+
+namespace keras_scan {
+
+OpSpec WithSegmentedAxis(OpSpec spec) {
+  spec.operands.insert(
+      spec.operands.end(),
+      {{"row_splits", "rows+1", "be a non-empty vector", "num_row_splits", Role::kRowSplits,
+        "length"},
+       {"segment_ids", "outer... length", "have the input's shape up to and including axis",
+        "num_segment_ids", Role::kSegmentIds, "length"},
+       {"live_length", "", "be a scalar", {}, Role::kLiveLength, "length"}});
+  spec.attributes.insert(spec.attributes.end(), {{"axis", int64_t{0}},
+                                                 {"reverse", false},
+                                                 {"num_row_splits", int64_t{0}},
+                                                 {"num_segment_ids", int64_t{0}}});
+  return spec;
+}
+
+Error CheckOneSourceOfBorders(const Call& call) {
+  if (!call.Find("row_splits") || !call.Find("segment_ids")) return {};
+  return "A scan takes at most one of row_splits and segment_ids. Received: both";
+}
+
+Route RouteOf(const Call& call) {
+  Borders borders;
+  if (call.Find("row_splits")) borders = {Borders::kRowSplits, call.Indices("row_splits")};
+  if (call.Find("segment_ids")) borders = {Borders::kSegmentIds, call.Indices("segment_ids")};
+  borders.live_length = call.data<const int32_t>("live_length");
+  return {call.ViewAround("length"), borders, call.attribute<bool>("reverse")};
+}
+
+}  // namespace keras_scan

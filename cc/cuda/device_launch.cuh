@@ -1,0 +1,50 @@
+// Enqueues the GPU's traversal.
+
+#ifndef CC_CUDA_DEVICE_LAUNCH_CUH_
+#define CC_CUDA_DEVICE_LAUNCH_CUH_
+
+#include <optional>
+
+#include "cc/cuda/device_marks.cuh"
+#include "cc/cuda/device_plan.h"
+#include "cc/cuda/device_scan.cuh"
+
+namespace keras_scan::cuda {
+
+// Launches the passes of a job that is not empty, one after the other.
+class PassLauncher {
+ public:
+  PassLauncher(const Job& job, void* workspace, Stream& stream)
+      : job_(job), offsets_(job), workspace_(static_cast<char*>(workspace)), stream_(stream) {}
+
+  void* scratch_array(int index) const { return workspace_ + index * job_.scratch_array_bytes(); }
+
+  template <class Pass>
+  void operator()(const Pass& pass, const Route& route) {
+    const Tiling tiling(job_.view, job_.element_bytes, Staging<Pass>::kRunSteps);
+    const size_t end = offsets_.links + tiling.link_bytes(job_);
+    if (Pass::Combiner::kFields != job_.summary_fields || end > offsets_.end) {
+      return stream_.Fail("a pass has no plan");
+    }
+    // The first pass clears the marks with its links, and later ones keep them.
+    const size_t start = marks_ ? offsets_.links : offsets_.marks;
+    stream_.Clear(workspace_ + start, end - start);
+    if (!marks_) {
+      auto* words = reinterpret_cast<uint32_t*>(workspace_ + offsets_.marks);
+      marks_.emplace(job_.view, job_.borders, words, stream_);
+    }
+    const Links links = tiling.is_linked ? Links(workspace_ + offsets_.links) : Links();
+    stream_.Launch(ScanTiles<Pass>, tiling.tiles(), pass, route, tiling, *marks_, links);
+  }
+
+ private:
+  const Job& job_;
+  const WorkspaceOffsets offsets_;
+  char* workspace_;
+  Stream& stream_;
+  std::optional<Marks> marks_;
+};
+
+}  // namespace keras_scan::cuda
+
+#endif  // CC_CUDA_DEVICE_LAUNCH_CUH_

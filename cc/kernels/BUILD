@@ -1,0 +1,58 @@
+load("//bazel:cuda.bzl", "HAS_CUDA", "cuda_library")
+load("//bazel:rules.bzl", "scan_library")
+
+package(default_visibility = [
+    "//cc:__subpackages__",
+    "//tests:__subpackages__",
+])
+
+FAMILIES = ["//cc/kernels/" + folder for folder in subpackages(include = ["*"])]
+
+scan_library(
+    name = "headers",
+    hdrs = glob(["*.h"]),
+    deps = ["//cc/core:headers"],
+)
+
+scan_library(
+    name = "specs",
+    srcs = [
+        "specs.cc",
+        "specs_as_json.cc",
+    ],
+    deps = [":headers"] + [family + ":spec" for family in FAMILIES],
+    alwayslink = True,
+)
+
+scan_library(
+    name = "cpu",
+    srcs = ["cpu.cc"],
+    deps = [
+        ":specs",
+        "//cc/cpu",
+    ] + [family + ":cpu" for family in FAMILIES],
+)
+
+cuda_library(
+    name = "cuda",
+    srcs = ["cuda.cu"],
+    cuda_deps = [family + ":cuda" for family in FAMILIES],
+    headers = [
+        ":headers",
+        "//cc/cuda:headers",
+    ],
+    deps = [":specs"],
+)
+
+scan_library(
+    name = "no_cuda",
+    srcs = ["no_cuda.cc"],
+    deps = [":headers"],
+    alwayslink = True,
+)
+
+alias(
+    name = "cuda_if_any",
+    actual = ":cuda" if HAS_CUDA else ":no_cuda",
+    visibility = ["//tf_ops:__pkg__"],
+)

@@ -1,0 +1,36 @@
+// The families of ops. Each has a folder here, and defines the functions below in its namespace.
+
+#ifndef CC_KERNELS_FAMILIES_H_
+#define CC_KERNELS_FAMILIES_H_
+
+#include <cstddef>
+#include <vector>
+
+#include "cc/core/call.h"
+#include "cc/core/op_spec.h"
+
+#define KS_FOR_EACH_FAMILY(X) X(recurrence) X(scan) X(selection)
+
+namespace keras_scan {
+
+namespace cpu {
+struct Threads;
+}
+namespace cuda {
+class Stream;
+}
+
+// cc/kernels/devices.h says what a workspace and a launcher must hold to.
+#define KS_DECLARE_FAMILY(family)                                                \
+  namespace family {                                                             \
+  std::vector<OpSpec> Specs();                                                   \
+  size_t CpuWorkspaceBytes(const Call& call);                                    \
+  void RunOnCpu(const Call& call, void* workspace, const cpu::Threads& threads); \
+  size_t CudaWorkspaceBytes(const Call& call);                                   \
+  void LaunchOnCuda(const Call& call, void* workspace, cuda::Stream& stream);    \
+  }
+KS_FOR_EACH_FAMILY(KS_DECLARE_FAMILY)
+
+}  // namespace keras_scan
+
+#endif  // CC_KERNELS_FAMILIES_H_

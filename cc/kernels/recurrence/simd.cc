@@ -1,0 +1,22 @@
+// Compiled once for each SIMD target.
+
+#include "cc/kernels/recurrence/cpu.h"
+// Whatever holds no vectors comes first.
+#include "cc/cpu/simd_begin.h"
+// From here on, functions may use the target's instructions.
+#include "cc/cpu/device_scan.h"
+#include "cc/kernels/recurrence/recipes.h"
+
+namespace keras_scan::recurrence {
+
+template <cpu::Simd kTarget>
+void Run(const RecurrenceCall& call, void* workspace, const cpu::Threads& threads) {
+  cpu::HWY_NAMESPACE::PassRunner run(call.job, workspace, threads);
+  RunPass(call, run);
+}
+
+template void Run<cpu::Simd::KS_TARGET>(const RecurrenceCall&, void*, const cpu::Threads&);
+
+}  // namespace keras_scan::recurrence
+
+HWY_AFTER_NAMESPACE();

@@ -1,0 +1,112 @@
+// The mathematics of every scan. cc/core/combiner.h says what a combiner may be written in.
+
+#ifndef CC_KERNELS_SCAN_COMBINERS_H_
+#define CC_KERNELS_SCAN_COMBINERS_H_
+
+#include "cc/core/combiner.h"
+#include "cc/core/portability.h"
+#include "cc/core/types.h"
+
+namespace keras_scan {
+
+// clang-format off
+struct Sum : CombinerTraits<1, true, true> {
+  static constexpr bool kNeverDips = true;
+  template <class V> using S = Summary<V, 1>;
+  template <class V> static KS_INLINE S<V> Identity() { return {V(0)}; }
+  template <class V> static KS_INLINE S<V> Of(V x) { return {x}; }
+  template <class V> static KS_INLINE V Value(S<V> s) { return s.field[0]; }
+  template <class V> static KS_INLINE S<V> Join(S<V> earlier, S<V> later) {
+    return {Value(earlier) + Value(later)};
+  }
+};
+
+// Never reordered: the even steps of 2, 1/2, 2, 1/2, ... would overflow.
+struct Product : CombinerTraits<1, true, false> {
+  template <class V> using S = Summary<V, 1>;
+  template <class V> static KS_INLINE S<V> Identity() { return {V(1)}; }
+  template <class V> static KS_INLINE S<V> Of(V x) { return {x}; }
+  template <class V> static KS_INLINE V Value(S<V> s) { return s.field[0]; }
+  template <class V> static KS_INLINE S<V> Join(S<V> earlier, S<V> later) {
+    return {Value(earlier) * Value(later)};
+  }
+};
+
+template <bool kIsMax>
+struct Extremum : CombinerTraits<1, false, true> {
+  template <class V> using S = Summary<V, 1>;
+  template <class V> static KS_INLINE S<V> Identity() {
+    return {V(kIsMax ? kLowest<typename V::Scalar> : kHighest<typename V::Scalar>)};
+  }
+  template <class V> static KS_INLINE S<V> Of(V x) { return {x}; }
+  template <class V> static KS_INLINE V Value(S<V> s) { return s.field[0]; }
+  template <class V> static KS_INLINE S<V> Join(S<V> earlier, S<V> later) {
+    const V a = Value(earlier), b = Value(later);
+    return {Select(IsNaN(a), a, kIsMax ? Larger(a, b) : Smaller(a, b))};
+  }
+};
+using Max = Extremum<true>;
+using Min = Extremum<false>;
+
+// The map h -> a * h + b, as {a, b}. A segment's first step has a = 0, so b is the state.
+struct Affine : CombinerTraits<2, true, false> {
+  template <class V> using S = Summary<V, 2>;
+  template <class V> static KS_INLINE S<V> Identity() { return {V(1), V(0)}; }
+  template <class V> static KS_INLINE V Value(S<V> s) { return s.field[1]; }
+  template <class V> static KS_INLINE S<V> Join(S<V> earlier, S<V> later) {
+    const auto [a1, b1] = earlier.field;
+    const auto [a2, b2] = later.field;
+    return {a2 * a1, MulAdd(a2, b1, b2)};
+  }
+};
+
+// Affine for gates of 0 or 1. It selects where Affine multiplies, so 0 stops an infinity too.
+struct GatedSum : Affine {
+  template <class V> static KS_INLINE S<V> Join(S<V> earlier, S<V> later) {
+    const auto [a1, b1] = earlier.field;
+    const auto [a2, b2] = later.field;
+    return {a2 * a1, Select(a2 == V(0), b2, b1 + b2)};
+  }
+};
+
+// x * y, where a 0 wins over an infinity, as that may be a finite value that overflowed.
+template <class V> KS_INLINE V ProductOrZero(V x, V y) {
+  const V product = x * y;
+  return Select(IsNaN(x) | IsNaN(y), product, Select(IsNaN(product), V(0), product));
+}
+
+// exp(low - high) for low <= high, where equal infinities give 1.
+template <class V> KS_INLINE V ExpOfGap(V low, V high) {
+  return Exp(Select(low == high, V(0), low - high));
+}
+
+// A sum of exponentials as {m, s}, which stands for s * exp(m), with m the greatest exponent.
+struct LogSumExp : CombinerTraits<2, true, true> {
+  static constexpr bool kIsStaged = true;
+  using Leader = Max;
+  using Follower = Affine;
+  template <class V> using S = Summary<V, 2>;
+  template <class V> static KS_INLINE S<V> Identity() {
+    return {V(kLowest<typename V::Scalar>), V(0)};
+  }
+  template <class V> static KS_INLINE S<V> Of(V x) { return {x, V(1)}; }
+  template <class V> static KS_INLINE V Value(S<V> s) { return s.field[0] + Log(s.field[1]); }
+  template <class V> static KS_INLINE S<V> Join(S<V> earlier, S<V> later) {
+    const auto [m1, s1] = earlier.field;
+    const V m = Max::Value(Max::Join(Max::Of(m1), Max::Of(later.field[0])));
+    const auto [a, b] = Rescaling(m1, later, m).field;
+    return {m, MulAdd(a, s1, b)};
+  }
+  // Given the maxima before and after a stretch, s is a recurrence. One side needs no scaling.
+  template <class V> static KS_INLINE Affine::S<V> Rescaling(V m_before, S<V> stretch, V m_after) {
+    const auto [m, s] = stretch.field;
+    const auto stretch_leads = m > m_before;
+    const V scale = ExpOfGap(Select(stretch_leads, m_before, m), m_after);
+    return {Select(stretch_leads, scale, V(1)), Select(stretch_leads, s, scale * s)};
+  }
+};
+// clang-format on
+
+}  // namespace keras_scan
+
+#endif  // CC_KERNELS_SCAN_COMBINERS_H_

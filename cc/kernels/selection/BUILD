@@ -1,0 +1,6 @@
+load("//cc/kernels:family.bzl", "kernel_family")
+
+kernel_family(
+    name = "selection",
+    uses = ["//cc/kernels/scan"],
+)

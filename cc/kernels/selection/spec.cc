@@ -1,0 +1,63 @@
+// Channel selection.
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "cc/kernels/families.h"
+#include "cc/kernels/selection/call.h"
+
+namespace keras_scan::selection {
+
+namespace {
+
+constexpr char kAll[] = "outer... channels inner...", kSelected[] = "outer... count inner...";
+
+Error CheckMinChannels(const Call& call) {
+  const int64_t channels = call.sizes().ShapeOf("channels")->front();
+  const int64_t needed = call.attribute<int64_t>("min_channels");
+  if (channels < 0 || channels >= needed) return {};
+  return "indices are out of range: they need at least " + std::to_string(needed) +
+         " channels. Received: x.shape=" + ToString(call.Find("x")->shape) +
+         ", axis=" + std::to_string(call.attribute<int64_t>("axis"));
+}
+
+Operand Indices(std::string_view rule) {
+  return {"indices", "count", rule, {}, Role::kIndices, "channels"};
+}
+
+}  // namespace
+
+std::vector<OpSpec> Specs() {
+  return {
+      {"SelectChannels",
+       {{"x", kAll}, Indices("be a vector")},
+       {{"y", kSelected}},
+       {{"axis", int64_t{0}}, {"min_channels", int64_t{0}}},
+       Types::kAll,
+       CheckMinChannels},
+      {"SelectChannelsGrad",
+       {{"dy", kSelected},
+        Indices("be a vector that names one channel for each of dy's"),
+        {"channels", "channels 0", "have shape [channels, 0]"}},
+       {{"dx", kAll}},
+       {{"axis", int64_t{0}}},
+       Types::kFloatsAndComplex},
+  };
+}
+
+SelectCall::SelectCall(const Call& call)
+    : gradient(call.Find("dy") != nullptr),
+      type(call.element().type),
+      element_bytes(call.element().bytes),
+      view(call.ViewAround("channels")),
+      indices(call.Indices("indices")),
+      input(call.operands()[0].data),
+      result(call.results()[0].data) {
+  if (call.element().is_complex) {
+    element_bytes /= 2;
+    view.inner = static_cast<uint64_t>(view.inner) * 2;
+  }
+}
+
+}  // namespace keras_scan::selection

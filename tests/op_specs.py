@@ -1,0 +1,110 @@
+"""Draws valid calls of any op from its spec. It imports no TensorFlow, so the GPU check can too."""
+
+import ctypes
+import json
+import re
+
+import numpy as np
+
+SIZES = [0, 1, 1, 2, 3, 5, 8, 17]
+
+
+def load(library):
+    """The specs in a built library, by the ops' names. cc/core/op_spec.h explains the fields."""
+    describe = ctypes.CDLL(str(library)).KerasScanSpecs
+    describe.restype = ctypes.c_char_p
+    return {spec["name"]: spec for spec in json.loads(describe())}
+
+
+def python_name(spec):
+    """The op's function in a loaded library."""
+    return "keras_scan" + re.sub("[A-Z]", lambda capital: "_" + capital[0].lower(), spec["name"])
+
+
+def pick(random, options):
+    return options[random.integers(len(options))]
+
+
+def draw_call(spec, random, data):
+    """Operands in the spec's order, each a list if it is optional, and attributes.
+
+    `data(shape)` makes the operands that hold data.
+    """
+    operands = [operand for operand in spec["operands"] if operand["role"] != "live_length"]
+    borders = [operand for operand in operands if operand["role"] in ("row_splits", "segment_ids")]
+    border = pick(random, [None, *borders])
+    given = [
+        operand
+        for operand in operands
+        if (
+            operand is border
+            if operand in borders
+            else not operand["count"] or random.random() < 0.5
+        )
+    ]
+    sizes, index_type = _draw_sizes(given, random), pick(random, ["int32", "int64"])
+
+    call = {}
+    for operand in operands:
+        values = []
+        if operand in given:
+            shape = [size for word in operand["shape"] for size in _dimensions(word, sizes)]
+            is_data = operand["role"] == "data"
+            values = [
+                data(shape)
+                if is_data
+                else _positions(operand, shape, sizes, random).astype(index_type)
+            ]
+        call[operand["name"]] = values if operand["count"] else values[0]
+    return call, _draw_attributes(spec, sizes, random)
+
+
+def _draw_sizes(operands, random):
+    """A list of dimensions for each name."""
+    words = [word for operand in operands for word in operand["shape"]]
+    names = sorted({word.removesuffix("+1") for word in words if word[-1] not in ".?0"})
+    sizes = {name: [pick(random, SIZES)] for name in names}
+    outer, inner = pick(random, [(0, 0), (0, 0), (1, 0), (0, 1), (2, 0), (1, 1), (0, 2)])
+    sizes["outer"], sizes["inner"] = (
+        [pick(random, SIZES) for _ in range(n)] for n in (outer, inner)
+    )
+    pick(random, list(filter(None, sizes.values())))[0] *= pick(random, [1] * 30 + [9, 300])
+
+    for operand in operands:
+        if operand["role"] == "row_splits":  # Steps need a row to be in.
+            rows = sizes[operand["shape"][0].removesuffix("+1")]
+            rows[0] = max(rows[0], min(sizes[operand["along"]][0], 1))
+        elif operand["role"] == "indices" and sizes[operand["along"]] == [0]:
+            sizes[operand["shape"][0]] = [0]
+    return sizes | {"0": [0]}
+
+
+def _dimensions(word, sizes):
+    if word.endswith("+1"):
+        return [sizes[word[:-2]][0] + 1]
+    return sizes.get(word.rstrip(".?"), [])
+
+
+def _positions(operand, shape, sizes, random):
+    (size,) = sizes[operand["along"]]
+    if operand["role"] == "segment_ids":
+        return random.integers(0, 2, shape)
+    if operand["role"] == "indices":
+        return random.integers(-size, max(size, 1), shape)
+    splits = np.sort(random.integers(0, size + 1, shape))
+    splits[[0, -1]] = 0, size
+    return splits
+
+
+def _draw_attributes(spec, sizes, random):
+    """Other numbers than the axis keep their defaults, and the operands imply their counts."""
+    counts = {operand["count"] for operand in spec["operands"]}
+    attributes = {}
+    for attribute in spec["attributes"]:
+        name, default = attribute["name"], attribute["default"]
+        if name == "axis":
+            attributes[name] = pick(random, [len(sizes["outer"]), -1 - len(sizes["inner"])])
+        elif name not in counts:
+            either = [False, True] if isinstance(default, bool) else [default]
+            attributes[name] = pick(random, attribute["choices"] or either)
+    return attributes

@@ -1,0 +1,38 @@
+"""What Bazel would compile, and against what."""
+
+import collections
+import json
+import sys
+
+import pytest
+
+from tests.support import needs_native_build, run
+
+pytestmark = needs_native_build
+
+
+def bazel(*arguments):
+    return run(sys.executable, "-m", "bazel.launcher", *arguments)
+
+
+def test_no_source_is_compiled_twice_in_the_same_way():
+    query = 'mnemonic("C(pp|uda)Compile", deps(//... except attr(tags, manual, //...)))'
+    actions = json.loads(bazel("aquery", query, "--output=jsonproto", "--noinclude_artifacts"))[
+        "actions"
+    ]
+    outputs = collections.defaultdict(set)
+    for arguments in (action["arguments"] for action in actions):
+        flags = tuple(word for word in arguments if "bazel-out/" not in word)
+        outputs[flags].add(arguments[arguments.index("-o") + 1])
+    assert len(outputs) > 50
+    assert [paths for paths in outputs.values() if len(paths) > 1] == []
+
+
+@pytest.mark.parametrize(
+    ("target", "uses_tensorflow"),
+    [("//cc/... except (//cc/ops:* + //cc/xla:*)", False), ("//cc/ops", True)],
+)
+def test_only_the_bindings_depend_on_tensorflow(target, uses_tensorflow):
+    assert (
+        "@tensorflow" in bazel("query", f"deps({target})", "--noimplicit_deps")
+    ) == uses_tensorflow
