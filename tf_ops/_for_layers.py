@@ -1,7 +1,8 @@
 """All that `keras_layers` may use beyond this package's public names. Not for other programs."""
 
+from tf_ops._combiners import COMBINERS
 from tf_ops._forms.choice import native
-from tf_ops._forms.dtypes import identity_of, wide_type, widened
+from tf_ops._forms.dtypes import wide_type, widened
 from tf_ops._forms.trial import why_a_gpu_is_unserved
 from tf_ops._functions.arguments import Values, as_axis, as_flag, as_integer, as_values
 from tf_ops._functions.recurrence import as_coefficient, broadcast_gates
@@ -29,6 +30,7 @@ from tf_ops._tensorflow.private import (
 from tf_ops._tensorflow.varying_sizes import doubtful_operations
 
 __all__ = [
+    "COMBINERS",
     "Values",
     "as_axis",
     "as_coefficient",
@@ -39,7 +41,6 @@ __all__ = [
     "checked_row_splits",
     "collecting_conditions",
     "doubtful_operations",
-    "identity_of",
     "is_tracing_for_xla",
     "known_lengths",
     "longest",

@@ -1,14 +1,15 @@
 """The named scans over real steps, for the cumulative layers and RaggedScan."""
 
+import math
 from typing import Any
 
 import tensorflow as tf
 
 from keras_layers._sequences.real_steps import RealSteps
 from keras_layers._sequences.values import flat_values, map_values, with_trailing_axes, with_values
-from tf_ops._for_layers import Values, identity_of, result_type, scan, widened
+from tf_ops._for_layers import COMBINERS, Values, result_type, scan, widened
 
-NAMES = ("sum", "prod", "max", "min", "logsumexp", "mean")
+NAMES = (*COMBINERS, "mean")
 
 
 def result_dtype(name: str, dtype: Any, float_dtype: str) -> str:
@@ -23,13 +24,17 @@ def running(name: str, steps: RealSteps, exclusive: bool, reverse: bool) -> Valu
         return _running_mean(steps, exclusive, reverse)
     dtype = result_type(name, steps.values.dtype)
     x = tf.cast(steps.values, dtype) if steps.values.dtype.is_bool else steps.values
-    y = scan(name, steps.fill(x, identity_of(name, dtype)), steps.axis, exclusive, reverse)
-    return y if name == "sum" else steps.fill_before_start(y, 0, reverse)
+    combiner = COMBINERS[name]
+    y = scan(name, steps.fill(x, combiner.identity_in(dtype)), steps.axis, exclusive, reverse)
+    return y if combiner.identity == 0 else steps.fill_before_start(y, 0, reverse)
 
 
 def total(name: str, steps: RealSteps, inclusive: Values, reverse: bool) -> Values:
     """Each row's total, from its inclusive running values. Finite even if the row is empty."""
-    return steps.last(inclusive, reverse, 1 if name == "prod" else None)
+    identity = COMBINERS[name].identity if name in COMBINERS else 0
+    return steps.last(
+        inclusive, reverse, identity if identity and math.isfinite(identity) else None
+    )
 
 
 def _running_mean(steps: RealSteps, exclusive: bool, reverse: bool) -> Values:

@@ -5,19 +5,18 @@ backwards. Each scan's gradient is an instance. The fused gradient kernels are d
 through these formulas, and the portable forms use them as their gradients.
 """
 
-from collections.abc import Callable
-
 import numpy as np
 import tensorflow as tf
 
-from tf_ops._forms.dtypes import identity_of, widened
+from tf_ops._forms.combiner import Combiner
+from tf_ops._forms.dtypes import widened
 from tf_ops._forms.primitives import Form, Route
 from tf_ops._forms.steps import Steps
 
 
 def scan(
     form: Form,
-    combiner: str,
+    combiner: Combiner,
     route: Route,
     exclusive: bool,
     x: tf.Tensor,
@@ -25,14 +24,14 @@ def scan(
     dy: tf.Tensor,
 ) -> tf.Tensor:
     """The gradient for x of y = scan(x)."""
-    if combiner == "sum":
-        return form.scan("sum", dy, route.reversed(), exclusive)
+    if combiner.gradient is None:
+        return form.scan(combiner.name, dy, route.reversed(), exclusive)
     steps = Steps(x, route)
     x, y, dy = (widened(steps.view(tensor)) for tensor in (x, y, dy))
     if exclusive:  # The inclusive scan, one step late. A segment's last input reaches no output.
-        x = tf.where(steps.closes, identity_of(combiner, x.dtype), x)
+        x = tf.where(steps.closes, combiner.identity_in(x.dtype), x)
         y, dy = steps.next(y, 0), steps.next(dy, 0)
-    dx = _FORMULAS[combiner](form, steps, x, y, dy)
+    dx = combiner.gradient(form, steps, x, y, dy)
     return steps.restore(_zero_where(steps.closes, dx) if exclusive else dx)
 
 
@@ -91,11 +90,11 @@ def _adjoint(form: Form, steps: Steps, gates: tf.Tensor, dy: tf.Tensor) -> tf.Te
     return form.recurrence(steps.next(gates, 0), dy, None, steps.route.reversed())
 
 
-def _product(form: Form, steps: Steps, x: tf.Tensor, y: tf.Tensor, dy: tf.Tensor) -> tf.Tensor:
+def product(form: Form, steps: Steps, x: tf.Tensor, y: tf.Tensor, dy: tf.Tensor) -> tf.Tensor:
     return _product_or_zero(_adjoint(form, steps, x, dy), steps.previous(y, 1))
 
 
-def _extremum(form: Form, steps: Steps, x: tf.Tensor, y: tf.Tensor, dy: tf.Tensor) -> tf.Tensor:
+def extremum(form: Form, steps: Steps, x: tf.Tensor, y: tf.Tensor, dy: tf.Tensor) -> tf.Tensor:
     wins = tf.equal(x, y) | is_nan(x)
     gates = tf.cast(~wins, x.dtype)
     # A gate of 0 would turn an infinite dy into NaN for earlier winners, so count those apart.
@@ -106,14 +105,6 @@ def _extremum(form: Form, steps: Steps, x: tf.Tensor, y: tf.Tensor, dy: tf.Tenso
     return _zero_where(~wins, finite)
 
 
-def _logsumexp(form: Form, steps: Steps, x: tf.Tensor, y: tf.Tensor, dy: tf.Tensor) -> tf.Tensor:
+def logsumexp(form: Form, steps: Steps, x: tf.Tensor, y: tf.Tensor, dy: tf.Tensor) -> tf.Tensor:
     _, sums, gates, terms = scaled_sums(form, steps, x)
     return _zero_where(tf.equal(x, -np.inf), terms * _adjoint(form, steps, gates, dy / sums))
-
-
-_FORMULAS: dict[str, Callable[..., tf.Tensor]] = {
-    "prod": _product,
-    "max": _extremum,
-    "min": _extremum,
-    "logsumexp": _logsumexp,
-}

@@ -30,6 +30,11 @@ def current() -> Form:
     return calls
 
 
+def is_native() -> bool:
+    """Whether ops that are created now are to be the custom ones."""
+    return current() is calls
+
+
 def portable() -> contextlib.AbstractContextManager[None]:
     """A context in which this package emits only stock TensorFlow ops.
 

@@ -1,23 +1,9 @@
 """The types that the primitives take and compute in."""
 
-from typing import Any
-
-import numpy as np
 import tensorflow as tf
 
 NATIVE_FLOATS = frozenset({tf.float16, tf.bfloat16, tf.float32, tf.float64})
 NATIVE_INTEGERS = frozenset({tf.int32, tf.int64})
-
-
-def identity_of(combiner: str, dtype: tf.DType) -> Any:
-    """The scalar that changes nothing when combined."""
-    if combiner in ("sum", "prod"):
-        value = float(combiner == "prod")
-    elif dtype.is_integer:
-        value = dtype.max if combiner == "min" else dtype.min
-    else:
-        value = np.inf if combiner == "min" else -np.inf
-    return dtype.as_numpy_dtype(value)
 
 
 def wide_type(dtype: tf.DType) -> tf.DType:

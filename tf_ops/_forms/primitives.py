@@ -1,4 +1,4 @@
-"""Where and which way a scan runs, and the primitives that every public op is made of."""
+"""Where and which way a scan runs, and the two primitives that the gradients are made of."""
 
 from typing import NamedTuple, Protocol
 
@@ -24,8 +24,4 @@ class Form(Protocol):
 
     def recurrence(
         self, a: tf.Tensor, b: tf.Tensor, initial: tf.Tensor | None, route: Route
-    ) -> tf.Tensor: ...
-
-    def select(
-        self, x: tf.Tensor, indices: tf.Tensor, axis: int, min_channels: int = 0
     ) -> tf.Tensor: ...

@@ -5,6 +5,7 @@ from typing import Any
 import tensorflow as tf
 
 from tf_ops import _ragged
+from tf_ops._combiners import COMBINERS
 from tf_ops._forms import choice
 from tf_ops._forms.dtypes import NATIVE_FLOATS, NATIVE_INTEGERS
 from tf_ops._forms.primitives import Route
@@ -147,7 +148,8 @@ def scan(
 ) -> Values:
     """Any of the above, by its combiner's name."""
     exclusive, reverse = as_flag(exclusive, "exclusive"), as_flag(reverse, "reverse")
-    refuse_keras_tensors("cum" + combiner, _REMEDIES[combiner], x, segment_ids)
+    remedy = f"use the layer `keras_layers.{COMBINERS[combiner].layer}`"
+    refuse_keras_tensors("cum" + combiner, remedy, x, segment_ids)
     with name_scope(name, "cum" + combiner):
         x = as_values(x)
         axis = as_axis(axis, x.shape)
@@ -157,22 +159,14 @@ def scan(
         return flat.restore(_scan_any_type(combiner, flat.values, route, exclusive))
 
 
-_REMEDIES = {
-    name.lower(): f"use the layer `keras_layers.Cum{name}`"
-    for name in ("Sum", "Prod", "Max", "Min", "LogSumExp")
-}
-
-
 def result_type(combiner: str, dtype: tf.DType) -> tf.DType:
     """The type that scanning `dtype` gives. Raises TypeError if it cannot be scanned."""
-    if dtype in NATIVE_FLOATS or (dtype.is_complex and combiner == "sum"):
+    takes = COMBINERS[combiner].takes
+    if dtype in NATIVE_FLOATS or (dtype.is_complex and takes == "numbers or booleans"):
         return dtype
-    if combiner != "logsumexp" and (dtype.is_bool or dtype in _INTEGERS):
+    if takes != "floats" and (dtype.is_bool or dtype in _INTEGERS):
         return tf.int32 if dtype.is_bool else dtype
-    allowed = {"sum": "numbers or booleans", "logsumexp": "floats"}.get(
-        combiner, "real numbers or booleans"
-    )
-    raise TypeError(f"`x` of cum{combiner} must hold {allowed}. Received: dtype={dtype.name}")
+    raise TypeError(f"`x` of cum{combiner} must hold {takes}. Received: dtype={dtype.name}")
 
 
 _INTEGERS = NATIVE_INTEGERS | {tf.int8, tf.int16, tf.uint8, tf.uint16, tf.uint32, tf.uint64}
@@ -185,12 +179,12 @@ def _scan_any_type(combiner: str, x: tf.Tensor, route: Route, exclusive: bool) -
     dtype = result_type(combiner, x.dtype)
     if dtype in NATIVE_INTEGERS:
         return run(combiner, tf.cast(x, dtype), route, exclusive)
-    if dtype.is_complex:
+    if dtype.is_complex:  # Only a linear scan takes these.
         return tf.complex(
-            *(run("sum", part(x), route, exclusive) for part in (tf.math.real, tf.math.imag))
+            *(run(combiner, part(x), route, exclusive) for part in (tf.math.real, tf.math.imag))
         )
 
-    orders = combiner in ("max", "min")
+    orders = not COMBINERS[combiner].wraps
     if dtype == tf.uint64:
         # Flipping the top bit maps the order of uint64 onto that of int64.
         flip = tf.constant(tf.int64.min if orders else 0, tf.int64)

@@ -1,4 +1,4 @@
-"""Channel selection."""
+"""Channel selection: the function, its native op with the gradients, and its portable form."""
 
 from typing import Any
 
@@ -7,10 +7,15 @@ import tensorflow as tf
 
 from tf_ops import _ragged
 from tf_ops._forms import choice
-from tf_ops._forms.dtypes import NATIVE_FLOATS
+from tf_ops._forms.dtypes import NATIVE_FLOATS, widened
+from tf_ops._forms.steps import dimensions_around, shape_of
 from tf_ops._functions.arguments import Values, as_axis, as_values, refuse_keras_tensors
+from tf_ops._kernels.gradients import Gradients, gradient_of
+from tf_ops._kernels.library import raw_ops
+from tf_ops._portable.checks import with_axis
+from tf_ops._tensorflow.assertions import require
 from tf_ops._tensorflow.graphs import name_scope
-from tf_ops._tensorflow.private import without_autograph
+from tf_ops._tensorflow.private import is_tracing_for_xla, without_autograph
 
 
 @without_autograph
@@ -50,15 +55,14 @@ def select_channels(x: Any, indices: Any, axis: Any = -1, name: str | None = Non
                 f"`indices` must be in [{-channels}, {channels}) for shape {x.shape} and axis "
                 f"{axis}. Received: indices={indices.tolist()}"
             )
-        select = choice.current().select
-        return flat.restore(select(flat.values, tf.constant(indices), flat.axis, needed))
+        return flat.restore(_select(flat.values, tf.constant(indices), flat.axis, needed))
 
 
 def take(values: Values, indices: tf.Tensor, axis: int = 0) -> Values:
     """`tf.gather` for a vector of computed indices, with a dense and repeatable gradient."""
     if isinstance(values, tf.RaggedTensor) or values.dtype == tf.string:
         return tf.gather(values, indices, axis=axis)
-    return choice.current().select(values, indices, axis)
+    return _select(values, indices, axis)
 
 
 def _as_indices(indices: Any) -> np.ndarray:
@@ -73,3 +77,55 @@ def _as_indices(indices: Any) -> np.ndarray:
             f"`indices` must be a flat list of channels. Received: indices={indices!r}"
         )
     return array.astype(np.int64).reshape(-1)
+
+
+def _select(x: tf.Tensor, indices: tf.Tensor, axis: int, min_channels: int = 0) -> tf.Tensor:
+    if choice.is_native():
+        return raw_ops.keras_scan_select_channels(x, indices, axis=axis, min_channels=min_channels)
+    return _portable(_with_channels(x, axis, min_channels), indices, axis)
+
+
+@gradient_of("SelectChannels")
+def _gradient(op: tf.Operation, dy: tf.Tensor) -> Gradients:
+    x, indices = op.inputs
+    if not (x.dtype.is_floating or x.dtype.is_complex):
+        return []
+    axis = op.get_attr("axis")
+    count = None if x.shape.rank is None else x.shape[axis]
+    channels = tf.zeros([tf.shape(x)[axis] if count is None else count, 0], x.dtype)
+    return [raw_ops.keras_scan_select_channels_grad(dy, indices, channels, axis=axis)]
+
+
+@gradient_of("SelectChannelsGrad")
+def _second_gradient(op: tf.Operation, cotangent: tf.Tensor) -> Gradients:
+    return [raw_ops.keras_scan_select_channels(cotangent, op.inputs[1], axis=op.get_attr("axis"))]
+
+
+def _portable(x: tf.Tensor, indices: tf.Tensor, axis: int) -> tf.Tensor:
+    outer, channels, inner = dimensions_around(x, axis)
+    resolved = tf.where(indices < 0, indices + tf.cast(channels, indices.dtype), indices)
+    # On any axis but the first, tf.gather's gradient is dense.
+    view = tf.reshape(widened(x), shape_of([outer, channels, inner]))
+    selected = tf.cast(tf.gather(view, resolved, axis=1), x.dtype)
+    shape = tf.shape(x)
+    is_axis = tf.equal(tf.range(tf.size(shape)), axis % tf.size(shape))
+    result = tf.reshape(selected, tf.where(is_axis, tf.size(indices), shape))
+    if x.shape.rank is not None:
+        sizes = x.shape.as_list()
+        sizes[axis] = indices.shape[0]
+        result.set_shape(sizes)
+    return result
+
+
+def _with_channels(x: tf.Tensor, axis: int, min_channels: int) -> tf.Tensor:
+    x = with_axis(x, axis)
+    if min_channels == 0 or (x.shape.rank is not None and x.shape[axis] is not None):
+        return x
+    if is_tracing_for_xla() and x.shape.rank is not None:
+        # XLA would clamp the indices, but it refuses to compile a slice that is out of range.
+        sizes = [min_channels if i == axis % x.shape.rank else 0 for i in range(x.shape.rank)]
+        reach = tf.slice(x, [0] * len(sizes), sizes, name="indices_must_fit_the_shape")
+        with tf.control_dependencies([reach]):
+            return tf.identity(x)
+    rule = f"indices are out of range: they need at least {min_channels} channels."
+    return require(x, tf.shape(x)[axis] >= min_channels, rule, tf.shape(x))

@@ -4,8 +4,24 @@ from typing import Any
 
 import tensorflow as tf
 
+from tf_ops._combiners import COMBINERS
 from tf_ops._forms.primitives import Route
-from tf_ops._kernels.library import raw_ops
+from tf_ops._kernels.library import IS_NATIVE, SPECS, raw_ops
+
+
+def _check_combiners() -> None:
+    attributes = {
+        attribute["name"]: attribute for attribute in SPECS["KerasScan>Scan"]["attributes"]
+    }
+    if unmatched := set(attributes["combiner"]["choices"]) ^ set(COMBINERS):
+        raise ImportError(
+            f"The combiners {sorted(unmatched)} are in only one of tf_ops/_combiners.py and the "
+            "native library. Add what is missing, and run `make setup`."
+        )
+
+
+if IS_NATIVE:
+    _check_combiners()
 
 
 def as_list(optional: tf.Tensor | None) -> list[tf.Tensor]:
@@ -30,7 +46,3 @@ def scan(combiner: str, x: tf.Tensor, route: Route, exclusive: bool) -> tf.Tenso
 
 def recurrence(a: tf.Tensor, b: tf.Tensor, initial: tf.Tensor | None, route: Route) -> tf.Tensor:
     return raw_ops.keras_scan_linear_recurrence(a, b, as_list(initial), **route_arguments(route))
-
-
-def select(x: tf.Tensor, indices: tf.Tensor, axis: int, min_channels: int = 0) -> tf.Tensor:
-    return raw_ops.keras_scan_select_channels(x, indices, axis=axis, min_channels=min_channels)

@@ -6,7 +6,9 @@ from typing import Any
 
 import tensorflow as tf
 
+from tf_ops._combiners import COMBINERS
 from tf_ops._forms import adjoints
+from tf_ops._forms.combiner import Combiner
 from tf_ops._forms.dtypes import widened
 from tf_ops._forms.primitives import Route
 from tf_ops._kernels import calls
@@ -16,7 +18,7 @@ from tf_ops._tensorflow.private import tape_in_gradient
 Gradients = list[tf.Tensor | None]
 
 
-def _gradient_of(name: str) -> Callable[[Callable[..., Gradients]], None]:
+def gradient_of(name: str) -> Callable[[Callable[..., Gradients]], None]:
     """Registers a gradient that takes dense cotangents and may omit the op's index inputs."""
 
     def register(gradient: Callable[..., Gradients]) -> None:
@@ -43,8 +45,8 @@ def _split_inputs(op: tf.Operation) -> tuple[list[tf.Tensor], Route]:
     return inputs, Route(op.get_attr("axis"), bool(op.get_attr("reverse")), row_splits, segment_ids)
 
 
-def _scan_attributes(op: tf.Operation) -> tuple[str, bool]:
-    return tf.compat.as_str(op.get_attr("combiner")), bool(op.get_attr("exclusive"))
+def _scan_attributes(op: tf.Operation) -> tuple[Combiner, bool]:
+    return COMBINERS[tf.compat.as_str(op.get_attr("combiner"))], bool(op.get_attr("exclusive"))
 
 
 def _as_type(gradients: list[tf.Tensor], dtype: tf.DType) -> Gradients:
@@ -60,25 +62,25 @@ def _differentiate(
     return list(tape.gradient(outputs, inputs, cotangents))
 
 
-@_gradient_of("Scan")
+@gradient_of("Scan")
 def _scan(op: tf.Operation, dy: tf.Tensor) -> Gradients:
     (x,), route = _split_inputs(op)
     combiner, exclusive = _scan_attributes(op)
     if not x.dtype.is_floating:
         return []
-    if combiner == "sum":  # Needs neither x nor y, so a graph keeps neither alive.
-        return [calls.scan("sum", dy, route.reversed(), exclusive)]
+    if combiner.gradient is None:  # Needs neither x nor y, so a graph keeps neither alive.
+        return [calls.scan(combiner.name, dy, route.reversed(), exclusive)]
     y, dtype = op.outputs[0], x.dtype
-    if combiner == "prod" and dtype == tf.float16:  # Its y may have left the type's range.
+    if combiner.needs_range and dtype == tf.float16:
         x, dy = widened(x), widened(dy)
-        y = calls.scan(combiner, x, route, exclusive)
+        y = calls.scan(combiner.name, x, route, exclusive)
     dx = raw_ops.keras_scan_scan_grad(
-        x, y, dy, combiner=combiner, exclusive=exclusive, **calls.route_arguments(route)
+        x, y, dy, combiner=combiner.name, exclusive=exclusive, **calls.route_arguments(route)
     )
     return _as_type([dx], dtype)
 
 
-@_gradient_of("ScanGrad")
+@gradient_of("ScanGrad")
 def _scan_grad(op: tf.Operation, cotangent: tf.Tensor) -> Gradients:
     inputs, route = _split_inputs(op)
     combiner, exclusive = _scan_attributes(op)
@@ -86,7 +88,7 @@ def _scan_grad(op: tf.Operation, cotangent: tf.Tensor) -> Gradients:
     return _differentiate(formula, inputs, cotangent)
 
 
-@_gradient_of("LinearRecurrence")
+@gradient_of("LinearRecurrence")
 def _recurrence(op: tf.Operation, dh: tf.Tensor) -> Gradients:
     (a, b, *initial), route = _split_inputs(op)
     h = op.outputs[0]
@@ -99,24 +101,8 @@ def _recurrence(op: tf.Operation, dh: tf.Tensor) -> Gradients:
     return _as_type([da, db, *d_initial], b.dtype)
 
 
-@_gradient_of("LinearRecurrenceGrad")
+@gradient_of("LinearRecurrenceGrad")
 def _recurrence_grad(op: tf.Operation, *cotangents: tf.Tensor) -> Gradients:
     inputs, route = _split_inputs(op)
     formula = functools.partial(adjoints.recurrence, calls, route)
     return _differentiate(formula, inputs, list(cotangents))
-
-
-@_gradient_of("SelectChannels")
-def _select(op: tf.Operation, dy: tf.Tensor) -> Gradients:
-    x, indices = op.inputs
-    if not (x.dtype.is_floating or x.dtype.is_complex):
-        return []
-    axis = op.get_attr("axis")
-    count = None if x.shape.rank is None else x.shape[axis]
-    channels = tf.zeros([tf.shape(x)[axis] if count is None else count, 0], x.dtype)
-    return [raw_ops.keras_scan_select_channels_grad(dy, indices, channels, axis=axis)]
-
-
-@_gradient_of("SelectChannelsGrad")
-def _select_grad(op: tf.Operation, cotangent: tf.Tensor) -> Gradients:
-    return [calls.select(cotangent, op.inputs[1], op.get_attr("axis"))]

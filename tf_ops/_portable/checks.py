@@ -6,12 +6,11 @@ import tensorflow as tf
 
 from tf_ops._forms.primitives import Route
 from tf_ops._tensorflow.assertions import require, valid_row_splits
-from tf_ops._tensorflow.private import is_tracing_for_xla
 
 
 def scan(x: tf.Tensor, initial: tf.Tensor | None, route: Route) -> tuple[tf.Tensor, Route]:
     """Returns `x` and `route`, usable only once they are known to fit each other."""
-    x = _with_axis(x, route.axis)
+    x = with_axis(x, route.axis)
     shape = tf.shape(x)
     axis = route.axis % tf.size(shape)
     rows: Any = tf.zeros([0], tf.int32)
@@ -27,25 +26,11 @@ def scan(x: tf.Tensor, initial: tf.Tensor | None, route: Route) -> tuple[tf.Tens
     return x, route
 
 
-def select(x: tf.Tensor, axis: int, min_channels: int) -> tf.Tensor:
-    x = _with_axis(x, axis)
-    if min_channels == 0 or (x.shape.rank is not None and x.shape[axis] is not None):
-        return x
-    if is_tracing_for_xla() and x.shape.rank is not None:
-        # XLA would clamp the indices, but it refuses to compile a slice that is out of range.
-        sizes = [min_channels if i == axis % x.shape.rank else 0 for i in range(x.shape.rank)]
-        reach = tf.slice(x, [0] * len(sizes), sizes, name="indices_must_fit_the_shape")
-        with tf.control_dependencies([reach]):
-            return tf.identity(x)
-    rule = f"indices are out of range: they need at least {min_channels} channels."
-    return require(x, tf.shape(x)[axis] >= min_channels, rule, tf.shape(x))
-
-
 def _are_static(*tensors: tf.Tensor) -> bool:
     return all(tensor.shape.is_fully_defined() for tensor in tensors)
 
 
-def _with_axis(x: tf.Tensor, axis: int) -> tf.Tensor:
+def with_axis(x: tf.Tensor, axis: int) -> tf.Tensor:
     if x.shape.rank is not None:
         return x
     valid = (-tf.rank(x) <= axis) & (axis < tf.rank(x))

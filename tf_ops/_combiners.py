@@ -1,0 +1,61 @@
+"""One record for each combiner that the Scan op has."""
+
+import numpy as np
+
+from tf_ops._forms import adjoints
+from tf_ops._forms.combiner import Combiner
+from tf_ops._portable import doubling
+
+_RECORDS = [
+    Combiner(
+        name="sum",
+        layer="CumSum",
+        identity=0,
+        takes="numbers or booleans",
+        wraps=True,
+        needs_range=False,
+        portable=doubling.sums,
+        gradient=None,
+    ),
+    Combiner(
+        name="prod",
+        layer="CumProd",
+        identity=1,
+        takes="real numbers or booleans",
+        wraps=True,
+        needs_range=True,
+        portable=doubling.products,
+        gradient=adjoints.product,
+    ),
+    Combiner(
+        name="max",
+        layer="CumMax",
+        identity=-np.inf,
+        takes="real numbers or booleans",
+        wraps=False,
+        needs_range=False,
+        portable=doubling.maxima,
+        gradient=adjoints.extremum,
+    ),
+    Combiner(
+        name="min",
+        layer="CumMin",
+        identity=np.inf,
+        takes="real numbers or booleans",
+        wraps=False,
+        needs_range=False,
+        portable=doubling.minima,
+        gradient=adjoints.extremum,
+    ),
+    Combiner(
+        name="logsumexp",
+        layer="CumLogSumExp",
+        identity=-np.inf,
+        takes="floats",
+        wraps=False,
+        needs_range=False,
+        portable=doubling.logsumexps,
+        gradient=adjoints.logsumexp,
+    ),
+]
+COMBINERS = {record.name: record for record in _RECORDS}

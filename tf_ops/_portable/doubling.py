@@ -1,0 +1,93 @@
+"""Inclusive scans in stock ops, by log-step doubling."""
+
+from collections.abc import Callable
+from typing import Any
+
+import tensorflow as tf
+
+from tf_ops._forms import adjoints
+from tf_ops._forms.primitives import Form
+from tf_ops._forms.steps import Steps
+from tf_ops._portable.factor import Factor
+
+Fields = tuple[tf.Tensor, ...]
+
+
+def joined(
+    steps: Steps, x: tf.Tensor, join: Callable[[tf.Tensor, tf.Tensor], tf.Tensor]
+) -> tf.Tensor:
+    """The scan of any associative `join(earlier, later)`."""
+    return _double(steps, (x,), lambda *pair: tuple(map(join, *pair)))[0]
+
+
+def sums(form: Form, steps: Steps, x: tf.Tensor) -> tf.Tensor:
+    y = joined(steps, x, tf.add)
+    return _without_dips(steps, x, y) if x.dtype.is_floating else y
+
+
+def products(form: Form, steps: Steps, x: tf.Tensor) -> tf.Tensor:
+    if not x.dtype.is_floating:
+        return joined(steps, x, tf.multiply)
+    factors = _double(steps, tuple(Factor.of(x)), _multiply)
+    return Factor(*factors).applied_to(tf.ones([], x.dtype))
+
+
+def maxima(form: Form, steps: Steps, x: tf.Tensor) -> tf.Tensor:
+    return joined(steps, x, lambda a, b: tf.where((a > b) | adjoints.is_nan(a), a, b))
+
+
+def minima(form: Form, steps: Steps, x: tf.Tensor) -> tf.Tensor:
+    return joined(steps, x, lambda a, b: tf.where((a < b) | adjoints.is_nan(a), a, b))
+
+
+def logsumexps(form: Form, steps: Steps, x: tf.Tensor) -> tf.Tensor:
+    largest, scaled, _, _ = adjoints.scaled_sums(form, steps, x)
+    return largest + tf.math.log(scaled)
+
+
+def recurrence(steps: Steps, gates: tf.Tensor, inputs: tf.Tensor) -> tf.Tensor:
+    """The gates must be 0 where a segment opens."""
+    return _double(steps, (inputs, *Factor.of(gates)), _compose)[0]
+
+
+def _without_dips(steps: Steps, x: tf.Tensor, sums: tf.Tensor) -> tf.Tensor:
+    """Each sum rounds in its own way, so one may lie below the last though no term is negative."""
+    may_fall = tf.cast(tf.logical_not(x >= 0), x.dtype)
+    fields = (tf.stop_gradient(sums), may_fall)
+    peaks, may_fall = _double(steps, fields, lambda *pair: tuple(map(tf.maximum, *pair)))
+    dips = tf.where(tf.equal(may_fall, 0) & (sums < peaks), peaks - sums, tf.zeros([], x.dtype))
+    return sums + tf.stop_gradient(dips)
+
+
+def _multiply(earlier: Fields, later: Fields) -> Fields:
+    return tuple(Factor(*earlier).times(Factor(*later)))
+
+
+def _compose(earlier: Fields, later: Fields) -> Fields:
+    """Of maps h -> a * h + b, each given as b and then the fields of a."""
+    b = Factor(*later[1:]).applied_to(earlier[0]) + later[0]
+    return b, *_multiply(earlier[1:], later[1:])
+
+
+def _double(steps: Steps, fields: Fields, join: Callable[[Fields, Fields], Fields]) -> Fields:
+    """Joins each step with the one 1, 2, 4, ... before it, until it has reached its opening."""
+
+    def extend(distance: Any, complete: tf.Tensor, fields: Fields) -> tuple[Any, tf.Tensor, Fields]:
+        joined = join(tuple(steps.shift(field, distance) for field in fields), fields)
+        fields = tuple(tf.where(complete, *pair) for pair in zip(fields, joined, strict=True))
+        return distance * 2, complete | steps.shift(complete, distance), fields
+
+    state: tuple[Any, tf.Tensor, Fields] = (1, steps.opens, fields)
+    if isinstance(steps.length, int):
+        while state[0] < steps.length:
+            state = extend(*state)
+        return state[2]
+    any_view = tf.TensorShape([None] * 3)
+    _, _, fields = tf.while_loop(
+        lambda distance, *_: tf.cast(distance, tf.int64) < steps.length,
+        extend,
+        state,
+        shape_invariants=(tf.TensorShape([]), any_view, (any_view,) * len(fields)),
+        maximum_iterations=31,
+    )
+    return fields
