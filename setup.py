@@ -4,24 +4,51 @@ import os
 import sys
 from pathlib import Path
 
+from packaging.requirements import Requirement
 from setuptools import Distribution, setup
 from setuptools.command.bdist_wheel import bdist_wheel
 from setuptools.command.build_py import build_py
 
 sys.path.insert(0, str(Path(__file__).parent))
-from bazel import native_library
+from bazel import native_library, tensorflow_wheel
 
+FETCHER = "py-rattler>=0.30"
 IS_NATIVE = not native_library.is_portable()
-TENSORFLOW = os.environ.get("KERAS_SCAN_TENSORFLOW", "tensorflow")
-# The library fits one minor version of TensorFlow; the portable forms fit any that runs Keras 3.
-TENSORFLOW += f"=={native_library.TENSORFLOW_SERIES}.*" if IS_NATIVE else ">=2.18"
+REQUESTED = Requirement(os.environ.get("KERAS_SCAN_TENSORFLOW", "tensorflow"))
+
+
+def users_tensorflow() -> tensorflow_wheel.Wheel | None:
+    """What the user has installed, unless they ask for something else."""
+    wheel = tensorflow_wheel.outside_isolation()
+    if wheel and "KERAS_SCAN_TENSORFLOW" in os.environ:
+        return (
+            wheel if wheel.name == REQUESTED.name and wheel.version in REQUESTED.specifier else None
+        )
+    return wheel
+
+
+def requirements() -> tuple[str, list[str]]:
+    """The TensorFlow that the package depends on, and all that its build does."""
+    if not IS_NATIVE:  # The portable forms fit any version that runs Keras 3.
+        name = USERS.name if USERS else REQUESTED.name
+        return f"{name}{REQUESTED.specifier & '>=2.18'}", []
+    native_library.check_machine()
+    if USERS:
+        return f"{USERS.name}=={native_library.check_tensorflow(USERS).series}.*", [FETCHER]
+    oldest, *_, newest = tensorflow_wheel.SERIES
+    to_fetch = f"{REQUESTED.name}{REQUESTED.specifier & f'>={oldest},<={newest}.99'}"
+    fetched = tensorflow_wheel.importable()  # None until pip has read the build's requirements.
+    return f"{fetched.name}=={fetched.series}.*" if fetched else to_fetch, [FETCHER, to_fetch]
+
+
+USERS = users_tensorflow()
 
 
 class BuildWithBazel(build_py):
     def run(self) -> None:
         super().run()
         root = Path(__file__).parent if self.editable_mode else Path(self.build_lib)
-        native_library.build(root / "tf_ops")
+        native_library.build(root / "tf_ops", USERS)
 
 
 class PlatformDistribution(Distribution):
@@ -37,13 +64,12 @@ class WheelForAnyPython(bdist_wheel):
 
 
 try:
-    if IS_NATIVE:
-        native_library.check_machine()
+    tensorflow, build_requirements = requirements()
     setup(
         cmdclass={"build_py": BuildWithBazel, "bdist_wheel": WheelForAnyPython},
         distclass=PlatformDistribution,
-        install_requires=[TENSORFLOW, "keras>=3.16,<4", "numpy"],
-        setup_requires=[TENSORFLOW, "py-rattler>=0.30"] if IS_NATIVE else [],
+        install_requires=[tensorflow, "keras>=3.16,<4", "numpy>=2"],
+        setup_requires=build_requirements,
     )
 except native_library.BuildError as error:
     sys.exit(f"keras-scan: {error}")

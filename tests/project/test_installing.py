@@ -3,7 +3,6 @@
 import json
 import os
 import shutil
-import subprocess
 import sys
 import tarfile
 import zipfile
@@ -14,8 +13,8 @@ from unittest import mock
 import pytest
 import tensorflow as tf
 
-from bazel import conda, launcher, native_library
-from tests.support import ROOT, needs_native_build, run_python
+from bazel import conda, launcher, native_library, tensorflow_wheel
+from tests.support import ROOT, needs_native_build, run, run_python
 
 MAIN_JOB = """
     import json, keras, numpy as np, tensorflow as tf, keras_layers as kl, tf_ops
@@ -31,18 +30,6 @@ MAIN_JOB = """
     assert losses[1] < losses[0] and np.allclose(loaded.serve(x.values, x.row_splits), model(x))
     print(json.dumps(tf_ops.build_info() | {"file": tf_ops.__file__}))
 """
-
-
-def run(*command, cwd=ROOT, **environment):
-    result = subprocess.run(
-        list(map(str, command)),
-        cwd=cwd,
-        env=os.environ | environment,
-        capture_output=True,
-        text=True,
-    )
-    assert result.returncode == 0, result.stdout[-3000:] + result.stderr[-3000:]
-    return result.stdout
 
 
 def build(kind, source, folder, **environment):
@@ -75,6 +62,10 @@ def test_wheels_and_the_sdist(tmp_path_factory):
     assert wheel.name.endswith(f"-py3-none-linux_{os.uname().machine}.whl")
     with zipfile.ZipFile(wheel) as archive:
         assert {"tf_ops/py.typed", "keras_layers/py.typed"} <= set(archive.namelist())
+        (metadata,) = (name for name in archive.namelist() if name.endswith("/METADATA"))
+        assert (
+            f"tensorflow=={tf.__version__.rpartition('.')[0]}.*" in archive.read(metadata).decode()
+        )
         for name in archive.namelist():
             for path in (ROOT, conda.cache_folder(), sys.prefix):
                 assert os.fsencode(path) not in archive.read(name), name
@@ -85,12 +76,66 @@ def test_wheels_and_the_sdist(tmp_path_factory):
     with tarfile.open(build("sdist", ROOT, folder)) as archive:
         archive.extractall(folder / "source", filter="data")
     (source,) = (folder / "source").iterdir()
-    for needed in [*ROOT.glob("cc/*/*"), *ROOT.glob("bazel/**/*BUILD"), ROOT / ".bazelrc"]:
+    for needed in [*ROOT.glob("cc/**/*"), *ROOT.glob("bazel/**/*BUILD"), ROOT / ".bazelrc"]:
         assert (source / needed.relative_to(ROOT)).exists()
     wheel = build("wheel", source, folder, KERAS_SCAN_PORTABLE="1", PATH="/nowhere")
     assert wheel.name.endswith("-py3-none-any.whl")
     info = run_main_job_from(wheel, folder)
     assert (info["native"], info["simd"], info["cuda"]) == (False, None, None)
+
+
+def requirements_beside(installed, **environment):
+    """What setup.py asks for under pip's isolation, for a user who has that TensorFlow."""
+    code = f"""
+        import json, runpy, setuptools
+        from bazel import tensorflow_wheel as wheels
+        wheels.outside_isolation = lambda: {installed!r} and wheels.Wheel(*{installed!r}, None)
+        wheels.importable = lambda: None
+        def setup(install_requires, setup_requires, **_):
+            print(json.dumps([install_requires[0], *setup_requires[1:]]))
+        setuptools.setup = setup
+        try: runpy.run_path("setup.py")
+        except SystemExit as error: print(json.dumps([error.code]))
+    """
+    return json.loads(run_python(code, **{"KERAS_SCAN_PORTABLE": "0"} | environment))
+
+
+@needs_native_build
+@pytest.mark.parametrize(
+    ("installed", "setting", "expected"),
+    [
+        (("tensorflow", "2.20.0"), None, ["tensorflow==2.20.*"]),
+        (("tensorflow-cpu", "2.21.0"), None, ["tensorflow-cpu==2.21.*"]),
+        (("tensorflow-cpu", "2.21.0"), "tensorflow-cpu", ["tensorflow-cpu==2.21.*"]),
+        (None, None, ["tensorflow<=2.22.99,>=2.20"] * 2),
+        (
+            ("tensorflow", "2.22.0"),
+            "tensorflow==2.20.*",
+            ["tensorflow<=2.22.99,==2.20.*,>=2.20"] * 2,
+        ),
+    ],
+)
+def test_the_build_is_for_the_users_tensorflow(installed, setting, expected):
+    assert (
+        requirements_beside(installed, **{"KERAS_SCAN_TENSORFLOW": setting} if setting else {})
+        == expected
+    )
+
+
+@needs_native_build
+def test_a_tensorflow_that_is_too_old_is_refused_and_not_replaced():
+    (message,) = requirements_beside(("tensorflow", "2.19.1"))
+    assert "need TensorFlow 2.20, 2.21, 2.22, and 2.19.1 is installed" in message
+
+
+def test_the_users_tensorflow_is_found_past_pips_isolation(tmp_path, monkeypatch):
+    """pip hides the installed packages with a module like this one."""
+    hide = "import sys; sys.path[:] = [p for p in sys.path if 'site-packages' not in p]"
+    (tmp_path / "sitecustomize.py").write_text(hide)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    assert tensorflow_wheel.importable() is None
+    found = tensorflow_wheel.outside_isolation()
+    assert (found.version, found.folder) == (tf.__version__, Path(tf.__file__).parent)
 
 
 @pytest.mark.opt_in
@@ -115,7 +160,7 @@ def test_pip_installs_into_a_new_environment(source, tmp_path):
     assert json.loads(run(python, "-c", job, MAIN_JOB, cwd=tmp_path))["native"]
 
 
-@pytest.mark.parametrize(("built_for", "library"), [("2.21.0", None), (tf.__version__, b"rubbish")])
+@pytest.mark.parametrize(("built_for", "library"), [("2.19.0", None), (tf.__version__, b"rubbish")])
 def test_a_library_that_does_not_fit_names_both_versions_and_the_remedy(
     built_for, library, tmp_path
 ):
@@ -130,6 +175,7 @@ def test_a_library_that_does_not_fit_names_both_versions_and_the_remedy(
     for part in (
         f"built for TensorFlow {built_for}",
         f"installed TensorFlow {tf.__version__}",
+        "pip install --force-reinstall --no-deps .",
         "KERAS_SCAN_PORTABLE=1",
     ):
         assert part in message
