@@ -74,7 +74,6 @@ REDUCING = {
     **reductions("mean", tf.reduce_mean),
     **reductions("max", tf.reduce_max),
     **reductions("min", tf.reduce_min),
-    **reductions("prod", tf.reduce_prod),
     **reductions("logsumexp", tf.reduce_logsumexp),
     "variance": lambda g, h: M.reduce_variance(g * h, 0),
     "norm": lambda g, h: tf.norm(g + h, axis=0),
@@ -99,6 +98,8 @@ REDUCING = {
     "tensordot": lambda g, h: tf.tensordot(g, h, 1),
     "layer_norm": lambda g, h: keras.ops.layer_normalization(g * h),
 }
+
+PRODUCTS = reductions("prod", tf.reduce_prod)
 
 ALONG_THE_STEPS = {
     "cumsum": lambda g, h: tf.cumsum(g + h),

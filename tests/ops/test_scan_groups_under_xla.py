@@ -16,7 +16,10 @@ OTHER_STEPS = (
     | stock_steps.INDEXING
     | stock_steps.SHAPING
     | stock_steps.CONTROL_FLOW
+    | stock_steps.PRODUCTS
 )
+SERIES = tuple(map(int, tf.__version__.split(".")[:2]))
+REDUCING = stock_steps.REDUCING | (stock_steps.PRODUCTS if SERIES >= (2, 22) else {})
 
 
 def checksum(result):
@@ -50,7 +53,7 @@ def assert_same_under_xla(run, *arguments):
 @pytest.mark.filterwarnings("error:.*scan_groups")
 @pytest.mark.parametrize(
     ("steps", "splits"),
-    [(stock_steps.ELEMENTWISE, [0, 3, 3, 4, 10]), (stock_steps.REDUCING, SPLITS)],
+    [(stock_steps.ELEMENTWISE, [0, 3, 3, 4, 10]), (REDUCING, SPLITS)],
     ids=["elementwise", "reducing"],
 )
 def test_arithmetic_is_right_as_a_loop(steps, splits):
@@ -61,7 +64,12 @@ def test_arithmetic_is_right_as_a_loop(steps, splits):
 @pytest.mark.filterwarnings("ignore:`scan_groups` is unrolled")
 @pytest.mark.parametrize("name", OTHER_STEPS)
 def test_any_other_step_is_right_as_a_loop_or_unrolled(name):
-    assert_same_under_xla(with_gradients([OTHER_STEPS[name]]), X, CARRY, SPLITS)
+    run = with_gradients([OTHER_STEPS[name]])
+    if name == "sort" and SERIES < (2, 21):
+        with pytest.warns(RuntimeWarning, match="may give wrong values.*sorts"):
+            modes.xla(run)(X, CARRY, SPLITS)
+    else:
+        assert_same_under_xla(run, X, CARRY, SPLITS)
 
 
 GROUPS = tf.ragged.constant([[1.0, 2, 3], [4], [5, 6]])

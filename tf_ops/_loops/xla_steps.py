@@ -7,7 +7,11 @@ import warnings
 
 import tensorflow as tf
 
-from tf_ops._tensorflow.varying_sizes import doubtful_operations, indexes_from_the_end
+from tf_ops._tensorflow.varying_sizes import (
+    doubtful_operations,
+    indexes_from_the_end,
+    is_wrong_at_any_size,
+)
 
 # Each unrolled group takes time to compile.
 _MOST_GROUPS_TO_UNROLL = 256
@@ -18,6 +22,11 @@ def must_unroll(step: tf.Graph, splits: tf.Tensor) -> bool:
     doubtful = doubtful_operations(step.get_operations())
     if not doubtful:
         return False
+    if any(map(is_wrong_at_any_size, doubtful)):
+        _warn(
+            f"Under XLA, `scan_groups` may give wrong values or gradients: `fn` sorts, which "
+            f"TensorFlow {tf.__version__} can get wrong. Use jit_compile=False, or a newer version."
+        )
     names, entries = ", ".join(sorted({op.type for op in doubtful})), splits.shape[0]
     if entries is not None and entries - 1 <= _MOST_GROUPS_TO_UNROLL:
         if tf.get_static_value(splits) is None:

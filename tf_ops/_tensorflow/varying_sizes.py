@@ -9,6 +9,8 @@ import tensorflow as tf
 
 from tf_ops._tensorflow.graphs import with_inner_operations
 
+_SERIES = tuple(map(int, tf.__version__.split(".")[:2]))
+
 # Right on a padded tensor, and so are their gradients.
 _SOUND = frozenset(
     """
@@ -25,6 +27,13 @@ _SOUND = frozenset(
     If PartitionedCall StatefulPartitionedCall StatelessIf
     """.split()  # noqa: SIM905
 )
+if _SERIES < (2, 22):  # The gradient of a product over every axis is wrong.
+    _SOUND -= {"Prod"}
+
+
+def is_wrong_at_any_size(op: tf.Operation) -> bool:
+    """TensorFlow 2.20 miscompiles a sort in a function of unknown sizes that is differentiated."""
+    return _SERIES < (2, 21) and op.type == "TopKV2"
 
 
 def doubtful_operations(operations: list[tf.Operation]) -> list[tf.Operation]:
