@@ -1,5 +1,9 @@
 PYTHON ?= python3
+REQUIREMENTS ?= requirements-dev.txt
 BIN := .venv/bin
+UNPACKED := .venv/$(notdir $(REQUIREMENTS)).unpacked
+INSTALLED := .venv/$(notdir $(REQUIREMENTS)).installed
+INSTALL := $(BIN)/pip install --quiet --no-compile
 BAZEL := $(BIN)/python -m bazel.launcher
 PYTEST_FLAGS := -n auto --maxprocesses 4 --dist worksteal -q
 PYTEST := $(BIN)/python -m pytest $(PYTEST_FLAGS)
@@ -18,10 +22,15 @@ QUICK_TESTS := tests/released tests/project/test_structure.py \
 
 export TF_CPP_MIN_LOG_LEVEL ?= 2
 export TF_ENABLE_ONEDNN_OPTS ?= 0
+# Otherwise each of the tests' many processes would compile the same modules again.
+unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo quick test bench lint format setup clean
+.PHONY: demo quick test versions bench lint format setup native clean
 
-demo: setup
+# Where there is no GPU, the demo leaves CUDA out.
+demo:
+	@nvidia-smi >/dev/null 2>&1 || export KERAS_SCAN_CUDA=$${KERAS_SCAN_CUDA:-0}; \
+	  $(MAKE) --no-print-directory setup REQUIREMENTS=requirements-demo.txt
 	@echo "==> Training a speaker classifier on Japanese Vowels"
 	@$(BIN)/python -m examples.speaker_classifier
 
@@ -43,32 +52,52 @@ test: setup
 	  $(BIN)/python -m tests.stand_in $(PYTEST_FLAGS); \
 	fi
 
+# `make test` in a copy of the tree, for each file of tests/versions that is named for a Python.
+versions: $(patsubst tests/versions/%.txt,versions-%,$(wildcard tests/versions/python*.txt))
+
+versions-%: $(INSTALLED)
+	@echo "==> Testing with tests/versions/$*.txt"
+	@rm -rf build/$* && mkdir -p build/$*
+	@git ls-files --cached --others --exclude-standard | xargs cp --parents -t build/$*
+	$(MAKE) -C build/$* test REQUIREMENTS=tests/versions/$*.txt \
+	  PYTHON=$$($(BIN)/python -m bazel.conda $*)/bin/python
+
 bench: setup
 	@$(BIN)/python -m benchmarks $(ARGS)
 
-lint: .venv/installed
+lint: $(INSTALLED)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	@echo clang-format && $(BIN)/clang-format --dry-run --Werror $(CC_FILES)
 	@echo buildifier && $(BUILDIFIER) -mode=check -lint=warn $(BAZEL_FILES)
 
-format: .venv/installed
+format: $(INSTALLED)
 	$(BIN)/ruff format .
 	-$(BIN)/ruff check --fix --quiet .
 	@$(BIN)/clang-format -i $(CC_FILES)
 	@$(BUILDIFIER) $(BAZEL_FILES)
 
-setup: .venv/installed
+# Bazel needs only TensorFlow's files, so it compiles while pip installs the rest.
+setup:
+	@$(MAKE) --no-print-directory -j2 native $(INSTALLED)
+
+native: $(UNPACKED)
 	@echo "==> Building the native library with Bazel"
 	@$(BIN)/python -m bazel.native_library
 
-.venv/installed: requirements-dev.txt
-	@echo "==> Installing TensorFlow and the development tools into .venv (a minute or two)"
+$(UNPACKED): $(REQUIREMENTS) requirements-demo.txt
+	@echo "==> Installing $< into .venv (a minute or two)"
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet -r requirements-dev.txt
+	$(INSTALL) --no-deps -r $<
+	@touch $@
+
+$(INSTALLED): $(UNPACKED)
+	$(INSTALL) -r $(REQUIREMENTS)
 	@if nvidia-smi >/dev/null 2>&1; then echo "==> Installing TensorFlow's CUDA libraries"; \
-	  $(BIN)/pip install --quiet 'tensorflow[and-cuda]'; fi
+	  $(INSTALL) 'tensorflow[and-cuda]'; fi
+	@# Writes bytecode for the modules that are used, where pip would for ten times as many.
+	@$(BIN)/python -c 'import keras, sktime.datasets'
 	@# Makes the checkout importable from any folder, as an editable install would.
 	@pwd > "$$($(BIN)/python -c 'import site; print(site.getsitepackages()[0])')/keras-scan.pth"
 	@touch $@
