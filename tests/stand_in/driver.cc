@@ -153,6 +153,9 @@ CUresult cuModuleLoadData(CUmodule* module, const void* image) {
   if (memcmp(image, ELFMAG, SELFMAG) == 0) Record("compiled");
   return NewHandle(module);
 }
+CUresult cuModuleLoadFatBinary(CUmodule* module, const void* image) {  // Before TensorFlow 2.22.
+  return cuModuleLoadData(module, image);
+}
 CUresult cuModuleGetFunction(CUfunction* function, CUmodule, const char*) {
   return NewHandle(function);
 }

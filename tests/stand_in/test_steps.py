@@ -36,6 +36,8 @@ COPIES = {
     "survival_curve": (0, 2),
     "uneven_groups": (0, 3),
 }
+if tf.__version__.startswith(("2.20.", "2.21.")):
+    COPIES |= {"padded_other_layers": (2, 11), "ragged_other_layers": (1, 26)}
 
 
 def one_step(model, x, y):
