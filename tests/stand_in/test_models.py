@@ -85,7 +85,10 @@ def test_so_does_one_with_a_loss_over_steps(op_determinism):
 
 
 def test_a_ragged_model_trains_on_two_gpus():
+    # Any all-reduce by TensorFlow 2.20's NCCL crashes over the stand-in.
+    reduction = tf.distribute.ReductionToOneDevice() if tf.__version__.startswith("2.20.") else None
+    strategy = tf.distribute.MirroredStrategy(cross_device_ops=reduction)
     with recording() as events:
-        outcome = distributed.train(tf.distribute.MirroredStrategy(), feeds_ragged_batches=False)
+        outcome = distributed.train(strategy, feeds_ragged_batches=False)
     assert outcome["replicas"] == 2
     assert_ours_ran_beside_tensorflows(events, {0, 1})
