@@ -82,6 +82,7 @@ Error Call::Assign(std::vector<Buffer> operands) {
   const auto miscounted = [&] {
     return Fail("The op's attributes do not describe its ", operands.size(), " operands.");
   };
+  operands_.reserve(operands.size());
   for (const Operand& operand : spec_.operands) {
     const bool any_is_left = operands_.size() < operands.size();
     int64_t count = operand.role == Role::kLiveLength ? any_is_left : 1;

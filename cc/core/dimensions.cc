@@ -1,9 +1,12 @@
 #include "cc/core/dimensions.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace keras_scan {
 namespace {
+
+constexpr int kUsualRank = 4;
 
 bool RemoveSuffix(std::string_view& word, std::string_view suffix) {
   if (word.size() < suffix.size() || word.substr(word.size() - suffix.size()) != suffix) {
@@ -24,16 +27,28 @@ std::string ToString(const Shape& shape) {
   return "[" + sizes + "]";
 }
 
-Pattern::Pattern(const char* literal) : text(literal) {
+Word::Word(std::string_view written) : text(written), name(written) {
+  if (RemoveSuffix(name, "+1")) kind = kOneLarger;
+  if (RemoveSuffix(name, "?")) kind = kOptional;
+  if (RemoveSuffix(name, "...")) kind = name == "outer" ? kOuter : kInner;
+}
+
+Pattern::Pattern(const char* literal) {
+  const std::string_view text = literal;
   for (size_t begin = 0, end; begin < text.size(); begin = end + 1) {
     end = std::min(text.find(' ', begin), text.size());
-    words.push_back(text.substr(begin, end - begin));
+    words.emplace_back(text.substr(begin, end - begin));
   }
 }
 
 bool Pattern::surrounds_axis() const {
-  return words.size() == 3 && words[0] == "outer..." && words[2] == "inner..." &&
-         !has_optional_word();
+  return words.size() == 3 && words[0].kind == Word::kOuter && words[1].kind != Word::kOptional &&
+         words[2].kind == Word::kInner;
+}
+
+bool Pattern::has_optional_word() const {
+  return std::any_of(words.begin(), words.end(),
+                     [](const Word& word) { return word.kind == Word::kOptional; });
 }
 
 void Sizes::PlaceAxis(int axis, int rank) {
@@ -44,15 +59,14 @@ void Sizes::PlaceAxis(int axis, int rank) {
 
 std::optional<std::vector<Dimension>> Sizes::Expand(const Pattern& pattern) const {
   std::vector<Dimension> dimensions;
-  for (std::string_view word : pattern.words) {
-    if (RemoveSuffix(word, "...")) {
-      const int rank = word == "outer" ? outer_rank_ : inner_rank_;
+  dimensions.reserve(kUsualRank);
+  for (const auto& [text, name, kind] : pattern.words) {
+    if (kind == Word::kOuter || kind == Word::kInner) {
+      const int rank = kind == Word::kOuter ? outer_rank_ : inner_rank_;
       if (rank < 0) return std::nullopt;
-      for (int i = 0; i < rank; ++i) dimensions.push_back({word, i});
-    } else if (RemoveSuffix(word, "+1")) {
-      dimensions.push_back({word, 0, 1});
-    } else if (!RemoveSuffix(word, "?") || Find({word})) {
-      dimensions.push_back({word});
+      for (int i = 0; i < rank; ++i) dimensions.push_back({name, i});
+    } else if (kind != Word::kOptional || Position({name}) < sizes_.size()) {
+      dimensions.push_back({name, 0, kind == Word::kOneLarger});
     }
   }
   return dimensions;
@@ -63,18 +77,11 @@ bool Sizes::Match(const Pattern& pattern, const Shape& shape) {
   if (!dimensions) return true;
   if (shape && shape->size() != dimensions->size()) return false;
 
-  std::vector<Size> sizes = sizes_;
+  Sizes learnt = *this;
   for (size_t i = 0; i < dimensions->size(); ++i) {
-    const Dimension& dimension = (*dimensions)[i];
-    auto known = std::find_if(sizes.begin(), sizes.end(),
-                              [&](const Size& size) { return size.dimension == dimension; });
-    if (known == sizes.end()) known = sizes.insert(known, {dimension, -1});
-    if (!shape || (*shape)[i] < 0) continue;
-    const int64_t value = (*shape)[i] - dimension.extra;
-    if (value < 0 || (known->value >= 0 && known->value != value)) return false;
-    known->value = value;
+    if (!learnt.Learn((*dimensions)[i], shape ? (*shape)[i] : -1)) return false;
   }
-  sizes_ = std::move(sizes);
+  *this = std::move(learnt);
   return true;
 }
 
@@ -82,6 +89,7 @@ Shape Sizes::ShapeOf(const Pattern& pattern) const {
   const auto dimensions = Expand(pattern);
   if (!dimensions) return std::nullopt;
   std::vector<int64_t> shape;
+  shape.reserve(dimensions->size());
   for (const Dimension& dimension : *dimensions) shape.push_back(SizeOf(dimension));
   return shape;
 }
@@ -92,16 +100,24 @@ int64_t Sizes::Product(std::string_view name) const {
   return product;
 }
 
-const Sizes::Size* Sizes::Find(const Dimension& dimension) const {
-  for (const Size& size : sizes_) {
-    if (size.dimension == dimension) return &size;
-  }
-  return nullptr;
+size_t Sizes::Position(const Dimension& dimension) const {
+  const auto matches = [&](const Size& size) { return size.dimension == dimension; };
+  return std::find_if(sizes_.begin(), sizes_.end(), matches) - sizes_.begin();
+}
+
+bool Sizes::Learn(const Dimension& dimension, int64_t size) {
+  const size_t position = Position(dimension);
+  if (position == sizes_.size()) sizes_.push_back({dimension, -1});
+  if (size < 0) return true;
+  const int64_t value = size - dimension.extra;
+  const int64_t known = std::exchange(sizes_[position].value, value);
+  return value >= 0 && (known < 0 || known == value);
 }
 
 int64_t Sizes::SizeOf(const Dimension& dimension) const {
-  const Size* size = Find(dimension);
-  return size && size->value >= 0 ? static_cast<uint64_t>(size->value) + dimension.extra : -1;
+  const size_t position = Position(dimension);
+  if (position == sizes_.size() || sizes_[position].value < 0) return -1;
+  return static_cast<uint64_t>(sizes_[position].value) + dimension.extra;
 }
 
 }  // namespace keras_scan

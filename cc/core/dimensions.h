@@ -34,15 +34,24 @@ struct Dimension {
   }
 };
 
+struct Word {
+  enum Kind { kPlain, kOneLarger, kOptional, kOuter, kInner };
+
+  explicit Word(std::string_view text);
+
+  std::string_view text;
+  std::string_view name;  // The text without its suffix.
+  Kind kind = kPlain;
+};
+
 struct Pattern {
   Pattern(const char* text);  // NOLINT: Specs write patterns as string literals.
 
   // Whether it is "outer... <one word> inner...", so that `axis` says what each dimension is.
   bool surrounds_axis() const;
-  bool has_optional_word() const { return text.find('?') != text.npos; }
+  bool has_optional_word() const;
 
-  std::string_view text;
-  std::vector<std::string_view> words;
+  std::vector<Word> words;
 };
 
 class Sizes {
@@ -67,7 +76,8 @@ class Sizes {
     int64_t value;
   };
 
-  const Size* Find(const Dimension& dimension) const;
+  size_t Position(const Dimension& dimension) const;  // In sizes_, or its end.
+  bool Learn(const Dimension& dimension, int64_t size);
   int64_t SizeOf(const Dimension& dimension) const;
 
   int outer_rank_ = -1, inner_rank_ = -1;

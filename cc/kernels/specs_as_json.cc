@@ -31,6 +31,7 @@ const char* NameOf(Role role) {
 std::string Json(std::string_view text) { return '"' + std::string(text) + '"'; }
 std::string Json(int64_t number) { return std::to_string(number); }
 std::string Json(bool flag) { return flag ? "true" : "false"; }
+std::string Json(const Word& word) { return Json(word.text); }
 
 template <class Item>
 std::string Json(const std::vector<Item>& items);
