@@ -3,6 +3,7 @@
 #ifndef CC_CORE_CALL_H_
 #define CC_CORE_CALL_H_
 
+#include <cstddef>
 #include <cstdint>
 #include <string_view>
 #include <utility>
@@ -27,7 +28,9 @@ struct Buffer {
   Element element = {};
   void* data = nullptr;
 
-  int64_t size() const;  // The shape must be known.
+  // For these the shape must be known.
+  int64_t size() const;
+  size_t bytes() const { return size() * element.bytes; }
 };
 
 // A buffer, with the part of the spec that it answers to.

@@ -58,14 +58,13 @@ void Configure(int /*variant*/, int /*schedule*/) {}
 
 Error Run(const Call& on_host) {
   Mirror mirror;
-  const auto bytes = [](const Buffer& buffer) { return buffer.size() * buffer.element.bytes; };
   std::vector<Buffer> operands(on_host.operands().begin(), on_host.operands().end());
-  for (Buffer& operand : operands) operand.data = mirror.OnDevice(operand.data, bytes(operand));
+  for (Buffer& operand : operands) operand.data = mirror.OnDevice(operand.data, operand.bytes());
   Call call(on_host.spec(), on_host.attributes());
   if (Error error = call.Bind(operands)) return error;
   for (size_t i = 0; i < call.results().size(); ++i) {
     const Buffer& result = on_host.results()[i];
-    call.PlaceResult(i, mirror.OnDevice(result.data, bytes(result), /*is_result=*/true));
+    call.PlaceResult(i, mirror.OnDevice(result.data, result.bytes(), /*is_result=*/true));
   }
   std::vector<char> rubbish(cuda::WorkspaceBytes(call), 0x55);
   const Error error = cuda::Launch(call, mirror.OnDevice(rubbish.data(), rubbish.size()), nullptr);

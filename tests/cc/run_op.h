@@ -40,7 +40,7 @@ inline Error RunOp(std::string_view op, ByName<Attribute::Value> values,
     if (planned.ReusableOperand(i) < 0) continue;
     Buffer& reused = buffers[planned.ReusableOperand(i)];
     void* result = results.at(planned.results()[i].spec->name)->data();
-    reused.data = std::memcpy(result, reused.data, reused.size() * reused.element.bytes);
+    reused.data = std::memcpy(result, reused.data, reused.bytes());
   }
   Call call(spec, attributes);
   if (Error error = call.Bind(std::move(buffers))) return error;

@@ -39,7 +39,7 @@ RecurrenceCall::RecurrenceCall(const Call& call) : buffers(call), route(RouteOf(
                        [&](auto zero) { return Job::Of<Affine, decltype(zero)>(route); });
   if (const Buffer* gradient = call.Find("d_initial_state")) {
     d_initial_state = gradient->data;
-    d_initial_state_bytes = gradient->size() * gradient->element.bytes;
+    d_initial_state_bytes = gradient->bytes();
   }
 }
 
