@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -19,7 +19,7 @@ class Combiner:
         name: As in cc/kernels/scan/named_combiners.h.
         layer: The Keras layer that errors point to.
         identity: The value that changes nothing. For integers, an infinity is the type's limit.
-        takes: What `x` may hold, in the words of the error.
+        takes_integers: Whether `x` may hold integers and booleans, as well as floats.
         wraps: Whether it does arithmetic that wraps around on integers, rather than comparing them.
         needs_range: Whether the gradient reads a `y` that may have left float16's range.
         portable: The inclusive scan of `x` in stock ops, given the form to use for other scans.
@@ -30,11 +30,16 @@ class Combiner:
     name: str
     layer: str
     identity: float
-    takes: Literal["floats", "real numbers or booleans", "numbers or booleans"]
+    takes_integers: bool
     wraps: bool
     needs_range: bool
     portable: Callable[[Form, Steps, tf.Tensor], tf.Tensor]
     gradient: Callable[[Form, Steps, tf.Tensor, tf.Tensor, tf.Tensor], tf.Tensor] | None
+
+    @property
+    def takes_complex(self) -> bool:
+        """Only a linear scan can take the real and imaginary parts in turn."""
+        return self.gradient is None
 
     def identity_in(self, dtype: tf.DType) -> Any:
         value = self.identity

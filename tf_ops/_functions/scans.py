@@ -161,12 +161,15 @@ def scan(
 
 def result_type(combiner: str, dtype: tf.DType) -> tf.DType:
     """The type that scanning `dtype` gives. Raises TypeError if it cannot be scanned."""
-    takes = COMBINERS[combiner].takes
-    if dtype in NATIVE_FLOATS or (dtype.is_complex and takes == "numbers or booleans"):
+    record = COMBINERS[combiner]
+    if dtype in NATIVE_FLOATS or (dtype.is_complex and record.takes_complex):
         return dtype
-    if takes != "floats" and (dtype.is_bool or dtype in _INTEGERS):
+    if record.takes_integers and (dtype.is_bool or dtype in _INTEGERS):
         return tf.int32 if dtype.is_bool else dtype
-    raise TypeError(f"`x` of cum{combiner} must hold {takes}. Received: dtype={dtype.name}")
+    wanted = "floats"
+    if record.takes_integers:
+        wanted = "numbers or booleans" if record.takes_complex else "real numbers or booleans"
+    raise TypeError(f"`x` of cum{combiner} must hold {wanted}. Received: dtype={dtype.name}")
 
 
 _INTEGERS = NATIVE_INTEGERS | {tf.int8, tf.int16, tf.uint8, tf.uint16, tf.uint32, tf.uint64}
@@ -179,7 +182,7 @@ def _scan_any_type(combiner: str, x: tf.Tensor, route: Route, exclusive: bool) -
     dtype = result_type(combiner, x.dtype)
     if dtype in NATIVE_INTEGERS:
         return run(combiner, tf.cast(x, dtype), route, exclusive)
-    if dtype.is_complex:  # Only a linear scan takes these.
+    if dtype.is_complex:
         return tf.complex(
             *(run(combiner, part(x), route, exclusive) for part in (tf.math.real, tf.math.imag))
         )
