@@ -1,6 +1,5 @@
 // Each scan as a plain loop over one channel of one segment, differentiated step by step.
 
-#include <algorithm>
 #include <cmath>
 
 #include "tests/cc/scan_case.h"
@@ -37,18 +36,26 @@ Real Identity(CombinerKind combiner, DataType type) {
   return Rounded(type, identities)[static_cast<int>(combiner)];
 }
 
-// `elements` are in the order scanned. `state_index` is -1 if no state enters.
-void ScanSegment(const ScanCase& c, const std::vector<int64_t>& elements, int64_t state_index,
-                 Real identity, bool magnitudes, ScanResults& out) {
+// One channel of one segment, in the order scanned.
+struct Elements {
+  int64_t first, stride, count;
+
+  int64_t operator[](int64_t k) const { return first + k * stride; }
+};
+
+// `state_index` is -1 if no state enters.
+void ScanSegment(const ScanCase& c, Elements elements, int64_t state_index, Real identity,
+                 bool magnitudes, ScanResults& out) {
   const auto term = [&](Real value) { return magnitudes ? std::abs(value) : value; };
   const bool is_polynomial = c.combiner <= CombinerKind::kProduct || !c.gates.empty();
-  Real state = state_index < 0 ? identity : term(c.initial[state_index]);
-  std::vector<Step> steps;
-  Reals states_before;
-  for (const int64_t i : elements) {
+  const Real start = state_index < 0 ? identity : term(c.initial[state_index]);
+  Real state = start;
+  static std::vector<Step> steps;  // Under ASan, allocating would cost more than the arithmetic.
+  steps.clear();
+  for (int64_t k = 0; k < elements.count; ++k) {
+    const int64_t i = elements[k];
     const Real x = is_polynomial ? term(c.x[i]) : c.x[i];
     steps.push_back(Advance(c.combiner, state, x, c.gates.empty() ? 0 : term(c.gates[i])));
-    states_before.push_back(state);
     out.y[i] = term(c.exclusive ? state : steps.back().state);
     // A logarithm's error is absolute. The others without arithmetic have none.
     if (magnitudes && !is_polynomial) {
@@ -58,15 +65,15 @@ void ScanSegment(const ScanCase& c, const std::vector<int64_t>& elements, int64_
     state = steps.back().state;
   }
   Real adjoint = 0;
-  for (size_t k = elements.size(); k-- > 0;) {
+  for (int64_t k = elements.count; k-- > 0;) {
     const int64_t i = elements[k];
     if (!c.exclusive) adjoint += term(c.dy[i]);
     out.dx[i] = adjoint * steps[k].by_input;
-    if (!c.gates.empty()) out.d_gates[i] = adjoint * states_before[k];
+    if (!c.gates.empty()) out.d_gates[i] = adjoint * (k == 0 ? start : steps[k - 1].state);
     adjoint *= steps[k].by_state;
     if (c.exclusive) adjoint += term(c.dy[i]);
   }
-  if (state_index >= 0 && !elements.empty()) out.d_initial[state_index] = adjoint;
+  if (state_index >= 0 && elements.count > 0) out.d_initial[state_index] = adjoint;
 }
 
 // The positions at which a line's segments start, and its end.
@@ -93,12 +100,11 @@ ScanResults ScanCase::Reference(bool magnitudes) const {
     for (int64_t segment = 0; segment < segments; ++segment) {
       int64_t row = segment == (reverse ? segments - 1 : 0) ? line : -1;
       if (source == Borders::kRowSplits) row = line * segments + segment;
+      const int64_t begin = splits[segment], end = splits[segment + 1];
+      const int64_t first_step = reverse ? end - 1 : begin;
       for (int64_t channel = 0; channel < view.inner; ++channel) {
-        std::vector<int64_t> elements;
-        for (int64_t t = splits[segment]; t < splits[segment + 1]; ++t) {
-          elements.push_back((line * view.length + t) * view.inner + channel);
-        }
-        if (reverse) std::reverse(elements.begin(), elements.end());
+        const Elements elements{(line * view.length + first_step) * view.inner + channel,
+                                reverse ? -view.inner : view.inner, end - begin};
         const int64_t state_index = initial.empty() || row < 0 ? -1 : row * view.inner + channel;
         ScanSegment(*this, elements, state_index, identity, magnitudes, out);
       }
