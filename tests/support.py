@@ -13,6 +13,7 @@ import tf_ops
 from bazel.launcher import ROOT
 
 IS_NATIVE = tf_ops.build_info()["native"]
+TENSORFLOW_SERIES = tuple(map(int, tf.__version__.split(".")[:2]))
 
 needs_native_build = pytest.mark.skipif(not IS_NATIVE, reason="the portable build has no kernels")
 needs_cuda_build = pytest.mark.skipif(

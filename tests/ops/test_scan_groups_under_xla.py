@@ -7,7 +7,13 @@ import tensorflow as tf
 import tf_ops
 from tests import modes
 from tests.ops import stock_steps
-from tests.support import assert_close, assert_equal, needs_native_build, op_types
+from tests.support import (
+    TENSORFLOW_SERIES,
+    assert_close,
+    assert_equal,
+    needs_native_build,
+    op_types,
+)
 
 X = tf.constant(np.random.default_rng(0).normal(size=(10, 3)), tf.float32)
 CARRY, SPLITS = tf.constant([0.3, -0.5, 0.8]), tf.constant([0, 3, 4, 8, 10])
@@ -18,8 +24,7 @@ OTHER_STEPS = (
     | stock_steps.CONTROL_FLOW
     | stock_steps.PRODUCTS
 )
-SERIES = tuple(map(int, tf.__version__.split(".")[:2]))
-REDUCING = stock_steps.REDUCING | (stock_steps.PRODUCTS if SERIES >= (2, 22) else {})
+REDUCING = stock_steps.REDUCING | (stock_steps.PRODUCTS if TENSORFLOW_SERIES >= (2, 22) else {})
 
 
 def checksum(result):
@@ -65,7 +70,7 @@ def test_arithmetic_is_right_as_a_loop(steps, splits):
 @pytest.mark.parametrize("name", OTHER_STEPS)
 def test_any_other_step_is_right_as_a_loop_or_unrolled(name):
     run = with_gradients([OTHER_STEPS[name]])
-    if name == "sort" and SERIES < (2, 21):
+    if name == "sort" and TENSORFLOW_SERIES < (2, 21):
         with pytest.warns(RuntimeWarning, match="may give wrong values.*sorts"):
             modes.xla(run)(X, CARRY, SPLITS)
     else:

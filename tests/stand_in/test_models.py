@@ -10,6 +10,7 @@ from examples import discounted_returns, groups_with_state, sum_over_list
 from tests import modes, trainings
 from tests.layers import distributed
 from tests.stand_in.events import recording
+from tests.support import TENSORFLOW_SERIES
 
 
 def assert_ours_ran_beside_tensorflows(events, gpus):
@@ -86,7 +87,7 @@ def test_so_does_one_with_a_loss_over_steps(op_determinism):
 
 def test_a_ragged_model_trains_on_two_gpus():
     # Any all-reduce by TensorFlow 2.20's NCCL crashes over the stand-in.
-    reduction = tf.distribute.ReductionToOneDevice() if tf.__version__.startswith("2.20.") else None
+    reduction = tf.distribute.ReductionToOneDevice() if TENSORFLOW_SERIES < (2, 21) else None
     strategy = tf.distribute.MirroredStrategy(cross_device_ops=reduction)
     with recording() as events:
         outcome = distributed.train(strategy, feeds_ragged_batches=False)

@@ -10,6 +10,7 @@ import tf_ops
 from tests import trainings
 from tests.layers.catalogue import FEATURES
 from tests.stand_in.events import recording
+from tests.support import TENSORFLOW_SERIES
 
 # Both are past 16 steps, from where each of a loop's concatenations copies one table of pointers.
 LONG = (13, 9, 0, 21, 2, 7, 17, 5)
@@ -36,7 +37,7 @@ COPIES = {
     "survival_curve": (0, 2),
     "uneven_groups": (0, 3),
 }
-if tf.__version__.startswith(("2.20.", "2.21.")):
+if TENSORFLOW_SERIES < (2, 22):
     COPIES |= {"padded_other_layers": (2, 11), "ragged_other_layers": (1, 26)}
 
 
