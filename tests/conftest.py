@@ -1,4 +1,3 @@
-import gc
 import os
 
 import keras
@@ -23,12 +22,6 @@ settings.load_profile("seeded")
 tf.get_logger().setLevel("ERROR")  # The tests retrace on purpose.
 tf.config.experimental.enable_tensor_float_32_execution(False)
 keras.config.disable_interactive_logging()
-
-
-def pytest_collection_finish():
-    """Keeps the garbage collector from walking all of TensorFlow again and again."""
-    gc.freeze()
-    gc.set_threshold(100_000)
 
 
 @pytest.fixture(autouse=True)

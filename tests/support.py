@@ -11,6 +11,7 @@ import tensorflow as tf
 
 import tf_ops
 from bazel.launcher import ROOT
+from tests import overheads
 
 IS_NATIVE = tf_ops.build_info()["native"]
 TENSORFLOW_SERIES = tuple(map(int, tf.__version__.split(".")[:2]))
@@ -44,7 +45,8 @@ def run(*command, cwd=ROOT, **environment):
 
 
 def run_python(code, *arguments, **options):
-    return run(sys.executable, "-c", textwrap.dedent(code), *arguments, **options)
+    settings = f"import runpy; runpy.run_path({overheads.__file__!r})\n"
+    return run(sys.executable, "-c", settings + textwrap.dedent(code), *arguments, **options)
 
 
 def flat(x):

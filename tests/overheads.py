@@ -1,0 +1,16 @@
+"""Settings that save the tests time and change no result. pytest loads them before TensorFlow."""
+
+import atexit
+import gc
+import os
+
+# Otherwise the garbage collector walks all of TensorFlow again and again.
+gc.set_threshold(100_000)
+atexit.register(gc.freeze)
+
+# The programs are tiny, and other tests are using the other cores.
+os.environ.setdefault("XLA_FLAGS", "--xla_cpu_parallel_codegen_split_count=1")
+
+
+def pytest_collection_finish():
+    gc.freeze()
