@@ -25,6 +25,7 @@ export TF_ENABLE_ONEDNN_OPTS ?= 0
 # Otherwise each of the tests' many processes would compile the same modules again.
 unexport PYTHONDONTWRITEBYTECODE
 
+.PHONY: test-programs test-cc test-python test-gpu
 .PHONY: demo quick test versions bench lint format setup native clean
 
 # Where there is no GPU, the demo leaves CUDA out.
@@ -38,13 +39,24 @@ quick: lint setup
 	@$(BAZEL) build //tests/emulator:emulated_kernels.so
 	@CUDA_VISIBLE_DEVICES= $(PYTEST) $(QUICK_TESTS)
 
-test: setup
-	@echo "==> Building and running the C++ tests"
+# `make -j2 test` overlaps these, so that no core waits for the last test of one of them.
+test: test-cc test-gpu test-python
+
+test-programs: setup
+	@echo "==> Building the tests' programs"
+	@$(BAZEL) build //...
+
+test-cc: test-programs
+	@echo "==> Running the C++ tests"
 	@$(BAZEL) test //...
+
+test-python: test-programs
 	@echo "==> Running the Python tests"
 	@CUDA_VISIBLE_DEVICES= $(PYTEST)
+
+test-gpu: test-programs
 	@if $(BIN)/python -c '$(SEES_GPU)' 2>/dev/null; then \
-	  echo "==> Running the C++ and Python tests again, on the GPU"; \
+	  echo "==> Running the C++ and Python tests on the GPU"; \
 	  $(BAZEL) test --test_tag_filters=gpu //... && \
 	  TF_FORCE_GPU_ALLOW_GROWTH=true $(PYTEST); \
 	else \
