@@ -144,7 +144,7 @@ def test_portable_in_one_thread_leaves_the_others_native():
 def test_memory_stays_flat_over_100_000_calls():
     growth = run_python("""
         import gc, resource, tensorflow as tf, tf_ops
-        gc.set_threshold(700)  # Python's default.
+        gc.set_threshold(700)  # Or garbage that waits for the collector would count.
         small, large = tf.ones([8, 4]), tf.ones([70_000])  # The large one uses the thread pool.
 
         def run(rounds):
