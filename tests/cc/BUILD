@@ -79,7 +79,7 @@ sanitized_test(
 
 sanitized_test(
     name = "cuda_tsan_test",
-    timeout = "eternal",
+    timeout = "long",
     args = ["--gtest_filter=Scan.SumAndRecurrence*:Selection.SumsThe*"],
     sanitizers = "thread",
     target = ":cuda_test",
