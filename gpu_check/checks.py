@@ -96,7 +96,7 @@ def every_op(is_small: bool) -> None:
     random = np.random.default_rng(3)
     for (op, spec), _ in itertools.product(jax_ops.specs().items(), range(3 if is_small else 20)):
         operands, attributes = op_specs.draw_call(
-            spec, random, lambda shape: random.integers(-8, 9, shape) / 8
+            spec, random, lambda shape, scale: scale * random.integers(-8, 9, shape) / 8
         )
         wide = {name: x for name, given in operands.items() for x in jax.tree.leaves(given)}
         narrow = {name: np.float32(x) if x.dtype == np.float64 else x for name, x in wide.items()}

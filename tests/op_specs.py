@@ -28,11 +28,13 @@ def pick(random, options):
 def draw_call(spec, random, data):
     """Operands in the spec's order, each a list if it is optional, and attributes.
 
-    `data(shape)` makes the operands that hold data.
+    `data(shape, scale)` makes the operands that hold data. A square matrix is applied again and
+    again, so its scale is small enough for rounding errors not to grow.
     """
     operands = [operand for operand in spec["operands"] if operand["role"] != "live_length"]
     borders = [operand for operand in operands if operand["role"] in ("row_splits", "segment_ids")]
-    border = pick(random, [None, *borders])
+    required = [operand for operand in borders if not operand["count"]]
+    border = pick(random, required or [None, *borders])
     given = [
         operand
         for operand in operands
@@ -43,6 +45,11 @@ def draw_call(spec, random, data):
         )
     ]
     sizes, index_type = _draw_sizes(given, random), pick(random, ["int32", "int64"])
+    attributes = _draw_attributes(spec, sizes, random)
+    choices = {attribute["name"]: attribute["choices"] for attribute in spec["attributes"]}
+    for implied in spec["implied_sizes"]:
+        choice = choices[implied["attribute"]].index(attributes[implied["attribute"]])
+        sizes[implied["dimension"]] = [implied["by_choice"][choice]]
 
     call = {}
     for operand in operands:
@@ -51,12 +58,16 @@ def draw_call(spec, random, data):
             shape = [size for word in operand["shape"] for size in _dimensions(word, sizes)]
             is_data = operand["role"] == "data"
             values = [
-                data(shape)
+                data(shape, 1 / (1 + 2 * shape[0]) if _squared(operand) else 1)
                 if is_data
                 else _positions(operand, shape, sizes, random).astype(index_type)
             ]
         call[operand["name"]] = values if operand["count"] else values[0]
-    return call, _draw_attributes(spec, sizes, random)
+    return call, attributes
+
+
+def _squared(operand):
+    return {word for word in operand["shape"] if operand["shape"].count(word) > 1}
 
 
 def _draw_sizes(operands, random):
@@ -68,7 +79,9 @@ def _draw_sizes(operands, random):
     sizes["outer"], sizes["inner"] = (
         [pick(random, SIZES) for _ in range(n)] for n in (outer, inner)
     )
-    pick(random, list(filter(None, sizes.values())))[0] *= pick(random, [1] * 30 + [9, 300])
+    grown = pick(random, [name for name in sizes if sizes[name]])
+    is_squared = any(grown in _squared(operand) for operand in operands)
+    sizes[grown][0] *= pick(random, [1] * 30 + [9, 9 if is_squared else 300])
 
     for operand in operands:
         if operand["role"] == "row_splits":  # Steps need a row to be in.

@@ -19,6 +19,8 @@ Error Fail(const Parts&... parts) {
 const char* Misfit(const Element& element, Types types) {
   const bool is_float = IsFloating(element.type) && !element.is_complex;
   switch (types) {
+    case Types::kWideFloats:
+      return is_float && element.bytes >= 4 ? nullptr : "float32 or float64";
     case Types::kFloats:
       return is_float ? nullptr : "floating-point";
     case Types::kFloatsAndIntegers:
@@ -30,13 +32,17 @@ const char* Misfit(const Element& element, Types types) {
   }
 }
 
+const Attribute& Named(const Attributes& attributes, std::string_view name) {
+  for (const Attribute& attribute : attributes) {
+    if (attribute.name == name) return attribute;
+  }
+  std::abort();  // A fault of the spec, which no input can cause.
+}
+
 }  // namespace
 
 const Attribute::Value& ValueOf(const Attributes& attributes, std::string_view name) {
-  for (const Attribute& attribute : attributes) {
-    if (attribute.name == name) return attribute.value;
-  }
-  std::abort();  // A fault of the spec, which no input can cause.
+  return Named(attributes, name).value;
 }
 
 int64_t Buffer::size() const {
@@ -48,6 +54,9 @@ int64_t Buffer::size() const {
 Error Call::BindShapes(std::vector<Buffer> operands) {
   if (Error error = CheckChoices()) return error;
   if (Error error = Assign(std::move(operands))) return error;
+  for (const auto& [dimension, attribute, by_choice] : spec_.implied_sizes) {
+    sizes_.Learn({dimension}, by_choice[choice(attribute)]);
+  }
   // Whether an optional dimension exists depends on the other operands, so those go first.
   for (const bool is_late : {false, true}) {
     for (const Bound<Operand>& operand : operands_) {
@@ -139,6 +148,11 @@ int Call::ReusableOperand(int result) const {
     if (operands_[i].spec->name == spec.reuses) return i;
   }
   return -1;
+}
+
+int Call::choice(std::string_view name) const {
+  const auto& choices = Named(attributes_, name).choices;
+  return std::find(choices.begin(), choices.end(), attribute<std::string>(name)) - choices.begin();
 }
 
 const Buffer* Call::Find(std::string_view name) const {

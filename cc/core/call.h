@@ -69,6 +69,9 @@ class Call {
     return std::get<T>(ValueOf(attributes_, name));
   }
 
+  // The position of a string attribute's value among its choices.
+  int choice(std::string_view name) const;
+
   // The operand or result of that name. These give null for one that the call does not have.
   const Buffer* Find(std::string_view name) const;
   template <class T>

@@ -62,6 +62,9 @@ class Sizes {
   // The pattern's dimensions, or nothing if their number is unknown.
   std::optional<std::vector<Dimension>> Expand(const Pattern& pattern) const;
 
+  // Returns false if the dimension had another size.
+  bool Learn(const Dimension& dimension, int64_t size);
+
   // Learns what `shape` adds. Returns false, having learnt nothing, if it does not fit.
   bool Match(const Pattern& pattern, const Shape& shape);
 
@@ -77,7 +80,6 @@ class Sizes {
   };
 
   size_t Position(const Dimension& dimension) const;  // In sizes_, or its end.
-  bool Learn(const Dimension& dimension, int64_t size);
   int64_t SizeOf(const Dimension& dimension) const;
 
   int outer_rank_ = -1, inner_rank_ = -1;

@@ -44,7 +44,8 @@ struct Operand {
   std::string_view rule = {};   // Completes "<name> must ...", if the shape is wrong.
   std::string_view count = {};  // If it is optional, the attribute that is 1 when it is given.
   Role role = Role::kData;
-  std::string_view along = {};  // The dimension that it refers to.
+  std::string_view along = {};             // The dimension that it refers to.
+  std::string_view may_end_early_if = {};  // A flag that lets row splits leave the last steps out.
 };
 
 // Results are data.
@@ -57,7 +58,13 @@ struct Result {
   std::string_view unless = {};  // A flag that forbids it.
 };
 
-enum class Types { kFloats, kFloatsAndIntegers, kFloatsAndComplex, kAll };
+// A dimension whose size follows from a string attribute.
+struct ImpliedSize {
+  std::string_view dimension, attribute;
+  std::vector<int64_t> by_choice;
+};
+
+enum class Types { kWideFloats, kFloats, kFloatsAndIntegers, kFloatsAndComplex, kAll };
 
 struct OpSpec {
   // TensorFlow's op is "KerasScan>" + name, and XLA's target is "KerasScan" + name.
@@ -68,6 +75,7 @@ struct OpSpec {
   Types types;
   // Any further rule, once the shapes fit. A shape function gives it no types, and maybe no sizes.
   Error (*check)(const Call&) = nullptr;
+  std::vector<ImpliedSize> implied_sizes = {};
 };
 
 }  // namespace keras_scan

@@ -15,14 +15,16 @@ std::string Received(const Operand& spec, const Index* values, int64_t position)
 }
 
 template <class Index>
-Error CheckRowSplits(const Operand& spec, const Index* splits, int64_t rows, int64_t length) {
+Error CheckRowSplits(const Operand& spec, const Index* splits, int64_t rows, int64_t length,
+                     bool may_end_early) {
   int64_t fault = std::is_sorted_until(splits, splits + rows + 1) - splits;
-  if (fault > rows && splits[rows] != length) fault = rows;
+  if (fault > rows && (may_end_early ? splits[rows] > length : splits[rows] != length))
+    fault = rows;
   if (splits[0] != 0) fault = 0;
   if (fault > rows) return {};
-  return std::string(spec.name) +
-         " must start at 0, never decrease, and end at the number of steps, " +
-         std::to_string(length) + ". " + Received(spec, splits, fault);
+  return std::string(spec.name) + " must start at 0, never decrease, and end " +
+         (may_end_early ? "within" : "at") + " the number of steps, " + std::to_string(length) +
+         ". " + Received(spec, splits, fault);
 }
 
 template <class Index>
@@ -49,8 +51,11 @@ template <class Index>
 Error Check(const Call& call, const Bound<Operand>& operand) {
   const Operand& spec = *operand.spec;
   const auto* values = static_cast<const Index*>(operand.data);
-  if (spec.role == Role::kRowSplits)
-    return CheckRowSplits(spec, values, operand.size() - 1, LiveSize(call, spec.along));
+  if (spec.role == Role::kRowSplits) {
+    const std::string_view flag = spec.may_end_early_if;
+    return CheckRowSplits(spec, values, operand.size() - 1, LiveSize(call, spec.along),
+                          !flag.empty() && call.attribute<bool>(flag));
+  }
   if (spec.role == Role::kIndices)
     return CheckIndices(spec, values, operand.size(), LiveSize(call, spec.along));
   return {};

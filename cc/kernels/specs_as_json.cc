@@ -57,10 +57,17 @@ std::string Json(const Operand& operand) {
                  {"along", Json(operand.along)}});
 }
 
+std::string Json(const ImpliedSize& size) {
+  return Object({{"dimension", Json(size.dimension)},
+                 {"attribute", Json(size.attribute)},
+                 {"by_choice", Json(size.by_choice)}});
+}
+
 std::string Json(const OpSpec& spec) {
   return Object({{"name", Json(spec.name)},
                  {"operands", Json(spec.operands)},
-                 {"attributes", Json(spec.attributes)}});
+                 {"attributes", Json(spec.attributes)},
+                 {"implied_sizes", Json(spec.implied_sizes)}});
 }
 
 template <class Item>

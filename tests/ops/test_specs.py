@@ -18,7 +18,7 @@ def draws(name, count):
 
     def draw():
         operands, attributes = op_specs.draw_call(
-            SPECS[name], random, lambda shape: random.uniform(-1, 1, shape)
+            SPECS[name], random, lambda shape, scale: random.uniform(-scale, scale, shape)
         )
         operands = tf.nest.map_structure(tf.constant, operands)
         return lambda operands: op(**operands, **attributes), operands

@@ -45,7 +45,7 @@ class Fuzzer:
     def valid_call(self, spec):
         dtype = self.pick(FLOATS if self.random.random() < 0.7 else OTHERS)
         operands, attributes = op_specs.draw_call(
-            spec, self.random, lambda shape: self.values(shape, dtype)
+            spec, self.random, lambda shape, _: self.values(shape, dtype)
         )
         return tf.nest.map_structure(tf.convert_to_tensor, operands) | attributes
 
