@@ -11,6 +11,13 @@
 #define KS_INLINE inline __attribute__((always_inline))
 #endif
 
+// For code that both devices share, but that nvcc must not compile for the host.
+#if defined(__CUDACC__)
+#define KS_IN_KERNEL __device__ __forceinline__
+#else
+#define KS_IN_KERNEL KS_INLINE
+#endif
+
 #define KS_INLINE_LAMBDA __attribute__((always_inline))
 
 // Unrolls a short loop fully, so that the array it indexes stays in registers.
@@ -21,7 +28,7 @@
 #define KS_UNROLL
 #define KS_UNROLL_BY(count)
 #else
-#define KS_UNROLL _Pragma("GCC unroll 16")
+#define KS_UNROLL _Pragma("GCC unroll 24")
 #define KS_UNROLL_BY(count)
 #endif
 #define KS_NO_UNROLL KS_UNROLL_BY(1)

@@ -1,4 +1,4 @@
-// Exp and Log on the ranges that combiners need, which takes fewer terms than Highway's do.
+// Functions on the ranges that kernels need, which takes fewer terms than Highway's do.
 // Included after simd_begin.h.
 
 #ifndef CC_CPU_LANE_MATH_H_
@@ -39,9 +39,15 @@ KS_INLINE Lanes<T> Series(Lanes<T> x) {
   }
 }
 
-// For x <= 0 or NaN. With x = k ln 2 + r, it is 2^k exp(r). Subnormal results become 0.
+// With x = k ln 2 + r, exp(x) is 2^k exp(r).
 template <class T>
-KS_INLINE Lanes<T> Exp(Lanes<T> x) {
+struct Reduced {
+  Lanes<T> power, r;
+};
+
+// For an x whose exponential is a normal number.
+template <class T>
+KS_INLINE Reduced<T> Reduce(Lanes<T> x) {
   using V = Lanes<T>;
   using F = FloatFormat<T>;
   const hn::RebindToUnsigned<typename V::Tag> bits;
@@ -50,8 +56,36 @@ KS_INLINE Lanes<T> Exp(Lanes<T> x) {
   const V r = MulAdd(k, V(-F::kLn2Low), MulAdd(k, V(-F::kLn2High), x));
   const V power = hn::BitCast(typename V::Tag(),
                               hn::ShiftLeft<F::kMantissaBits>(hn::BitCast(bits, shifted.raw)));
+  return {power, r};
+}
+
+// For x <= 0 or NaN. Subnormal results become 0.
+template <class T>
+KS_INLINE Lanes<T> Exp(Lanes<T> x) {
+  using V = Lanes<T>;
+  using F = FloatFormat<T>;
+  const auto [power, r] = Reduce(x);
   const auto underflows = V((1 - F::kBias) * F::kLn2) > x;
   return Select(underflows, V(0), power * Series<InverseFactorial, F::kExpTerms>(r));
+}
+
+template <class T>
+KS_INLINE Lanes<T> Sigmoid(Lanes<T> x) {
+  using V = Lanes<T>;
+  const V small = Exp(V(hn::Neg(hn::Abs(x.raw))));
+  return Select(x > V(0), V(1), small) / (V(1) + small);
+}
+
+// With m = exp(-2 |x|) - 1, its size is -m / (m + 2). The series for m leaves out its 1, so a small
+// x keeps all its digits.
+template <class T>
+KS_INLINE Lanes<T> Tanh(Lanes<T> x) {
+  using V = Lanes<T>;
+  const V saturated(-40);
+  const auto [power, r] = Reduce(Larger(saturated, V(-2) * V(hn::Abs(x.raw))));
+  const V series = Series<InverseFactorial, FloatFormat<T>::kExpTerms, 1>(r);
+  const V m = MulAdd(power * r, series, power - V(1));
+  return hn::CopySign((m / (m + V(2))).raw, x.raw);
 }
 
 // For finite x >= 1. With x = 2^k m and m near 1, it is k ln 2 + 2 atanh((m - 1) / (m + 1)).

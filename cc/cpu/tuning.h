@@ -1,4 +1,4 @@
-// Sizes that decide speed. None depends on the thread count, so neither do the results.
+// Sizes that decide speed. None makes a result depend on the thread count.
 
 #ifndef CC_CPU_TUNING_H_
 #define CC_CPU_TUNING_H_
@@ -40,6 +40,19 @@ inline constexpr int64_t kStageVectors = 16;
 
 // Smaller calls use AVX2. AVX-512 lowers some CPUs' clocks, which costs the caller more.
 inline constexpr int64_t kMinAvx512Elements = 16 * 1024;
+
+// Rows in a tile of a product. With 2 or 4 vectors of columns, their sums fill most registers.
+inline constexpr int64_t kProductRows = 6;
+
+// Rows that a thread runs through a cell at once, at most. More would crowd the weights' cache.
+inline constexpr int64_t kMaxCellSlots = 8 * kProductRows;
+
+// Threads that run a cell, at most, and the work that repays waking one.
+inline constexpr int64_t kMaxCellTasks = 128;
+inline constexpr int64_t kMinTaskMultiplyAdds = 2'000'000;
+
+// Fewer steps than this read a cell's weights where they are.
+inline constexpr int64_t kMinStepsToPack = 8;
 
 // The widest vector of any target.
 inline constexpr int64_t kMaxVectorBytes = 64;

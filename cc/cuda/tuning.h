@@ -42,6 +42,12 @@ inline constexpr int kWordsPerThread = 8;
 // The most blocks that sum a selection's repeated indices. All must start, even if none repeats.
 inline constexpr int kRepeatBlocks = 1024;
 
+// Rows that a block runs through a cell together. More would leave multiprocessors idle.
+inline constexpr int kCellRows = 4;
+
+// Shared memory for those rows: what a float32 LSTM of 256 units needs.
+inline constexpr int kCellSharedBytes = 40 * 1024;
+
 }  // namespace keras_scan::cuda
 
 #endif  // CC_CUDA_TUNING_H_
