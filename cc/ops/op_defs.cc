@@ -140,5 +140,52 @@ REGISTER_OP("KerasScan>SelectChannelsGrad")
     .Attr("axis: int")
     .SetShapeFn(ShapeFunction("SelectChannelsGrad"));
 
+// The last inputs and the attributes of both ops of a cell.
+#define KS_CELL_OVER_ROWS                        \
+  Input("initial_state: T")                      \
+      .Input("mask: num_masks * T")              \
+      .Input("row_splits: Tindex")               \
+      .Attr("num_masks: int >= 0")               \
+      .Attr("T: {float, double}")                \
+      .Attr("Tindex: {int32, int64} = DT_INT64") \
+      .Attr(Choice("CellScan", "cell"))          \
+      .Attr(Choice("CellScan", "activation"))    \
+      .Attr("reverse: bool = false")             \
+      .Attr("padded: bool = false")
+
+// Runs one of Keras's cells along each row. cc/kernels/cell/spec.cc has the shapes.
+//   projected    each step's input times the cell's input kernel
+//   mask         recurrent dropout: a factor for what each gate reads. It has no gradient
+//   padded       lets row_splits end before the steps do. Results are 0 after that
+//   gates, memo  what CellScanGrad needs. No gradient passes through them
+REGISTER_OP("KerasScan>CellScan")
+    .Input("projected: T")
+    .Input("recurrent_kernel: T")
+    .Input("bias: T")
+    .KS_CELL_OVER_ROWS.Output("y: T")
+    .Output("final_state: T")
+    .Output("gates: T")
+    .Output("memo: T")
+    .SetShapeFn(ShapeFunction("CellScan"));
+
+// The gradient of the CellScan that has the same attributes and gave gates, memo and y. Stock ops
+// sum the weights' gradients from:
+//   d_bias       each row's share
+//   d_recurrent  the gradient of each gate's recurrent term; empty where that is d_projected
+//   previous     the output that the step began with
+REGISTER_OP("KerasScan>CellScanGrad")
+    .Input("gates: T")
+    .Input("memo: T")
+    .Input("y: T")
+    .Input("dy: T")
+    .Input("d_final_state: T")
+    .Input("transposed_kernel: T")
+    .KS_CELL_OVER_ROWS.Output("d_projected: T")
+    .Output("d_initial_state: T")
+    .Output("d_bias: T")
+    .Output("d_recurrent: T")
+    .Output("previous: T")
+    .SetShapeFn(ShapeFunction("CellScanGrad"));
+
 }  // namespace
 }  // namespace keras_scan

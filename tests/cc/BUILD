@@ -8,14 +8,17 @@ package(default_testonly = True)
 scan_library(
     name = "plain_device_tests",
     srcs = [
+        "cell_case.cc",
+        "cell_test.cc",
         "reference.cc",
-        "run_op.h",
         "scan_case.cc",
         "scan_test.cc",
         "selection_test.cc",
     ],
     hdrs = [
         "array.h",
+        "cell_case.h",
+        "run_op.h",
         "scan_case.h",
     ],
     deps = [
@@ -80,7 +83,7 @@ sanitized_test(
 sanitized_test(
     name = "cuda_tsan_test",
     timeout = "long",
-    args = ["--gtest_filter=Scan.SumAndRecurrence*:Selection.SumsThe*"],
+    args = ["--gtest_filter=Scan.SumAndRecurrence*:Selection.SumsThe*:Cell.MayBeWide:Cell.KeepsNaN*"],
     sanitizers = "thread",
     target = ":cuda_test",
 )

@@ -1,6 +1,7 @@
 // What a call puts on the stream. Each operation costs microseconds, however small the tensor.
 
 #include "gtest/gtest.h"
+#include "tests/cc/cell_case.h"
 #include "tests/cc/scan_case.h"
 #include "tests/emulator/emulator.h"
 
@@ -28,6 +29,14 @@ TEST(Stream, LinesThatFitATileAreOneLaunch) {
 TEST(Stream, LongerLinesAlsoClearTheirLinks) { EXPECT_EQ(StreamOperations({2, 20'000, 1}), 2); }
 
 TEST(Stream, RowsAreAlsoMarked) { EXPECT_EQ(StreamOperations({1, 20'000, 1}, {0, 7, 20'000}), 3); }
+
+TEST(Stream, ACellsLoopIsOneLaunchAndSoIsItsGradient) {
+  Random random(1);
+  const CellCase cell(random, "lstm", 256, {9, 0, 4, 1, 2}, /*padding=*/3);
+  const int before = emulator::StreamOperations();
+  ASSERT_FALSE(cell.Run().empty());
+  EXPECT_EQ(emulator::StreamOperations() - before, 2);
+}
 
 }  // namespace
 }  // namespace keras_scan

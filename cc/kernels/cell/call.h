@@ -1,0 +1,72 @@
+// A call of CellScan or CellScanGrad, as its kernels see it. cc/ops/op_defs.cc explains the arrays.
+
+#ifndef CC_KERNELS_CELL_CALL_H_
+#define CC_KERNELS_CELL_CALL_H_
+
+#include <cstdint>
+
+#include "cc/core/call.h"
+#include "cc/core/portability.h"
+#include "cc/core/segments.h"
+
+namespace keras_scan::cell {
+
+// In the order of the attributes' choices.
+enum class Kind { kSimpleRnn, kGru, kGruResetBefore, kLstm };
+enum class Activation { kTanh, kRelu, kLinear };
+
+// How far a kernel has come along one row. A gradient walks the other way.
+struct Cursor {
+  int64_t row = 0, step = 0, steps_left = 0;
+};
+
+struct CellCall {
+  explicit CellCall(const Call& call);
+
+  // Within the steps even if the row splits are invalid, as nothing checks them on a GPU.
+  KS_INLINE int64_t Split(int64_t row) const {
+    const int64_t split = row_splits[row];
+    return split < 0 ? 0 : split > steps ? steps : split;
+  }
+
+  KS_INLINE Cursor Start(int64_t row) const {
+    const int64_t begin = Split(row), end = Split(row + 1);
+    return {row, stride > 0 ? begin : end - 1, end > begin ? end - begin : 0};
+  }
+
+  KS_INLINE void Advance(Cursor& cursor) const {
+    cursor.step += stride;
+    --cursor.steps_left;
+  }
+
+  // Values that a row needs while it runs, for each unit. unit.h lays them out.
+  KS_INLINE int64_t slot_size() const { return states + 2 * gates; }
+
+  Kind kind;
+  Activation activation;
+  bool is_gradient, is_double;
+  int64_t steps, rows, units, gates, states, biases;
+  int64_t stride;  // From one step to the next that is walked: 1 or -1.
+  IndexArray row_splits;
+};
+
+// Those that the op does not have are null.
+template <class T>
+struct Arrays {
+  explicit Arrays(const Call& call);
+
+  const T *weights, *mask, *initial_state;
+  const T *projected, *bias, *dy, *d_final_state;
+  T *y, *gates, *memo, *final_state;
+  T *d_projected, *d_recurrent, *previous, *d_initial_state, *d_bias;
+
+  // The results that have `width` values for each step. Steps after the last row get zeros.
+  struct StepResult {
+    T* data;
+    int64_t width;
+  } step_results[3];
+};
+
+}  // namespace keras_scan::cell
+
+#endif  // CC_KERNELS_CELL_CALL_H_

@@ -1,0 +1,125 @@
+// The rows that one thread is running. Included after simd_begin.h.
+
+#ifndef CC_KERNELS_CELL_CPU_BATCH_H_
+#define CC_KERNELS_CELL_CPU_BATCH_H_
+
+#include "cc/core/prefetch.h"
+#include "cc/cpu/lane_math.h"
+#include "cc/cpu/vector_product.h"
+#include "cc/kernels/cell/unit.h"
+
+namespace keras_scan::cell::HWY_NAMESPACE {
+
+namespace simd = cpu::HWY_NAMESPACE;
+
+// A vector of units, of which `count` exist. A slot has room for whole vectors.
+template <class T, bool kFull>
+struct VectorMemory {
+  using V = simd::Lanes<T>;
+
+  KS_INLINE V Load(const T* from) const { return simd::LoadLanes<V, kFull>(from, count); }
+  KS_INLINE void Store(T* to, V value) const { simd::StoreLanes<kFull>(value, to, count); }
+  KS_INLINE void Expect(const T* array, int64_t offset) const { PrefetchAt(array, offset); }
+
+  KS_INLINE V LoadSlot(int number) const {
+    return simd::LoadLanes<V, true>(slot + number * width, 0);
+  }
+  KS_INLINE void StoreSlot(int number, V value) const {
+    simd::StoreLanes<true>(value, slot + number * width, 0);
+  }
+
+  T *slot, *totals;
+  int64_t width, count;
+};
+
+template <class Pass, class T>
+class Batch {
+ public:
+  Batch(const CellCall& call, const Arrays<T>& arrays, const simd::Strips<T>* weights, T* slots,
+        int64_t slot_stride)
+      : call_(call),
+        arrays_(arrays),
+        weights_(weights),
+        slots_(slots),
+        slot_stride_(slot_stride),
+        width_(RoundUp(call.units, kLanes)) {}
+
+  void Run(const Task& task) {
+    for (auto waiting = task.rows.begin(); size_ > 0 || waiting != task.rows.end();) {
+      for (; size_ < task.slots && waiting != task.rows.end(); ++waiting) {
+        cursors_[size_] = call_.Start(*waiting);
+        Visit(size_, size_ + 1, [](const auto& unit) KS_INLINE_LAMBDA { unit.BeginRow(); });
+        ++size_;
+      }
+      const auto ends_sooner = [](auto& a, auto& b) { return a.steps_left < b.steps_left; };
+      const int64_t steps = std::min_element(cursors_, cursors_ + size_, ends_sooner)->steps_left;
+      for (int64_t step = 0; step < steps; ++step) {
+        Pass::Step(*this);
+        for (int64_t i = 0; i < size_; ++i) call_.Advance(cursors_[i]);
+      }
+      RetireFinishedRows();
+    }
+  }
+
+  void Multiply(int first_gate, int last_gate) {
+    for (int gate = first_gate; gate < last_gate; ++gate) {
+      T* sources = slots_ + (call_.states + gate) * width_;
+      simd::Multiply(sources, size_, slot_stride_, weights_[gate], sources + call_.gates * width_);
+    }
+  }
+
+  template <class Visitor>
+  KS_INLINE void ForEachUnit(Visitor visit) {
+    Visit(0, size_, visit);
+  }
+
+ private:
+  static constexpr int64_t kLanes = simd::Lanes<T>::kCount;
+
+  template <class Visitor>
+  void Visit(int64_t first_slot, int64_t last_slot, Visitor visit) {
+    // Copies, since the compiler must assume that a vector's store can change any member.
+    const CellCall call = call_;
+    const Arrays<T> arrays = arrays_;
+    const int64_t width = width_;
+    for (int64_t i = first_slot; i < last_slot; ++i) {
+      const Cursor cursor = cursors_[i];
+      T* const slot = slots_ + i * slot_stride_;
+      T* const totals = slot + call.slot_size() * width;
+      const auto visit_at = [&](int64_t index, auto is_full) KS_INLINE_LAMBDA {
+        using Unit = typename Pass::template UnitIn<T, VectorMemory<T, is_full>>;
+        visit(Unit{{call,
+                    arrays,
+                    cursor,
+                    index,
+                    {slot + index, totals + index, width, call.units - index}}});
+      };
+      int64_t index = 0;
+      for (; index + kLanes <= call.units; index += kLanes) visit_at(index, std::true_type());
+      if (index < call.units) visit_at(index, std::false_type());
+    }
+  }
+
+  // The last slot moves into each gap, so that a product's rows stay evenly spaced.
+  void RetireFinishedRows() {
+    for (int64_t i = size_ - 1; i >= 0; --i) {
+      if (cursors_[i].steps_left > 0) continue;
+      Visit(i, i + 1, [](const auto& unit) KS_INLINE_LAMBDA { unit.EndRow(); });
+      if (i == --size_) continue;
+      cursors_[i] = cursors_[size_];
+      std::copy_n(slots_ + size_ * slot_stride_, slot_stride_, slots_ + i * slot_stride_);
+    }
+  }
+
+  const CellCall& call_;
+  const Arrays<T>& arrays_;
+  const simd::Strips<T>* const weights_;  // For each gate.
+  T* const slots_;
+  const int64_t slot_stride_, width_;
+  Cursor cursors_[cpu::kMaxCellSlots];
+  int64_t size_ = 0;
+};
+
+}  // namespace keras_scan::cell::HWY_NAMESPACE
+
+#endif  // CC_KERNELS_CELL_CPU_BATCH_H_
