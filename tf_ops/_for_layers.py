@@ -1,17 +1,28 @@
 """All that `keras_layers` may use beyond this package's public names. Not for other programs."""
 
+from tf_ops._cells.operands import CellOperands, spread_over_steps
+from tf_ops._cells.scan import scan_cell
 from tf_ops._combiners import COMBINERS
-from tf_ops._forms.choice import native
+from tf_ops._forms.choice import is_native, native
 from tf_ops._forms.dtypes import wide_type, widened
 from tf_ops._forms.trial import why_a_gpu_is_unserved
-from tf_ops._functions.arguments import Values, as_axis, as_flag, as_integer, as_values
+from tf_ops._functions.arguments import (
+    Values,
+    as_axis,
+    as_flag,
+    as_integer,
+    as_segment_ids,
+    as_values,
+)
 from tf_ops._functions.recurrence import as_coefficient, broadcast_gates
 from tf_ops._functions.scans import result_type, scan
 from tf_ops._functions.selection import take
 from tf_ops._ragged import (
     checked_row_splits,
+    count_up_to,
     known_lengths,
     longest,
+    placed,
     positions,
     require_same_rows,
     row_lengths,
@@ -31,22 +42,27 @@ from tf_ops._tensorflow.varying_sizes import doubtful_operations
 
 __all__ = [
     "COMBINERS",
+    "CellOperands",
     "Values",
     "as_axis",
     "as_coefficient",
     "as_flag",
     "as_integer",
+    "as_segment_ids",
     "as_values",
     "broadcast_gates",
     "checked_row_splits",
     "collecting_conditions",
+    "count_up_to",
     "doubtful_operations",
+    "is_native",
     "is_tracing_for_xla",
     "known_lengths",
     "longest",
     "native",
     "on_host",
     "overriding_gradients",
+    "placed",
     "positions",
     "recording_operations",
     "registered_gradient",
@@ -55,6 +71,8 @@ __all__ = [
     "result_type",
     "row_lengths",
     "scan",
+    "scan_cell",
+    "spread_over_steps",
     "step_rows",
     "take",
     "valid_row_splits",

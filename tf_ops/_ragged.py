@@ -9,6 +9,7 @@ import tensorflow as tf
 from tf_ops._functions.arguments import Values
 from tf_ops._tensorflow.assertions import require, valid_row_splits
 from tf_ops._tensorflow.graphs import on_host
+from tf_ops._tensorflow.private import is_tracing_for_xla
 
 
 class Flattened(NamedTuple):
@@ -126,5 +127,18 @@ def step_rows(row_splits: tf.Tensor, steps: tf.Tensor | None = None) -> tf.Tenso
     """The row of each step. Given their number from a shape, XLA need not know the splits."""
     with on_host():
         steps = row_splits[-1] if steps is None else steps
-    dtype = row_splits.dtype
-    return tf.searchsorted(row_splits[1:], positions(steps, dtype), "right", dtype)
+    return count_up_to(row_splits[1:], steps)
+
+
+def count_up_to(ascending: tf.Tensor, limit: tf.Tensor) -> tf.Tensor:
+    """For each number from 0 to before `limit`, how many of `ascending` do not exceed it."""
+    dtype = ascending.dtype
+    if not is_tracing_for_xla():
+        return tf.searchsorted(ascending, positions(limit, dtype), "right", dtype)
+    # XLA's search would compare every pair.
+    return tf.cumsum(placed(tf.ones_like(ascending), ascending, limit))
+
+
+def placed(values: tf.Tensor, places: tf.Tensor, size: tf.Tensor) -> tf.Tensor:
+    """For XLA: a vector of `size` with the values added at their places, if those lie in it."""
+    return tf.math.unsorted_segment_sum(values, places, size + 1)[:size]  # It refuses a size of 0.

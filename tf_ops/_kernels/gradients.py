@@ -53,9 +53,10 @@ def _as_type(gradients: list[tf.Tensor], dtype: tf.DType) -> Gradients:
     return [d if d.dtype == dtype else tf.cast(d, dtype) for d in gradients]
 
 
-def _differentiate(
+def differentiate(
     formula: Callable[..., Any], inputs: Sequence[tf.Tensor], cotangents: Any
 ) -> Gradients:
+    """The gradients for a formula's inputs, from within a gradient function."""
     inputs = [tf.identity(tensor) for tensor in inputs]  # One tensor may be two of the inputs.
     with tape_in_gradient(inputs) as tape:
         outputs = formula(*inputs)
@@ -85,7 +86,7 @@ def _scan_grad(op: tf.Operation, cotangent: tf.Tensor) -> Gradients:
     inputs, route = _split_inputs(op)
     combiner, exclusive = _scan_attributes(op)
     formula = functools.partial(adjoints.scan, calls, combiner, route, exclusive)
-    return _differentiate(formula, inputs, cotangent)
+    return differentiate(formula, inputs, cotangent)
 
 
 @gradient_of("LinearRecurrence")
@@ -105,4 +106,4 @@ def _recurrence(op: tf.Operation, dh: tf.Tensor) -> Gradients:
 def _recurrence_grad(op: tf.Operation, *cotangents: tf.Tensor) -> Gradients:
     inputs, route = _split_inputs(op)
     formula = functools.partial(adjoints.recurrence, calls, route)
-    return _differentiate(formula, inputs, list(cotangents))
+    return differentiate(formula, inputs, list(cotangents))

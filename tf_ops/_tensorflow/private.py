@@ -62,6 +62,11 @@ def tangents_of(tensors: Sequence[tf.Tensor]) -> Sequence[tf.Tensor]:
     return list(forwardprop_util.pack_tangents(list(tensors))[1])
 
 
+def is_taped(tensors: Sequence[tf.Tensor]) -> bool:
+    """Whether a gradient tape would record an op on these tensors."""
+    return bool(record.should_record_backprop(list(tensors)))
+
+
 @contextlib.contextmanager
 def tape_in_gradient(sources: Sequence[tf.Tensor]) -> Iterator[tf.GradientTape]:
     """A tape for use inside a gradient function.

@@ -1,0 +1,34 @@
+"""What a cell's loop takes."""
+
+from typing import NamedTuple
+
+import tensorflow as tf
+
+from tf_ops._functions.selection import take
+from tf_ops._ragged import step_rows
+
+
+class CellOperands(NamedTuple):
+    """Those that have gradients. All are float32, or all float64."""
+
+    projected: tf.Tensor  # (steps, gates, units): each step's input times the input kernel.
+    recurrent_kernel: tf.Tensor  # (units, gates, units)
+    bias: tf.Tensor  # (biases, gates, units), where only "gru" has a second, recurrent bias.
+    initial_state: tf.Tensor  # (states, rows, units)
+
+
+class CellRun(NamedTuple):
+    """All the rest, named as in the op."""
+
+    mask: tf.Tensor | None  # (gates, rows, units): recurrent dropout.
+    row_splits: tf.Tensor
+    cell: str  # "simple_rnn", "gru", "gru_reset_before" or "lstm".
+    activation: str  # "tanh", "relu" or "linear".
+    reverse: bool
+    padded: bool  # True under XLA, where steps may follow the last row.
+
+
+def spread_over_steps(of_rows: tf.Tensor, row_splits: tf.Tensor, steps: tf.Tensor) -> tf.Tensor:
+    """Gives each step its row's entry. Any steps after the last row get zeros."""
+    zeros = tf.zeros([1, *of_rows.shape[1:]], of_rows.dtype)
+    return take(tf.concat([of_rows, zeros], 0), step_rows(row_splits, steps))
