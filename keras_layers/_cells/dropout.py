@@ -29,7 +29,7 @@ class CellDropout:
                 step = tf.zeros([1, *x.shape[2:]], x.dtype)
                 self._cell(step, zero_state(self._cell, 1), training=False)
         rows = tf.size(x.row_splits) - 1
-        return [_draw(part, rows) if part.built else [[], []] for part in self._parts]
+        return [draw_masks(part, rows) if part.built else [[], []] for part in self._parts]
 
     @contextlib.contextmanager
     def using(self, masks: list[Any]) -> Iterator[None]:
@@ -47,7 +47,10 @@ def _drops_out(layer: keras.layers.Layer) -> bool:
     return hasattr(layer, "get_dropout_mask") and bool(layer.dropout or layer.recurrent_dropout)
 
 
-def _draw(cell: keras.layers.Layer, rows: tf.Tensor) -> list[Any]:
+def draw_masks(cell: keras.layers.Layer, rows: tf.Tensor) -> list[Any]:
+    """One cell's masks for its input and for its state. Each is a tensor, or a list of them."""
+    if not _drops_out(cell):
+        return [[], []]
     build = cell.get_build_config()
     shape = build.get("input_shape") or next(iter(build["shapes_dict"].values()))
     inputs = tf.ones([rows, *shape[1:]], cell.compute_dtype)

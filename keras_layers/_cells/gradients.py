@@ -12,9 +12,8 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from keras_layers._cells.protocol import STOCK_CELLS, unstacked
 from tf_ops._for_layers import overriding_gradients, registered_gradient
-
-_STOCK_CELLS = (keras.layers.SimpleRNNCell, keras.layers.GRUCell, keras.layers.LSTMCell)
 
 # Each operand's gradient in the shape of the result, given the operands and the result's gradient.
 _Partials = Callable[[tf.Tensor, tf.Tensor, tf.Tensor], tuple[tf.Tensor, tf.Tensor]]
@@ -27,15 +26,9 @@ _PARTIALS: dict[str, _Partials] = {
 
 def without_batch_broadcasts(cell: keras.layers.Layer) -> contextlib.AbstractContextManager[None]:
     """A context in which to call `cell`."""
-    if tf.executing_eagerly() or not _is_stock(cell):
+    if tf.executing_eagerly() or any(type(part) not in STOCK_CELLS for part in unstacked(cell)):
         return contextlib.nullcontext()
     return overriding_gradients(dict.fromkeys(_PARTIALS, _gradient))
-
-
-def _is_stock(cell: keras.layers.Layer) -> bool:
-    if type(cell) is keras.layers.StackedRNNCells:
-        return all(map(_is_stock, cell.cells))
-    return type(cell) in _STOCK_CELLS
 
 
 def _gradient(op: tf.Operation, g: Any) -> Any:

@@ -5,6 +5,10 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from tf_ops._for_layers import wide_type
+
+STOCK_CELLS = (keras.layers.SimpleRNNCell, keras.layers.GRUCell, keras.layers.LSTMCell)
+
 
 def is_cell(step: Any) -> bool:
     return (
@@ -12,6 +16,13 @@ def is_cell(step: Any) -> bool:
         and hasattr(step, "state_size")
         and not isinstance(step, keras.layers.RNN)
     )
+
+
+def unstacked(cell: keras.layers.Layer) -> list[keras.layers.Layer]:
+    """The cells of a stock stack, in order, or else the cell itself."""
+    if type(cell) is keras.layers.StackedRNNCells:
+        return [part for inner in cell.cells for part in unstacked(inner)]
+    return [cell]
 
 
 def zero_state(cell: keras.layers.Layer, batch: Any) -> list[Any]:
@@ -28,9 +39,23 @@ def output_shape(cell: keras.layers.Layer) -> tuple[int, ...]:
     return tuple(keras.tree.flatten(size))
 
 
-def state_specs(cell: keras.layers.Layer, batch: int | None, float_dtype: str) -> list[Any]:
-    def spec(zeros: tf.Tensor) -> keras.KerasTensor:
-        dtype = float_dtype if zeros.dtype.is_floating else zeros.dtype.name
-        return keras.KerasTensor((batch, *zeros.shape[1:]), dtype)
+def state_variables(cell: keras.layers.Layer, batch: int) -> list[Any]:
+    """For a stateful layer. They are never 16-bit, which would lose a step's small change."""
 
-    return list(keras.tree.map_structure(spec, zero_state(cell, 1)))
+    def variable(number: int, zeros: tf.Tensor) -> keras.Variable:
+        def initializer(shape: Any, dtype: Any) -> tf.Tensor:
+            return tf.cast(keras.tree.flatten(zero_state(cell, batch))[number], dtype)
+
+        dtype = wide_type(zeros.dtype).name
+        return keras.Variable(
+            initializer, zeros.shape, dtype, trainable=False, autocast=False, name=f"state_{number}"
+        )
+
+    state = zero_state(cell, batch)
+    variables = [variable(*pair) for pair in enumerate(keras.tree.flatten(state))]
+    return list(keras.tree.pack_sequence_as(state, variables))
+
+
+def assign_state(variables: list[Any], state: list[Any]) -> None:
+    for variable, value in zip(*map(keras.tree.flatten, (variables, state)), strict=True):
+        variable.assign(tf.cast(value, variable.dtype))

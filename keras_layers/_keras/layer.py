@@ -143,6 +143,13 @@ def total_spec(
     return keras.KerasTensor(shape, dtype, ragged=like.ragged and axis > 1)
 
 
+def reversed_mask(mask: Any) -> Any:
+    """The mask of a sequence that `go_backwards` has reversed."""
+    if isinstance(mask, keras.KerasTensor) or not covers(mask, 1):
+        return mask
+    return RealSteps(mask).flip(mask)
+
+
 def _shapes_in(nest: Any) -> list[Shape]:
     parts = list(nest.values()) if isinstance(nest, dict) else list(nest or ())
     if all(isinstance(part, int | None) for part in parts):

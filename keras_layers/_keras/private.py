@@ -8,8 +8,12 @@ import keras
 import tensorflow as tf
 from keras.src.backend.common.masking import get_keras_mask, set_keras_mask
 from keras.src.export.export_utils import get_input_signature
+from keras.src.utils.tracking import DotNotTrackScope
 
 __all__ = ["get_input_signature", "get_keras_mask", "set_keras_mask"]
+
+# Variables that are set on a layer inside this are not among its weights.
+without_tracking = DotNotTrackScope
 
 # A cell's input mask and recurrent mask.
 DROPOUT_CACHES = ("_dropout_mask", "_recurrent_dropout_mask")

@@ -6,10 +6,9 @@ import keras
 import tensorflow as tf
 
 from keras_layers._keras.config import serializable
-from keras_layers._keras.layer import SequenceLayer
+from keras_layers._keras.layer import SequenceLayer, reversed_mask
 from keras_layers._recurrent.recurrence import output_specs, recur, shapes_of, single_state
 from keras_layers._sequences.declared_shapes import Shape, explaining_unknown_features
-from keras_layers._sequences.masks import covers
 from keras_layers._sequences.real_steps import RealSteps
 from tf_ops._for_layers import Values, as_flag, as_integer, wide_type, widened, with_ragged_rank
 
@@ -149,10 +148,7 @@ class MinGRU(SequenceLayer):
     def compute_mask(self, inputs: Any, previous_mask: Any) -> Any:
         if previous_mask is None or not self.return_sequences:
             return None
-        is_symbolic = isinstance(previous_mask, keras.KerasTensor)
-        if is_symbolic or not (self.go_backwards and covers(previous_mask, 1)):
-            return previous_mask
-        return RealSteps(previous_mask).flip(previous_mask)
+        return reversed_mask(previous_mask) if self.go_backwards else previous_mask
 
     def compute_output_shape(self, sequences_shape: Shape) -> Any:
         return shapes_of(self.compute_output_spec(keras.KerasTensor(sequences_shape)))

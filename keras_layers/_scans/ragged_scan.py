@@ -1,18 +1,22 @@
 """RaggedScan."""
 
+import functools
 from typing import Any
 
 import keras
 import tensorflow as tf
 
 from keras_layers._cells import cell_scan, protocol
+from keras_layers._cells.fused import is_fused
 from keras_layers._keras.config import deserialized, serializable
-from keras_layers._keras.layer import SequenceLayer, sequence_spec, total_spec
+from keras_layers._keras.layer import SequenceLayer, reversed_mask, sequence_spec, total_spec
+from keras_layers._keras.private import without_tracking
 from keras_layers._scans import named_scan
 from keras_layers._sequences.declared_shapes import Shape, explaining_unknown_features
 from keras_layers._sequences.masks import covers
 from keras_layers._sequences.real_steps import RealSteps
-from tf_ops._for_layers import Values, as_axis, as_flag, as_integer
+from keras_layers._sequences.rows import Rows
+from tf_ops._for_layers import Values, as_axis, as_flag, as_integer, is_native
 
 
 @serializable
@@ -26,25 +30,45 @@ class RaggedScan(SequenceLayer):
     array([8., 0., 2.], dtype=float32)
 
     A cell gives what `keras.layers.RNN(cell)` gives on each row alone, and computes no padding.
+    Keras's own `GRUCell`, `LSTMCell` and `SimpleRNNCell` run their whole loop as one native op.
 
     Args:
-        step: "sum", "prod", "max", "min", "logsumexp", "mean", or a Keras RNN cell.
-        axis: The axis to scan. It must be 1 with a cell.
+        step: "sum", "prod", "max", "min", "logsumexp", "mean", a Keras RNN cell, or a list of cells
+            to stack.
+        axis: The axis to scan. With an inner one, such as words in sentences, each inner row is one
+            sequence.
         exclusive: Whether each output leaves out its own step. Not with a cell.
         reverse: Whether to run from each row's end. Outputs stay aligned with inputs.
         return_sequences: If False, gives each row's inclusive total or last output. For an empty
             row that is 1 with "prod", and otherwise 0.
         return_state: Whether to return, after the output, a cell's final states or a named step's
             totals.
+        go_backwards: Whether to run from each row's end and return the sequence reversed, as
+            `keras.layers.Bidirectional` needs.
+        stateful: Whether each batch starts from the last one's final states. Only with a cell.
+        zero_output_for_mask: Whether a sequence has 0 at masked steps, rather than the last output.
 
     Call arguments:
         sequences: Ragged or dense, `(batch, time, ...)`.
         initial_state: A cell's states, with one entry for each row.
         mask: Which steps are real.
         training: Passed to a cell.
+        segment_ids: For a cell on dense input, integers of shape `(batch, time)`. The cell starts
+            afresh wherever they change. `initial_state` enters the first segment scanned, and the
+            last output and final states are those of the last.
     """
 
-    _config_keys = ("step", "axis", "exclusive", "reverse", "return_sequences", "return_state")
+    _config_keys = (
+        "step",
+        "axis",
+        "exclusive",
+        "reverse",
+        "return_sequences",
+        "return_state",
+        "go_backwards",
+        "stateful",
+        "zero_output_for_mask",
+    )
 
     def __init__(
         self,
@@ -55,6 +79,9 @@ class RaggedScan(SequenceLayer):
         reverse: bool = False,
         return_sequences: bool = True,
         return_state: bool = False,
+        go_backwards: bool = False,
+        stateful: bool = False,
+        zero_output_for_mask: bool = False,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -64,31 +91,43 @@ class RaggedScan(SequenceLayer):
         self.reverse = as_flag(reverse, "reverse")
         self.return_sequences = as_flag(return_sequences, "return_sequences")
         self.return_state = as_flag(return_state, "return_state")
-        self.supports_jit = False
+        self.go_backwards = as_flag(go_backwards, "go_backwards")
+        self.stateful = as_flag(stateful, "stateful")
+        self.zero_output_for_mask = as_flag(zero_output_for_mask, "zero_output_for_mask")
+        self.states: list[Any] | None = None
         self._has_cell = protocol.is_cell(self.step)
-        if not self._has_cell and step not in named_scan.NAMES:
-            raise ValueError(
-                f"`step` must be one of {named_scan.NAMES} or an RNN cell. Received: step={step!r}"
-            )
-        if self._has_cell and (self.axis != 1 or self.exclusive):
-            raise ValueError(
-                "With a cell, `axis` must be 1 and `exclusive` False. "
-                f"Received: axis={axis}, exclusive={exclusive}"
-            )
+        self._check_arguments()
+        if not (self._has_cell and is_fused(self.step)):
+            self.supports_jit = False
 
     @property
     def reads_rows(self) -> bool:
         return self.axis == 1
 
     def build(self, sequences_shape: Shape) -> None:
-        if as_axis(self.axis, sequences_shape) == 0:
+        axis, batch = as_axis(self.axis, sequences_shape), sequences_shape[0]
+        if axis == 0:
             raise ValueError(
                 f"RaggedScan scans within rows, not the batch. Received: axis={self.axis}"
             )
+        if axis > 1 and (self.go_backwards or self.stateful):
+            raise ValueError(
+                "`go_backwards`, `stateful` and `Bidirectional` are for axis 1. For inner rows, "
+                f"use `reverse=True`, or wrap the layer in `PerStep`. Received: axis={self.axis}"
+            )
+        if self.stateful and batch is None:
+            raise ValueError(
+                f"`stateful=True` needs a fixed batch size. Received: shape {sequences_shape}"
+            )
         if self._has_cell and not self.step.built:
             with explaining_unknown_features(sequences_shape):
-                self.step.build((None, *sequences_shape[2:]))
+                self.step.build((None, *sequences_shape[axis + 1 :]))
             self.step.built = True
+        if self.stateful:
+            with without_tracking():  # So that the weights are those of Keras's own layers.
+                self.states = protocol.state_variables(self.step, batch)
+        if not is_native():  # Under XLA, the portable form takes one row at a time.
+            self.supports_jit = False
 
     def call(
         self,
@@ -96,7 +135,8 @@ class RaggedScan(SequenceLayer):
         initial_state: Any = None,
         mask: Any = None,
         training: bool | None = None,
-        sequences_mask: Any = None,  # Where Keras puts the mask if there is an initial state.
+        sequences_mask: Any = None,  # Where Keras puts the mask if there is a second tensor.
+        segment_ids: Any = None,
     ) -> Any:
         sequences = self._cast(sequences)
         if self.step == "mean" and not (sequences.dtype.is_floating or sequences.dtype.is_complex):
@@ -104,22 +144,20 @@ class RaggedScan(SequenceLayer):
         mask = sequences_mask if mask is None else mask
         steps = RealSteps(sequences, mask, as_axis(self.axis, sequences.shape))
         if self._has_cell:
-            results = cell_scan.run(
-                self.step, steps, initial_state, self.reverse, training, self.return_sequences
-            )
-            return self._results(*tf.nest.map_structure(self._in_compute_type, results))
-        self._refuse_state(initial_state)
+            output, states = self._run_cell(steps, initial_state, segment_ids, training)
+        else:
+            self._refuse_for_named_step(initial_state=initial_state, segment_ids=segment_ids)
+            output, states = self._run_named_step(steps)
+        if self.go_backwards and self.return_sequences:
+            output = steps.flip(output)
+        return self._results(output, states)
 
-        def scan(exclusive: bool) -> Any:
-            return named_scan.running(self.step, steps, exclusive, self.reverse)
+    def reset_state(self) -> None:
+        """Makes a stateful layer start its next batch afresh."""
+        if self.states is not None:
+            protocol.assign_state(self.states, protocol.zero_state(self.step, self._batch_size))
 
-        if self.return_sequences and not self.return_state:
-            return scan(self.exclusive)
-        inclusive = scan(False)
-        total = named_scan.total(self.step, steps, inclusive, self.reverse)
-        if not self.return_sequences:
-            return self._results(total, [total])
-        return self._results(scan(True) if self.exclusive else inclusive, [total])
+    reset_states = reset_state
 
     def compute_mask(self, inputs: Any, previous_mask: Any) -> Any:
         axis = as_axis(self.axis, inputs.shape)
@@ -128,6 +166,8 @@ class RaggedScan(SequenceLayer):
             # Over an inner axis, a row that had no real step is itself absent.
             is_kept = axis > 1 and not isinstance(mask, keras.KerasTensor)
             mask = RealSteps(mask, mask, axis).has_steps() if is_kept else None
+        elif self.go_backwards:
+            mask = reversed_mask(mask)
         return [mask] if self.return_state else mask  # Keras pairs masks with the first outputs.
 
     def compute_output_shape(self, sequences_shape: Shape) -> Any:
@@ -135,17 +175,25 @@ class RaggedScan(SequenceLayer):
         return keras.tree.map_structure(lambda tensor: tensor.shape, spec)
 
     def compute_output_spec(
-        self, sequences: keras.KerasTensor, initial_state: Any = None, **_: Any
+        self,
+        sequences: keras.KerasTensor,
+        initial_state: Any = None,
+        *_: Any,
+        segment_ids: Any = None,
+        **__: Any,
     ) -> Any:
         axis = as_axis(self.axis, sequences.shape)
         if self._has_cell:
-            dtype, shape = (
-                self.compute_dtype,
-                (*sequences.shape[:2], *protocol.output_shape(self.step)),
-            )
-            states = protocol.state_specs(self.step, shape[0], dtype)
+            dtype, slots = self.compute_dtype, sequences.shape[: axis + 1]
+            shape = (*slots, *protocol.output_shape(self.step))
+
+            def state_spec(zeros: tf.Tensor) -> keras.KerasTensor:
+                own_type = self._in_compute_type(zeros).dtype.name
+                return total_spec(sequences, (*slots, *zeros.shape[1:]), own_type, axis)
+
+            states = keras.tree.map_structure(state_spec, protocol.zero_state(self.step, 1))
         else:
-            self._refuse_state(initial_state)
+            self._refuse_for_named_step(initial_state=initial_state, segment_ids=segment_ids)
             dtype, shape = self._cast_type(sequences.dtype), sequences.shape
             dtype = named_scan.result_dtype(self.step, dtype, self.variable_dtype)
             states = [total_spec(sequences, shape, dtype, axis)]
@@ -157,12 +205,70 @@ class RaggedScan(SequenceLayer):
     def from_config(cls, config: dict[str, Any]) -> "RaggedScan":
         return cls(**deserialized(config, "step"))
 
+    @property
+    def _runs_backwards(self) -> bool:
+        return self.reverse or self.go_backwards
+
+    @property
+    def _batch_size(self) -> int:
+        return int(keras.tree.flatten(self.states)[0].shape[0])
+
+    def _check_arguments(self) -> None:
+        if self.reverse and self.go_backwards:
+            raise ValueError(
+                "Give `reverse`, which keeps outputs aligned with inputs, or `go_backwards`, which "
+                "reverses them and which `Bidirectional` sets. Received: both"
+            )
+        if self._has_cell and self.exclusive:
+            raise ValueError("With a cell, `exclusive` must be False. Received: exclusive=True")
+        if self._has_cell:
+            return
+        if self.step not in named_scan.NAMES:
+            raise ValueError(
+                f"`step` must be one of {named_scan.NAMES} or an RNN cell. "
+                f"Received: step={self.step!r}"
+            )
+        self._refuse_for_named_step(stateful=self.stateful)
+
+    def _run_cell(
+        self, steps: RealSteps, initial_state: Any, segment_ids: Any, training: bool | None
+    ) -> tuple[Values, list[Any]]:
+        if self.states is not None and steps.values.shape[0] not in (None, self._batch_size):
+            raise ValueError(
+                f"A stateful layer needs the batch size that it was built for, {self._batch_size}. "
+                f"Received: shape {steps.values.shape}"
+            )
+        output, states = cell_scan.run(
+            self.step,
+            Rows(steps, segment_ids, self._runs_backwards),
+            self.states if initial_state is None else initial_state,
+            training,
+            self.return_sequences,
+            self.zero_output_for_mask,
+        )
+        if self.states is not None:
+            protocol.assign_state(self.states, states)
+        return self._in_compute_type(output), tf.nest.map_structure(self._in_compute_type, states)
+
+    def _run_named_step(self, steps: RealSteps) -> tuple[Values, list[Any]]:
+        scan = functools.cache(
+            functools.partial(named_scan.running, self.step, steps, reverse=self._runs_backwards)
+        )
+        totals = []
+        if self.return_state or not self.return_sequences:
+            totals = [named_scan.total(self.step, steps, scan(False), self._runs_backwards)]
+        if not self.return_sequences:
+            return totals[0], totals
+        output = scan(self.exclusive)
+        return steps.fill(output) if self.zero_output_for_mask else output, totals
+
     def _results(self, output: Any, states: list[Any]) -> Any:
         return (output, *states) if self.return_state else output
 
     def _in_compute_type(self, x: Values) -> Values:
         return tf.cast(x, self.compute_dtype) if x.dtype.is_floating else x
 
-    def _refuse_state(self, initial_state: Any) -> None:
-        if initial_state is not None:
-            raise ValueError(f"`initial_state` is for a cell. Received: step={self.step!r}")
+    def _refuse_for_named_step(self, **arguments: Any) -> None:
+        for name, value in arguments.items():
+            if value is not None and value is not False:
+                raise ValueError(f"`{name}` is for a cell. Received: step={self.step!r}")

@@ -19,6 +19,7 @@ from tf_ops._for_layers import (
     Values,
     checked_row_splits,
     on_host,
+    placed,
     positions,
     step_rows,
     take,
@@ -128,6 +129,14 @@ class RealSteps:
         """The real steps of `x` as one flat batch."""
         return self.take_real(self.slots(x))
 
+    def real_steps_first(self, x: Values) -> tf.Tensor:
+        """Like `pack`, but the absent slots follow, so that XLA knows the size."""
+        if self.is_real is None:
+            return self.slots(x)
+        slots, before = positions(tf.size(self.is_real)), self._steps_before
+        places = tf.where(self.is_real, before[:-1], before[-1] + slots - before[:-1])
+        return take(self.slots(x), placed(slots, places, tf.size(slots)))
+
     def take_real(self, slots: Values) -> Values:
         return slots if self.is_real is None else take(slots, self.real_slots)
 
@@ -151,17 +160,21 @@ class RealSteps:
 
     @functools.cached_property
     def row_splits(self) -> tf.Tensor:
-        """Where each row starts among the packed steps. The axis must be 1."""
-        if isinstance(self.values, tf.RaggedTensor):
+        """Where each row along the axis starts among the packed steps."""
+        x = self.values
+        while isinstance(x, tf.RaggedTensor) and isinstance(x.values, tf.RaggedTensor):
+            x = x.values
+        if isinstance(x, tf.RaggedTensor) and self.values.ragged_rank == self.axis:
             if self.is_real is None:
-                return self.values.row_splits
-            splits = checked_row_splits(self.values)
+                return x.row_splits
+            splits = checked_row_splits(x)
         else:
-            shape = tf.shape(self.values)
+            axes = self.axis + 1 - getattr(self.values, "ragged_rank", 0)
+            *outer, length = tf.unstack(tf.shape(flat_values(x))[:axes])
             with on_host():
-                splits = positions(shape[0] + 1) * tf.cast(shape[1], tf.int64)
+                splits = positions(math.prod(outer) + 1) * tf.cast(length, tf.int64)
         splits = splits if self.is_real is None else tf.gather(self._steps_before, splits)
-        batch = self.values.shape[0]
+        batch = self.values.shape[0] if self.axis == 1 else None
         splits.set_shape([None if batch is None else batch + 1])
         return splits
 

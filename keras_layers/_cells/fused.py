@@ -1,0 +1,93 @@
+"""Keras's own cells, each as one op for its whole loop."""
+
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from keras_layers._cells.dropout import draw_masks
+from keras_layers._cells.protocol import STOCK_CELLS, unstacked
+from keras_layers._sequences.rows import Rows
+from tf_ops._for_layers import CellOperands, scan_cell, spread_over_steps, widened
+
+_ACTIVATIONS = {
+    keras.activations.tanh: "tanh",
+    keras.activations.relu: "relu",
+    keras.activations.linear: "linear",
+}
+
+
+def is_fused(cell: keras.layers.Layer) -> bool:
+    """Whether the op computes all that the cell, or each cell of a stack, would."""
+    return all(
+        type(part) in STOCK_CELLS
+        and any(part.activation is known for known in _ACTIVATIONS)
+        and getattr(part, "recurrent_activation", None) in (None, keras.activations.sigmoid)
+        and max(part.dropout, part.recurrent_dropout) < 1
+        and part.activity_regularizer is None
+        and "float" in part.compute_dtype
+        for part in unstacked(cell)
+    )
+
+
+def run(
+    cell: keras.layers.Layer, rows: Rows, state: Any, training: bool | None, return_sequences: bool
+) -> tuple[tf.Tensor, Any]:
+    """Each step's output, or else each row's last one; and the final states. None is 16-bit."""
+    x, waiting, final = rows.values, keras.tree.flatten(state), []
+    for part in unstacked(cell):
+        count = len(keras.tree.flatten(part.state_size))
+        initial, waiting = tf.stack(waiting[:count]), waiting[count:]
+        x, states = _run_one(part, x, rows, initial, training)
+        final += tf.unstack(states, count)
+    return x if return_sequences else final[-count], keras.tree.pack_sequence_as(state, final)
+
+
+def _run_one(
+    cell: keras.layers.Layer,
+    x: tf.Tensor,
+    rows: Rows,
+    initial: tf.Tensor,
+    training: bool | None,
+) -> tuple[tf.Tensor, tf.Tensor]:
+    def read(value: Any) -> tf.Tensor:
+        """Rounded as the cell itself would, but then computed with in float32 at least."""
+        return widened(tf.cast(value, cell.compute_dtype))
+
+    features, units, kind = cell.kernel.shape[0], cell.units, _kind(cell)
+    gates, biases = cell.kernel.shape[1] // units, 2 if kind == "gru" else 1
+    if not x.shape.is_compatible_with([None, features]):
+        raise ValueError(
+            f"`{cell.name}` takes steps of shape ({features},). "
+            f"Received: steps of shape {x.shape[1:]}"
+        )
+    input_masks, state_masks = map(
+        keras.tree.flatten, draw_masks(cell, rows.count) if training else ([], [])
+    )
+    bias_shape = [biases, gates, units]
+    operands = CellOperands(
+        _project(read(x), read(cell.kernel), list(map(read, input_masks)), rows, [gates, units]),
+        tf.reshape(read(cell.recurrent_kernel), [units, gates, units]),
+        tf.reshape(read(cell.bias), bias_shape)
+        if cell.use_bias
+        else tf.zeros(bias_shape, initial.dtype),
+        initial,
+    )
+    mask = read(tf.stack(state_masks)) if state_masks else None
+    return scan_cell(kind, _ACTIVATIONS[cell.activation], operands, mask, rows.splits, rows.reverse)
+
+
+def _kind(cell: keras.layers.Layer) -> str:
+    if isinstance(cell, keras.layers.GRUCell):
+        return "gru" if cell.reset_after else "gru_reset_before"
+    return "lstm" if isinstance(cell, keras.layers.LSTMCell) else "simple_rnn"
+
+
+def _project(
+    x: tf.Tensor, kernel: tf.Tensor, masks: list[tf.Tensor], rows: Rows, step_shape: list[int]
+) -> tf.Tensor:
+    """The input terms of all steps. There may be no mask, one, or one for each gate."""
+    inputs = [x * spread_over_steps(mask, rows.splits, tf.shape(x)[0]) for mask in masks] or [x]
+    if len(inputs) == 1:
+        return tf.reshape(tf.matmul(inputs[0], kernel), [-1, *step_shape])
+    return tf.stack(list(map(tf.matmul, inputs, tf.split(kernel, len(inputs), 1))), 1)

@@ -1,0 +1,42 @@
+"""Any cell, called once for each time step on the rows that are still running."""
+
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+import tf_ops
+from keras_layers._cells.dropout import CellDropout
+from keras_layers._cells.gradients import without_batch_broadcasts
+from keras_layers._sequences.real_steps import RealSteps
+from keras_layers._sequences.rows import Rows
+
+
+def run(
+    cell: keras.layers.Layer,
+    rows: Rows,
+    state: Any,
+    training: bool | None,
+    return_sequences: bool,
+) -> tuple[tf.Tensor, Any]:
+    """Each step's output, or else each row's last one; and the final states."""
+    x = tf.RaggedTensor.from_row_splits(rows.values, rows.splits, validate=False)
+    dropout = CellDropout(cell)
+    masks = dropout.draw(x) if training else []
+    output_in_state: list[int] = []
+
+    def step(carry: Any, inputs: tf.Tensor) -> tuple[Any, tf.Tensor | None]:
+        state, masks = carry
+        with dropout.using(masks), without_batch_broadcasts(cell):
+            output, new_state = cell(inputs, state, training=training)
+        leaves = keras.tree.flatten(new_state)
+        # A stock cell's output is one of its states, so the last one needs no sequence kept.
+        if not return_sequences:
+            output_in_state[:] = [i for i, leaf in enumerate(leaves) if leaf is output]
+        carry = keras.tree.pack_sequence_as(state, leaves), masks
+        return carry, None if output_in_state else output
+
+    (state, _), ys = tf_ops.ragged_scan(step, (state, masks), x, rows.reverse)
+    if output_in_state:
+        return keras.tree.flatten(state)[output_in_state[0]], state
+    return ys.values if return_sequences else RealSteps(ys).last(ys, rows.reverse), state

@@ -1,0 +1,116 @@
+"""Rows: the real steps of a batch, as the independent sequences that a cell runs over."""
+
+import functools
+from typing import Any
+
+import tensorflow as tf
+
+from keras_layers._sequences.masks import covers
+from keras_layers._sequences.real_steps import RealSteps
+from keras_layers._sequences.values import keep_where
+from tf_ops._for_layers import (
+    Values,
+    as_segment_ids,
+    count_up_to,
+    is_tracing_for_xla,
+    positions,
+    require,
+    require_same_rows,
+    step_rows,
+    take,
+)
+
+
+class Rows:
+    """One row for each line of the batch, or with `segment_ids`, for each segment of a line.
+
+    Attributes:
+        values: The real steps, row after row. Under XLA, steps of zeros follow the last row.
+        splits: Where each row starts among them.
+        reverse: Whether they are scanned from the end.
+    """
+
+    def __init__(self, steps: RealSteps, segment_ids: Any, reverse: bool) -> None:
+        self._steps, self.reverse = steps, reverse
+        self._lines = RealSteps(steps.has_steps(), axis=steps.axis - 1) if steps.axis > 1 else None
+        keeps_absent_data = covers(steps.mask, steps.axis + 1) or is_tracing_for_xla()
+        self.values = self._pack(steps.fill(steps.values) if keeps_absent_data else steps.values)
+        self.splits = steps.row_splits
+        self._ids = _checked_ids(segment_ids, steps)
+        if self._ids is not None:
+            self.splits, bounds = _split_at_borders(self.splits, self._pack(self._ids))
+            ends = bounds[:-1], bounds[1:] - 1
+            self._first_rows, self._last_rows = reversed(ends) if reverse else ends
+
+    @property
+    def count(self) -> tf.Tensor:
+        return tf.size(self.splits) - 1
+
+    def of_lines(self, state: Values) -> tf.Tensor:
+        """A state with the data's axes before the scanned one, as one entry per line."""
+        if self._lines is None:
+            return tf.convert_to_tensor(state)
+        if isinstance(lines := self._lines.values, tf.RaggedTensor):
+            rule = "`initial_state` must be ragged, with the input's rows before `axis`."
+            if not isinstance(state, tf.RaggedTensor):
+                raise ValueError(f"{rule} Received: a dense tensor of shape {state.shape}")
+            state = require_same_rows(RealSteps(state, axis=lines.ragged_rank).values, lines, rule)
+        return self._lines.slots(state)
+
+    def entering(self, of_lines: tf.Tensor, fresh: tf.Tensor) -> tf.Tensor:
+        """Each row's first state: its line's in the first row scanned, and otherwise `fresh`."""
+        if self._ids is None:
+            return of_lines
+        rule, shape = "`initial_state` must have one entry per line.", tf.shape(of_lines)
+        of_lines = require(of_lines, tf.equal(shape[0], tf.size(self._first_rows)), rule, shape)
+        return tf.tensor_scatter_nd_update(fresh, self._first_rows[:, tf.newaxis], of_lines)
+
+    def leaving(self, of_rows: tf.Tensor) -> Values:
+        """For each line, the entry of the last row scanned."""
+        of_lines = of_rows if self._ids is None else take(of_rows, self._last_rows)
+        if self._lines is not None:
+            return self._lines.from_slots(of_lines)
+        of_lines.set_shape(self._steps.values.shape[:1] + of_lines.shape[1:])
+        return of_lines
+
+    def unpack(self, y: tf.Tensor, holds: bool) -> Values:
+        """Puts outputs in their slots. An absent one gets 0, or `holds` its segment's last one."""
+        steps = self._steps
+        if steps.mask is None or not holds:
+            return steps.unpack(y)
+        held = steps.unpack_and_hold(y, self.reverse)
+        if self._ids is None:
+            return held
+        held_ids = steps.unpack_and_hold(self._pack(self._ids), self.reverse)
+        return keep_where(tf.equal(held_ids, self._ids), held)
+
+    def _pack(self, x: Values) -> tf.Tensor:
+        return self._steps.real_steps_first(x) if is_tracing_for_xla() else self._steps.pack(x)
+
+
+def _checked_ids(segment_ids: Any, steps: RealSteps) -> tf.Tensor | None:
+    ids = as_segment_ids(segment_ids, steps.values, steps.axis)
+    if ids is None:
+        return None
+    rule = "`segment_ids` must have the input's shape up to and including `axis`."
+    wanted = tf.shape(steps.values)[: steps.axis + 1]
+    fits = tf.equal(tf.shape(ids), wanted)
+    fits = functools.reduce(tf.logical_and, tf.unstack(fits, steps.axis + 1))
+    return require(tf.cast(ids, tf.int64), fits, rule, tf.shape(ids))
+
+
+def _split_at_borders(line_splits: tf.Tensor, ids: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """Row splits that also cut where the ids change, and where each line starts among those rows.
+
+    A line with no steps keeps one row. XLA needs a fixed number, so there empty ones follow.
+    """
+    line_splits, steps = tf.cast(line_splits, tf.int64), tf.size(ids)
+    lines, line = tf.size(line_splits) - 1, step_rows(line_splits, steps)
+    is_real = positions(steps) < line_splits[-1]
+    is_border = tf.not_equal(ids[1:], ids[:-1]) & tf.equal(line[1:], line[:-1]) & is_real[1:]
+    # Before each step, and then in all. The first step is no border.
+    borders = tf.concat([tf.zeros([2], tf.int64), tf.cumsum(tf.cast(is_border, tf.int64))], 0)
+    bounds = positions(lines + 1) + tf.gather(borders, line_splits)
+    count = tf.cast(lines + steps, tf.int64) if is_tracing_for_xla() else bounds[-1]
+    row = tf.where(is_real, line + borders[1 : steps + 1], count)
+    return tf.concat([tf.zeros([1], tf.int64), count_up_to(row, count)], 0), bounds
