@@ -11,7 +11,7 @@ import numpy as np
 
 from benchmarks import report, timing
 from benchmarks.timing import FLOOR, OURS, Case
-from gpu_check import jax_ops, workloads
+from gpu_check import cells, jax_ops, workloads
 from gpu_check.workloads import Layout, Workload
 
 # Calls are queued in bursts of about this long, so that the GPU does not wait for Python.
@@ -112,6 +112,11 @@ def _contests(emulate: bool) -> Iterator[tuple[str, dict[str, Burst]]]:
             "JAX": Burst(jax.jit(lambda x, indices: x[:, indices]), *ours.inputs),
         }
         yield name, bursts | _in_torch(lambda x, i: x.index_select(1, i), ours.inputs, emulate)
+    for name, step, inputs, with_cudnn in cells.contests(emulate):
+        yield (
+            name,
+            {OURS: Burst(jax.jit(step), *inputs)} | _in_torch(with_cudnn, inputs[:1], emulate),
+        )
 
 
 def _scan_contest(kind: str, layout: Layout, emulate: bool) -> tuple[str, dict[str, Burst]]:

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from gpu_check import jax_ops
+from gpu_check.cells import cells
 from tests import op_specs, reference
 
 KINDS = [*reference.COMBINERS, "recurrence"]
@@ -195,5 +196,5 @@ def cuda_graphs(is_small: bool) -> None:
     assert calls < 3 * rounds / 2, f"{rounds} runs of 3 ops made {calls} calls"
 
 
-UNDER_SANITIZER = [values_and_gradients, integers_and_selection, every_op]
+UNDER_SANITIZER = [values_and_gradients, integers_and_selection, cells, every_op]
 ALL = [*UNDER_SANITIZER, precision_and_repeatability, huge_tensor, training]

@@ -105,3 +105,27 @@ def finite_differences(fn, x):
     """The gradient of a scalar function."""
     units = np.eye(x.size).reshape(x.size, *x.shape)
     return np.reshape([directional_derivative(fn, [x], [unit]) for unit in units], x.shape)
+
+
+def cell(kind, projected, kernel, bias, initial, row_splits):
+    """The outputs of one of Keras's cells, with tanh. The arguments are the CellScan op's."""
+
+    def sigmoid(x):
+        return 1 / (1 + np.exp(-x))
+
+    y = np.zeros((len(projected), len(kernel)))
+    for row in range(len(row_splits) - 1):
+        h, c = initial[0, row], initial[-1, row]
+        for step in range(row_splits[row], row_splits[row + 1]):
+            x, terms = projected[step] + bias[0], np.tensordot(h, kernel, 1) + bias[1:].sum(0)
+            gates = sigmoid(x + terms)
+            if kind == "simple_rnn":
+                h = np.tanh(x[0] + terms[0])
+            elif kind == "lstm":
+                c = gates[1] * c + gates[0] * np.tanh(x[2] + terms[2])
+                h = gates[3] * np.tanh(c)
+            else:
+                term = gates[1] * terms[2] if kind == "gru" else (gates[1] * h) @ kernel[:, 2]
+                h = gates[0] * h + (1 - gates[0]) * np.tanh(x[2] + term)
+            y[step] = h
+    return y

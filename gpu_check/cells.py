@@ -1,0 +1,121 @@
+"""The cells' op as a differentiable JAX function, its check, and its contests with cuDNN."""
+
+import functools
+import itertools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from benchmarks.torch_cells import torch_layer
+from gpu_check import jax_ops
+from tests import reference
+
+# The numbers of gates, biases and states.
+SIZES = {
+    "simple_rnn": (1, 1, 1),
+    "gru": (3, 2, 1),
+    "gru_reset_before": (3, 1, 1),
+    "lstm": (4, 1, 2),
+}
+
+
+def scan(cell: str, row_splits: Any, *operands: Any) -> Any:
+    """The outputs, from the op's `projected`, `recurrent_kernel`, `bias` and `initial_state`."""
+    run = functools.partial(jax_ops.call, cell=cell, row_splits=row_splits)
+
+    def keeping(projected: Any, kernel: Any, bias: Any, initial: Any) -> tuple[Any, Any]:
+        y, _, gates, memo = run("CellScan", projected, kernel, bias, initial)
+        return y, (gates, memo, y, kernel, initial)
+
+    def gradient(kept: Any, dy: Any) -> tuple[Any, ...]:
+        gates, memo, y, kernel, initial = kept
+        d_projected, d_initial, d_bias, d_recurrent, previous = run(
+            "CellScanGrad", gates, memo, y, dy, jnp.zeros_like(initial), kernel.T, initial
+        )
+        d_terms = d_recurrent if cell == "gru" else d_projected
+        d_kernel = jnp.tensordot(previous, d_terms, (0, 0))
+        if cell == "gru_reset_before":
+            d_kernel = d_kernel.at[:, 2].set((previous * gates[:, 1]).T @ d_terms[:, 2])
+        return d_projected, d_kernel, d_bias.sum(0), d_initial
+
+    forward = jax.custom_vjp(lambda *operands: keeping(*operands)[0])
+    forward.defvjp(keeping, gradient)
+    return forward(*operands)
+
+
+def cells(is_small: bool) -> None:
+    """Against a float64 loop, and against its differences along random directions."""
+    random, splits = np.random.default_rng(4), np.cumsum([0, 9, 0, 3, 12, 1, 7])
+    widths = [5] if is_small else [5, 64, 256, 300]
+    for (cell, (gates, biases, states)), units in itertools.product(SIZES.items(), widths):
+        shapes = [(splits[-1], gates), (units, gates), (biases, gates), (states, len(splits) - 1)]
+        operands = [random.normal(size=(*shape, units)) for shape in shapes]
+        operands[1] /= 2 * units**0.5
+        expected, dy = (
+            reference.cell(cell, *operands, splits),
+            random.normal(size=(splits[-1], units)),
+        )
+        for dtype, tolerance in [("float32", 2e-5), ("float64", 1e-7)]:
+            with jax.default_matmul_precision("highest"):
+                given = [jnp.asarray(operand, dtype) for operand in operands]
+                y, pull_back = jax.vjp(functools.partial(scan, cell, splits), *given)
+                gradients = pull_back(jnp.asarray(dy, dtype))
+            case = f"{cell}, {units} units, {dtype}"
+            np.testing.assert_allclose(y, expected, 0, tolerance, err_msg=case)
+            for i, gradient in enumerate(map(np.asarray, gradients)):
+                step = 1e-7 * random.normal(size=gradient.shape)
+                above, below = (
+                    reference.cell(cell, *operands[:i], moved, *operands[i + 1 :], splits)
+                    for moved in (operands[i] + step, operands[i] - step)
+                )
+                error = np.vdot(gradient, step) - np.vdot(above - below, dy) / 2
+                assert abs(error) <= 1e-7 * tolerance * np.linalg.norm(gradient), (case, i)
+
+
+def contests(is_small: bool) -> Iterator[tuple[str, Callable[..., Any], list[Any], Any]]:
+    """Training steps: a name, our function, its inputs, and PyTorch's function of the first.
+
+    Both give the loss, and the sums of squares of the two kernels' gradients.
+    """
+    random = np.random.default_rng(0)
+    sizes = (
+        [(3, 4, 8)] if is_small else [(32, 400, 64), (256, 100, 64), (64, 100, 128), (32, 100, 256)]
+    )
+    for kind, (rows, length, units) in itertools.product(["GRU", "LSTM"], sizes):
+        gates, biases, _ = SIZES[kind.lower()]
+        shapes = [(units, gates * units)] * 2 + [(biases, gates * units)]
+        weights = [np.float32(random.normal(size=shape).squeeze() / units**0.5) for shape in shapes]
+        x = np.float32(random.normal(size=(rows, length, units)))
+        name = f"{kind} of {units} units, {rows} rows of {length}, with gradients"
+        ours = functools.partial(_training_step, kind.lower())
+        yield name, ours, list(map(jnp.asarray, [x, *weights])), _torch_step(kind, weights)
+
+
+def _training_step(cell: str, x: Any, *weights: Any) -> list[Any]:
+    (rows, length, units), (gates, _, states) = x.shape, SIZES[cell]
+
+    def loss(kernel: Any, recurrent_kernel: Any, bias: Any) -> Any:
+        operands = [
+            array.reshape(-1, gates, units) for array in (x @ kernel, recurrent_kernel, bias)
+        ]
+        initial = jnp.zeros((states, rows, units), x.dtype)
+        return jnp.sum(scan(cell, np.arange(rows + 1) * length, *operands, initial) ** 2)
+
+    value, gradients = jax.value_and_grad(loss, (0, 1))(*weights)
+    return [value, *(jnp.sum(gradient**2) for gradient in gradients)]
+
+
+def _torch_step(kind: str, weights: list[Any]) -> Callable[[Any], list[Any]]:
+    layer_on = functools.cache(lambda device: torch_layer(kind, weights).to(device))
+
+    def run(x: Any) -> list[Any]:
+        layer = layer_on(x.device)
+        layer.zero_grad()
+        loss = layer(x)[0].square().sum()
+        loss.backward()
+        return [loss, *(w.grad.square().sum() for w in (layer.weight_ih_l0, layer.weight_hh_l0))]
+
+    return run
