@@ -22,8 +22,11 @@ SECTIONS = {
         "sizes",
         "training",
         "loops",
+        "cells",
+        "cell_inference",
+        "cell_epochs",
     ],
-    report.DEFAULT: ["forward", "ragged", "selection", "memory", "loops"],
+    report.DEFAULT: ["forward", "ragged", "selection", "memory", "loops", "cells", "cell_growth"],
     report.ONE_THREAD: ["forward", "selection"],
 }
 # Stops glibc from returning large blocks, whose page faults would otherwise hide every kernel.

@@ -35,7 +35,7 @@ def fit_steps(model: keras.Model, batches: list[tuple[Any, Any]]) -> Callable[[]
 def _without_lengths(x: Any) -> tf.TypeSpec:
     if isinstance(x, tf.RaggedTensor):
         return tf.RaggedTensorSpec([None, None, *x.shape[2:]], ragged_rank=1)
-    return tf.TensorSpec([None, None, x.shape[2]] if len(x.shape) == 3 else x.shape)
+    return tf.TensorSpec([None, None, x.shape[2]] if len(x.shape) == 3 else [None, *x.shape[1:]])
 
 
 def random_rows(lengths: Any, channels: int) -> tf.RaggedTensor:
@@ -48,10 +48,10 @@ def ragged_against_padded(
     ours: keras.Model, stock: list[keras.layers.Layer], xs: list[tf.RaggedTensor]
 ) -> Contenders:
     padded = keras.Sequential([keras.Input((None, xs[0].shape[2])), keras.layers.Masking(), *stock])
-    targets = tf.zeros([xs[0].shape[0], 1])
+    batches = [(x, tf.zeros([x.shape[0], 1])) for x in xs]
     return {
-        OURS: fit_steps(ours, [(x, targets) for x in xs]),
-        "TF": fit_steps(padded, [(x.to_tensor(), targets) for x in xs]),
+        OURS: fit_steps(ours, batches),
+        "TF": fit_steps(padded, [(x.to_tensor(), y) for x, y in batches]),
     }
 
 

@@ -21,7 +21,8 @@ class Row(NamedTuple):
         ours, ratios = self.figures[OURS], {}
         if self.figures.get(FLOOR):
             ratios["ours / floor"] = ours / self.figures[FLOOR]
-        if ours and (peers := [self.figures[name] for name in PEERS if name in self.figures]):
+        peers = [figure for name, figure in self.figures.items() if name.split(",")[0] in PEERS]
+        if ours and peers:
             ratios["best peer / ours"] = min(peers) / ours
         return ratios
 

@@ -11,10 +11,11 @@ from benchmarks import report, timing
 def main(output: Path, setting: str, pattern: str, sections: list[str]) -> None:
     if setting == report.ONE_THREAD:  # Before any framework sizes its thread pool.
         os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
-    from benchmarks import model_cases, op_cases
+    from benchmarks import cell_cases, model_cases, op_cases
 
+    known = vars(cell_cases) | vars(model_cases) | vars(op_cases)
     for section in sections:
-        for case in (getattr(op_cases, section, None) or getattr(model_cases, section))():
+        for case in known[section]():
             # Memory that is reused would not show as growth.
             if pattern not in case.name or (case.measures_memory and setting != report.DEFAULT):
                 continue
