@@ -13,7 +13,7 @@ import keras
 import tensorflow as tf
 
 import tf_ops
-from keras_layers._self_check import fits, ops
+from keras_layers._self_check import cells, fits, ops
 from keras_layers._self_check.comparison import Comparison
 from tf_ops._for_layers import why_a_gpu_is_unserved
 
@@ -51,6 +51,7 @@ def _print_installation() -> None:
 def _compare_with(gpu: str) -> int:
     tf.config.experimental.enable_tensor_float_32_execution(False)  # It rounds matrix products.
     checks = {name: list(ops.comparisons(op)) for name, op in ops.OPS.items()} | {
+        "fused cells": cells.comparisons(),
         "fit on padded data": fits.comparisons(is_ragged=False, uses_xla=False),
         "fit on padded data, with XLA": fits.comparisons(is_ragged=False, uses_xla=True),
         "fit on ragged data": fits.comparisons(is_ragged=True, uses_xla=False),

@@ -69,7 +69,9 @@ def scans(form, lengths=LENGTHS):
     """Every block that allows XLA, side by side."""
     inputs, x = _start(form, lengths)
     branches = [apply_all(block, x) for block in _blocks(that_allow_xla=True)]
-    return _regression(inputs, kl.MinGRU(2)(kl.CumSum()(branches)[-1]), form, lengths)
+    # In two lists, as stacking 16 tensors on a GPU would copy a table of pointers.
+    total = kl.CumSum()([kl.CumSum()(branches[::2])[-1], *branches[1::2]])[-1]
+    return _regression(inputs, kl.MinGRU(2)(total), form, lengths)
 
 
 def other_layers(form, lengths=LENGTHS):

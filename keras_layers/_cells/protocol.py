@@ -39,7 +39,7 @@ def output_shape(cell: keras.layers.Layer) -> tuple[int, ...]:
     return tuple(keras.tree.flatten(size))
 
 
-def state_variables(cell: keras.layers.Layer, batch: int) -> list[Any]:
+def state_variables(cell: keras.layers.Layer, batch: Any) -> list[Any]:
     """For a stateful layer. They are never 16-bit, which would lose a step's small change."""
 
     def variable(number: int, zeros: tf.Tensor) -> keras.Variable:

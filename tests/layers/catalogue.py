@@ -129,6 +129,10 @@ BLOCKS = {
     "backward_min_gru": Block(lambda: [kl.MinGRU(FEATURES, True, go_backwards=True)], False),
     "gru": cell(L.GRUCell),
     "reverse_lstm": cell(L.LSTMCell, reverse=True),
+    "backward_gru": Block(
+        lambda: [kl.RaggedScan(L.GRUCell(FEATURES, reset_after=False), go_backwards=True)], False
+    ),
+    "general_cell": cell(functools.partial(L.GRUCell, activation="softsign")),
     "normalization": Block(lambda: [kl.PerStep(L.LayerNormalization(epsilon=0.1))]),
     "softmax": Block(lambda: [kl.PerStep(L.Softmax())]),
     "stock": Block(lambda: [L.Dropout(0.5), tanh()]),

@@ -11,7 +11,7 @@ from keras.src import testing
 
 import keras_layers as kl
 from tests.layers.catalogue import CUMULATIVE, FEATURES
-from tests.support import assert_close, flat, ragged, random_rows
+from tests.support import IS_NATIVE, assert_close, flat, ragged, random_rows
 
 LAYERS = {
     **{
@@ -26,6 +26,9 @@ LAYERS = {
     "RaggedScan": lambda: kl.RaggedScan("mean", return_state=True),
     "RaggedScan_total": lambda: kl.RaggedScan("prod", return_sequences=False),
     "RaggedScan_cell": lambda: kl.RaggedScan(keras.layers.LSTMCell(2), return_state=True),
+    "RaggedScan_general_cell": lambda: kl.RaggedScan(
+        keras.layers.GRUCell(2, "softsign"), zero_output_for_mask=True
+    ),
     "LinearRecurrence": lambda: kl.LinearRecurrence(reverse=True, return_state=True),
     "MinGRU": lambda: kl.MinGRU(2, True, True, kernel_regularizer="l2", bias_initializer="ones"),
     "MinGRU_last": lambda: kl.MinGRU(2, go_backwards=True, use_bias=False),
@@ -108,6 +111,7 @@ def test_a_mask_is_passed_on_with_the_sequence(name):
 
 def test_xla_is_ruled_out_for_ragged_data_only(name):
     always = name.startswith(("RaggedScan", "PerStep", "To"))
+    always &= not (name == "RaggedScan_cell" and IS_NATIVE)
     for form, expected in [("dense", not always), ("ragged", False)]:
         layer = LAYERS[name]()
         model_of(layer, form)

@@ -27,7 +27,7 @@ def test_without_a_gpu_it_says_so(capsys):
 
 def test_a_device_that_is_right_passes(capsys):
     assert self_check._compare_with("CPU") == 0
-    assert capsys.readouterr().out.endswith(f"\n{len(ops.OPS) + 3} passed, 0 failed\n")
+    assert capsys.readouterr().out.endswith(f"\n{len(ops.OPS) + 4} passed, 0 failed\n")
 
 
 @pytest.mark.parametrize(

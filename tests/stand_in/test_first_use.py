@@ -38,6 +38,7 @@ def test_the_self_check_fails_kernels_that_compute_nothing(capsys):
     assert self_check.main([]) == 1
     report = capsys.readouterr().out
     assert "compute capability 9.0" in report
-    for name in [*OPS, "fit on padded data", "fit on padded data, with XLA", "fit on ragged data"]:
+    fits = ["fit on padded data", "fit on padded data, with XLA", "fit on ragged data"]
+    for name in [*OPS, "fused cells", *fits]:
         assert f"FAILED  {name}:" in report
     assert report.count("AssertionError") == report.count("FAILED"), report

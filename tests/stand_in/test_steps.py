@@ -21,9 +21,9 @@ COPIES = {
     "dense_scans": (0, 2),
     "padded_scans": (0, 2),
     "ragged_scans": (0, 3),
-    "dense_other_layers": (0, 14),
-    "padded_other_layers": (2, 12),
-    "ragged_other_layers": (1, 27),
+    "dense_other_layers": (0, 7),
+    "padded_other_layers": (3, 9),
+    "ragged_other_layers": (1, 15),
     "dense_tagger": (0, 2),
     "padded_tagger": (0, 2),
     "ragged_tagger": (3, 8),
@@ -33,12 +33,12 @@ COPIES = {
     "min_gru_on_plaid": (1, 5),
     "monotone_curve": (0, 2),
     "speaker_classifier": (1, 5),
-    "step_tagger": (4, 17),
+    "step_tagger": (4, 10),
     "survival_curve": (0, 2),
     "uneven_groups": (0, 3),
 }
 if TENSORFLOW_SERIES < (2, 22):
-    COPIES |= {"padded_other_layers": (2, 11), "ragged_other_layers": (1, 26)}
+    COPIES |= {"padded_other_layers": (3, 8), "ragged_other_layers": (1, 14)}
 
 
 def one_step(model, x, y):
@@ -76,7 +76,7 @@ class SplittingCell(keras.layers.Layer):
 
 def in_cell(cell):
     layer = kl.RaggedScan(cell)
-    return lambda x: layer(x).values
+    return lambda x: layer(x, training=True).values
 
 
 def in_ragged_scan():
@@ -99,10 +99,12 @@ def in_scan_groups():
 LOOPS = {
     "gru": lambda: in_cell(keras.layers.GRUCell(2)),
     "lstm_with_dropout": lambda: in_cell(keras.layers.LSTMCell(2, recurrent_dropout=0.5)),
+    "general_gru": lambda: in_cell(keras.layers.GRUCell(2, "softsign")),
     "own_cell": lambda: in_cell(SplittingCell()),
     "ragged_scan": in_ragged_scan,
     "scan_groups": in_scan_groups,
 }
+DROPOUT_MASKS = {"lstm_with_dropout": 4}  # Keras reads a seed back for each.
 
 
 def copies_of_gradient(loop, lengths):
@@ -124,8 +126,8 @@ def copies_of_gradient(loop, lengths):
 def test_longer_rows_cost_a_loop_no_more_copies(name):
     loop = LOOPS[name]()
     to_host, to_device = copies_of_gradient(loop, LONG)
-    assert to_host == 0
-    assert copies_of_gradient(loop, LONGER) == (0, to_device)
+    assert to_host == DROPOUT_MASKS.get(name, 0)
+    assert copies_of_gradient(loop, LONGER) == (to_host, to_device)
 
 
 def compiles_again(model, first_batch, second_batch):
