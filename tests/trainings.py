@@ -60,9 +60,12 @@ def _regression(inputs, outputs, form, lengths):
 
 
 def _blocks(that_allow_xla):
-    blocks = [block.make() for block in BLOCKS.values()]
-    blocks = [b for b in blocks if any(isinstance(layer, SequenceLayer) for layer in b)]
-    return [b for b in blocks if all(layer.supports_jit for layer in b) == that_allow_xla]
+    def is_wanted(layers):
+        apply_all(layers, keras.Input((2, FEATURES)))
+        is_ours = any(isinstance(layer, SequenceLayer) for layer in layers)
+        return is_ours and all(layer.supports_jit for layer in layers) == that_allow_xla
+
+    return [block.make() for block in BLOCKS.values() if is_wanted(block.make())]
 
 
 def scans(form, lengths=LENGTHS):

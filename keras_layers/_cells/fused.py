@@ -7,6 +7,7 @@ import tensorflow as tf
 
 from keras_layers._cells.dropout import draw_masks
 from keras_layers._cells.protocol import STOCK_CELLS, unstacked
+from keras_layers._keras.private import unrounded
 from keras_layers._sequences.rows import Rows
 from tf_ops._for_layers import CellOperands, scan_cell, spread_over_steps, widened
 
@@ -19,14 +20,19 @@ _ACTIVATIONS = {
 
 def is_fused(cell: keras.layers.Layer) -> bool:
     """Whether the op computes all that the cell, or each cell of a stack, would."""
-    return all(
-        type(part) in STOCK_CELLS
-        and any(part.activation is known for known in _ACTIVATIONS)
-        and getattr(part, "recurrent_activation", None) in (None, keras.activations.sigmoid)
-        and max(part.dropout, part.recurrent_dropout) < 1
-        and part.activity_regularizer is None
-        and "float" in part.compute_dtype
-        for part in unstacked(cell)
+    if (
+        "call" in getattr(cell, "__dict__", ())
+        or getattr(cell, "activity_regularizer", None) is not None
+    ):
+        return False
+    if type(cell) is keras.layers.StackedRNNCells:
+        return all(map(is_fused, cell.cells))
+    return (
+        type(cell) in STOCK_CELLS
+        and any(cell.activation is known for known in _ACTIVATIONS)
+        and getattr(cell, "recurrent_activation", None) in (None, keras.activations.sigmoid)
+        and max(cell.dropout, cell.recurrent_dropout) < 1
+        and "float" in cell.compute_dtype
     )
 
 
@@ -52,7 +58,7 @@ def _run_one(
 ) -> tuple[tf.Tensor, tf.Tensor]:
     def read(value: Any) -> tf.Tensor:
         """Rounded as the cell itself would, but then computed with in float32 at least."""
-        return widened(tf.cast(value, cell.compute_dtype))
+        return widened(tf.cast(unrounded(value), cell.compute_dtype))
 
     features, units, kind = cell.kernel.shape[0], cell.units, _kind(cell)
     gates, biases = cell.kernel.shape[1] // units, 2 if kind == "gru" else 1
@@ -61,6 +67,8 @@ def _run_one(
             f"`{cell.name}` takes steps of shape ({features},). "
             f"Received: steps of shape {x.shape[1:]}"
         )
+    if x.dtype.is_complex:
+        raise TypeError(f"`{cell.name}` takes real numbers. Received: dtype={x.dtype.name}")
     input_masks, state_masks = map(
         keras.tree.flatten, draw_masks(cell, rows.count) if training else ([], [])
     )
@@ -73,7 +81,8 @@ def _run_one(
         else tf.zeros(bias_shape, initial.dtype),
         initial,
     )
-    mask = read(tf.stack(state_masks)) if state_masks else None
+    # A GRU or LSTM that was made without recurrent dropout draws one mask, and does not use it.
+    mask = read(tf.stack(state_masks)) if len(state_masks) == gates else None
     return scan_cell(kind, _ACTIVATIONS[cell.activation], operands, mask, rows.splits, rows.reverse)
 
 

@@ -10,6 +10,7 @@ from keras_layers._cells.dropout import CellDropout
 from keras_layers._cells.gradients import without_batch_broadcasts
 from keras_layers._sequences.real_steps import RealSteps
 from keras_layers._sequences.rows import Rows
+from tf_ops._for_layers import is_tracing_for_xla
 
 
 def run(
@@ -20,6 +21,11 @@ def run(
     return_sequences: bool,
 ) -> tuple[tf.Tensor, Any]:
     """Each step's output, or else each row's last one; and the final states."""
+    if is_tracing_for_xla():
+        raise ValueError(
+            "Only fused cells run under XLA: Keras's own GRUCell, LSTMCell and SimpleRNNCell, with "
+            f"their usual activations. Use jit_compile=False. Received: the cell `{cell.name}`"
+        )
     x = tf.RaggedTensor.from_row_splits(rows.values, rows.splits, validate=False)
     dropout = CellDropout(cell)
     masks = dropout.draw(x) if training else []

@@ -48,9 +48,7 @@ class SequenceLayer(keras.layers.Layer):
         XLA would compile again for each new number of ragged steps. An axis of unknown length may
         be ragged: wrappers and nested models pass on no more than a shape.
         """
-        if self._supports_jit is not None:
-            return self._supports_jit
-        return not any(None in shape[1:] for shape in _shapes_in(self.get_build_config()))
+        return self._suits_xla() if self._supports_jit is None else self._supports_jit
 
     @supports_jit.setter
     def supports_jit(self, value: bool) -> None:
@@ -91,6 +89,9 @@ class SequenceLayer(keras.layers.Layer):
         serialize = keras.saving.serialize_keras_object
         own = {key: serialize(getattr(self, key)) for key in self._config_keys}
         return {**super().get_config(), **own}
+
+    def _suits_xla(self) -> bool:
+        return not any(None in shape[1:] for shape in _shapes_in(self.get_build_config()))
 
     def _cast_type(self, dtype: Any) -> str:
         """The type that `_cast` gives: the policy's for floats, and otherwise the same."""

@@ -6,6 +6,7 @@ from typing import Any
 
 import keras
 import tensorflow as tf
+from keras.src.backend.common import AutocastScope
 from keras.src.backend.common.masking import get_keras_mask, set_keras_mask
 from keras.src.export.export_utils import get_input_signature
 from keras.src.utils.tracking import DotNotTrackScope
@@ -17,6 +18,12 @@ without_tracking = DotNotTrackScope
 
 # A cell's input mask and recurrent mask.
 DROPOUT_CACHES = ("_dropout_mask", "_recurrent_dropout_mask")
+
+
+def unrounded(value: Any) -> tf.Tensor:
+    """A variable's value in its own type, whatever the policy of the layer that is being called."""
+    with AutocastScope(None):
+        return tf.convert_to_tensor(value)
 
 
 def with_sublayers(layer: keras.layers.Layer) -> list[keras.layers.Layer]:

@@ -54,8 +54,8 @@ class RaggedScan(SequenceLayer):
         mask: Which steps are real.
         training: Passed to a cell.
         segment_ids: For a cell on dense input, integers of shape `(batch, time)`. The cell starts
-            afresh wherever they change. `initial_state` enters the first segment scanned, and the
-            last output and final states are those of the last.
+            afresh wherever they change between real steps. `initial_state` enters the first segment
+            scanned, and the last output and final states are those of the last.
     """
 
     _config_keys = (
@@ -97,8 +97,6 @@ class RaggedScan(SequenceLayer):
         self.states: list[Any] | None = None
         self._has_cell = protocol.is_cell(self.step)
         self._check_arguments()
-        if not (self._has_cell and is_fused(self.step)):
-            self.supports_jit = False
 
     @property
     def reads_rows(self) -> bool:
@@ -126,8 +124,6 @@ class RaggedScan(SequenceLayer):
         if self.stateful:
             with without_tracking():  # So that the weights are those of Keras's own layers.
                 self.states = protocol.state_variables(self.step, batch)
-        if not is_native():  # Under XLA, the portable form takes one row at a time.
-            self.supports_jit = False
 
     def call(
         self,
@@ -212,6 +208,10 @@ class RaggedScan(SequenceLayer):
     @property
     def _batch_size(self) -> int:
         return int(keras.tree.flatten(self.states)[0].shape[0])
+
+    def _suits_xla(self) -> bool:
+        # Under XLA, the portable form would take one row at a time.
+        return self.built and is_fused(self.step) and is_native() and super()._suits_xla()
 
     def _check_arguments(self) -> None:
         if self.reverse and self.go_backwards:

@@ -1,23 +1,24 @@
 """Rows: the real steps of a batch, as the independent sequences that a cell runs over."""
 
-import functools
 from typing import Any
 
 import tensorflow as tf
 
 from keras_layers._sequences.masks import covers
 from keras_layers._sequences.real_steps import RealSteps
-from keras_layers._sequences.values import keep_where
+from keras_layers._sequences.values import flat_values, keep_where, with_values
 from tf_ops._for_layers import (
     Values,
     as_segment_ids,
     count_up_to,
     is_tracing_for_xla,
+    on_host,
     positions,
     require,
     require_same_rows,
     step_rows,
     take,
+    with_ragged_rank,
 )
 
 
@@ -48,21 +49,26 @@ class Rows:
 
     def of_lines(self, state: Values) -> tf.Tensor:
         """A state with the data's axes before the scanned one, as one entry per line."""
+        rule = "`initial_state` must have one entry for each row of the input."
         if self._lines is None:
-            return tf.convert_to_tensor(state)
-        if isinstance(lines := self._lines.values, tf.RaggedTensor):
-            rule = "`initial_state` must be ragged, with the input's rows before `axis`."
+            state, splits = tf.convert_to_tensor(with_ragged_rank(state, 0)), self._steps.row_splits
+            return _starting_with(state, self._steps.values.shape[:1], tf.shape(splits) - 1, rule)
+        lines, axes = self._lines.values, self._steps.axis
+        if isinstance(lines, tf.RaggedTensor):
             if not isinstance(state, tf.RaggedTensor):
-                raise ValueError(f"{rule} Received: a dense tensor of shape {state.shape}")
-            state = require_same_rows(RealSteps(state, axis=lines.ragged_rank).values, lines, rule)
-        return self._lines.slots(state)
+                raise ValueError(
+                    f"{rule} Those are ragged. Received: dense, of shape {state.shape}"
+                )
+            state = require_same_rows(with_ragged_rank(state, lines.ragged_rank), lines, rule)
+            axes -= lines.ragged_rank
+        flat = flat_values(lines)
+        values = _starting_with(flat_values(state), flat.shape[:axes], tf.shape(flat)[:axes], rule)
+        return self._lines.slots(with_values(state, values))
 
     def entering(self, of_lines: tf.Tensor, fresh: tf.Tensor) -> tf.Tensor:
         """Each row's first state: its line's in the first row scanned, and otherwise `fresh`."""
         if self._ids is None:
             return of_lines
-        rule, shape = "`initial_state` must have one entry per line.", tf.shape(of_lines)
-        of_lines = require(of_lines, tf.equal(shape[0], tf.size(self._first_rows)), rule, shape)
         return tf.tensor_scatter_nd_update(fresh, self._first_rows[:, tf.newaxis], of_lines)
 
     def leaving(self, of_rows: tf.Tensor) -> Values:
@@ -93,10 +99,21 @@ def _checked_ids(segment_ids: Any, steps: RealSteps) -> tf.Tensor | None:
     if ids is None:
         return None
     rule = "`segment_ids` must have the input's shape up to and including `axis`."
-    wanted = tf.shape(steps.values)[: steps.axis + 1]
-    fits = tf.equal(tf.shape(ids), wanted)
-    fits = functools.reduce(tf.logical_and, tf.unstack(fits, steps.axis + 1))
-    return require(tf.cast(ids, tf.int64), fits, rule, tf.shape(ids))
+    x, axes = steps.values, steps.axis + 1
+    return _starting_with(tf.cast(ids, tf.int64), x.shape[:axes], tf.shape(x)[:axes], rule)
+
+
+def _starting_with(x: tf.Tensor, known: tf.TensorShape, sizes: tf.Tensor, rule: str) -> tf.Tensor:
+    """Returns `x`, whose first axes must have these sizes."""
+    first = x.shape[: known.rank]
+    if not first.is_compatible_with(known):
+        raise ValueError(f"{rule} Received: shape {x.shape}, where it must start with {known}")
+    if first.is_fully_defined() and known.is_fully_defined():
+        return x
+    shape = tf.shape(x)
+    with on_host():
+        fits = tf.reduce_all(tf.equal(shape[: known.rank], sizes))
+    return require(x, fits, rule, shape)
 
 
 def _split_at_borders(line_splits: tf.Tensor, ids: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:

@@ -6,6 +6,7 @@ import pytest
 import tensorflow as tf
 
 import keras_layers as kl
+from tests import modes
 from tests.support import assert_close, assert_equal, flat, masked, ragged, random_rows
 
 L = keras.layers
@@ -215,6 +216,12 @@ def gru(**options):
     return kl.RaggedScan(L.GRUCell(2), **options)
 
 
+def in_graph(layer, x, state):
+    """With an unknown number of rows."""
+    specs = [tf.RaggedTensorSpec([None, None, FEATURES], ragged_rank=1), tf.TensorSpec([None, 2])]
+    return tf.function(lambda x, state: layer(x, state), input_signature=specs)(x, state)
+
+
 def in_turn(layer, *batches):
     return [layer(x) for x in batches]
 
@@ -233,10 +240,13 @@ def in_turn(layer, *batches):
         ("is for dense input", lambda: gru()(ragged(ROWS), segment_ids=MASK * 1)),
         ("must have the input's shape", lambda: gru()(PADDED, segment_ids=MASK.T * 1)),
         (r"takes steps of shape \(3,\)", lambda: in_turn(gru(), PADDED, PADDED[..., :2])),
-        ("initial_state", lambda: gru()(PADDED, initial_state=tf.zeros([3, 2]))),
-        ("initial_state", lambda: gru()(PADDED, tf.zeros([3, 2]), segment_ids=MASK * 1)),
+        ("one entry for each row", lambda: gru()(PADDED, initial_state=tf.zeros([3, 2]))),
+        ("one entry for each row", lambda: in_graph(gru(), ragged(ROWS), tf.zeros([3, 2]))),
+        ("one entry for each row", lambda: gru(axis=2)(PADDED[None], tf.zeros([4, 1, 2]))),
+        ("takes real numbers", lambda: gru()(np.complex64(PADDED))),
+        ("Only fused cells", lambda: modes.xla(kl.RaggedScan(L.GRUCell(2, "gelu")))(PADDED)),
         (
-            "must be ragged, with the input's rows",
+            "Those are ragged",
             lambda: gru(axis=2)(
                 tf.RaggedTensor.from_row_lengths(ragged(ROWS), [1, 3]), tf.zeros([2, 2, 2])
             ),
@@ -244,5 +254,5 @@ def in_turn(layer, *batches):
     ],
 )
 def test_what_cannot_be_computed_is_refused(message, run):
-    with pytest.raises((ValueError, tf.errors.InvalidArgumentError), match=message):
+    with pytest.raises((ValueError, TypeError, tf.errors.InvalidArgumentError), match=message):
         run()

@@ -1,5 +1,6 @@
 """Keras's own cells run as one op, and give what Keras's loop gives on each row alone."""
 
+import functools
 import itertools
 
 import keras
@@ -256,6 +257,11 @@ def test_a_hessian_by_the_jacobian_of_a_gradient(float64):
     assert_close(hessian(kl.RaggedScan(cell)), hessian(L.RNN(cell, True, unroll=True)), 1e-11)
 
 
+def with_its_call_wrapped(cell):
+    cell.call = functools.partial(cell.call)
+    return cell
+
+
 class Subclass(L.GRUCell):
     pass
 
@@ -271,6 +277,8 @@ class Subclass(L.GRUCell):
         (lambda: L.LSTMCell(2, recurrent_activation="hard_sigmoid"), 0),
         (lambda: L.GRUCell(2, dropout=1.0), 0),
         (lambda: [L.GRUCell(2), Subclass(2)], 0),
+        (lambda: L.StackedRNNCells([L.GRUCell(2)], activity_regularizer="l2"), 0),
+        (lambda: with_its_call_wrapped(L.GRUCell(2)), 0),
     ],
 )
 def test_which_cells_are_fused(make, loops):
@@ -300,6 +308,24 @@ def test_16_bit_policies_round_only_what_goes_in_and_out(name, policy):
     exact.set_weights([flat(tf.cast(weight, y.dtype)) for weight in layer.get_weights()])
     half_a_step = 2**-8 if y.dtype == tf.bfloat16 else 2**-11
     np.testing.assert_allclose(flat(y), exact(flat(tf.cast(x, y.dtype))), half_a_step, 1e-6)
+
+
+def test_a_float32_cell_keeps_its_weights_inside_a_mixed_layer():
+    cell = L.SimpleRNNCell(1, None, use_bias=False, dtype="float32")
+    layer = kl.RaggedScan(cell, return_sequences=False, dtype="mixed_float16")
+    layer.build((None, None, 1))
+    layer.set_weights([np.float32([[1]]), np.float32([[0.9998]])])  # Float16 would make that 1.
+    assert_close(layer(tf.fill([1, 5000, 1], 0.125)), [[0.125 * (1 - 0.9998**5000) / 0.0002]], 1e-3)
+
+
+def test_recurrent_dropout_that_is_set_too_late_is_ignored_as_in_keras():
+    layer, x = kl.RaggedScan(L.GRUCell(2)), tf.ones([2, 4, FEATURES])
+    layer.step.recurrent_dropout = 0.5
+    assert_close(layer(x, training=True), L.RNN(layer.step, True)(x, training=True))
+
+
+def test_xla_stays_off_until_the_length_is_known_to_be_fixed():
+    assert not kl.RaggedScan(L.GRUCell(2)).supports_jit
 
 
 @pytest.mark.parametrize("mode", ["eager", "emulated_gpu"])
