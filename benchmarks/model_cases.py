@@ -1,6 +1,5 @@
 """The benchmark's cases for whole training steps, and for how the loops scale."""
 
-import itertools
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -86,18 +85,11 @@ def training() -> Iterator[Case]:
         "4 PLAID batches of 32": [tf.gather(plaid, rows) for rows in order[:128].reshape(4, 32)],
         "256 lognormal rows": [random_rows(np.ceil(RANDOM.lognormal(4.4, 1, 256)).astype(int), 16)],
     }
-    layers: dict[str, Callable[[], keras.layers.Layer]] = {
-        "RaggedScan(GRUCell(64))": lambda: keras_layers.RaggedScan(
-            keras.layers.GRUCell(64), return_sequences=False
-        ),
-        "MinGRU(64)": lambda: keras_layers.MinGRU(64),
-    }
-    for (layer_name, layer), (data_name, xs) in itertools.product(layers.items(), batches.items()):
-        ours = keras.Sequential(
-            [keras.Input((None, xs[0].shape[2]), ragged=True), layer(), dense(1)]
-        )
+    for name, xs in batches.items():
+        start = keras.Input((None, xs[0].shape[2]), ragged=True)
+        ours = keras.Sequential([start, keras_layers.MinGRU(64), dense(1)])
         entrants = ragged_against_padded(ours, [keras.layers.GRU(64), dense(1)], xs)
-        yield Case(f"{layer_name} against GRU(64), {data_name}", entrants, None)
+        yield Case(f"MinGRU(64) against GRU(64), {name}", entrants, None)
 
 
 def loops() -> Iterator[Case]:
