@@ -17,6 +17,7 @@ from tf_ops._functions.arguments import (
 from tf_ops._functions.recurrence import as_coefficient, broadcast_gates
 from tf_ops._functions.scans import result_type, scan
 from tf_ops._functions.selection import take
+from tf_ops._loops.row_gradients import without_batch_broadcasts
 from tf_ops._ragged import (
     checked_row_splits,
     count_up_to,
@@ -33,9 +34,7 @@ from tf_ops._tensorflow.assertions import collecting_conditions, require, valid_
 from tf_ops._tensorflow.graphs import on_host
 from tf_ops._tensorflow.private import (
     is_tracing_for_xla,
-    overriding_gradients,
     recording_operations,
-    registered_gradient,
     without_autograph,
 )
 from tf_ops._tensorflow.varying_sizes import doubtful_operations
@@ -61,11 +60,9 @@ __all__ = [
     "longest",
     "native",
     "on_host",
-    "overriding_gradients",
     "placed",
     "positions",
     "recording_operations",
-    "registered_gradient",
     "require",
     "require_same_rows",
     "result_type",
@@ -81,4 +78,5 @@ __all__ = [
     "widened",
     "with_ragged_rank",
     "without_autograph",
+    "without_batch_broadcasts",
 ]

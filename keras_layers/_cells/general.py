@@ -1,5 +1,6 @@
 """Any cell, called once for each time step on the rows that are still running."""
 
+import contextlib
 from typing import Any
 
 import keras
@@ -7,10 +8,10 @@ import tensorflow as tf
 
 import tf_ops
 from keras_layers._cells.dropout import CellDropout
-from keras_layers._cells.gradients import without_batch_broadcasts
+from keras_layers._cells.protocol import STOCK_CELLS, unstacked
 from keras_layers._sequences.real_steps import RealSteps
 from keras_layers._sequences.rows import Rows
-from tf_ops._for_layers import is_tracing_for_xla
+from tf_ops._for_layers import is_tracing_for_xla, without_batch_broadcasts
 
 
 def run(
@@ -29,11 +30,13 @@ def run(
     x = tf.RaggedTensor.from_row_splits(rows.values, rows.splits, validate=False)
     dropout = CellDropout(cell)
     masks = dropout.draw(x) if training else []
+    is_stock = all(type(part) in STOCK_CELLS for part in unstacked(cell))
+    tracing = without_batch_broadcasts if is_stock else contextlib.nullcontext
     output_in_state: list[int] = []
 
     def step(carry: Any, inputs: tf.Tensor) -> tuple[Any, tf.Tensor | None]:
         state, masks = carry
-        with dropout.using(masks), without_batch_broadcasts(cell):
+        with dropout.using(masks), tracing():
             output, new_state = cell(inputs, state, training=training)
         leaves = keras.tree.flatten(new_state)
         # A stock cell's output is one of its states, so the last one needs no sequence kept.

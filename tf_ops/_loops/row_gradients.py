@@ -1,19 +1,16 @@
-"""Cheaper gradients for the arithmetic inside Keras's own RNN cells.
+"""Cheaper gradients for the arithmetic of a step that broadcasts nothing along its batch.
 
 With a batch of unknown size, TensorFlow must assume that any operand may be broadcast along it, so
-a loop stores every operand's shape at every step. That is a third of a small cell's ops. In the
-stock cells, each such operand has one entry a row.
+a loop stores every operand's shape at every step. That is a third of a small cell's ops.
 """
 
 import contextlib
 from collections.abc import Callable
 from typing import Any
 
-import keras
 import tensorflow as tf
 
-from keras_layers._cells.protocol import STOCK_CELLS, unstacked
-from tf_ops._for_layers import overriding_gradients, registered_gradient
+from tf_ops._tensorflow.private import overriding_gradients, registered_gradient
 
 # Each operand's gradient in the shape of the result, given the operands and the result's gradient.
 _Partials = Callable[[tf.Tensor, tf.Tensor, tf.Tensor], tuple[tf.Tensor, tf.Tensor]]
@@ -24,9 +21,9 @@ _PARTIALS: dict[str, _Partials] = {
 }
 
 
-def without_batch_broadcasts(cell: keras.layers.Layer) -> contextlib.AbstractContextManager[None]:
-    """A context in which to call `cell`."""
-    if tf.executing_eagerly() or any(type(part) not in STOCK_CELLS for part in unstacked(cell)):
+def without_batch_broadcasts() -> contextlib.AbstractContextManager[None]:
+    """A context in which to trace such a step."""
+    if tf.executing_eagerly():
         return contextlib.nullcontext()
     return overriding_gradients(dict.fromkeys(_PARTIALS, _gradient))
 
