@@ -9,6 +9,8 @@ import keras_layers as kl
 from tests import modes
 from tests.support import assert_close, assert_equal, flat, masked, ragged, random_rows
 
+pytestmark = pytest.mark.filterwarnings("ignore:Layer .* was passed an input with a mask")
+
 L = keras.layers
 FEATURES = 3
 ROWS = random_rows([3, 0, 5, 1], FEATURES)
@@ -177,6 +179,12 @@ def test_each_inner_row_is_one_sequence(form, return_sequences, wrap, activation
         assert_close(flat(found).reshape(wanted.shape), wanted)
         assert isinstance(found, tf.RaggedTensor) == (form != "masked")
     assert [len(found.shape) for found in results] == [3 + return_sequences, 3, 3]
+
+
+def test_both_directions_over_inner_rows():
+    both = L.Bidirectional(kl.RaggedScan(L.GRUCell(2)))
+    model = keras.Sequential([keras.Input((None, None, FEATURES), ragged=True), kl.PerStep(both)])
+    assert_close(model(tf.RaggedTensor.from_row_lengths(ragged(ROWS), [1, 3])), both(ragged(ROWS)))
 
 
 def test_words_within_sentences_within_documents_train():

@@ -20,6 +20,8 @@ from tests.support import (
     random_rows,
 )
 
+pytestmark = pytest.mark.filterwarnings("ignore:Layer .* was passed an input with a mask")
+
 L = keras.layers
 FEATURES = 3
 BIASED = {"bias_initializer": "random_normal"}

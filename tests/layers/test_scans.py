@@ -260,7 +260,7 @@ X = np.ones((2, 3, 4), "float32")
             ValueError,
             "exclusive=True",
         ),
-        (lambda: kl.RaggedScan(keras.layers.GRUCell(2), axis=2), ValueError, "axis=2"),
+        (lambda: kl.RaggedScan(keras.layers.GRUCell(2), axis=0)(X), ValueError, "axis=0"),
         (
             lambda: kl.RaggedScan(keras.layers.GRUCell(2))(X, initial_state=X[:, 0]),
             ValueError,

@@ -9,6 +9,7 @@ from tf_ops._cells.operands import CellOperands, CellRun, spread_over_steps
 from tf_ops._functions.selection import take
 from tf_ops._loops.ragged_scan import ragged_scan
 from tf_ops._loops.recomputing_loop import Loop, Tensors
+from tf_ops._loops.row_gradients import without_batch_broadcasts
 from tf_ops._loops.series import Blank, Series
 from tf_ops._ragged import positions
 from tf_ops._tensorflow.private import is_tracing_for_xla
@@ -22,40 +23,50 @@ _ACTIVATIONS: dict[str, Callable[[tf.Tensor], tf.Tensor]] = {
 
 def scan(run: CellRun, operands: CellOperands) -> tuple[tf.Tensor, tf.Tensor]:
     projected, kernel, bias, initial = operands
-    input_bias, *recurrent_bias = tf.unstack(bias)
-    weights = tf.unstack(kernel, axis=1) + [b for part in recurrent_bias for b in tf.unstack(part)]
+    units, gates, _ = kernel.shape
     masks = [] if run.mask is None else tf.unstack(tf.stop_gradient(run.mask))
+    # Gates share a product if they read the same values.
+    widths = [1] * gates if masks else [2, 1] if run.cell == "gru_reset_before" else [gates]
+    kernels = tf.split(tf.reshape(kernel, [units, -1]), [units * width for width in widths], 1)
+    biases = tf.unstack(tf.reshape(bias, [-1, gates * units]))
+    inputs = tf.reshape(projected, [-1, gates * units]) + biases[0]
     loop = _step_by_step if run.padded or is_tracing_for_xla() else _all_rows_at_once
-    y, final = loop(run, projected + input_bias, weights, tf.unstack(initial), masks)
+    y, final = loop(run, inputs, [biases[-1], *kernels], tf.unstack(initial), masks)
     return y, tf.stack(final)
 
 
-def _step(
-    run: CellRun, inputs: tf.Tensor, weights: Tensors, states: Tensors, masks: Tensors
-) -> Tensors:
-    """The new states. `weights` has a kernel for each gate, and then any recurrent biases."""
-    x, h, activate = tf.unstack(inputs, axis=1), states[0], _ACTIVATIONS[run.activation]
+def _step(run: CellRun, x: tf.Tensor, weights: Tensors, states: Tensors, masks: Tensors) -> Tensors:
+    """The new states. `weights` holds the last bias, and then the kernels."""
+    (bias, *kernels), h, activate = weights, states[0], _ACTIVATIONS[run.activation]
 
-    def recurrent(gate: int, read: tf.Tensor = h) -> tf.Tensor:
-        product = tf.matmul(read * masks[gate] if masks else read, weights[gate])
-        return tf.nn.bias_add(product, weights[3 + gate]) if run.cell == "gru" else product
+    def product(read: tf.Tensor, which: slice = slice(None)) -> tf.Tensor:
+        sources = [read * mask for mask in masks[which]] or [read]
+        return tf.concat(list(map(tf.matmul, sources, kernels[which])), 1)
 
     if run.cell == "simple_rnn":
-        return [activate(x[0] + recurrent(0))]
+        return [activate(x + product(h))]
     if run.cell == "lstm":
-        admit, forget, output = (tf.sigmoid(x[gate] + recurrent(gate)) for gate in (0, 1, 3))
-        memory = forget * states[1] + admit * activate(x[2] + recurrent(2))
-        return [output * activate(memory), memory]
-    update, reset = (tf.sigmoid(x[gate] + recurrent(gate)) for gate in (0, 1))
-    term = reset * recurrent(2) if run.cell == "gru" else recurrent(2, reset * h)
-    return [update * h + (1 - update) * activate(x[2] + term)]
+        admit, forget, candidate, output = tf.split(x + product(h), 4, 1)
+        memory = tf.sigmoid(forget) * states[1] + tf.sigmoid(admit) * activate(candidate)
+        return [tf.sigmoid(output) * activate(memory), memory]
+    widths = [2 * h.shape[1], h.shape[1]]
+    gate_inputs, candidate_input = tf.split(x, widths, 1)
+    if run.cell == "gru":
+        gate_terms, term = tf.split(product(h) + bias, widths, 1)
+        update, reset = tf.split(tf.sigmoid(gate_inputs + gate_terms), 2, 1)
+        term *= reset
+    else:
+        update, reset = tf.split(tf.sigmoid(gate_inputs + product(h, slice(-1))), 2, 1)
+        term = product(reset * h, slice(-1, None))
+    return [update * h + (1 - update) * activate(candidate_input + term)]
 
 
 def _all_rows_at_once(
     run: CellRun, inputs: tf.Tensor, weights: Tensors, initial: Tensors, masks: Tensors
 ) -> tuple[tf.Tensor, Tensors]:
     def step(carry: tuple[Tensors, Tensors], x: tf.Tensor) -> tuple[Any, tf.Tensor]:
-        states = _step(run, x, weights, *carry)
+        with without_batch_broadcasts():
+            states = _step(run, x, weights, *carry)
         return (states, carry[1]), states[0]
 
     rows = tf.RaggedTensor.from_row_splits(inputs, run.row_splits, validate=False)
@@ -68,7 +79,7 @@ def _step_by_step(
 ) -> tuple[tf.Tensor, Tensors]:
     """For XLA, which cannot shrink a batch. The rows take turns, as one long sequence."""
     # One more step, as XLA cannot compile a loop over none.
-    inputs = tf.pad(inputs, [[0, 1], [0, 0], [0, 0]])
+    inputs = tf.pad(inputs, [[0, 1], [0, 0]])
     steps, splits = tf.shape(inputs)[0], tf.cast(run.row_splits, tf.int64)
     starts, ends = splits[:-1], splits[1:]
     firsts, lasts = (ends - 1, starts) if run.reverse else (starts, ends - 1)
@@ -82,7 +93,7 @@ def _step_by_step(
         states = _step(run, x, weights, states, of_row[len(carry) :])
         return states, [state[0] for state in states], []
 
-    zeros = [tf.zeros_like(weights[0][:1]) for _ in initial]
+    zeros = [tf.zeros([1, state.shape[1]], state.dtype) for state in initial]
     blanks = [Blank.like(Series(state)) for state in of_rows[: len(initial)]]
     _, histories, _ = Loop(step, steps, run.reverse, is_compiled=True).run(
         zeros, list(map(Series, [inputs, restarts, *of_rows])), weights, blanks, []
