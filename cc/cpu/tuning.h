@@ -44,8 +44,8 @@ inline constexpr int64_t kMinAvx512Elements = 16 * 1024;
 // Rows in a tile of a product. With 2 or 4 vectors of columns, their sums fill most registers.
 inline constexpr int64_t kProductRows = 6;
 
-// Rows that a thread runs through a cell at once, at most. More would crowd the weights' cache.
-inline constexpr int64_t kMaxCellSlots = 8 * kProductRows;
+// Rows that a thread runs through a cell at once, at most. More were no faster, and balance worse.
+inline constexpr int64_t kMaxCellSlots = 3 * kProductRows;
 
 // Threads that run a cell, at most, and the work that repays waking one.
 inline constexpr int64_t kMaxCellTasks = 128;

@@ -31,45 +31,47 @@ int64_t MultiplyAdds(const CellCall& call) {
 
 }  // namespace
 
-Plan::Plan(const CellCall& call, void* workspace, int threads) : slot_bytes(SlotBytes(call)) {
+Plan::Plan(const CellCall& call, void* workspace, int threads)
+    : slot_bytes(SlotBytes(call)), rows_(call.rows) {
   const auto length = [&](int64_t row) { return call.Start(row).steps_left; };
-  std::vector<int64_t> order(call.rows);
-  std::iota(order.begin(), order.end(), 0);
-  std::stable_sort(order.begin(), order.end(),
-                   [&](auto a, auto b) { return length(a) > length(b); });
+  std::iota(rows_.begin(), rows_.end(), 0);
+  std::sort(rows_.begin(), rows_.end(), [&](auto a, auto b) { return length(a) > length(b); });
 
   const int64_t worthwhile = 1 + MultiplyAdds(call) / cpu::kMinTaskMultiplyAdds;
-  tasks.resize(std::min({int64_t{threads}, worthwhile, call.rows, cpu::kMaxCellTasks}));
-  for (const int64_t row : order) {
-    Task& lightest = *std::min_element(tasks.begin(), tasks.end(),
-                                       [](auto& a, auto& b) { return a.steps < b.steps; });
-    lightest.rows.push_back(row);
-    lightest.steps += length(row) + 1;  // Even an empty row has states to copy.
+  tasks = std::min({int64_t{threads}, worthwhile, call.rows, cpu::kMaxCellTasks});
+  slots = 0;
+  if (tasks > 0) {
+    // With more slots, the short rows would end early and leave the longest to run alone.
+    const int64_t longest = std::max<int64_t>(length(rows_.front()), 1);
+    const int64_t busy =
+        std::max(CeilDiv(call.Split(call.rows), tasks * longest), cpu::kProductRows);
+    const int64_t turns = CeilDiv(busy, cpu::kMaxCellSlots);  // Rows of one length take even turns.
+    slots = std::min(CeilDiv(busy, turns), CeilDiv(call.rows, tasks));
   }
+  next_ = tasks * slots;
 
   packed_weights = static_cast<char*>(workspace);
   packed_weights += -reinterpret_cast<uintptr_t>(workspace) % kMaxVectorBytes;
-  char* free_memory = packed_weights + PackedBytes(call);
-  for (Task& task : tasks) {
-    // With more slots, the short rows would end early and leave the longest to run alone.
-    const int64_t busy = CeilDiv(task.steps, length(task.rows.front()) + 1);
-    task.slots = std::min<int64_t>({RoundUp(busy, cpu::kProductRows), cpu::kMaxCellSlots,
-                                    static_cast<int64_t>(task.rows.size())});
-    task.memory = free_memory;
-    free_memory += task.slots * slot_bytes;
-  }
+  slot_memory_ = packed_weights + PackedBytes(call);
+}
+
+std::optional<int64_t> Plan::NextRow(int64_t task, int64_t taken) {
+  // The first rows are dealt, or the first task to start would take all the longest.
+  const size_t rank = taken < slots ? task + taken * tasks : next_++;
+  return rank < rows_.size() ? std::optional(rows_[rank]) : std::nullopt;
 }
 
 size_t CpuWorkspaceBytes(const Call& given) {
   const CellCall call(given);
-  const int64_t slots = std::min(call.rows, cpu::kMaxCellTasks * cpu::kMaxCellSlots);
+  // Rounding each task's share up adds fewer slots than there are rows.
+  const int64_t slots = std::min(2 * call.rows, cpu::kMaxCellTasks * cpu::kMaxCellSlots);
   return kMaxVectorBytes + PackedBytes(call) + slots * SlotBytes(call);
 }
 
 void RunOnCpu(const Call& given, void* workspace, const cpu::Threads& threads) {
   const CellCall call(given);
   if (call.units == 0) return;
-  const Plan plan(call, workspace, threads.count);
+  Plan plan(call, workspace, threads.count);
   cpu::WithTargetFor(MultiplyAdds(call),
                      [&](auto target) { Run<target>(call, given, plan, threads); });
 }

@@ -4,7 +4,9 @@
 #ifndef CC_KERNELS_CELL_CPU_H_
 #define CC_KERNELS_CELL_CPU_H_
 
+#include <atomic>
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "cc/cpu/simd.h"
@@ -13,25 +15,29 @@
 
 namespace keras_scan::cell {
 
-// The rows of one thread. Each takes a slot as soon as one is free, so the batch stays full. No
-// row's arithmetic depends on the others, so sharing them out in another way changes no bit.
-struct Task {
-  std::vector<int64_t> rows;  // Longest first.
-  int64_t steps = 0;
-  int64_t slots = 0;
-  char* memory = nullptr;
-};
-
-struct Plan {
+// Rows start from the longest, each as soon as any task has a free slot, so batches stay full and
+// tasks end together. No row's arithmetic depends on the others, so their order changes no bit.
+class Plan {
+ public:
   Plan(const CellCall& call, void* workspace, int threads);
 
+  // The next row for a task that has taken this many, if any is left.
+  std::optional<int64_t> NextRow(int64_t task, int64_t taken);
+
+  char* SlotsOf(int64_t task) const { return slot_memory_ + task * slots * slot_bytes; }
+
+  int64_t tasks, slots;  // The slots are each task's.
   int64_t slot_bytes;
   char* packed_weights;
-  std::vector<Task> tasks;
+
+ private:
+  std::vector<int64_t> rows_;
+  std::atomic<int64_t> next_;
+  char* slot_memory_;
 };
 
 template <cpu::Simd kTarget>
-void Run(const CellCall& call, const Call& buffers, const Plan& plan, const cpu::Threads& threads);
+void Run(const CellCall& call, const Call& buffers, Plan& plan, const cpu::Threads& threads);
 
 }  // namespace keras_scan::cell
 

@@ -6,6 +6,7 @@
 #include "cc/core/prefetch.h"
 #include "cc/cpu/lane_math.h"
 #include "cc/cpu/vector_product.h"
+#include "cc/kernels/cell/cpu.h"
 #include "cc/kernels/cell/unit.h"
 
 namespace keras_scan::cell::HWY_NAMESPACE {
@@ -35,22 +36,19 @@ struct VectorMemory {
 template <class Pass, class T>
 class Batch {
  public:
-  Batch(const CellCall& call, const Arrays<T>& arrays, const simd::Strips<T>* weights, T* slots,
-        int64_t slot_stride)
+  Batch(const CellCall& call, const Arrays<T>& arrays, const simd::Strips<T>* weights, Plan& plan,
+        int64_t task)
       : call_(call),
         arrays_(arrays),
         weights_(weights),
-        slots_(slots),
-        slot_stride_(slot_stride),
+        plan_(plan),
+        task_(task),
+        slots_(reinterpret_cast<T*>(plan.SlotsOf(task))),
+        slot_stride_(plan.slot_bytes / sizeof(T)),
         width_(RoundUp(call.units, kLanes)) {}
 
-  void Run(const Task& task) {
-    for (auto waiting = task.rows.begin(); size_ > 0 || waiting != task.rows.end();) {
-      for (; size_ < task.slots && waiting != task.rows.end(); ++waiting) {
-        cursors_[size_] = call_.Start(*waiting);
-        Visit(size_, size_ + 1, [](const auto& unit) KS_INLINE_LAMBDA { unit.BeginRow(); });
-        ++size_;
-      }
+  void Run() {
+    for (FillFreeSlots(); size_ > 0; FillFreeSlots()) {
       const auto ends_sooner = [](auto& a, auto& b) { return a.steps_left < b.steps_left; };
       const int64_t steps = std::min_element(cursors_, cursors_ + size_, ends_sooner)->steps_left;
       for (int64_t step = 0; step < steps; ++step) {
@@ -100,6 +98,15 @@ class Batch {
     }
   }
 
+  void FillFreeSlots() {
+    for (; size_ < plan_.slots; ++size_) {
+      const std::optional<int64_t> row = plan_.NextRow(task_, rows_taken_++);
+      if (!row) return;
+      cursors_[size_] = call_.Start(*row);
+      Visit(size_, size_ + 1, [](const auto& unit) KS_INLINE_LAMBDA { unit.BeginRow(); });
+    }
+  }
+
   // The last slot moves into each gap, so that a product's rows stay evenly spaced.
   void RetireFinishedRows() {
     for (int64_t i = size_ - 1; i >= 0; --i) {
@@ -114,10 +121,12 @@ class Batch {
   const CellCall& call_;
   const Arrays<T>& arrays_;
   const simd::Strips<T>* const weights_;  // For each gate.
+  Plan& plan_;
+  const int64_t task_;
   T* const slots_;
   const int64_t slot_stride_, width_;
   Cursor cursors_[cpu::kMaxCellSlots];
-  int64_t size_ = 0;
+  int64_t size_ = 0, rows_taken_ = 0;
 };
 
 }  // namespace keras_scan::cell::HWY_NAMESPACE

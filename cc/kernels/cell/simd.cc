@@ -12,7 +12,7 @@ namespace {
 namespace simd = cpu::HWY_NAMESPACE;
 
 template <class Pass, class T>
-void RunPass(const CellCall& call, const Arrays<T>& arrays, const Plan& plan,
+void RunPass(const CellCall& call, const Arrays<T>& arrays, Plan& plan,
              const cpu::Threads& threads) {
   simd::Strips<T> weights[Lstm::kGates];
   T* free_memory = reinterpret_cast<T*>(plan.packed_weights);
@@ -23,11 +23,8 @@ void RunPass(const CellCall& call, const Arrays<T>& arrays, const Plan& plan,
       free_memory = weights[gate].PackInto(free_memory);
     }
   }
-  cpu::ParallelFor(threads, plan.tasks.size(), [&](int64_t number) {
-    const Task& task = plan.tasks[number];
-    T* slots = reinterpret_cast<T*>(task.memory);
-    HWY_NAMESPACE::Batch<Pass, T>(call, arrays, weights, slots, plan.slot_bytes / sizeof(T))
-        .Run(task);
+  cpu::ParallelFor(threads, plan.tasks, [&](int64_t task) {
+    HWY_NAMESPACE::Batch<Pass, T>(call, arrays, weights, plan, task).Run();
   });
   for (const auto [data, width] : arrays.step_results) {
     std::fill(data + call.Split(call.rows) * width, data + call.steps * width, 0);
@@ -37,14 +34,13 @@ void RunPass(const CellCall& call, const Arrays<T>& arrays, const Plan& plan,
 }  // namespace
 
 template <cpu::Simd kTarget>
-void Run(const CellCall& call, const Call& buffers, const Plan& plan, const cpu::Threads& threads) {
+void Run(const CellCall& call, const Call& buffers, Plan& plan, const cpu::Threads& threads) {
   VisitPass(call, buffers, [&](auto pass, const auto& arrays) {
     RunPass<decltype(pass)>(call, arrays, plan, threads);
   });
 }
 
-template void Run<cpu::Simd::KS_TARGET>(const CellCall&, const Call&, const Plan&,
-                                        const cpu::Threads&);
+template void Run<cpu::Simd::KS_TARGET>(const CellCall&, const Call&, Plan&, const cpu::Threads&);
 
 }  // namespace keras_scan::cell
 
