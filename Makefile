@@ -18,6 +18,7 @@ QUICK_TESTS := tests/released tests/project/test_structure.py \
   tests/ops/test_scan_groups.py::test_gradients_match_the_derivation \
   tests/ops/test_tables.py::test_the_gradient_is_made_dense_once_after_the_loop \
   $(addprefix tests/layers/test_,scans.py per_step.py objectives.py channel_mask.py export_folder.py) \
+  tests/layers/test_cell_options.py::test_weights_move_to_the_stock_layer_and_give_its_outputs \
   tests/layers/test_one_meaning.py::test_so_does_each_block_whatever_is_drawn
 
 export TF_CPP_MIN_LOG_LEVEL ?= 2

@@ -14,6 +14,7 @@ from tests.support import (
     assert_close,
     assert_equal,
     flat,
+    gradient,
     needs_native_build,
     op_types,
     ragged,
@@ -244,6 +245,19 @@ def test_forward_mode_equals_central_differences(name, wrap, order, float64):
     assert_all_close(accumulator.jvp(results), expected, 1e-7)
 
 
+@needs_native_build
+def test_a_reloaded_export_has_second_derivatives(float64, tmp_path):
+    cell, x = L.LSTMCell(2), tf.constant(np.float64(random_rows([4, 4], FEATURES)))
+    model = keras.Sequential([keras.Input((4, FEATURES), dtype="float64"), kl.RaggedScan(cell)])
+    kl.export_saved_model(model, tmp_path)
+    loaded = tf.saved_model.load(tmp_path)
+
+    def second(run):
+        return gradient(lambda x: gradient(lambda x: run(x) ** 2, x) ** 2, x)
+
+    assert_close(second(loaded.serve), second(L.RNN(cell, True, unroll=True)), 1e-11)
+
+
 def test_a_hessian_by_the_jacobian_of_a_gradient(float64):
     cell, x = L.GRUCell(2), tf.constant(np.float64(random_rows([3], FEATURES)))
 
@@ -253,8 +267,8 @@ def test_a_hessian_by_the_jacobian_of_a_gradient(float64):
             with tf.GradientTape() as inner:
                 inner.watch(x)
                 y = layer(x)
-            gradient = inner.gradient(y, x)
-        return outer.jacobian(gradient, x)
+            first = inner.gradient(y, x)
+        return outer.jacobian(first, x)
 
     assert_close(hessian(kl.RaggedScan(cell)), hessian(L.RNN(cell, True, unroll=True)), 1e-11)
 
