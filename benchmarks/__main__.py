@@ -25,6 +25,7 @@ SECTIONS = {
         "cells",
         "cell_inference",
         "cell_epochs",
+        "cell_growth",
     ],
     report.DEFAULT: ["forward", "ragged", "selection", "memory", "loops", "cells", "cell_growth"],
     report.ONE_THREAD: ["forward", "selection"],
