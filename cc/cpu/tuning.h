@@ -45,7 +45,7 @@ inline constexpr int64_t kMinAvx512Elements = 16 * 1024;
 inline constexpr int64_t kProductRows = 6;
 
 // Rows that a thread runs through a cell at once, at most. More were no faster, and balance worse.
-inline constexpr int64_t kMaxCellSlots = 3 * kProductRows;
+inline constexpr int64_t kMaxCellSeats = 3 * kProductRows;
 
 // Threads that run a cell, at most, and the work that repays waking one.
 inline constexpr int64_t kMaxCellTasks = 128;

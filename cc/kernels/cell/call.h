@@ -40,7 +40,7 @@ struct CellCall {
   }
 
   // Values that a row needs while it runs, for each unit. unit.h lays them out.
-  KS_INLINE int64_t slot_size() const { return states + 2 * gates; }
+  KS_INLINE int64_t seat_size() const { return states + 2 * gates; }
 
   Kind kind;
   Activation activation;

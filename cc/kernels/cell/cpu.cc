@@ -15,10 +15,10 @@ int64_t BytesOfUnits(const CellCall& call) {
   return RoundUp(call.units * (call.is_double ? 8 : 4), kMaxVectorBytes);
 }
 
-// One more vector in each slot, and in each strip of weights, spreads them over the cache's sets.
-int64_t SlotBytes(const CellCall& call) {
+// One more vector in each seat, and in each strip of weights, spreads them over the cache's sets.
+int64_t SeatBytes(const CellCall& call) {
   const int64_t totals = call.is_gradient ? call.biases * call.gates : 0;
-  return (call.slot_size() + totals) * BytesOfUnits(call) + kMaxVectorBytes;
+  return (call.seat_size() + totals) * BytesOfUnits(call) + kMaxVectorBytes;
 }
 
 int64_t PackedBytes(const CellCall& call) {
@@ -32,40 +32,40 @@ int64_t MultiplyAdds(const CellCall& call) {
 }  // namespace
 
 Plan::Plan(const CellCall& call, void* workspace, int threads)
-    : slot_bytes(SlotBytes(call)), rows_(call.rows) {
+    : seat_bytes(SeatBytes(call)), rows_(call.rows) {
   const auto length = [&](int64_t row) { return call.Start(row).steps_left; };
   std::iota(rows_.begin(), rows_.end(), 0);
   std::sort(rows_.begin(), rows_.end(), [&](auto a, auto b) { return length(a) > length(b); });
 
   const int64_t worthwhile = 1 + MultiplyAdds(call) / cpu::kMinTaskMultiplyAdds;
   tasks = std::min({int64_t{threads}, worthwhile, call.rows, cpu::kMaxCellTasks});
-  slots = 0;
+  seats = 0;
   if (tasks > 0) {
-    // With more slots, the short rows would end early and leave the longest to run alone.
+    // With more seats, the short rows would end early and leave the longest to run alone.
     const int64_t longest = std::max<int64_t>(length(rows_.front()), 1);
     const int64_t busy =
         std::max(CeilDiv(call.Split(call.rows), tasks * longest), cpu::kProductRows);
-    const int64_t turns = CeilDiv(busy, cpu::kMaxCellSlots);  // Rows of one length take even turns.
-    slots = std::min(CeilDiv(busy, turns), CeilDiv(call.rows, tasks));
+    const int64_t turns = CeilDiv(busy, cpu::kMaxCellSeats);  // Rows of one length take even turns.
+    seats = std::min(CeilDiv(busy, turns), CeilDiv(call.rows, tasks));
   }
-  next_ = tasks * slots;
+  next_ = tasks * seats;
 
   packed_weights = static_cast<char*>(workspace);
   packed_weights += -reinterpret_cast<uintptr_t>(workspace) % kMaxVectorBytes;
-  slot_memory_ = packed_weights + PackedBytes(call);
+  seat_memory_ = packed_weights + PackedBytes(call);
 }
 
 std::optional<int64_t> Plan::NextRow(int64_t task, int64_t taken) {
   // The first rows are dealt, or the first task to start would take all the longest.
-  const size_t rank = taken < slots ? task + taken * tasks : next_++;
+  const size_t rank = taken < seats ? task + taken * tasks : next_++;
   return rank < rows_.size() ? std::optional(rows_[rank]) : std::nullopt;
 }
 
 size_t CpuWorkspaceBytes(const Call& given) {
   const CellCall call(given);
-  // Rounding each task's share up adds fewer slots than there are rows.
-  const int64_t slots = std::min(2 * call.rows, cpu::kMaxCellTasks * cpu::kMaxCellSlots);
-  return kMaxVectorBytes + PackedBytes(call) + slots * SlotBytes(call);
+  // Rounding each task's share up adds fewer seats than there are rows.
+  const int64_t seats = std::min(2 * call.rows, cpu::kMaxCellTasks * cpu::kMaxCellSeats);
+  return kMaxVectorBytes + PackedBytes(call) + seats * SeatBytes(call);
 }
 
 void RunOnCpu(const Call& given, void* workspace, const cpu::Threads& threads) {

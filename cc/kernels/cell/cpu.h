@@ -15,7 +15,7 @@
 
 namespace keras_scan::cell {
 
-// Rows start from the longest, each as soon as any task has a free slot, so batches stay full and
+// Rows start from the longest, each as soon as any task has a free seat, so batches stay full and
 // tasks end together. No row's arithmetic depends on the others, so their order changes no bit.
 class Plan {
  public:
@@ -24,16 +24,16 @@ class Plan {
   // The next row for a task that has taken this many, if any is left.
   std::optional<int64_t> NextRow(int64_t task, int64_t taken);
 
-  char* SlotsOf(int64_t task) const { return slot_memory_ + task * slots * slot_bytes; }
+  char* SeatsOf(int64_t task) const { return seat_memory_ + task * seats * seat_bytes; }
 
-  int64_t tasks, slots;  // The slots are each task's.
-  int64_t slot_bytes;
+  int64_t tasks, seats;  // The seats are each task's.
+  int64_t seat_bytes;
   char* packed_weights;
 
  private:
   std::vector<int64_t> rows_;
   std::atomic<int64_t> next_;
-  char* slot_memory_;
+  char* seat_memory_;
 };
 
 template <cpu::Simd kTarget>

@@ -13,7 +13,7 @@ namespace keras_scan::cell::HWY_NAMESPACE {
 
 namespace simd = cpu::HWY_NAMESPACE;
 
-// A vector of units, of which `count` exist. A slot has room for whole vectors.
+// A vector of units, of which `count` exist. A seat has room for whole vectors.
 template <class T, bool kFull>
 struct VectorMemory {
   using V = simd::Lanes<T>;
@@ -22,14 +22,14 @@ struct VectorMemory {
   KS_INLINE void Store(T* to, V value) const { simd::StoreLanes<kFull>(value, to, count); }
   KS_INLINE void Expect(const T* array, int64_t offset) const { PrefetchAt(array, offset); }
 
-  KS_INLINE V LoadSlot(int number) const {
-    return simd::LoadLanes<V, true>(slot + number * width, 0);
+  KS_INLINE V LoadSeat(int number) const {
+    return simd::LoadLanes<V, true>(seat + number * width, 0);
   }
-  KS_INLINE void StoreSlot(int number, V value) const {
-    simd::StoreLanes<true>(value, slot + number * width, 0);
+  KS_INLINE void StoreSeat(int number, V value) const {
+    simd::StoreLanes<true>(value, seat + number * width, 0);
   }
 
-  T *slot, *totals;
+  T *seat, *totals;
   int64_t width, count;
 };
 
@@ -43,12 +43,12 @@ class Batch {
         weights_(weights),
         plan_(plan),
         task_(task),
-        slots_(reinterpret_cast<T*>(plan.SlotsOf(task))),
-        slot_stride_(plan.slot_bytes / sizeof(T)),
+        seats_(reinterpret_cast<T*>(plan.SeatsOf(task))),
+        seat_stride_(plan.seat_bytes / sizeof(T)),
         width_(RoundUp(call.units, kLanes)) {}
 
   void Run() {
-    for (FillFreeSlots(); size_ > 0; FillFreeSlots()) {
+    for (FillFreeSeats(); size_ > 0; FillFreeSeats()) {
       const auto ends_sooner = [](auto& a, auto& b) { return a.steps_left < b.steps_left; };
       const int64_t steps = std::min_element(cursors_, cursors_ + size_, ends_sooner)->steps_left;
       for (int64_t step = 0; step < steps; ++step) {
@@ -61,8 +61,8 @@ class Batch {
 
   void Multiply(int first_gate, int last_gate) {
     for (int gate = first_gate; gate < last_gate; ++gate) {
-      T* sources = slots_ + (call_.states + gate) * width_;
-      simd::Multiply(sources, size_, slot_stride_, weights_[gate], sources + call_.gates * width_);
+      T* sources = seats_ + (call_.states + gate) * width_;
+      simd::Multiply(sources, size_, seat_stride_, weights_[gate], sources + call_.gates * width_);
     }
   }
 
@@ -75,22 +75,22 @@ class Batch {
   static constexpr int64_t kLanes = simd::Lanes<T>::kCount;
 
   template <class Visitor>
-  void Visit(int64_t first_slot, int64_t last_slot, Visitor visit) {
+  void Visit(int64_t first_seat, int64_t last_seat, Visitor visit) {
     // Copies, since the compiler must assume that a vector's store can change any member.
     const CellCall call = call_;
     const Arrays<T> arrays = arrays_;
     const int64_t width = width_;
-    for (int64_t i = first_slot; i < last_slot; ++i) {
+    for (int64_t i = first_seat; i < last_seat; ++i) {
       const Cursor cursor = cursors_[i];
-      T* const slot = slots_ + i * slot_stride_;
-      T* const totals = slot + call.slot_size() * width;
+      T* const seat = seats_ + i * seat_stride_;
+      T* const totals = seat + call.seat_size() * width;
       const auto visit_at = [&](int64_t index, auto is_full) KS_INLINE_LAMBDA {
         using Unit = typename Pass::template UnitIn<T, VectorMemory<T, is_full>>;
         visit(Unit{{call,
                     arrays,
                     cursor,
                     index,
-                    {slot + index, totals + index, width, call.units - index}}});
+                    {seat + index, totals + index, width, call.units - index}}});
       };
       int64_t index = 0;
       for (; index + kLanes <= call.units; index += kLanes) visit_at(index, std::true_type());
@@ -98,8 +98,8 @@ class Batch {
     }
   }
 
-  void FillFreeSlots() {
-    for (; size_ < plan_.slots; ++size_) {
+  void FillFreeSeats() {
+    for (; size_ < plan_.seats; ++size_) {
       const std::optional<int64_t> row = plan_.NextRow(task_, rows_taken_++);
       if (!row) return;
       cursors_[size_] = call_.Start(*row);
@@ -107,14 +107,14 @@ class Batch {
     }
   }
 
-  // The last slot moves into each gap, so that a product's rows stay evenly spaced.
+  // The last seat moves into each gap, so that a product's rows stay evenly spaced.
   void RetireFinishedRows() {
     for (int64_t i = size_ - 1; i >= 0; --i) {
       if (cursors_[i].steps_left > 0) continue;
       Visit(i, i + 1, [](const auto& unit) KS_INLINE_LAMBDA { unit.EndRow(); });
       if (i == --size_) continue;
       cursors_[i] = cursors_[size_];
-      std::copy_n(slots_ + size_ * slot_stride_, slot_stride_, slots_ + i * slot_stride_);
+      std::copy_n(seats_ + size_ * seat_stride_, seat_stride_, seats_ + i * seat_stride_);
     }
   }
 
@@ -123,9 +123,9 @@ class Batch {
   const simd::Strips<T>* const weights_;  // For each gate.
   Plan& plan_;
   const int64_t task_;
-  T* const slots_;
-  const int64_t slot_stride_, width_;
-  Cursor cursors_[cpu::kMaxCellSlots];
+  T* const seats_;
+  const int64_t seat_stride_, width_;
+  Cursor cursors_[cpu::kMaxCellSeats];
   int64_t size_ = 0, rows_taken_ = 0;
 };
 

@@ -11,7 +11,7 @@ namespace {
 
 using cuda::kCellRows, cuda::kThreads;
 
-// One value of a slot, for each of a block's rows, so that one load gets them all.
+// One value of a seat, for each of a block's rows, so that one load gets them all.
 template <class T>
 struct alignas(cuda::kPackBytes) Across {
   T rows[kCellRows];
@@ -24,12 +24,12 @@ struct ThreadMemory {
   KS_IN_KERNEL V Load(const T* from) const { return V(*from); }
   KS_IN_KERNEL void Store(T* to, V value) const { *to = value.value; }
   KS_IN_KERNEL void Expect(const T*, int64_t) const {}
-  KS_IN_KERNEL V LoadSlot(int number) const { return V(slots[number * width].rows[row]); }
-  KS_IN_KERNEL void StoreSlot(int number, V value) const {
-    slots[number * width].rows[row] = value.value;
+  KS_IN_KERNEL V LoadSeat(int number) const { return V(seats[number * width].rows[row]); }
+  KS_IN_KERNEL void StoreSeat(int number, V value) const {
+    seats[number * width].rows[row] = value.value;
   }
 
-  Across<T>* slots;
+  Across<T>* seats;
   T* totals;
   int width, row;
 };
@@ -37,10 +37,10 @@ struct ThreadMemory {
 template <class Pass, class T>
 class Batch {
  public:
-  KS_IN_KERNEL Batch(const CellCall& call, const Arrays<T>& arrays, Across<T>* slots)
+  KS_IN_KERNEL Batch(const CellCall& call, const Arrays<T>& arrays, Across<T>* seats)
       : call_(call),
         arrays_(arrays),
-        slots_(slots),
+        seats_(seats),
         units_(call.units),
         row_(threadIdx.x % kCellRows) {}
 
@@ -67,7 +67,7 @@ class Batch {
   // A thread for each column. Nothing reads the products of a row that is not running.
   KS_IN_KERNEL void Multiply(int first_gate, int last_gate) {
     const int columns = call_.gates * units_;
-    Across<T>* const all_sources = slots_ + call_.states * units_;
+    Across<T>* const all_sources = seats_ + call_.states * units_;
     __syncthreads();
     for (int column = first_gate * units_ + threadIdx.x; column < last_gate * units_;
          column += kThreads) {
@@ -105,13 +105,13 @@ class Batch {
     const int64_t first_total = cursor_.row * call_.biases * call_.gates * units_;
     for (int index = threadIdx.x / kCellRows; index < units_; index += kThreads / kCellRows) {
       T* const totals = call_.is_gradient ? arrays_.d_bias + first_total + index : nullptr;
-      visit(Unit{{call_, arrays_, cursor_, index, {slots_ + index, totals, units_, row_}}});
+      visit(Unit{{call_, arrays_, cursor_, index, {seats_ + index, totals, units_, row_}}});
     }
   }
 
   const CellCall& call_;
   const Arrays<T>& arrays_;
-  Across<T>* const slots_;
+  Across<T>* const seats_;
   const int units_, row_;
   Cursor cursor_;
 };
@@ -121,13 +121,13 @@ KS_INLINE int64_t Blocks(const CellCall& call) {
   return call.rows == 0 ? 1 : (call.rows - 1) / kCellRows + 1;
 }
 
-// Slots that do not fit in shared memory are in the workspace.
+// Seats that do not fit in shared memory are in the workspace.
 template <class Pass, class T>
 __global__ __launch_bounds__(kThreads) void RunRows(const CellCall call, const Arrays<T> arrays,
                                                     Across<T>* workspace) {
   __shared__ Across<T> shared[cuda::kCellSharedBytes / sizeof(Across<T>)];
-  Across<T>* slots = workspace ? workspace + blockIdx.x * call.slot_size() * call.units : shared;
-  Batch<Pass, T>(call, arrays, slots).Run();
+  Across<T>* seats = workspace ? workspace + blockIdx.x * call.seat_size() * call.units : shared;
+  Batch<Pass, T>(call, arrays, seats).Run();
 
   const int64_t threads = Blocks(call) * kThreads;
   KS_UNROLL
@@ -138,14 +138,14 @@ __global__ __launch_bounds__(kThreads) void RunRows(const CellCall call, const A
 }
 
 size_t WorkspaceBytes(const CellCall& call) {
-  const int64_t bytes = call.slot_size() * call.units * kCellRows * (call.is_double ? 8 : 4);
+  const int64_t bytes = call.seat_size() * call.units * kCellRows * (call.is_double ? 8 : 4);
   return bytes <= cuda::kCellSharedBytes ? 0 : Blocks(call) * bytes;
 }
 
 template <class Pass, class T>
 void Launch(const CellCall& call, const Arrays<T>& arrays, void* workspace, cuda::Stream& stream) {
-  auto* slots = WorkspaceBytes(call) > 0 ? static_cast<Across<T>*>(workspace) : nullptr;
-  stream.Launch(RunRows<Pass, T>, Blocks(call), call, arrays, slots);
+  auto* seats = WorkspaceBytes(call) > 0 ? static_cast<Across<T>*>(workspace) : nullptr;
+  stream.Launch(RunRows<Pass, T>, Blocks(call), call, arrays, seats);
 }
 
 }  // namespace

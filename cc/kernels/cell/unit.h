@@ -1,13 +1,13 @@
 // What a cell sees of one unit of one row at one step, or of a vector of such units.
 //
-// A running row has a slot of fast memory, with these values for each unit:
+// A running row has a seat of fast memory, with these values for each unit:
 //
 //   states     the cell's; in a gradient, what has reached them other than through a product
 //   sources    for each gate, what it is fed; in a gradient, that of its recurrent term
 //   products   for each gate, its source times its weights
 //
 // A device's `Memory` has the type `V`, and loads and stores it: `Load` and `Store` in the op's
-// arrays, `LoadSlot` and `StoreSlot` by the number of a value in the slot. `Expect` is a hint. Its
+// arrays, `LoadSeat` and `StoreSeat` by the number of a value in the seat. `Expect` is a hint. Its
 // `totals` is where the row's gradient for the bias is summed, which may be the result itself.
 
 #ifndef CC_KERNELS_CELL_UNIT_H_
@@ -25,8 +25,8 @@ template <class Cell, class T, class Memory>
 struct Unit {
   using V = typename Memory::V;
 
-  KS_IN_KERNEL V State(int state) const { return memory.LoadSlot(state); }
-  KS_IN_KERNEL void SetState(int state, V value) const { memory.StoreSlot(state, value); }
+  KS_IN_KERNEL V State(int state) const { return memory.LoadSeat(state); }
+  KS_IN_KERNEL void SetState(int state, V value) const { memory.StoreSeat(state, value); }
   KS_IN_KERNEL V Gate(int gate) const { return Load(arrays.gates, Cell::kGates, gate); }
 
   KS_IN_KERNEL V Activate(V x) const {
@@ -35,10 +35,10 @@ struct Unit {
   }
 
   KS_IN_KERNEL void SetSource(int gate, V value) const {
-    memory.StoreSlot(Cell::kStates + gate, value);
+    memory.StoreSeat(Cell::kStates + gate, value);
   }
   static constexpr int kFirstProduct = Cell::kStates + Cell::kGates;
-  KS_IN_KERNEL V Product(int gate) const { return memory.LoadSlot(kFirstProduct + gate); }
+  KS_IN_KERNEL V Product(int gate) const { return memory.LoadSeat(kFirstProduct + gate); }
 
   KS_IN_KERNEL V Masked(int gate, V x) const {
     return arrays.mask ? x * memory.Load(OfRow(arrays.mask, gate)) : x;
@@ -172,7 +172,7 @@ struct BackwardUnit : Unit<Cell, T, Memory> {
       this->SetState(state, memory.Load(this->OfRow(arrays.d_final_state, state)));
     }
     for (int gate = 0; gate < Cell::kGates; ++gate) {
-      memory.StoreSlot(Base::kFirstProduct + gate, V(0));
+      memory.StoreSeat(Base::kFirstProduct + gate, V(0));
     }
     for (int part = 0; part < kTotals; ++part) memory.Store(Total(part), V(0));
   }
