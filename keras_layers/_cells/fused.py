@@ -21,8 +21,9 @@ _ACTIVATIONS = {
 def is_fused(cell: keras.layers.Layer) -> bool:
     """Whether the op computes all that the cell, or each cell of a stack, would."""
     if (
-        "call" in getattr(cell, "__dict__", ())
-        or getattr(cell, "activity_regularizer", None) is not None
+        not isinstance(cell, keras.layers.Layer)
+        or "call" in vars(cell)
+        or cell.activity_regularizer
     ):
         return False
     if type(cell) is keras.layers.StackedRNNCells:
@@ -39,7 +40,7 @@ def is_fused(cell: keras.layers.Layer) -> bool:
 def run(
     cell: keras.layers.Layer, rows: Rows, state: Any, training: bool | None, return_sequences: bool
 ) -> tuple[tf.Tensor, Any]:
-    """Each step's output, or else each row's last one; and the final states. None is 16-bit."""
+    """Each step's output, or else each row's last; and the final states. In float32 at least."""
     x, waiting, final = rows.values, keras.tree.flatten(state), []
     for part in unstacked(cell):
         count = len(keras.tree.flatten(part.state_size))
