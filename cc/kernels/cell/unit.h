@@ -14,6 +14,7 @@
 #define CC_KERNELS_CELL_UNIT_H_
 
 #include <cstdint>
+#include <type_traits>
 
 #include "cc/core/portability.h"
 #include "cc/kernels/cell/call.h"
@@ -209,25 +210,19 @@ struct BackwardUnit : Unit<Cell, T, Memory> {
 };
 
 // A cell with a direction, which is all that a device needs to know of either.
-template <class Cell>
-struct Forward {
+template <class Cell, bool kIsGradient>
+struct CellPass {
   template <class T, class Memory>
-  using UnitIn = ForwardUnit<Cell, T, Memory>;
+  using UnitIn =
+      std::conditional_t<kIsGradient, BackwardUnit<Cell, T, Memory>, ForwardUnit<Cell, T, Memory>>;
 
   template <class Batch>
   static KS_IN_KERNEL void Step(Batch& batch) {
-    Cell::Forward(batch);
-  }
-};
-
-template <class Cell>
-struct Backward {
-  template <class T, class Memory>
-  using UnitIn = BackwardUnit<Cell, T, Memory>;
-
-  template <class Batch>
-  static KS_IN_KERNEL void Step(Batch& batch) {
-    Cell::Backward(batch);
+    if constexpr (kIsGradient) {
+      Cell::Backward(batch);
+    } else {
+      Cell::Forward(batch);
+    }
   }
 };
 
@@ -239,7 +234,7 @@ void VisitPass(const CellCall& call, const Call& buffers, Visitor visit) {
   };
   VisitCell(call.kind, [&](auto cell) {
     using Cell = decltype(cell);
-    call.is_gradient ? with_arrays(Backward<Cell>{}) : with_arrays(Forward<Cell>{});
+    call.is_gradient ? with_arrays(CellPass<Cell, true>{}) : with_arrays(CellPass<Cell, false>{});
   });
 }
 
