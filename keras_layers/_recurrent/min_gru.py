@@ -8,7 +8,11 @@ import tensorflow as tf
 from keras_layers._keras.config import serializable
 from keras_layers._keras.layer import SequenceLayer, reversed_mask
 from keras_layers._recurrent.recurrence import output_specs, recur, shapes_of, single_state
-from keras_layers._sequences.declared_shapes import Shape, explaining_unknown_features
+from keras_layers._sequences.declared_shapes import (
+    Shape,
+    explaining_unknown_features,
+    fixed_batch_size,
+)
 from keras_layers._sequences.real_steps import RealSteps
 from tf_ops._for_layers import Values, as_flag, as_integer, wide_type, widened, with_ragged_rank
 
@@ -98,13 +102,9 @@ class MinGRU(SequenceLayer):
                 "MinGRU needs input of shape (batch, time, features). "
                 f"Received: shape {sequences_shape}"
             )
-        batch, _, features = sequences_shape
-        if self.stateful and batch is None:
-            raise ValueError(
-                f"`stateful=True` needs a fixed batch size. Received: shape {sequences_shape}"
-            )
+        batch = fixed_batch_size(sequences_shape) if self.stateful else None
         with explaining_unknown_features(sequences_shape):
-            self.kernel = self._add_parameter("kernel", (features, 2 * self.units))
+            self.kernel = self._add_parameter("kernel", (sequences_shape[2], 2 * self.units))
         self.bias = self._add_parameter("bias", (2 * self.units,)) if self.use_bias else None
         if self.stateful:
             # 16 bits would lose the small change that one step makes.

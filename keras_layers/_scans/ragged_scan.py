@@ -12,7 +12,11 @@ from keras_layers._keras.config import deserialized, serializable
 from keras_layers._keras.layer import SequenceLayer, reversed_mask, sequence_spec, total_spec
 from keras_layers._keras.private import without_tracking
 from keras_layers._scans import named_scan
-from keras_layers._sequences.declared_shapes import Shape, explaining_unknown_features
+from keras_layers._sequences.declared_shapes import (
+    Shape,
+    explaining_unknown_features,
+    fixed_batch_size,
+)
 from keras_layers._sequences.masks import covers
 from keras_layers._sequences.real_steps import RealSteps
 from keras_layers._sequences.rows import Rows
@@ -103,7 +107,7 @@ class RaggedScan(SequenceLayer):
         return self.axis == 1
 
     def build(self, sequences_shape: Shape) -> None:
-        axis, batch = as_axis(self.axis, sequences_shape), sequences_shape[0]
+        axis = as_axis(self.axis, sequences_shape)
         if axis == 0:
             raise ValueError(
                 f"RaggedScan scans within rows, not the batch. Received: axis={self.axis}"
@@ -113,10 +117,7 @@ class RaggedScan(SequenceLayer):
                 "`go_backwards`, `stateful` and `Bidirectional` are for axis 1. For inner rows, "
                 f"use `reverse=True`, or wrap the layer in `PerStep`. Received: axis={self.axis}"
             )
-        if self.stateful and batch is None:
-            raise ValueError(
-                f"`stateful=True` needs a fixed batch size. Received: shape {sequences_shape}"
-            )
+        batch = fixed_batch_size(sequences_shape) if self.stateful else None
         if self._has_cell and not self.step.built:
             with explaining_unknown_features(sequences_shape):
                 self.step.build((None, *sequences_shape[axis + 1 :]))

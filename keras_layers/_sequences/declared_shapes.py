@@ -40,6 +40,13 @@ class DeclaredShapes:
         return [{shape[axis] for shape in shapes} for axis in range(rank)]
 
 
+def fixed_batch_size(shape: Shape) -> int:
+    """For a stateful layer, which keeps a state for each row."""
+    if shape[0] is None:
+        raise ValueError(f"`stateful=True` needs a fixed batch size. Received: shape {shape}")
+    return shape[0]
+
+
 @contextlib.contextmanager
 def explaining_unknown_features(shape: Shape) -> Iterator[None]:
     """For making weights. Keras's own error names neither the cause nor the remedy."""
