@@ -39,7 +39,8 @@ class Rows:
         self.splits = steps.row_splits
         self._ids = _checked_ids(segment_ids, steps)
         if self._ids is not None:
-            self.splits, bounds = _split_at_borders(self.splits, self._pack(self._ids))
+            self._packed_ids = self._pack(self._ids)
+            self.splits, bounds = _split_at_borders(self.splits, self._packed_ids)
             ends = bounds[:-1], bounds[1:] - 1
             self._first_rows, self._last_rows = reversed(ends) if reverse else ends
 
@@ -87,7 +88,7 @@ class Rows:
         held = steps.unpack_and_hold(y, self.reverse)
         if self._ids is None:
             return held
-        held_ids = steps.unpack_and_hold(self._pack(self._ids), self.reverse)
+        held_ids = steps.unpack_and_hold(self._packed_ids, self.reverse)
         return keep_where(tf.equal(held_ids, self._ids), held)
 
     def _pack(self, x: Values) -> tf.Tensor:
