@@ -7,11 +7,14 @@ import tensorflow as tf
 
 from keras_layers._keras.config import serializable
 from keras_layers._keras.layer import SequenceLayer
-from keras_layers._keras.private import keeping_logits
+from keras_layers._keras.private import get_keras_mask, keeping_logits, set_keras_mask
 from keras_layers._sequences.declared_shapes import Shape
 from keras_layers._sequences.masks import covers, length_mask
 from keras_layers._sequences.real_steps import RealSteps
-from tf_ops._for_layers import on_host, require
+from tf_ops._for_layers import on_host, require, row_lengths
+
+_LENGTHS_FIT = "`lengths` must hold, for each row, a whole number from 0 to the padded length."
+_LIKE_FITS = "`like` must have as many rows as `padded`, and none longer than the padded length."
 
 
 @serializable
@@ -24,7 +27,8 @@ class ToRagged(SequenceLayer):
     Input shape:
         `[padded, lengths]`, of shapes `(batch, time, ...)` and `(batch,)` or `(batch, 1)`; or
         `padded` alone, whose Keras mask says which steps are real. With no mask, all are. Given
-        `lengths`, a mask is not read.
+        `lengths`, a mask is not read. Or `[padded, like]`, where the ragged `like` gives the rows
+        and any mask, and `padded` has its padding at the end.
 
     Output shape:
         Ragged `(batch, None, ...)`.
@@ -33,13 +37,18 @@ class ToRagged(SequenceLayer):
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.supports_jit = False
+        self._was_declared_with_like = False
 
     def call(self, inputs: Any, mask: Any = None) -> tf.RaggedTensor:
-        padded, lengths = _unpack(inputs)
-        if lengths is not None:
-            if isinstance(padded, tf.RaggedTensor):
-                raise ValueError("`lengths` are for padded input. Received: a ragged tensor")
-            mask = _checked_length_mask(lengths, padded)
+        padded, lengths, like = _unpack(inputs, self._was_declared_with_like)
+        if isinstance(padded, tf.RaggedTensor) and (lengths is not None or like is not None):
+            raise ValueError("`lengths` and `like` are for padded input. Received: a ragged tensor")
+        if isinstance(like, tf.RaggedTensor):
+            return _with_rows_of(like, self._cast(padded))
+        if like is not None:  # A ragged model may be called, or traced, with dense data.
+            mask = _checked_dense_mask(like, padded)
+        elif lengths is not None:
+            mask = _checked_length_mask(lengths, padded, _LENGTHS_FIT)
         elif isinstance(padded, tf.RaggedTensor) and not covers(mask, 1):
             return self._cast(padded)
         return keeping_logits(RealSteps(padded, mask).rows, self._cast(padded))
@@ -52,28 +61,54 @@ class ToRagged(SequenceLayer):
         return (shape[0], None, *shape[2:])
 
     def compute_output_spec(self, inputs: Any, mask: Any = None) -> keras.KerasTensor:
-        padded, _ = _unpack(inputs)
+        padded, _, like = _unpack(inputs, expects_like=False)
+        self._was_declared_with_like |= like is not None
         shape = self.compute_output_shape(padded.shape)
         return keras.KerasTensor(shape, self._cast_type(padded.dtype), ragged=True)
 
 
-def _unpack(inputs: Any) -> tuple[Any, Any]:
+def _unpack(inputs: Any, expects_like: bool) -> tuple[Any, Any, Any]:
+    """`padded`, `lengths` and `like`, of which the last two may be None."""
     items: list[Any] = list(inputs) if isinstance(inputs, list | tuple) else [inputs, None]
     if len(items) != 2 or len(items[0].shape) < 2:
         raise ValueError(
-            "ToRagged takes `padded` or `[padded, lengths]`, with `padded` of shape "
-            f"(batch, time, ...). Received: {inputs}"
+            "ToRagged takes `padded`, `[padded, lengths]` or `[padded, like]`, with `padded` of "
+            f"shape (batch, time, ...). Received: {inputs}"
         )
-    padded, lengths = items
-    if lengths is not None and (not lengths.shape or tuple(lengths.shape)[1:] not in ((), (1,))):
+    padded, rows = items
+    if rows is None:
+        return padded, None, None
+    shape = tuple(rows.shape)
+    is_ragged = isinstance(rows, tf.RaggedTensor) or getattr(rows, "ragged", False)
+    if is_ragged or (len(shape) > 1 and (expects_like or shape[1] is None)):
+        return padded, None, rows
+    if not shape or shape[1:] not in ((), (1,)):
         raise ValueError(
-            f"`lengths` must have shape (batch,) or (batch, 1). Received: {lengths.shape}"
+            "`lengths` must have shape (batch,) or (batch, 1), and `like` must be ragged. "
+            f"Received: a dense tensor of shape {shape}"
         )
-    return padded, lengths
+    return padded, rows, None
 
 
-def _checked_length_mask(lengths: tf.Tensor, padded: tf.Tensor) -> tf.Tensor:
-    rule = "`lengths` must hold, for each row, a whole number from 0 to the padded length."
+def _with_rows_of(like: tf.RaggedTensor, padded: tf.Tensor) -> tf.RaggedTensor:
+    steps = RealSteps(
+        padded, _checked_length_mask(row_lengths(like.row_splits), padded, _LIKE_FITS)
+    )
+    rows = like.with_values(keeping_logits(steps.pack, padded))
+    if covers(mask := get_keras_mask(like), 1):
+        set_keras_mask(rows, mask)
+    return rows
+
+
+def _checked_dense_mask(like: tf.Tensor, padded: tf.Tensor) -> tf.Tensor:
+    rule = "A dense `like` must have the batch size and the length of `padded`."
+    own, wanted, mask = tf.shape(like)[:2], tf.shape(padded)[:2], get_keras_mask(like)
+    with on_host():
+        fits = tf.reduce_all(tf.equal(own, wanted))
+    return require(mask if covers(mask, 1) else tf.ones(own, tf.bool), fits, rule, own)
+
+
+def _checked_length_mask(lengths: tf.Tensor, padded: tf.Tensor, rule: str) -> tf.Tensor:
     shape = tf.shape(padded)
     with on_host():
         given = tf.reshape(lengths, [-1])

@@ -25,6 +25,52 @@ def test_to_ragged_by_mask_and_back():
     assert_equal(y._keras_mask, [[1, 1], [0, 0], [1, 1]])
 
 
+@pytest.mark.parametrize("mode", [modes.eager, modes.graph])
+@pytest.mark.parametrize("like", [[[7, 7], [], [7]], [[["a"], []], [], [["b", "c"]]]], ids=str)
+def test_to_ragged_like_other_rows(like, mode):
+    like = tf.ragged.constant(like, row_splits_dtype=tf.int32)
+    y = mode(lambda *pair: kl.ToRagged()(list(pair)))(tf.constant(PADDED), like)
+    assert (y.to_list(), y.row_splits.dtype) == ([[1, 2], [], [3]], tf.int32)
+
+
+def test_like_undoes_to_padded_after_a_layer_that_drops_the_mask(tmp_path):
+    inputs, rows = keras.Input((None, 2), ragged=True), random_rows([3, 1], 2)
+    conv = keras.layers.Conv1D(2, 2, padding="same", activation="softmax")
+    like = keras.layers.Activation("tanh")(inputs)  # It drops the ragged flag.
+    model = keras.Model(inputs, kl.ToRagged()([conv(kl.ToPadded()(inputs)), like]))
+    model.save(tmp_path / "model.keras")
+    assert model.output.ragged
+    expected = tf.concat([conv(row[None])[0] for row in rows], 0)
+    for each in (model, keras.saving.load_model(tmp_path / "model.keras")):
+        assert_close(each(ragged(rows)), expected)
+        assert_close(each(rows[0][None]), expected[:3])
+    assert_close(tf.nn.softmax(model(ragged(rows)).values._keras_logits), expected)
+
+
+def test_a_dense_column_is_like_in_a_model_that_declares_it_so():
+    tokens = keras.Input((None,), dtype="int32", ragged=True)
+    model = keras.Model(tokens, kl.ToRagged()([kl.ToPadded()(tokens), tokens]))
+    assert model(np.int32([[1], [0]])).to_list() == [[1], [0]]
+
+
+def test_like_gives_its_mask_too():
+    like = kl.PerStep(keras.layers.Embedding(3, 1, mask_zero=True))(
+        tf.ragged.constant([[1, 0], [], [2]])
+    )
+    assert kl.ToRagged()([PADDED, like])._keras_mask.to_list() == [[True, False], [], [True]]
+
+
+@pytest.mark.parametrize("like", [[[1, 1, 1, 1], [], []], [[1], [1]]], ids=str)
+def test_rows_that_do_not_fit_are_refused(like):
+    with pytest.raises(tf.errors.InvalidArgumentError, match="`like` must have as many rows"):
+        kl.ToRagged()([PADDED, tf.ragged.constant(like)])
+
+
+def test_a_dense_matrix_is_neither_lengths_nor_like():
+    with pytest.raises(ValueError, match="`like` must be ragged"):
+        kl.ToRagged()([PADDED, PADDED])
+
+
 def test_conversions_have_dense_gradients():
     round_trip = lambda x: kl.ToPadded()(kl.ToRagged()([x, tf.constant([2, 0, 1])]))  # noqa: E731
     dx = gradient(round_trip, tf.constant(PADDED))
