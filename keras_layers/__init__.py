@@ -11,6 +11,7 @@ from keras_layers._reshaping.channel_mask import ChannelMask
 from keras_layers._reshaping.per_step import PerStep
 from keras_layers._reshaping.to_padded import ToPadded
 from keras_layers._reshaping.to_ragged import ToRagged
+from keras_layers._reshaping.with_padding import WithPadding
 from keras_layers._saving.export import export_saved_model
 from keras_layers._scans.cumulative import CumLogSumExp, CumMax, CumMin, CumProd, CumSum
 from keras_layers._scans.ragged_scan import RaggedScan
@@ -30,5 +31,6 @@ __all__ = [
     "RaggedScan",
     "ToPadded",
     "ToRagged",
+    "WithPadding",
     "export_saved_model",
 ]

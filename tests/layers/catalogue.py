@@ -136,6 +136,7 @@ BLOCKS = {
     "normalization": Block(lambda: [kl.PerStep(L.LayerNormalization(epsilon=0.1))]),
     "softmax": Block(lambda: [kl.PerStep(L.Softmax())]),
     "stock": Block(lambda: [L.Dropout(0.5), tanh()]),
+    "convolution": Block(lambda: [kl.WithPadding(L.Conv1D(FEATURES, 3, padding="same"))]),
     "unpadded": Block(lambda: [kl.ToRagged()], False),
     "padded": Block(lambda: [kl.ToRagged(), kl.ToPadded(), L.Dense(FEATURES)], False),
 }

@@ -35,6 +35,11 @@ LAYERS = {
     "PerStep": lambda: kl.PerStep(keras.layers.Dense(2)),
     "ToRagged": kl.ToRagged,
     "ToPadded": kl.ToPadded,
+    "WithPadding": lambda: kl.WithPadding(
+        keras.Sequential([keras.layers.Dense(2), keras.layers.Conv1D(2, 3, padding="same")])
+    ),
+    "WithPadding_attention": lambda: kl.WithPadding(keras.layers.MultiHeadAttention(2, 2)),
+    "WithPadding_last": lambda: kl.WithPadding(keras.layers.GRU(4)),
 }
 ROWS = random_rows([4, 1, 2], FEATURES)
 DATA = {"dense": np.stack(random_rows([4] * 3, FEATURES)), "ragged": ragged(ROWS)}

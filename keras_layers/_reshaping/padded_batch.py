@@ -1,0 +1,80 @@
+"""PaddedBatch: a batch in the form that stock sequence layers take, and the way back."""
+
+from typing import Any
+
+import tensorflow as tf
+
+from keras_layers._keras.private import keeping_logits, set_keras_mask
+from keras_layers._sequences.masks import covers, length_mask
+from keras_layers._sequences.real_steps import RealSteps
+from keras_layers._sequences.values import take_or_fill
+from tf_ops._for_layers import (
+    Values,
+    checked_row_splits,
+    is_tracing_for_xla,
+    longest,
+    on_host,
+    positions,
+    row_lengths,
+)
+
+
+class PaddedBatch:
+    """Ragged or masked data as a dense tensor, with zeros after each row's real steps.
+
+    Args:
+        may_move: If false, masked dense steps stay in their slots, with zeros between them.
+
+    Attributes:
+        values: A new tensor, which carries `mask` as its Keras mask.
+        source_mask: Which slots of `x` are real. None if all are.
+    """
+
+    def __init__(self, x: Values, mask: Any, may_move: bool) -> None:
+        self._steps = steps = RealSteps(x, mask)
+        self.source_mask = None if steps.mask is None else steps.from_slots(steps.is_real)
+        self._is_real: tf.Tensor
+        self._moves = may_move or steps.mask is None or isinstance(x, tf.RaggedTensor)
+        if not self._moves:
+            self._is_real, self.mask = self.source_mask, steps.mask
+            self.values = steps.fill(x)
+        elif covers(steps.mask, 2):
+            self._is_real = self._end_mask()
+            self.values, self.mask = self._pad(steps.fill(steps.values)), self._pad(steps.mask)
+        else:
+            self._is_real = self.mask = self._end_mask()
+            self.values = self._pad(steps.values)
+        set_keras_mask(self.values, self.mask)
+
+    def restore(self, y: tf.Tensor) -> Values:
+        """A result with the steps of `values`, in the slots of `x`. Absent ones get zeros."""
+        padded = RealSteps(y, self._is_real)
+        if not self._moves:
+            return keeping_logits(padded.fill, y)
+        return keeping_logits(lambda y: self._steps.unpack(_pack(padded, y)), y)
+
+    def _end_mask(self) -> tf.Tensor:
+        x, lengths = self._steps.values, row_lengths(self._steps.row_splits)
+        is_ragged = isinstance(x, tf.RaggedTensor)
+        time = longest(lengths) if is_ragged else tf.shape(x)[1]
+        with on_host():
+            # On no steps, a stock LSTM fails, and a convolution's gradient is left uninitialised.
+            time = tf.maximum(time, 1)
+        mask = length_mask(lengths, time)
+        mask.set_shape([x.shape[0], None if is_ragged else x.shape[1] or None])
+        return mask
+
+    def _pad(self, x: Values) -> tf.Tensor:
+        steps, shape = self._steps, tf.shape(self._is_real)
+        is_whole = isinstance(x, tf.RaggedTensor) and steps.mask is None
+        splits = checked_row_splits(x) if is_whole else steps.row_splits
+        sources = tf.cast(splits[:-1, tf.newaxis], tf.int64) + positions(shape[1])
+        padded = take_or_fill(_pack(steps, x), sources, self._is_real)
+        if padded.shape[2:].is_fully_defined():  # LiteRT's convolutions must see these sizes.
+            padded = tf.reshape(padded, [shape[0], shape[1], *padded.shape[2:]])
+        padded.set_shape(self._is_real.shape + padded.shape[2:])
+        return padded
+
+
+def _pack(steps: RealSteps, x: Values) -> tf.Tensor:
+    return steps.real_steps_first(x) if is_tracing_for_xla() else steps.pack(x)

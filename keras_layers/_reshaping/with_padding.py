@@ -1,0 +1,145 @@
+"""WithPadding."""
+
+import functools
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from keras_layers._keras.config import deserialized, serializable
+from keras_layers._keras.layer import SequenceLayer, sequence_spec
+from keras_layers._keras.private import get_keras_mask, keeping_logits, set_keras_mask
+from keras_layers._reshaping.padded_batch import PaddedBatch
+from keras_layers._reshaping.padded_call import call_padded, makes_masks
+from keras_layers._reshaping.step_masks import may_pass_ragged_mask
+from keras_layers._reshaping.time_axes import TimeAxes, has_time
+from keras_layers._sequences.declared_shapes import explaining_unknown_features
+from keras_layers._sequences.masks import covers
+from tf_ops._for_layers import without_autograph
+
+
+@serializable
+class WithPadding(SequenceLayer):
+    """Runs a layer for padded sequences, such as a convolution or attention, on ragged data.
+
+    >>> x = tf.ragged.constant([[[1.0], [2.0], [3.0]], [[4.0]]], ragged_rank=1)
+    >>> sums = keras.layers.Conv1D(1, 2, padding="causal", kernel_initializer="ones")
+    >>> keras_layers.WithPadding(sums)(x)
+    <tf.RaggedTensor [[[1.0], [3.0], [5.0]], [[4.0]]]>
+
+    It pads each row at the end with zeros, and passes a Keras mask. The result is what `layer`
+    gives on that batch, so a row depends on the others' lengths unless `layer` ignores padding.
+    Masked input is treated alike: its real steps move to the front, and masked ones come out as 0.
+
+    Args:
+        layer: A layer or model that takes sequences of any length, and keeps that length. It gets
+            any further keyword arguments of the call, such as `use_causal_mask`.
+
+    Input shape:
+        `(batch, time, ...)`, ragged or dense; or a list, whose first entry gives the result's rows.
+        An attention layer takes `[query, value]`, `[query, value, key]`, or one sequence for both.
+
+    Output shape:
+        `(batch, time, ...)` in the form of the input. A result without the time axis is dense.
+    """
+
+    _config_keys = ("layer",)
+
+    def __init__(self, layer: keras.layers.Layer, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        if not isinstance(layer, keras.layers.Layer):
+            raise TypeError(f"`layer` must be a Keras layer. Received: layer={layer!r}")
+        self.layer = layer
+        self._time_axes = TimeAxes(layer)
+
+    @without_autograph
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        # Attention is usually called as `layer(query, value)`.
+        return super().__call__(*([list(args)] if len(args) > 1 else args), **kwargs)
+
+    def build(self, input_shape: Any) -> None:
+        if not self.layer.built:
+            specs = self._specs_of(input_shape)
+            with explaining_unknown_features(keras.tree.flatten(specs)[0].shape):
+                self._time_axes.specs(specs, {})
+
+    def call(
+        self, inputs: Any, training: bool | None = None, mask: Any = None, **options: Any
+    ) -> Any:
+        specs = self._time_axes.specs(inputs, options)
+        batches = _padded_batches(inputs, mask, options)
+        padded = [
+            x if batch is None else batch.values
+            for x, batch in zip(keras.tree.flatten(inputs), batches, strict=True)
+        ]
+        arguments = keras.tree.pack_sequence_as(inputs, padded)
+        results = call_padded(self.layer, arguments, {**options, "training": training})
+        outputs = [
+            self._restore(y, padded[0], batches[0]) if has_time(spec) else y
+            for spec, y in zip(*map(keras.tree.flatten, (specs, results)), strict=True)
+        ]
+        return keras.tree.pack_sequence_as(results, outputs)
+
+    def compute_mask(self, inputs: Any, previous_mask: Any) -> None:
+        return None  # Each result already carries its own.
+
+    def compute_output_shape(self, input_shape: Any) -> Any:
+        specs = self.compute_output_spec(self._specs_of(input_shape))
+        return keras.tree.map_structure(lambda spec: spec.shape, specs)
+
+    def compute_output_spec(
+        self, inputs: Any, training: bool | None = None, mask: Any = None, **options: Any
+    ) -> Any:
+        first = keras.tree.flatten(inputs)[0]
+
+        def spec(y: keras.KerasTensor) -> keras.KerasTensor:
+            if not has_time(y):
+                return keras.KerasTensor(y.shape, y.dtype)
+            output = sequence_spec(first, (*first.shape[:2], *y.shape[2:]), y.dtype)
+            if get_keras_mask(first) is not None or makes_masks(self.layer):
+                set_keras_mask(output, sequence_spec(first, first.shape[:2], "bool"))
+            return output
+
+        return keras.tree.map_structure(spec, self._time_axes.specs(inputs, options))
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> "WithPadding":
+        return cls(**deserialized(config, "layer"))
+
+    def _specs_of(self, shapes: Any) -> Any:
+        spec = functools.partial(keras.KerasTensor, dtype=self.layer.input_dtype)
+        return keras.tree.map_shape_structure(spec, shapes)
+
+    def _restore(self, y: tf.Tensor, padded: tf.Tensor, batch: PaddedBatch | None) -> Any:
+        made = get_keras_mask(y)
+        y = keeping_logits(functools.partial(self._time_axes.with_length_of, padded), y)
+        if batch is None:
+            set_keras_mask(y, made)
+            return y
+        with tf.control_dependencies([y]):  # Or an op on its shape might fail before the check.
+            output, mask = batch.restore(y), batch.source_mask
+        if makes_masks(self.layer) and covers(made, 1):
+            mask = batch.restore(made)
+        is_ragged = isinstance(output, tf.RaggedTensor)
+        if mask is not None and (not is_ragged or may_pass_ragged_mask(self)):
+            set_keras_mask(output, mask)
+        return output
+
+
+def _padded_batches(inputs: Any, mask: Any, options: dict[str, Any]) -> list[PaddedBatch | None]:
+    """For each input, None if the layer can take it as it is."""
+    leaves = keras.tree.flatten(inputs)
+    masks = [get_keras_mask(x) for x in leaves]
+    for position, given in enumerate(keras.tree.flatten(mask)):
+        masks[position] = masks[position] if given is None else given
+    needs_padding = [
+        isinstance(x, tf.RaggedTensor) or covers(own, 1) or x.shape[1:2] == [0]
+        for x, own in zip(leaves, masks, strict=True)
+    ]
+    # Any other tensor, such as an `attention_mask`, may be lined up with the slots as they are.
+    others = keras.tree.flatten([options[key] for key in options if key != "initial_state"])
+    may_move = all(needs_padding) and not any(map(tf.is_tensor, others))
+    return [
+        PaddedBatch(x, own, may_move) if pads else None
+        for x, own, pads in zip(leaves, masks, needs_padding, strict=True)
+    ]

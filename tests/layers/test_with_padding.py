@@ -1,0 +1,356 @@
+"""WithPadding, against the wrapped layer on each row alone or on a batch padded by hand."""
+
+import warnings
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+from ai_edge_litert.interpreter import Interpreter
+
+import keras_layers as kl
+from tests import modes
+from tests.project.registries import float_ops_without_gpu_kernels
+from tests.support import (
+    assert_close,
+    assert_equal,
+    flat,
+    gradient,
+    masked,
+    needs_cuda_build,
+    ragged,
+    random_rows,
+)
+
+L = keras.layers
+ROWS = random_rows([4, 0, 1, 3], 3)
+OTHER_ROWS = random_rows([2, 1, 5, 3], 3, seed=1)
+HOLES = np.array([[1, 0, 1, 1, 0, 1], [0] * 6, [0, 0, 0, 0, 1, 0], [0, 1, 1, 0, 1, 0]], bool)
+each_mode = pytest.mark.parametrize("mode", [modes.eager, tf.function], ids=["eager", "graph"])
+
+
+class Block(L.Layer):
+    """As users write one: it has no `mask` argument, no `build`, and no output shape."""
+
+    def __init__(self):
+        super().__init__()
+        self.attention, self.normalize = L.MultiHeadAttention(2, 2), L.LayerNormalization()
+
+    def call(self, x):
+        return self.normalize(x + self.attention(x, x))
+
+
+def conv(**options):
+    return L.Conv1D(2, 3, **{"padding": "same", "bias_initializer": "ones"} | options)
+
+
+def with_holes(rows, holes=HOLES):
+    x = np.full((*holes.shape, *rows[0].shape[1:]), np.nan, "float32")
+    x[holes] = np.concatenate(rows)
+    return x
+
+
+def alone(call, *batches):
+    """The results for the rows that have steps, joined."""
+    rows = [[row[None] for row in each] for each in zip(*batches, strict=True) if len(each[0])]
+    return tf.concat([call(*each)[0] for each in rows], 0)
+
+
+SEQUENCE_LAYERS = {
+    "conv": conv,
+    "causal_conv": lambda: conv(padding="causal", dilation_rate=2),
+    "lstm": lambda: L.LSTM(4, return_sequences=True),
+    "bidirectional": lambda: L.Bidirectional(L.GRU(2, return_sequences=True)),
+    "block": Block,
+    "sequential": lambda: keras.Sequential([L.Dense(4), L.GRU(2, return_sequences=True)]),
+}
+
+
+@pytest.mark.filterwarnings("ignore:.*does not have a `build\\(\\)`")
+@each_mode
+@pytest.mark.parametrize("name", SEQUENCE_LAYERS)
+def test_values_and_gradients_are_those_of_each_row_alone(name, mode):
+    layer, x = kl.WithPadding(SEQUENCE_LAYERS[name]()), ragged(ROWS)
+    layer.build((None, None, 3))
+
+    def with_gradients(fn, values):
+        with tf.GradientTape() as tape:
+            tape.watch(values)
+            y = fn(values)
+            loss = tf.reduce_sum(tf.sin(y))
+        return [y, *tape.gradient(loss, [values, *layer.trainable_weights])]
+
+    def from_holes(values):
+        padded = tf.tensor_scatter_nd_update(with_holes(ROWS), np.argwhere(HOLES), values)
+        return tf.boolean_mask(layer(masked(padded, HOLES)), HOLES)
+
+    expected = with_gradients(lambda v: alone(layer.layer, tf.split(v, [4, 0, 1, 3])), x.values)
+    for fn in (lambda v: layer(x.with_values(v)).values, from_holes):
+        actual = mode(lambda v, fn=fn: with_gradients(fn, v))(x.values)
+        for pair in zip(actual, expected, strict=True):
+            assert_close(*pair)
+
+
+def test_the_result_has_the_rows_that_were_given():
+    x = ragged(ROWS).with_row_splits_dtype(tf.int32)
+    assert kl.WithPadding(conv())(x).row_splits is x.row_splits
+
+
+def test_masked_steps_come_out_as_masked_zeros():
+    y = kl.WithPadding(conv())(masked(with_holes(ROWS), HOLES))
+    assert_equal(y._keras_mask, HOLES)
+    assert_equal(y[~HOLES], np.zeros((16, 2)))
+
+
+@pytest.mark.parametrize("mode", [modes.xla, modes.portable_xla])
+def test_masked_input_runs_under_xla(mode):
+    layer, x = kl.WithPadding(conv()), tf.constant(with_holes(ROWS))
+    layer.build(x.shape)
+
+    def run(x, mask):
+        return layer(x, mask=mask), gradient(lambda x: tf.sin(layer(x, mask=mask)), x)
+
+    y, dx = mode(run)(x, tf.constant(HOLES))
+    values = ragged(ROWS).values
+    reference = lambda v: alone(layer.layer, tf.split(v, [4, 0, 1, 3]))  # noqa: E731
+    assert_close(y[HOLES], reference(values))
+    assert_close(dx[HOLES], gradient(lambda v: tf.sin(reference(v)), values))
+    assert not np.any(dx[~HOLES])
+
+
+def test_dense_input_goes_straight_through():
+    layer, x = kl.WithPadding(conv()), np.stack(random_rows([5, 5], 3))
+    assert_equal(layer(x), layer.layer(x))
+
+
+def test_a_layer_that_reads_padding_gets_zeros_at_the_end():
+    x = tf.ragged.constant([[[-1.0], [-2.0]], [[-3.0]]], ragged_rank=1)
+    assert_equal(kl.WithPadding(L.GlobalMaxPooling1D())(x), [[-1], [0]])
+
+
+@each_mode
+@pytest.mark.parametrize("keepdims", [False, True])
+def test_a_result_without_time_is_dense(keepdims, mode):
+    for rows in (OTHER_ROWS, random_rows([3, 2], 3), random_rows([1], 3)):  # Its sizes as lengths.
+        y = mode(kl.WithPadding(L.GlobalAveragePooling1D(keepdims=keepdims)))(ragged(rows))
+        assert isinstance(y, tf.Tensor)
+        assert_close(y, [row.mean(0, keepdims=keepdims) for row in rows])
+
+
+def test_states_go_in_and_come_out():
+    lstm, states = L.LSTM(5, return_sequences=True, return_state=True), random_rows([4, 4], 5)
+    y, h, c = kl.WithPadding(lstm)(ragged(OTHER_ROWS), initial_state=states)
+    for i, row in enumerate(OTHER_ROWS):
+        expected = lstm(row[None], initial_state=[state[i : i + 1] for state in states])
+        for actual, wanted in zip((y, h, c), expected, strict=True):
+            assert_close(actual[i], wanted[0])
+
+
+@pytest.mark.parametrize("name", ["conv", "lstm", "bidirectional"])
+def test_rows_may_all_be_empty(name):
+    layer = kl.WithPadding(SEQUENCE_LAYERS[name]())
+    for x in (ragged(random_rows([0, 0], 3)), tf.zeros([2, 0, 3])):
+        with tf.GradientTape() as tape:
+            y = kl.ToRagged()(layer(x))
+        assert y.to_list() == [[], []]
+        assert not any(map(np.any, tape.gradient(y.values, layer.trainable_weights)))
+
+
+ATTENTION = {
+    "multi_head": (lambda: L.MultiHeadAttention(2, 2), False),
+    "grouped": (lambda: L.GroupQueryAttention(2, 2, 1), False),
+    "dot": (lambda: L.Attention(use_scale=True), True),
+    "additive": (L.AdditiveAttention, True),
+}
+
+
+@pytest.mark.parametrize("causal", [False, True])
+@pytest.mark.parametrize("name", ATTENTION)
+def test_attention_takes_one_sequence_or_a_list(name, causal):
+    make, takes_list = ATTENTION[name]
+    layer, keys = kl.WithPadding(make()), [-(row**2) for row in OTHER_ROWS]
+
+    def stock(*rows):
+        return layer.layer(*([list(rows)] if takes_list else rows), use_causal_mask=causal)
+
+    y = layer(ragged(ROWS), use_causal_mask=causal)
+    assert_close(y, alone(stock, ROWS, ROWS))
+    for batches in ([ROWS, OTHER_ROWS], [ROWS, OTHER_ROWS, keys]):
+        inputs, expected = list(map(ragged, batches)), alone(stock, *batches)
+        assert_close(layer(inputs, use_causal_mask=causal), expected)
+        assert_close(layer(*inputs, use_causal_mask=causal), expected)
+
+
+def test_dense_queries_attend_to_ragged_values():
+    layer, queries = kl.WithPadding(L.MultiHeadAttention(2, 2)), random_rows([2] * 4, 3)
+    y = layer([np.stack(queries), ragged(OTHER_ROWS)])
+    assert y.shape == (4, 2, 3)
+    assert_close(tf.reshape(y, [8, 3]), alone(layer.layer, queries, OTHER_ROWS))
+
+
+def test_attention_scores_stay_padded():
+    layer = kl.WithPadding(L.MultiHeadAttention(5, 2))
+    _, scores = layer(ragged(OTHER_ROWS), return_attention_scores=True)
+    row = OTHER_ROWS[0][None]
+    assert scores.shape == (4, 5, 5, 5)
+    assert_close(scores[:1, :, :2, :2], layer.layer(row, row, return_attention_scores=True)[1])
+
+
+def test_masked_steps_stay_lined_up_with_a_tensor_that_has_no_mask():
+    x, other = with_holes(ROWS), np.stack(random_rows([6] * 4, 3))
+    y = kl.WithPadding(L.Add())([masked(x, HOLES), other])
+    assert_close(y, np.where(HOLES[..., None], x + other, 0))
+
+    own_step = np.broadcast_to(np.eye(6, dtype=bool)[None] & HOLES[:, None], (4, 6, 6))
+    layer = kl.WithPadding(L.MultiHeadAttention(1, 2))
+    y, steps = layer(masked(x, HOLES), attention_mask=own_step), x[HOLES][:, None]
+    assert_close(y[HOLES], layer.layer(steps, steps)[:, 0])
+
+
+def test_attention_leaves_the_callers_mask_on_its_input():
+    x = masked(with_holes(ROWS), HOLES)
+    kl.WithPadding(L.MultiHeadAttention(1, 2))(x)
+    assert_equal(x._keras_mask, HOLES)
+
+
+def test_training_is_passed_on():
+    model = keras.Sequential([keras.Input((None, 50), ragged=True), kl.WithPadding(L.Dropout(0.5))])
+    x = ragged([np.ones((n, 50)) for n in (2, 1)])
+    assert set(flat(model(x)).ravel()) == {1}
+    assert set(flat(model(x, training=True)).ravel()) == {0, 2}
+
+
+@each_mode
+@pytest.mark.parametrize("form", [lambda x: x, kl.ToPadded()], ids=["ragged", "masked"])
+def test_a_softmax_keeps_its_logits(form, mode):
+    layer = kl.WithPadding(L.Conv1D(2, 1, activation="softmax", use_bias=False))
+    layer.build((None, None, 1))
+    layer.set_weights([np.float32([[[20, 0]]])])
+    x, labels = ragged([np.ones((2, 1)), np.ones((1, 1))]), tf.ragged.constant([[1, 1], [1]])
+    loss = kl.RaggedLoss("sparse_categorical_crossentropy")
+    assert_close(mode(lambda x: loss(labels, layer(form(x))))(x), 20)
+
+
+def test_a_ragged_mask_hides_its_steps_and_is_passed_on():
+    embedding = L.Embedding(5, 3, mask_zero=True)
+    layer, tokens = kl.WithPadding(conv()), tf.ragged.constant([[3, 0, 1], [2]])
+    y = layer(kl.PerStep(embedding)(tokens))
+    assert y._keras_mask.to_list() == [[True, False, True], [True]]
+    assert_close(y[0][::2], layer.layer(embedding(np.array([[3, 1]])))[0])
+
+
+def test_so_is_a_mask_that_the_layer_makes():
+    y = kl.WithPadding(L.Embedding(5, 3, mask_zero=True))(tf.ragged.constant([[3, 0], [2]]))
+    assert y._keras_mask.to_list() == [[True, False], [True]]
+
+
+def test_inner_rows_need_a_per_step():
+    layer = kl.WithPadding(L.GlobalAveragePooling1D())
+    documents = tf.RaggedTensor.from_row_lengths(ragged(OTHER_ROWS), [3, 1])
+    assert_close(kl.PerStep(layer)(documents), [row.mean(0) for row in OTHER_ROWS])
+
+
+@pytest.mark.parametrize("name", ["conv", "lstm", "bidirectional", "sequential"])
+def test_keras_does_not_warn_of_a_mask_that_is_put_back(name):
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", UserWarning)
+        kl.WithPadding(SEQUENCE_LAYERS[name]())(ragged(ROWS))
+
+
+def test_it_does_warn_of_one_that_is_lost_inside():
+    with pytest.warns(UserWarning, match="Conv1D.*destroy the mask"):
+        kl.WithPadding(keras.Sequential([conv(), L.GRU(2)]))(ragged(ROWS))
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: conv(strides=2),
+        lambda: conv(padding="valid"),
+        L.MaxPooling1D,
+        L.UpSampling1D,
+        L.Flatten,
+        lambda: keras.Sequential([conv(), L.Cropping1D()]),
+    ],
+)
+def test_a_changed_length_raises_while_the_model_is_built(make):
+    with pytest.raises(ValueError, match=r"must not change the number of steps.*makes \d+ steps"):
+        kl.WithPadding(make())(keras.Input((None, 3), ragged=True))
+
+
+@pytest.mark.parametrize(
+    ("mode", "error"), [(modes.eager, ValueError), (tf.function, tf.errors.InvalidArgumentError)]
+)
+def test_or_else_on_the_batch_that_shows_it(mode, error):
+    run = mode(kl.WithPadding(keras.Sequential([conv(strides=2), L.UpSampling1D()])))
+    assert run(ragged(ROWS)).values.shape == (8, 2)
+    with pytest.raises(error, match="must not change the number of steps"):
+        run(ragged(OTHER_ROWS))
+
+
+def test_so_does_a_fixed_length_that_only_the_graph_shows():
+    first_two = L.Lambda(lambda x: tf.ensure_shape(x[:, :2], [4, 2, 3]), output_shape=lambda s: s)
+    with pytest.raises(tf.errors.InvalidArgumentError, match="must not change the number of steps"):
+        tf.function(kl.WithPadding(first_two))(ragged(ROWS))
+
+
+def test_a_reversed_sequence_is_refused_and_its_last_output_is_not():
+    with pytest.raises(ValueError, match="padding before its steps"):
+        kl.WithPadding(L.GRU(2, go_backwards=True, return_sequences=True))(ragged(ROWS))
+    layer = kl.WithPadding(L.GRU(2, go_backwards=True))
+    y = layer(ragged(OTHER_ROWS))
+    assert_close(y, tf.concat([layer.layer(row[None]) for row in OTHER_ROWS], 0))
+
+
+def test_bad_arguments_are_named():
+    with pytest.raises(TypeError, match="must be a Keras layer"):
+        kl.WithPadding(L.Conv1D)
+    with pytest.raises(ValueError, match=r"\(batch, time, ...\)"):
+        kl.WithPadding(conv())(np.ones(3))
+    with pytest.raises(ValueError, match="in one list"):
+        kl.WithPadding(L.MultiHeadAttention(1, 2))(ragged(ROWS), key=ragged(ROWS))
+
+
+def two_sequence_model():
+    inputs = [keras.Input((None, 3), ragged=True) for _ in range(2)]
+    x = kl.WithPadding(conv())(inputs[0])
+    x = kl.WithPadding(L.MultiHeadAttention(2, 2))(x, inputs[1], use_causal_mask=True)
+    return keras.Model(inputs, kl.WithPadding(L.Bidirectional(L.GRU(1)))(x))
+
+
+def test_a_model_trains_and_is_saved_and_served(tmp_path):
+    model, x = two_sequence_model(), [ragged(OTHER_ROWS), ragged(OTHER_ROWS[::-1])]
+    model.compile(keras.optimizers.Adam(0.02), "mse")
+    losses = model.fit(x, np.full((4, 2), 0.5), batch_size=3, epochs=20).history["loss"]
+    assert losses[-1] < losses[0] / 10
+    model.save(tmp_path / "model.keras")
+    assert_equal(keras.saving.load_model(tmp_path / "model.keras")(x), model(x))
+    for portable in (False, True):
+        kl.export_saved_model(model, tmp_path / "served", portable=portable)
+        served = tf.saved_model.load(tmp_path / "served")
+        parts = [part for rows in x for part in (rows.values, rows.row_splits)]
+        assert_close(served.serve(*parts), model(x))
+
+
+@needs_cuda_build
+def test_every_op_on_its_floats_has_a_gpu_kernel():
+    model, x = two_sequence_model(), ragged(OTHER_ROWS)
+    step = tf.function(lambda x: gradient(lambda v: model([x.with_values(v), x]), x.values))
+    assert float_ops_without_gpu_kernels(step.get_concrete_function(x).graph) == set()
+
+
+@pytest.mark.parametrize("is_ragged", [False, True])
+def test_litert_runs_it_on_built_in_ops(is_ragged, tmp_path):
+    start = (
+        [keras.Input((None, 3), ragged=True)] if is_ragged else [keras.Input((6, 3)), L.Masking()]
+    )
+    model = keras.Sequential([*start, kl.WithPadding(conv())])
+    kl.export_saved_model(model, tmp_path, portable=True)
+    flatbuffer = tf.lite.TFLiteConverter.from_saved_model(str(tmp_path)).convert()
+    serve, x = Interpreter(model_content=flatbuffer).get_signature_runner(), ragged(ROWS)
+    if is_ragged:
+        y = serve(values=x.values.numpy(), row_splits=x.row_splits.numpy())["values"]
+    else:
+        (name,) = serve.get_input_details()
+        y = serve(**{name: np.nan_to_num(with_holes(ROWS))})["output_0"][HOLES]
+    assert_close(y, alone(model.layers[-1].layer, ROWS))
