@@ -60,12 +60,26 @@ class WithPadding(SequenceLayer):
     def build(self, input_shape: Any) -> None:
         if not self.layer.built:
             specs = self._specs_of(input_shape)
-            with explaining_unknown_features(keras.tree.flatten(specs)[0].shape):
-                self._time_axes.specs(specs, {})
+            with explaining_unknown_features(shape := keras.tree.flatten(specs)[0].shape):
+                try:
+                    self._time_axes.specs(specs, {})
+                except TypeError as error:  # A convolution does arithmetic on an unknown size.
+                    if len(shape) > 2 and shape[-1] is None:
+                        raise ValueError(error) from error
+                    raise
 
     def call(
-        self, inputs: Any, training: bool | None = None, mask: Any = None, **options: Any
+        self,
+        inputs: Any,
+        training: bool | None = None,
+        mask: Any = None,
+        # Named, because Keras refuses a mix of tensors and flags in `options`.
+        initial_state: Any = None,
+        attention_mask: Any = None,
+        **options: Any,
     ) -> Any:
+        tensors = {"initial_state": initial_state, "attention_mask": attention_mask}
+        options |= {name: value for name, value in tensors.items() if value is not None}
         specs = self._time_axes.specs(inputs, options)
         batches = _padded_batches(inputs, mask, options)
         padded = [
@@ -118,7 +132,7 @@ class WithPadding(SequenceLayer):
             return y
         with tf.control_dependencies([y]):  # Or an op on its shape might fail before the check.
             output, mask = batch.restore(y), batch.source_mask
-        if makes_masks(self.layer) and covers(made, 1):
+        if covers(made, 1 if makes_masks(self.layer) else 2):  # Otherwise it is the one given.
             mask = batch.restore(made)
         is_ragged = isinstance(output, tf.RaggedTensor)
         if mask is not None and (not is_ragged or may_pass_ragged_mask(self)):

@@ -211,6 +211,7 @@ def test_a_tagger_trains_without_retracing_and_is_saved_with_its_objectives(sour
         lambda: kl.PerStep(keras.layers.Dense(2)),
         lambda: kl.RaggedScan(keras.layers.GRUCell(2)),
         lambda: kl.MinGRU(2),
+        lambda: kl.WithPadding(keras.layers.Conv1D(2, 1)),
     ],
 )
 def test_a_model_that_cannot_know_its_features_says_how_to_tell_it(make):

@@ -203,7 +203,8 @@ def test_masked_steps_stay_lined_up_with_a_tensor_that_has_no_mask():
 
     own_step = np.broadcast_to(np.eye(6, dtype=bool)[None] & HOLES[:, None], (4, 6, 6))
     layer = kl.WithPadding(L.MultiHeadAttention(1, 2))
-    y, steps = layer(masked(x, HOLES), attention_mask=own_step), x[HOLES][:, None]
+    y = layer(masked(x, HOLES), attention_mask=own_step, use_causal_mask=True)
+    steps = x[HOLES][:, None]
     assert_close(y[HOLES], layer.layer(steps, steps)[:, 0])
 
 
@@ -242,6 +243,12 @@ def test_a_ragged_mask_hides_its_steps_and_is_passed_on():
 def test_so_is_a_mask_that_the_layer_makes():
     y = kl.WithPadding(L.Embedding(5, 3, mask_zero=True))(tf.ragged.constant([[3, 0], [2]]))
     assert y._keras_mask.to_list() == [[True, False], [True]]
+
+
+def test_and_one_that_covers_more_axes():
+    tokens = tf.ragged.constant([[[1, 0], [0, 0]], [[2, 3]]], ragged_rank=1)
+    y = kl.WithPadding(L.Dense(2))(kl.PerStep(L.Embedding(5, 2, mask_zero=True))(tokens))
+    assert y._keras_mask.to_list() == (tokens > 0).to_list()
 
 
 def test_inner_rows_need_a_per_step():
