@@ -18,6 +18,7 @@ from examples import (
     image_channels,
     min_gru_on_plaid,
     monotone_curve,
+    punctuation_tagger,
     speaker_classifier,
     step_tagger,
     sum_over_list,
@@ -136,3 +137,20 @@ def test_min_gru_on_plaid():
 @TRAINS
 def test_step_tagger():
     assert step_tagger.main(6) > 0.95
+
+
+@TRAINS
+def test_punctuation_tagger():
+    # Writing no marks at all scores under 1/3.
+    assert punctuation_tagger.main(6, ("ragged",))["ragged"] > 0.42
+
+
+@pytest.mark.filterwarnings("ignore:.*destroy the mask")
+def test_its_stock_baseline_has_the_same_loss_and_metric():
+    tokens = tf.ragged.constant([[5, 1, 9, 2], [7], [3, 3]], tf.int64)
+    labels = tf.ragged.constant([[0, -1, 1, 2], [2], [-1, 0]])
+    ours, stock = map(punctuation_tagger.build_model, (True, False))
+    ours.set_weights([np.random.normal(0, 0.5, weight.shape) for weight in ours.weights])
+    stock.set_weights(ours.get_weights())
+    expected = stock.test_on_batch(*punctuation_tagger.padded(tokens, labels))
+    assert_close(np.float32(ours.test_on_batch(tokens, labels)), expected)
