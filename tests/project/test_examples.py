@@ -13,6 +13,7 @@ import examples
 import tf_ops
 from examples import (
     cdf_from_softmax,
+    convolution_on_plaid,
     discounted_returns,
     groups_with_state,
     image_channels,
@@ -27,7 +28,7 @@ from examples import (
 )
 from tests import reference
 from tests.project.registries import float_ops_without_gpu_kernels
-from tests.support import assert_close, assert_equal, gradient
+from tests.support import assert_close, assert_equal, gradient, ragged, random_rows
 
 
 @pytest.fixture
@@ -154,3 +155,17 @@ def test_its_stock_baseline_has_the_same_loss_and_metric():
     stock.set_weights(ours.get_weights())
     expected = stock.test_on_batch(*punctuation_tagger.padded(tokens, labels))
     assert_close(np.float32(ours.test_on_batch(tokens, labels)), expected)
+
+
+@TRAINS
+def test_convolution_on_plaid():
+    # Always naming the commonest appliance scores under 17%.
+    assert convolution_on_plaid.main(8, ("ragged",))["ragged"] > 0.25
+
+
+@pytest.mark.filterwarnings("ignore:.*destroy the mask")
+def test_its_stock_baseline_is_the_same_function():
+    x = ragged(random_rows([12, 3, 7], 1))
+    ours, stock = map(convolution_on_plaid.build_model, (True, False))
+    stock.set_weights(ours.get_weights())
+    assert_close(ours(x), stock(x.to_tensor()))
