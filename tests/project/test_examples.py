@@ -8,12 +8,14 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
+from lifelines import CoxPHFitter, datasets
 
 import examples
 import tf_ops
 from examples import (
     cdf_from_softmax,
     convolution_on_plaid,
+    cox_regression,
     discounted_returns,
     groups_with_state,
     image_channels,
@@ -169,3 +171,23 @@ def test_its_stock_baseline_is_the_same_function():
     ours, stock = map(convolution_on_plaid.build_model, (True, False))
     stock.set_weights(ours.get_weights())
     assert_close(ours(x), stock(x.to_tensor()))
+
+
+@TRAINS
+def test_cox_regression():
+    np.testing.assert_allclose(*cox_regression.main(), atol=1e-4)
+
+
+@pytest.mark.parametrize("days_per_unit", [1, 365])  # By the year, every event is tied.
+def test_cox_loss_handles_ties_as_lifelines_does(days_per_unit):
+    table = datasets.load_gbsg2()[["tsize", "pnodes", "time", "cens"]].astype(float)
+    table["time"] //= days_per_unit
+    peer = CoxPHFitter().fit(table, "time", "cens", fit_options={"precision": 1e-12})
+    x, outcomes = map(tf.constant, np.split(table.to_numpy(), 2, axis=1))
+
+    def loss(coefficients):
+        return tf.reduce_sum(cox_regression.cox_loss(outcomes, x @ coefficients))
+
+    best = tf.constant(peer.params_.to_numpy()[:, None])
+    assert_close(loss(best), -peer.log_likelihood_, 1e-9)
+    assert_close(gradient(loss, best), np.zeros((2, 1)), 1e-2)
