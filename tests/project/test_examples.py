@@ -19,6 +19,7 @@ from examples import (
     discounted_returns,
     groups_with_state,
     image_channels,
+    list_mle,
     min_gru_on_plaid,
     monotone_curve,
     punctuation_tagger,
@@ -191,3 +192,16 @@ def test_cox_loss_handles_ties_as_lifelines_does(days_per_unit):
     best = tf.constant(peer.params_.to_numpy()[:, None])
     assert_close(loss(best), -peer.log_likelihood_, 1e-9)
     assert_close(gradient(loss, best), np.zeros((2, 1)), 1e-2)
+
+
+@TRAINS
+def test_list_mle():
+    results = list_mle.main(10)
+    assert list(results) == ["ListMLE", "regression"]
+    assert min(results.values()) > 0.72
+
+
+def test_list_mle_is_the_likelihood_of_drawing_each_list_in_order():
+    rows = random_rows([4, 1, 0, 2], 1)
+    chances = [[np.exp(r[i, 0]) / np.exp(r[i:]).sum() for i in range(len(r))] for r in rows]
+    assert_close(list_mle.list_mle(None, ragged(rows))[:, 0], [-np.log(c).sum() for c in chances])
