@@ -37,13 +37,13 @@ def flatten(x: Values, axis: int) -> Flattened:
     return inner._replace(restore=lambda y: x.with_flat_values(_reshape_as(y, x.flat_values)))
 
 
-def with_ragged_rank(x: Values, ragged_rank: int, size: int | None = None) -> Values:
+def with_ragged_rank(x: Values, ragged_rank: int, size: int | None = None, why: str = "") -> Values:
     """Makes the axes after `ragged_rank` dense. Their rows must have one length, or `size`."""
     while isinstance(x, tf.RaggedTensor) and x.ragged_rank > ragged_rank:
         *outer_splits, splits = x.nested_row_splits
-        rule = (
-            f"The rows of ragged axis {x.ragged_rank} must all have one length for this use. As it "
-            f"is, scans work from axis {x.ragged_rank} on, and selection from the axis after."
+        rule = f"The rows of ragged axis {x.ragged_rank} must all have one length for this use. "
+        rule += why or (
+            f"As it is, scans work from axis {x.ragged_rank} on, and selection from the axis after."
         )
         length = x.shape[x.ragged_rank] if size is None else size
         values = _uniform_rows(x.flat_values, splits, length, rule)

@@ -8,7 +8,12 @@ import tensorflow as tf
 
 from keras_layers._keras.private import get_input_signature, with_sublayers
 from keras_layers._reshaping.to_ragged import ToRagged
-from tf_ops._for_layers import valid_row_splits, with_ragged_rank
+from tf_ops._for_layers import Values, valid_row_splits, with_ragged_rank
+
+_DEEPER_THAN_THE_INPUT = (
+    "An exported output has no more ragged axes than the inputs have. For more, have the model "
+    "return the output's `flat_values` and `nested_row_splits`."
+)
 
 
 def declared_inputs(model: keras.Model) -> Any:
@@ -54,48 +59,65 @@ def endpoint_of(model: keras.Model, inputs: Any) -> tuple[Any, list[tf.TensorSpe
     """A function of dense tensors alone, and the specs of its arguments."""
     leaves = tf.nest.flatten(inputs)
     names = [tensor.name for tensor in getattr(model, "inputs", None) or []]
-    specs = []
+    groups = []  # Each input's values, and then any row splits.
     for i, leaf in enumerate(leaves):
         name = getattr(leaf, "name", None) or (names[i] if i < len(names) else f"input_{i}")
-        if not isinstance(leaf, tf.RaggedTensorSpec):
-            specs.append(tf.TensorSpec(leaf.shape, leaf.dtype, name))
-            continue
-        if leaf.ragged_rank != 1:
-            raise ValueError(f"A ragged input must have one ragged axis. Received: {name}={leaf}")
-        prefix = f"{name}_" if len(leaves) > 1 else ""
-        specs.append(tf.TensorSpec([None] + leaf.shape[2:], leaf.dtype, prefix + "values"))
-        specs.append(tf.TensorSpec([None], tf.int64, prefix + "row_splits"))
+        if isinstance(leaf, tf.RaggedTensorSpec):
+            groups.append(_ragged_specs(leaf, f"{name}_" if len(leaves) > 1 else ""))
+        else:
+            groups.append([tf.TensorSpec(leaf.shape, leaf.dtype, name)])
 
     def serve(*arguments: tf.Tensor) -> Any:
-        remaining = iter(arguments)
-        given = [
-            _checked_ragged(next(remaining), next(remaining))
-            if isinstance(leaf, tf.RaggedTensorSpec)
-            else next(remaining)
-            for leaf in leaves
-        ]
+        parts = tf.nest.pack_sequence_as(groups, arguments)
+        given = list(map(_checked_input, parts, groups))
         outputs = model(tf.nest.pack_sequence_as(inputs, given), training=False)
-        return _as_dense_tensors(outputs)
+        return _as_dense_tensors(outputs, max(1, *(len(group) - 1 for group in groups)))
 
-    return serve, specs
-
-
-def _checked_ragged(values: tf.Tensor, row_splits: tf.Tensor) -> tf.RaggedTensor:
-    row_splits = valid_row_splits(row_splits, tf.shape(values)[0])
-    return tf.RaggedTensor.from_row_splits(values, row_splits, validate=False)
+    return serve, tf.nest.flatten(groups)
 
 
-def _as_dense_tensors(outputs: Any) -> Any:
+def _ragged_specs(spec: tf.RaggedTensorSpec, prefix: str) -> list[tf.TensorSpec]:
+    if spec.ragged_rank < 1:
+        raise ValueError(f"A ragged input must have a ragged axis. Received: {spec}")
+    depth = _uneven_depth(spec.shape, spec.ragged_rank)
+    return [
+        tf.TensorSpec([None] + spec.shape[depth + 1 :], spec.dtype, prefix + "values"),
+        *(tf.TensorSpec([None], tf.int64, prefix + name) for name in _names_of_splits(depth)),
+    ]
+
+
+def _uneven_depth(shape: tf.TensorShape, ragged_rank: int) -> int:
+    """The ragged rank without the innermost axes of known size, which stay in the values."""
+    return max(axis for axis in range(1, ragged_rank + 1) if axis == 1 or shape[axis] is None)
+
+
+def _names_of_splits(depth: int) -> list[str]:
+    return ["row_splits"] if depth == 1 else [f"row_splits_{level}" for level in range(depth)]
+
+
+def _checked_input(parts: list[tf.Tensor], specs: list[tf.TensorSpec]) -> Values:
+    x, *nested_splits = parts
+    count, counted = tf.shape(x)[0] if nested_splits else None, "steps"
+    for splits, spec in zip(nested_splits[::-1], specs[::-1], strict=False):
+        splits = valid_row_splits(splits, count, spec.name, counted)
+        x = tf.RaggedTensor.from_row_splits(x, splits, validate=False)
+        count, counted = tf.size(splits) - 1, f"rows in {spec.name}"
+    return x
+
+
+def _as_dense_tensors(outputs: Any, input_depth: int) -> Any:
     """A signature cannot nest, so outputs that include a ragged one become one flat dict."""
     if not any(isinstance(output, tf.RaggedTensor) for output in tf.nest.flatten(outputs)):
         return outputs
     flat = {}
     for path, output in keras.tree.flatten_with_path(outputs):
         name = [key if isinstance(key, str) else f"output_{key}" for key in path]
-        if isinstance(output, tf.RaggedTensor):
-            output = with_ragged_rank(output, 1)
-            flat["_".join([*name, "values"])] = output.values
-            flat["_".join([*name, "row_splits"])] = tf.cast(output.row_splits, tf.int64)
-        else:
+        if not isinstance(output, tf.RaggedTensor):
             flat["_".join(name)] = output
+            continue
+        depth = _uneven_depth(output.shape, min(output.ragged_rank, input_depth))
+        output = with_ragged_rank(output, depth, why=_DEEPER_THAN_THE_INPUT)
+        flat["_".join([*name, "values"])] = output.flat_values
+        for key, splits in zip(_names_of_splits(depth), output.nested_row_splits, strict=True):
+            flat["_".join([*name, key])] = tf.cast(splits, tf.int64)
     return flat

@@ -23,7 +23,8 @@ def export_saved_model(
 
     The endpoint takes one argument for each input of the model, in flattened order. A ragged input
     becomes two, `values` and `row_splits` (int64), prefixed with the input's name if the model has
-    several. A ragged output becomes a dict with those keys, likewise prefixed among several.
+    several. A nested one has `row_splits_0`, `row_splits_1` and so on, from the outermost. A ragged
+    output becomes a dict with those keys, likewise prefixed among several.
     If the model does not tell whether an input of unknown length is ragged, this warns.
 
     Args:

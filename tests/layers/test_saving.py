@@ -106,6 +106,75 @@ def test_several_inputs_and_outputs(tmp_path):
     assert_equal(results["output_1"], [[15]])
 
 
+DOCUMENTS = tf.RaggedTensor.from_row_lengths(RAGGED, [3, 0, 1])
+
+
+def document_model():
+    words = keras.Input((None, None, FEATURES + 1), ragged=True)
+    sums = kl.CumSum(axis=2)(words)
+    sentences = kl.RaggedScan(keras.layers.GRUCell(2), axis=2, return_sequences=False)(sums)
+    return keras.Model(words, {"words": sums, "sentences": sentences})
+
+
+@pytest.mark.parametrize("portable", [False, True])
+def test_nested_ragged_signatures(portable, tmp_path):
+    model = document_model()
+    kl.export_saved_model(model, tmp_path, portable=portable)
+    loaded, expected = tf.saved_model.load(tmp_path), model(DOCUMENTS)
+    outer, inner = DOCUMENTS.nested_row_splits
+    good = {"values": RAGGED.values, "row_splits_0": outer, "row_splits_1": inner}
+    for results in (loaded.serve(*good.values()), loaded.signatures["serve"](**good)):
+        assert_close(results.pop("words_values"), expected["words"])
+        assert_close(results.pop("sentences_values"), expected["sentences"])
+        assert_equal(results.pop("words_row_splits_0"), outer)
+        assert_equal(results.pop("words_row_splits_1"), inner)
+        assert_equal(results.pop("sentences_row_splits"), outer)
+        assert not results
+
+    for name, end, bad in [
+        ("row_splits_0", "rows in row_splits_1", [[0, 3], [1, 4], [0, 5, 4], [0, 11], []]),
+        ("row_splits_1", "steps", [[0, 3, 3, 10, 12], [1, 3, 3, 10, 11], [0, 3, 2, 10, 11], []]),
+    ]:
+        for splits in bad:
+            with pytest.raises(tf.errors.InvalidArgumentError, match=f"{name} must .* of {end}"):
+                loaded.signatures["serve"](**good | {name: tf.constant(splits, tf.int64)})
+
+
+def test_a_nested_input_among_several_has_its_name_and_keeps_known_axes_dense(tmp_path):
+    model = keras.Model(
+        inputs := [
+            keras.Input((None, None, 2), ragged=True, name="a"),
+            keras.Input((2,), name="b"),
+        ],
+        [kl.CumSum(axis=-1)(x) for x in inputs],
+    )
+    specs = [tf.RaggedTensorSpec([None, None, None, 2]), tf.TensorSpec([None, 2])]
+    kl.export_saved_model(model, tmp_path, input_signature=specs)
+    splits = tf.constant([0, 1], tf.int64)
+    results = tf.saved_model.load(tmp_path).signatures["serve"](
+        a_values=tf.ones([1, 2]), a_row_splits_0=splits, a_row_splits_1=splits, b=tf.ones([1, 2])
+    )
+    assert_equal(results["output_0_values"], [[1, 2]])
+
+
+def test_ragged_axes_that_a_model_adds_stay_in_the_values(tmp_path):
+    class OneDocument(keras.Model):
+        def call(self, x):
+            if not isinstance(x, tf.RaggedTensor):  # Keras traces that too.
+                return x
+            return tf.RaggedTensor.from_row_lengths(x, [x.nrows()])
+
+    model = OneDocument()
+    model(tf.ragged.constant([[1.0]]))
+    kl.export_saved_model(model, tmp_path, input_signature=tf.RaggedTensorSpec([None, None]))
+    loaded = tf.saved_model.load(tmp_path)
+    results = loaded.serve([1.0, 2, 3, 4], [0, 2, 4])
+    assert_equal(results["values"], [[1, 2], [3, 4]])
+    assert_equal(results["row_splits"], [0, 2])
+    with pytest.raises(tf.errors.InvalidArgumentError, match="no more ragged axes than the inputs"):
+        loaded.serve([1.0, 2, 3, 4], [0, 1, 4])
+
+
 def test_a_subclassed_model_takes_a_signature(tmp_path):
     class Model(keras.Model):
         def call(self, x):

@@ -31,9 +31,12 @@ def collecting_conditions() -> Iterator[list[tf.Tensor]]:
         _conditions.reset(token)
 
 
-def valid_row_splits(splits: tf.Tensor, steps: tf.Tensor) -> tf.Tensor:
-    rule = "row_splits must start at 0, never decrease, and end at the number of steps."
+def valid_row_splits(
+    splits: tf.Tensor, count: tf.Tensor, name: str = "row_splits", counted: str = "steps"
+) -> tf.Tensor:
+    rule = f"{name} must start at 0, never decrease, and end at the number of {counted}."
     with on_host():
-        valid = tf.reduce_all(splits[:-1] <= splits[1:]) & tf.equal(splits[0], 0)
-        valid &= tf.equal(splits[-1], tf.cast(steps, splits.dtype))
+        # Slices, not indices, which would fail in their own words if there are no splits.
+        valid = tf.reduce_all(splits[:-1] <= splits[1:]) & tf.reduce_any(tf.equal(splits[:1], 0))
+        valid &= tf.reduce_any(tf.equal(splits[-1:], tf.cast(count, splits.dtype)))
         return require(splits, valid, rule, splits)
