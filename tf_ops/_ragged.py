@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from tf_ops._functions.arguments import Values
 from tf_ops._tensorflow.assertions import require, valid_row_splits
+from tf_ops._tensorflow.converters import may_be_converted, tally
 from tf_ops._tensorflow.graphs import on_host
 from tf_ops._tensorflow.private import is_tracing_for_xla
 
@@ -133,6 +134,8 @@ def step_rows(row_splits: tf.Tensor, steps: tf.Tensor | None = None) -> tf.Tenso
 def count_up_to(ascending: tf.Tensor, limit: tf.Tensor) -> tf.Tensor:
     """For each number from 0 to before `limit`, how many of `ascending` do not exceed it."""
     dtype = ascending.dtype
+    if may_be_converted():
+        return tf.cast(tf.cumsum(tally(ascending, limit)), dtype)
     if not is_tracing_for_xla():
         return tf.searchsorted(ascending, positions(limit, dtype), "right", dtype)
     # XLA's search would compare every pair.

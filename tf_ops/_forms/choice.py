@@ -12,7 +12,7 @@ from tf_ops._forms import trial
 from tf_ops._forms.primitives import Form
 from tf_ops._kernels import calls, library
 from tf_ops._portable import twins
-from tf_ops._tensorflow import private
+from tf_ops._tensorflow import converters, private
 
 _chosen: contextvars.ContextVar[Form | None] = contextvars.ContextVar("form", default=None)
 _open_choices: list[Form] = []  # Of all threads.
@@ -57,7 +57,8 @@ def _choose(form: Form) -> Iterator[None]:
     token = _chosen.set(form)
     _open_choices.append(form)
     try:
-        yield
+        with converters.expecting_a_converter(form is twins):
+            yield
     finally:
         _open_choices.remove(form)
         _chosen.reset(token)

@@ -5,6 +5,7 @@ from typing import Any
 import tensorflow as tf
 
 from tf_ops._forms.primitives import Route
+from tf_ops._tensorflow.converters import may_be_converted, reshaped, select, tally
 
 
 def dimensions_around(x: tf.Tensor, axis: int) -> list[Any]:
@@ -27,6 +28,8 @@ def shape_of(sizes: list[Any]) -> tf.Tensor:
 
 def row_ids(row_splits: tf.Tensor, steps: Any) -> tf.Tensor:
     """The row of each step, by ops that run on a GPU, and in linear time under XLA."""
+    if may_be_converted():
+        return tf.cumsum(tally(row_splits[1:], steps))
     ends = row_splits[1:, tf.newaxis]
     # Not `scatter_nd` or `ones_like`, which cannot follow a size that XLA learns from data.
     zeros, ones = tf.zeros([steps + 1], ends.dtype), tf.ones([tf.size(ends)], ends.dtype)
@@ -59,12 +62,12 @@ class Steps:
         self.closes = self._is_line_end(1) | tf.not_equal(ids, self.shift(ids, -1))
 
     def view(self, tensor: tf.Tensor) -> tf.Tensor:
-        return tf.reshape(tensor, shape_of([self.outer, self.length, self.inner]))
+        return self._reshaped(tensor, self.length)
 
     def restore(self, tensor: tf.Tensor, like: tf.Tensor | None = None) -> tf.Tensor:
         """Undoes `view`, and any widening."""
         like = self._like if like is None else like
-        restored = tf.reshape(tf.cast(tensor, like.dtype), tf.shape(like))
+        restored = reshaped(tf.cast(tensor, like.dtype), tf.shape(like), like.shape)
         restored.set_shape(like.shape)
         return restored
 
@@ -75,10 +78,10 @@ class Steps:
         return tf.gather(tensor, tf.maximum(tf.minimum(sources, last), 0), axis=1)
 
     def previous(self, tensor: tf.Tensor, fill: Any) -> tf.Tensor:
-        return tf.where(self.opens, tf.constant(fill, tensor.dtype), self.shift(tensor, 1))
+        return select(self.opens, tf.constant(fill, tensor.dtype), self.shift(tensor, 1))
 
     def next(self, tensor: tf.Tensor, fill: Any) -> tf.Tensor:
-        return tf.where(self.closes, tf.constant(fill, tensor.dtype), self.shift(tensor, -1))
+        return select(self.closes, tf.constant(fill, tensor.dtype), self.shift(tensor, -1))
 
     def takes_state(self) -> tf.Tensor:
         """Whether an initial state enters at each step."""
@@ -88,7 +91,7 @@ class Steps:
         """Each step's initial state, broadcastable to the view."""
         splits = self.route.row_splits
         rows = 1 if splits is None else tf.size(splits) - 1
-        states = tf.reshape(initial, shape_of([self.outer, rows, self.inner]))
+        states = self._reshaped(initial, rows)
         return states if splits is None else tf.gather(states, self._rows, axis=1)
 
     def collect(self, tensor: tf.Tensor) -> tf.Tensor:
@@ -99,6 +102,11 @@ class Steps:
         first = ends if self.route.reverse else starts + 1
         padded = tf.pad(tensor, [[0, 0], [1, 0], [0, 0]])
         return tf.gather(padded, tf.where(starts < ends, first, tf.zeros_like(first)), axis=1)
+
+    def _reshaped(self, tensor: tf.Tensor, length: Any) -> tf.Tensor:
+        sizes = [self.outer, length, self.inner]
+        known = tf.TensorShape([size if isinstance(size, int) else None for size in sizes])
+        return reshaped(tensor, shape_of(sizes), known)
 
     def _is_line_end(self, side: int) -> tf.Tensor:
         is_low_end = (side < 0) != self.route.reverse

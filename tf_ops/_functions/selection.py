@@ -14,6 +14,7 @@ from tf_ops._kernels.gradients import Gradients, gradient_of
 from tf_ops._kernels.library import raw_ops
 from tf_ops._portable.checks import with_axis
 from tf_ops._tensorflow.assertions import require
+from tf_ops._tensorflow.converters import may_be_converted
 from tf_ops._tensorflow.graphs import name_scope
 from tf_ops._tensorflow.private import is_tracing_for_xla, without_autograph
 
@@ -105,6 +106,9 @@ def _portable(x: tf.Tensor, indices: tf.Tensor, axis: int) -> tf.Tensor:
     outer, channels, inner = dimensions_around(x, axis)
     resolved = tf.where(indices < 0, indices + tf.cast(channels, indices.dtype), indices)
     # On any axis but the first, tf.gather's gradient is dense.
+    if may_be_converted() and x.shape.rank is not None:  # ONNX misreads a reshape to a size of 0.
+        selected = tf.gather(tf.expand_dims(widened(x), 0), resolved, axis=axis % x.shape.rank + 1)
+        return tf.cast(tf.squeeze(selected, 0), x.dtype)
     view = tf.reshape(widened(x), shape_of([outer, channels, inner]))
     selected = tf.cast(tf.gather(view, resolved, axis=1), x.dtype)
     shape = tf.shape(x)

@@ -9,6 +9,7 @@ from tf_ops._forms import adjoints
 from tf_ops._forms.primitives import Form
 from tf_ops._forms.steps import Steps
 from tf_ops._portable.factor import Factor
+from tf_ops._tensorflow.converters import may_be_converted, select
 
 Fields = tuple[tf.Tensor, ...]
 
@@ -21,6 +22,10 @@ def joined(
 
 
 def sums(form: Form, steps: Steps, x: tf.Tensor) -> tf.Tensor:
+    route = steps.route
+    has_borders = route.row_splits is not None or route.segment_ids is not None
+    if may_be_converted() and x.dtype.is_integer and not has_borders:
+        return tf.cumsum(x, 1, reverse=route.reverse)  # Every mask is counted, so this saves loops.
     y = joined(steps, x, tf.add)
     return _without_dips(steps, x, y) if x.dtype.is_floating else y
 
@@ -33,11 +38,11 @@ def products(form: Form, steps: Steps, x: tf.Tensor) -> tf.Tensor:
 
 
 def maxima(form: Form, steps: Steps, x: tf.Tensor) -> tf.Tensor:
-    return joined(steps, x, lambda a, b: tf.where((a > b) | adjoints.is_nan(a), a, b))
+    return joined(steps, x, lambda a, b: select((a > b) | adjoints.is_nan(a), a, b))
 
 
 def minima(form: Form, steps: Steps, x: tf.Tensor) -> tf.Tensor:
-    return joined(steps, x, lambda a, b: tf.where((a < b) | adjoints.is_nan(a), a, b))
+    return joined(steps, x, lambda a, b: select((a < b) | adjoints.is_nan(a), a, b))
 
 
 def logsumexps(form: Form, steps: Steps, x: tf.Tensor) -> tf.Tensor:
@@ -55,7 +60,7 @@ def _without_dips(steps: Steps, x: tf.Tensor, sums: tf.Tensor) -> tf.Tensor:
     may_fall = tf.cast(tf.logical_not(x >= 0), x.dtype)
     fields = (tf.stop_gradient(sums), may_fall)
     peaks, may_fall = _double(steps, fields, lambda *pair: tuple(map(tf.maximum, *pair)))
-    dips = tf.where(tf.equal(may_fall, 0) & (sums < peaks), peaks - sums, tf.zeros([], x.dtype))
+    dips = select(tf.equal(may_fall, 0) & (sums < peaks), peaks - sums, tf.zeros([], x.dtype))
     return sums + tf.stop_gradient(dips)
 
 
@@ -74,7 +79,7 @@ def _double(steps: Steps, fields: Fields, join: Callable[[Fields, Fields], Field
 
     def extend(distance: Any, complete: tf.Tensor, fields: Fields) -> tuple[Any, tf.Tensor, Fields]:
         joined = join(tuple(steps.shift(field, distance) for field in fields), fields)
-        fields = tuple(tf.where(complete, *pair) for pair in zip(fields, joined, strict=True))
+        fields = tuple(select(complete, *pair) for pair in zip(fields, joined, strict=True))
         return distance * 2, complete | steps.shift(complete, distance), fields
 
     state: tuple[Any, tf.Tensor, Fields] = (1, steps.opens, fields)

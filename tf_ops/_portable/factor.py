@@ -8,6 +8,8 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
+from tf_ops._tensorflow.converters import select
+
 
 class Factor(NamedTuple):
     """`mantissa * 8**exponent`, with the mantissa near 1 unless it is 0, infinite or NaN."""
@@ -18,7 +20,7 @@ class Factor(NamedTuple):
     @staticmethod
     def of(x: tf.Tensor) -> "Factor":
         size = tf.stop_gradient(tf.abs(x))
-        size = tf.where((size > 0) & (size < np.inf), size, tf.ones([], x.dtype))
+        size = select((size > 0) & (size < np.inf), size, tf.ones([], x.dtype))
         exponent = tf.round(tf.math.log(size) * (1 / np.log(8)))
         root = _power_of_two(-exponent)
         return Factor(x * root * root * root, exponent)

@@ -1,0 +1,71 @@
+"""Stand-ins for the stock ops that the converters to LiteRT and ONNX lack, or get wrong."""
+
+import contextlib
+import contextvars
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from tf_ops._tensorflow.private import is_tracing_for_xla
+
+_is_expected: contextvars.ContextVar[bool] = contextvars.ContextVar("converter", default=False)
+
+
+@contextlib.contextmanager
+def expecting_a_converter(is_expected: bool) -> Iterator[None]:
+    token = _is_expected.set(is_expected)
+    try:
+        yield
+    finally:
+        _is_expected.reset(token)
+
+
+def may_be_converted() -> bool:
+    """Whether ops that are created now go to a graph that was asked to be portable."""
+    return _is_expected.get() and not tf.executing_eagerly() and not is_tracing_for_xla()
+
+
+def select(condition: tf.Tensor, x: Any, y: Any) -> tf.Tensor:
+    """`tf.where`, for values of which those not chosen may be infinite or NaN.
+
+    tf2onnx writes `condition * x + ~condition * y`, unless the condition is a test for NaN.
+    """
+    if not may_be_converted():
+        return tf.where(condition, x, y)
+    data = max(filter(tf.is_tensor, (x, y)), key=lambda tensor: tensor.shape.rank or 0)
+    if data.dtype.is_floating:
+        number: Any = np.float32(0)
+        if condition.shape.is_fully_defined():  # It may be constant, and the test folded away.
+            number = tf.cast(tf.not_equal(data, data), tf.float32)
+        marks = tf.where(condition, np.float32(np.nan), number)
+        condition = tf.not_equal(marks, marks)
+    return tf.where(condition, x, y)
+
+
+def reshaped(x: tf.Tensor, shape: tf.Tensor, known: tf.TensorShape) -> tf.Tensor:
+    """`tf.reshape`, given the sizes that are known while tracing. ONNX misreads a size of 0."""
+    sizes = known.as_list() if may_be_converted() and known.rank else []
+    if sizes.count(None) == 1 and 0 not in sizes:
+        return tf.reshape(x, [size or -1 for size in sizes])
+    return tf.reshape(x, shape)
+
+
+def tally(ascending: tf.Tensor, limit: tf.Tensor) -> tf.Tensor:
+    """How often each number from 0 to before `limit` occurs, as int32.
+
+    ONNX's scatter cannot add. So each run of equal numbers writes where it ends and where it
+    starts, and all other writes go to a spare place.
+    """
+    limit = tf.cast(limit, tf.int32)
+    numbers = tf.concat([tf.minimum(tf.cast(ascending, tf.int32), limit), [limit]], 0)
+    indices = tf.range(tf.size(numbers))
+
+    def written(values: tf.Tensor, neighbours: tf.Tensor) -> tf.Tensor:
+        places = tf.where(tf.equal(numbers, neighbours), limit, numbers)
+        return tf.scatter_nd(tf.expand_dims(places, 1), values, [limit + 1])
+
+    ends = written(indices + 1, tf.concat([numbers, [limit]], 0)[1:])
+    starts = written(indices, tf.concat([[-1], numbers], 0)[:-1])
+    return (ends - starts)[:-1]
