@@ -17,6 +17,7 @@ from tf_ops._functions.arguments import (
 from tf_ops._functions.recurrence import as_coefficient, broadcast_gates
 from tf_ops._functions.scans import result_type, scan
 from tf_ops._functions.selection import take
+from tf_ops._loops.fixed_batch import scan_in_fixed_batch
 from tf_ops._loops.row_gradients import without_batch_broadcasts
 from tf_ops._ragged import (
     checked_row_splits,
@@ -31,6 +32,7 @@ from tf_ops._ragged import (
     with_ragged_rank,
 )
 from tf_ops._tensorflow.assertions import collecting_conditions, require, valid_row_splits
+from tf_ops._tensorflow.converters import may_be_converted, select
 from tf_ops._tensorflow.graphs import on_host
 from tf_ops._tensorflow.private import (
     is_tracing_for_xla,
@@ -58,6 +60,7 @@ __all__ = [
     "is_tracing_for_xla",
     "known_lengths",
     "longest",
+    "may_be_converted",
     "native",
     "on_host",
     "placed",
@@ -69,6 +72,8 @@ __all__ = [
     "row_lengths",
     "scan",
     "scan_cell",
+    "scan_in_fixed_batch",
+    "select",
     "spread_over_steps",
     "step_rows",
     "take",

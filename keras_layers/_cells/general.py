@@ -11,7 +11,12 @@ from keras_layers._cells.dropout import CellDropout
 from keras_layers._cells.protocol import STOCK_CELLS, unstacked
 from keras_layers._sequences.real_steps import RealSteps
 from keras_layers._sequences.rows import Rows
-from tf_ops._for_layers import is_tracing_for_xla, without_batch_broadcasts
+from tf_ops._for_layers import (
+    is_tracing_for_xla,
+    may_be_converted,
+    scan_in_fixed_batch,
+    without_batch_broadcasts,
+)
 
 
 def run(
@@ -28,6 +33,11 @@ def run(
             f"their usual activations. Use jit_compile=False. Received: the cell `{cell.name}`"
         )
     x = tf.RaggedTensor.from_row_splits(rows.values, rows.splits, validate=False)
+    # In training, a cell may take statistics of its batch, which must then hold each step once.
+    if may_be_converted() and not training:
+        y, state = _in_fixed_batch(cell, rows, state, training)
+        ys = x.with_values(y)
+        return y if return_sequences else RealSteps(ys).last(ys, rows.reverse), state
     dropout = CellDropout(cell)
     masks = dropout.draw(x) if training else []
     is_stock = all(type(part) in STOCK_CELLS for part in unstacked(cell))
@@ -49,3 +59,15 @@ def run(
     if output_in_state:
         return keras.tree.flatten(state)[output_in_state[0]], state
     return ys.values if return_sequences else RealSteps(ys).last(ys, rows.reverse), state
+
+
+def _in_fixed_batch(
+    cell: keras.layers.Layer, rows: Rows, state: Any, training: bool | None
+) -> tuple[tf.Tensor, Any]:
+    def step(leaves: list[tf.Tensor], x: tf.Tensor) -> tuple[list[tf.Tensor], list[tf.Tensor]]:
+        output, new_state = cell(x, keras.tree.pack_sequence_as(state, leaves), training=training)
+        return keras.tree.flatten(new_state), [output]
+
+    initial = keras.tree.flatten(state)
+    final, (y,) = scan_in_fixed_batch(step, initial, rows.values, rows.splits, rows.reverse)
+    return y, keras.tree.pack_sequence_as(state, final)

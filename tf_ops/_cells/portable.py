@@ -7,11 +7,13 @@ import tensorflow as tf
 
 from tf_ops._cells.operands import CellOperands, CellRun, spread_over_steps
 from tf_ops._functions.selection import take
+from tf_ops._loops.fixed_batch import scan_in_fixed_batch
 from tf_ops._loops.ragged_scan import ragged_scan
 from tf_ops._loops.recomputing_loop import Loop, Tensors
 from tf_ops._loops.row_gradients import without_batch_broadcasts
 from tf_ops._loops.series import Blank, Series
 from tf_ops._ragged import positions
+from tf_ops._tensorflow.converters import may_be_converted
 from tf_ops._tensorflow.private import is_tracing_for_xla
 
 _ACTIVATIONS: dict[str, Callable[[tf.Tensor], tf.Tensor]] = {
@@ -30,7 +32,10 @@ def scan(run: CellRun, operands: CellOperands) -> tuple[tf.Tensor, tf.Tensor]:
     kernels = tf.split(tf.reshape(kernel, [units, -1]), [units * width for width in widths], 1)
     biases = tf.unstack(tf.reshape(bias, [-1, gates * units]))
     inputs = tf.reshape(projected, [-1, gates * units]) + biases[0]
-    loop = _step_by_step if run.padded or is_tracing_for_xla() else _all_rows_at_once
+    if run.padded or is_tracing_for_xla():
+        loop = _step_by_step
+    else:
+        loop = _in_fixed_batch if may_be_converted() and not masks else _all_rows_at_once
     y, final = loop(run, inputs, [biases[-1], *kernels], tf.unstack(initial), masks)
     return y, tf.stack(final)
 
@@ -72,6 +77,17 @@ def _all_rows_at_once(
     rows = tf.RaggedTensor.from_row_splits(inputs, run.row_splits, validate=False)
     (final, _), y = ragged_scan(step, (initial, masks), rows, run.reverse)
     return y.values, final
+
+
+def _in_fixed_batch(
+    run: CellRun, inputs: tf.Tensor, weights: Tensors, initial: Tensors, masks: Tensors
+) -> tuple[tf.Tensor, Tensors]:
+    def step(states: Tensors, x: tf.Tensor) -> tuple[Tensors, Tensors]:
+        states = _step(run, x, weights, states, masks)
+        return states, states[:1]
+
+    final, (y,) = scan_in_fixed_batch(step, initial, inputs, run.row_splits, run.reverse)
+    return y, final
 
 
 def _step_by_step(
