@@ -14,7 +14,7 @@ from keras_layers._keras.layer import SequenceLayer, sequence_spec
 from keras_layers._sequences.declared_shapes import Shape
 from keras_layers._sequences.masks import broadcast_mask, covers
 from keras_layers._sequences.values import map_values
-from tf_ops._for_layers import Values, as_axis, as_flag, as_integer, take, with_ragged_rank
+from tf_ops._for_layers import Values, as_axis, as_flag, as_integer, select, take, with_ragged_rank
 
 _AXES = {"channels_first": 1, "channels_last": -1}
 
@@ -236,6 +236,6 @@ def _with_size(x: Any, axis: int, size: int) -> Any:
 
 def _zero_others(x: tf.Tensor, keep: Any, axis: int) -> tf.Tensor:
     # Selected, not multiplied, so that a NaN in another channel goes too.
-    zeroed = tf.where(tf.reshape(keep, [-1] + [1] * (-axis - 1)), x, tf.zeros([], x.dtype))
+    zeroed = select(tf.reshape(keep, [-1] + [1] * (-axis - 1)), x, tf.zeros([], x.dtype))
     zeroed.set_shape(x.shape)
     return zeroed

@@ -7,6 +7,7 @@ from typing import Any
 import tensorflow as tf
 
 import tf_ops
+from keras_layers._sequences.flipping import flip_rows
 from keras_layers._sequences.masks import broadcast_mask, covers
 from keras_layers._sequences.values import (
     flat_values,
@@ -18,10 +19,10 @@ from keras_layers._sequences.values import (
 from tf_ops._for_layers import (
     Values,
     checked_row_splits,
+    may_be_converted,
     on_host,
     placed,
     positions,
-    step_rows,
     take,
     with_ragged_rank,
 )
@@ -78,15 +79,14 @@ class RealSteps:
         """Whether each row has a real step."""
         if self.mask is None and isinstance(self.values, tf.RaggedTensor) and self.axis == 1:
             return self.values.row_lengths() > 0
+        if may_be_converted():  # tf2onnx cannot pad booleans.
+            counts = _last_slot(self.count(reverse=False), self.axis, reverse=False)
+            return map_values(lambda count: count > 0, counts)
         return _last_slot(self._has_started(reverse=False), self.axis, reverse=False)
 
     def flip(self, x: Values) -> Values:
         """`x` with each row's slots reversed. The axis must be 1."""
-        if not isinstance(x, tf.RaggedTensor):
-            return tf.reverse(x, [1])
-        slots = tf.shape(x.values)[0]
-        ends = tf.gather(x.row_splits[:-1] + x.row_splits[1:], step_rows(x.row_splits, slots))
-        return x.with_values(take(x.values, ends - 1 - positions(slots, ends.dtype)))
+        return flip_rows(x) if isinstance(x, tf.RaggedTensor) else tf.reverse(x, [1])
 
     # For work on the real steps alone. A slot counts as real here if any part of it is.
 

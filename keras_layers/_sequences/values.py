@@ -5,7 +5,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_ops._for_layers import Values, take
+from tf_ops._for_layers import Values, select, take
 
 
 def flat_values(x: Values) -> tf.Tensor:
@@ -33,7 +33,7 @@ def keep_where(mask: Values | None, x: Values, fill: Any = None) -> Values:
     if mask is None:
         return x
     keep = with_trailing_axes(flat_values(mask), len(x.shape) - len(mask.shape))
-    return map_values(lambda values: tf.where(keep, values, _as_type_of(values, fill)), x)
+    return map_values(lambda values: select(keep, values, _as_type_of(values, fill)), x)
 
 
 def take_or_fill(
