@@ -87,6 +87,8 @@ class LinearRecurrence(SequenceLayer):
     def _prepare(self, inputs: Any) -> Any:
         if isinstance(inputs, list | tuple) and inputs and _is_plain_numbers(inputs[0]):
             inputs = [tf.constant(np.asarray(inputs[0])), *inputs[1:]]  # Keras takes only tensors.
+        if isinstance(inputs, list | tuple) and len(inputs) == 2 and tf.is_tensor(inputs[0]):
+            inputs = [self._declared.uncaptured(*inputs), inputs[1]]
         return super()._prepare(inputs)
 
 

@@ -4,9 +4,10 @@ import contextlib
 from collections.abc import Iterator
 from typing import Any
 
+import keras
 import tensorflow as tf
 
-from tf_ops._for_layers import known_lengths, with_ragged_rank
+from tf_ops._for_layers import known_lengths, may_be_converted, with_ragged_rank
 
 Shape = tuple[int | None, ...]
 
@@ -16,9 +17,21 @@ class DeclaredShapes:
 
     def __init__(self) -> None:
         self._shapes: dict[tuple[int, int], set[Shape]] = {}  # By input and rank.
+        self._constants: list[tf.Tensor] = []
 
     def add(self, position: int, shape: Shape) -> None:
         self._shapes.setdefault((position, len(shape)), set()).add(tuple(shape))
+
+    def uncaptured(self, x: Any, beside: Any) -> Any:
+        """`x`, or a copy in the graph if it is a constant that a model was built with.
+
+        Keras's ONNX export would make a captured tensor one more input of the file.
+        """
+        if isinstance(beside, keras.KerasTensor) and isinstance(x, tf.Tensor):
+            self._constants.append(x)
+        elif may_be_converted() and any(x is constant for constant in self._constants):
+            return tf.constant(tf.get_static_value(x))
+        return x
 
     def with_dense_features(self, position: int, x: Any) -> Any:
         """Makes the feature axes dense, where `tf.ragged.constant` has made them ragged."""
