@@ -15,6 +15,7 @@ from keras_layers._keras.private import (
     keeping_logits,
     set_keras_mask,
 )
+from keras_layers._saving.states import keep_out_of_onnx
 from keras_layers._sequences.declared_shapes import DeclaredShapes, Shape
 from keras_layers._sequences.masks import covers
 from keras_layers._sequences.real_steps import RealSteps
@@ -72,6 +73,7 @@ class SequenceLayer(keras.layers.Layer):
             outputs = super().__call__(*args, **kwargs)
         finally:
             _in_call.reset(token)
+        keep_out_of_onnx(getattr(self, "states", None))
         if self._activity_regularizer is not None:
             self._regularize(outputs)
         return outputs
