@@ -1,0 +1,235 @@
+"""Models converted to LiteRT and to ONNX give what they give in Keras.
+
+Conversions are slow, so each case joins one model of many outputs, in one form of input.
+`pytest -m opt_in` runs every case in every form.
+"""
+
+import functools
+import gc
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import keras_layers as kl
+import tf_ops
+from tests.layers.catalogue import BLOCKS, FEATURES, POOLS, MaskNaN, apply_all
+from tests.layers.runtimes import Converted, as_arrays
+from tests.support import assert_close, op_types, ragged, random_rows
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*input_signature")
+L = keras.layers
+FORMS = ("ragged", "masked", "dense", "fixed")  # The last is masked, with every size known.
+PADDED = FORMS[1:]
+LENGTHS = [[3, 0, 6, 1], [1], [1, 0, 1], [0, 4, 3, 2, 5, 0, 0, 1, 1, 4]]
+
+
+class MaskPadding(MaskNaN):
+    def compute_mask(self, x, previous_mask):
+        return keras.ops.equal(x[..., 0], x[..., 0])  # LiteRT has no `isnan`.
+
+
+class OwnCell(L.Layer):
+    """Its output is none of its states, and has another size."""
+
+    state_size, output_size = (FEATURES, 1), 2
+
+    def build(self, shape):
+        self.kernel = self.add_weight((FEATURES, 2))
+
+    def call(self, x, states):
+        total, count = states[0] + x, states[1] + 1
+        return keras.ops.matmul(total / count, self.kernel), [total, count]
+
+
+class Inputs:
+    """A model's inputs, each made when a case first asks for it, and data for them."""
+
+    def __init__(self, form):
+        self.form, self.made = form, {}
+        self._batch, self._time = (len(LENGTHS[0]), 6) if form == "fixed" else (None, None)
+        x = self._input("x", (self._time, FEATURES), ragged=form == "ragged")
+        self.x = MaskPadding()(x) if form in ("masked", "fixed") else x
+
+    @functools.cached_property
+    def state(self):
+        return self._input("state", (FEATURES,))
+
+    @functools.cached_property
+    def ids(self):
+        return self._input("ids", (self._time,), dtype="int32")
+
+    @functools.cached_property
+    def lengths(self):
+        return self._input("lengths", (), dtype="int32")
+
+    def data(self, lengths):
+        shape = len(lengths), max(*lengths, 1)
+        x, state = random_rows([shape[0]], shape[1], FEATURES)[0], random_rows([shape[0]], FEATURES)
+        if self.form == "ragged":
+            x = ragged([row[:length] for row, length in zip(x, lengths, strict=True)])
+        elif self.form != "dense":  # The padding is at either end, and in holes.
+            order = np.random.default_rng(0).random(shape).argsort()
+            x[order >= np.array(lengths)[:, None]] = np.nan
+        ids = np.random.default_rng(1).integers(2, size=shape, dtype="int32").cumsum(1, "int32")
+        data = {"x": x, "state": state[0], "ids": ids, "lengths": np.int32(lengths)}
+        return [tf.identity(data[name]) for name in self.made]
+
+    def _input(self, name, shape, **options):
+        self.made[name] = keras.Input(shape, self._batch, name=name, **options)
+        return self.made[name]
+
+
+def scan(step, **options):
+    return kl.RaggedScan(step, return_state=True, **options)
+
+
+def stack():
+    return [L.GRUCell(2), L.LSTMCell(2, "relu"), L.SimpleRNNCell(2, None, use_bias=False)]
+
+
+# Each maps `Inputs` to outputs, and has the forms that it takes. A new layer joins here.
+CASES = {
+    **{n: (lambda i, b=b: apply_all(b.make(), i.x), FORMS) for n, b in BLOCKS.items()},
+    **{f"last_{n}": (lambda i, make=make: make()(i.x), FORMS) for n, make in POOLS.items()},
+    "list": (lambda i: kl.CumMax()([i.x, kl.ChannelMask(indices=[1, 2, 0])(i.x)]), FORMS),
+    "stack": (lambda i: scan(stack(), zero_output_for_mask=True)(i.x), FORMS),
+    "own_cell": (lambda i: scan(OwnCell(), reverse=True)(i.x), FORMS),
+    "last_own_cell": (lambda i: scan(OwnCell(), return_sequences=False)(i.x), FORMS),
+    "bidirectional": (lambda i: L.Bidirectional(kl.RaggedScan(L.GRUCell(2)))(i.x), FORMS),
+    "bidirectional_min_gru": (lambda i: L.Bidirectional(kl.MinGRU(2, True))(i.x), FORMS),
+    "lstm_state": (lambda i: scan(L.LSTMCell(FEATURES))(i.x, [i.state, -i.state]), FORMS),
+    "min_gru_state": (lambda i: kl.MinGRU(FEATURES, True, True)(i.x, i.state), FORMS),
+    "recurrence_state": (
+        lambda i: kl.LinearRecurrence(True, return_state=True)([0.5, i.x], i.state),
+        FORMS,
+    ),
+    "packed": (lambda i: scan(L.GRUCell(FEATURES))(i.x, [i.state], segment_ids=i.ids), PADDED),
+    "packed_own_cell": (lambda i: scan(OwnCell(), reverse=True)(i.x, segment_ids=i.ids), PADDED),
+    "lengths": (lambda i: kl.ToPadded()(kl.ToRagged()([i.x, i.lengths])), PADDED),
+}
+
+# Those that every run of the tests converts. Each public layer must be among them.
+USUAL = {
+    "ragged": "dense max last_mean padded bidirectional own_cell",
+    "masked": "logsumexp zeroed_channel packed",
+    "dense": "exclusive_sum recurrence_state stack",
+    "fixed": "channels min prod last_min_gru last_cell",
+}
+RUNTIMES = pytest.mark.parametrize("runtime", ["litert", "onnx"])
+
+
+def model_of(form, names):
+    inputs = Inputs(form)
+    outputs = tf.nest.flatten([CASES[name][0](inputs) for name in names])
+    return keras.Model(list(inputs.made.values()), outputs), inputs
+
+
+def assert_same(run, model, data):
+    actual, expected = run(as_arrays(data)), as_arrays(model(data))
+    for number, pair in enumerate(zip(actual, expected, strict=True)):
+        np.testing.assert_allclose(*pair, 1e-5, 1e-5, err_msg=f"{number=}", strict=True)
+
+
+def check_cases(form, names, folder):
+    model, inputs = model_of(form, names)
+    batches = list(map(inputs.data, LENGTHS[:1] if form == "fixed" else LENGTHS))
+    if form == "masked" and not {"padded", "lengths"} & set(names):  # Those would have no slots.
+        batches.append(inputs.data([0, 0]))
+    model(batches[0])
+    converted = Converted(model, folder)
+    for run in (converted.litert, converted.onnx):
+        for data in batches:
+            assert_same(run, model, data)
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_the_usual_cases(form, tmp_path):
+    check_cases(form, USUAL[form].split(), tmp_path)
+
+
+@pytest.mark.opt_in
+@pytest.mark.parametrize(
+    ("name", "form"), [(name, form) for name, (_, forms) in CASES.items() for form in forms]
+)
+def test_every_case_in_every_form(name, form, tmp_path):
+    check_cases(form, [name], tmp_path)
+
+
+def test_every_layer_is_among_the_usual_cases():
+    public = (getattr(kl, name) for name in kl.__all__)
+    layers = {item for item in public if isinstance(item, type) and issubclass(item, L.Layer)}
+    models = [model_of(form, names.split())[0] for form, names in USUAL.items()]
+    assert layers - {type(layer) for model in models for layer in model.layers} == set()
+
+
+def test_nested_ragged_input_and_output(tmp_path):
+    x = keras.Input((None, None, FEATURES), ragged=True)
+    sentences = kl.RaggedScan(L.GRUCell(2), axis=2, return_sequences=False)(x)
+    model = keras.Model(x, [kl.CumMax(axis=2)(x), sentences])
+    converted = Converted(model, tmp_path)
+    data = tf.RaggedTensor.from_row_lengths(ragged(random_rows([3, 0, 7, 1], FEATURES)), [3, 0, 1])
+    assert_same(converted.litert, model, data)
+    assert_same(converted.onnx, model, data)
+
+
+def test_what_is_not_finite_stays_in_its_row(tmp_path):
+    x = keras.Input((None, 1), ragged=True)
+    model = keras.Model(x, kl.CumSum()(kl.RaggedScan(L.SimpleRNNCell(1, None))(x)))
+    converted = Converted(model, tmp_path)
+    data = tf.ragged.constant([[np.nan], [1.0], [np.inf], [2.0], [1.0, 2, 3, -np.inf]])[..., None]
+    assert np.isfinite(model(data).values[:, 0]).tolist() == [0, 1, 0, 1, 1, 1, 1, 0]
+    assert_same(converted.litert, model, data)
+    assert_same(converted.onnx, model, data)
+
+
+@RUNTIMES
+def test_a_sequence_run_in_pieces_equals_the_whole(runtime, tmp_path):
+    x = keras.Input((None, FEATURES), name="x")
+    states = [keras.Input((2,), name=name) for name in ("h", "c", "g")]
+    y, *of_lstm = scan(L.LSTMCell(2))(x, states[:2])
+    y, of_min_gru = kl.MinGRU(2, True, True)(y, states[2])
+    model = keras.Model([x, *states], [y, *of_lstm, of_min_gru])
+    whole, states = np.stack(random_rows([7, 7], FEATURES)), [np.zeros((2, 2), "float32")] * 3
+    expected, *_ = model([whole, *states])
+    step = getattr(Converted(model, tmp_path), runtime)
+    for piece in (slice(0, 1), slice(1, 6), slice(6, 7)):
+        y, *states = step([whole[:, piece], *states])
+        assert_close(y, expected[:, piece])
+
+
+# A conversion that fails leaves functions behind, which TensorFlow then cannot delete.
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
+def test_litert_keeps_the_states_of_stateful_layers_and_onnx_refuses_them(tmp_path):
+    layers = [kl.RaggedScan(L.SimpleRNNCell(2), stateful=True), kl.MinGRU(2, stateful=True)]
+    model = keras.Sequential([keras.Input((1, FEATURES), 2), *layers])
+    converted, x = Converted(model, tmp_path), np.stack(random_rows([1, 1], FEATURES))
+    serve = converted.litert
+    for _ in range(2):
+        assert_same(serve, model, x)
+    with pytest.raises(ValueError, match="ONNX_cannot_hold_a_stateful_layer"):
+        converted.onnx([x])
+    gc.collect()
+
+
+@pytest.mark.parametrize(("make", "reverse"), [(lambda: L.LSTMCell(2), True), (OwnCell, False)])
+def test_the_converters_loop_has_the_usual_values_and_gradients(make, reverse):
+    layer = scan(make(), reverse=reverse)
+    layer.build((None, None, FEATURES))
+
+    def results(x):
+        with tf.GradientTape() as tape:
+            tape.watch(x.values)
+            outputs = [getattr(y, "values", y) for y in layer(x)]
+            loss = sum(tf.reduce_sum(tf.sin(y)) for y in outputs)
+        return outputs + tape.gradient(loss, [x.values, *layer.weights], None, "zero")
+
+    spec = tf.RaggedTensorSpec([None, None, FEATURES], ragged_rank=1)
+    with tf_ops.portable():
+        portable = tf.function(results).get_concrete_function(spec)
+    assert "TensorListSplit" not in op_types(portable)  # The usual loop has one.
+    for lengths in [*LENGTHS, [0, 0], [3, 1, 2, 2], [1, 5, 5, 0]]:
+        x = ragged(random_rows(lengths, FEATURES))
+        for pair in zip(portable(x), results(x), strict=True):
+            assert_close(*pair)
