@@ -230,6 +230,16 @@ def test_so_has_one_of_a_ragged_model(tmp_path):
     assert_equal(gradient(first, x), [1, 1, 0])
 
 
+@pytest.mark.parametrize("activation", ["tanh", "softsign"])
+def test_a_portable_export_of_a_cell_has_first_derivatives(activation, tmp_path):
+    layer = kl.RaggedScan(keras.layers.LSTMCell(2, activation), reverse=True)
+    model = keras.Sequential([keras.Input((None, FEATURES + 1), ragged=True), layer])
+    kl.export_saved_model(model, tmp_path, portable=True)
+    loaded = tf.saved_model.load(tmp_path)
+    actual = gradient(lambda x: loaded.serve(x, RAGGED.row_splits)["values"], RAGGED.values)
+    assert_close(actual, gradient(lambda x: model(RAGGED.with_values(x)), RAGGED.values))
+
+
 @needs_native_build
 def test_a_leaked_custom_op_is_named_and_the_old_export_is_kept(tmp_path):
     cached = tf.function(tf_ops.cumsum).get_concrete_function(tf.TensorSpec([None, 2]))
