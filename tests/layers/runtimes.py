@@ -5,7 +5,6 @@ import os
 import re
 from unittest import mock
 
-import keras
 import numpy as np
 import onnxruntime
 import tensorflow as tf
@@ -42,7 +41,7 @@ class Converted:
         is_ragged = any(tensor.ragged for tensor in self._model.inputs + self._model.outputs)
         if is_ragged:
             command = ["tf2onnx", "--saved-model", self._saved_model, "--output", path]
-            if isinstance(self._model.output, keras.KerasTensor) and self._model.output.ragged:
+            if [tensor.ragged for tensor in self._model.outputs] == [True]:
                 command += ["--rename-outputs", "output_row_splits,output_values"]
             with mock.patch("sys.argv", command):
                 tf2onnx.convert.main()

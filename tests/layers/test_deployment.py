@@ -117,7 +117,6 @@ USUAL = {
     "dense": "exclusive_sum recurrence_state stack",
     "fixed": "channels min prod last_min_gru last_cell",
 }
-RUNTIMES = pytest.mark.parametrize("runtime", ["litert", "onnx"])
 
 
 def model_of(form, names):
@@ -184,7 +183,13 @@ def test_what_is_not_finite_stays_in_its_row(tmp_path):
     assert_same(converted.onnx, model, data)
 
 
-@RUNTIMES
+def test_litert_takes_infinities_in_a_logsumexp(tmp_path):
+    model = keras.Sequential([keras.Input((2,)), kl.CumLogSumExp()])
+    x = np.float32([[-np.inf, -np.inf], [-np.inf, 1], [np.inf, np.inf]])
+    assert_same(Converted(model, tmp_path).litert, model, x)
+
+
+@pytest.mark.parametrize("runtime", ["litert", "onnx"])
 def test_a_sequence_run_in_pieces_equals_the_whole(runtime, tmp_path):
     x = keras.Input((None, FEATURES), name="x")
     states = [keras.Input((2,), name=name) for name in ("h", "c", "g")]

@@ -12,6 +12,7 @@ from tf_ops._forms.combiner import Combiner
 from tf_ops._forms.dtypes import widened
 from tf_ops._forms.primitives import Form, Route
 from tf_ops._forms.steps import Steps
+from tf_ops._tensorflow.converters import select
 
 
 def scan(
@@ -72,12 +73,13 @@ def is_nan(x: tf.Tensor) -> tf.Tensor:
 
 
 def _exp_of_gap(low: tf.Tensor, high: tf.Tensor) -> tf.Tensor:
-    same_infinity = tf.equal(low, high) & tf.equal(tf.abs(high), np.inf)
+    # LiteRT's converter would make a constant infinity finite.
+    same_infinity = tf.equal(low, high) & (tf.abs(high) > high.dtype.max)
     return tf.exp(_zero_where(same_infinity, low - high))
 
 
 def _zero_where(condition: tf.Tensor, x: tf.Tensor) -> tf.Tensor:
-    return tf.where(condition, tf.zeros([], x.dtype), x)
+    return select(condition, tf.zeros([], x.dtype), x)
 
 
 def _product_or_zero(x: tf.Tensor, y: tf.Tensor) -> tf.Tensor:

@@ -14,6 +14,7 @@ from tf_ops._forms.primitives import Form, Route
 from tf_ops._forms.steps import Steps
 from tf_ops._portable import checks, doubling
 from tf_ops._tensorflow import private
+from tf_ops._tensorflow.converters import select
 from tf_ops._tensorflow.graphs import in_this_graph
 
 
@@ -64,6 +65,6 @@ def _recurrence(a: tf.Tensor, b: tf.Tensor, initial: tf.Tensor | None, route: Ro
     steps = Steps(b, route)
     gates, inputs = steps.view(a), steps.view(b)
     if initial is not None:
-        inputs = tf.where(steps.takes_state(), gates * steps.spread(initial) + inputs, inputs)
-    gates = tf.where(steps.opens, tf.zeros([], gates.dtype), gates)
+        inputs = select(steps.takes_state(), gates * steps.spread(initial) + inputs, inputs)
+    gates = select(steps.opens, tf.zeros([], gates.dtype), gates)
     return steps.restore(doubling.recurrence(steps, gates, inputs))
