@@ -10,16 +10,21 @@
 namespace keras_scan {
 namespace {
 
-const std::map<std::string, Element> kElements = {
-    {"float16", {DataType::kFloat16, 2}}, {"bfloat16", {DataType::kBFloat16, 2}},
-    {"float32", {DataType::kFloat32, 4}}, {"float64", {DataType::kFloat64, 8}},
-    {"int32", {DataType::kInt32, 4}},     {"int64", {DataType::kInt64, 8}}};
+const std::map<std::string, Element> kElements = {{"float16", {DataType::kFloat16, 2}},
+                                                  {"bfloat16", {DataType::kBFloat16, 2}},
+                                                  {"float32", {DataType::kFloat32, 4}},
+                                                  {"float64", {DataType::kFloat64, 8}},
+                                                  {"int32", {DataType::kInt32, 4}},
+                                                  {"int64", {DataType::kInt64, 8}},
+                                                  {"complex64", {DataType::kFloat32, 8, true}},
+                                                  {"complex128", {DataType::kFloat64, 16, true}}};
 
 }  // namespace
 
 // The request's words are the op's name, its attributes' values in the spec's order, and each
-// operand's type, rank and sizes. The reply is a JSON list of the results' shapes and then the
-// workspace's, or a JSON string with the error.
+// operand's type, rank and sizes. The reply is a JSON string with the error, or a JSON list: for
+// each result, the operand whose type it has (-1 for int64) and its shape; and then the workspace's
+// size.
 extern "C" const char* PlanCall(const char* request) {
   std::istringstream words(request);
   std::string word;
@@ -40,8 +45,11 @@ extern "C" const char* PlanCall(const char* request) {
   Call call(spec, attributes);
   if (Error error = call.Bind(operands)) return (reply = '"' + *error + '"').c_str();
   reply = "[";
-  for (const Buffer& result : call.results()) reply += ToString(result.shape) + ", ";
-  return (reply += "[" + std::to_string(cuda::WorkspaceBytes(call)) + "]]").c_str();
+  for (const Bound<Result>& result : call.results()) {
+    reply += "[" + std::to_string(call.TypingOperand(*result.spec)) + ", " +
+             ToString(result.shape) + "], ";
+  }
+  return (reply += std::to_string(cuda::WorkspaceBytes(call)) + "]").c_str();
 }
 
 }  // namespace keras_scan

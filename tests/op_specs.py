@@ -56,6 +56,8 @@ def draw_call(spec, random, data):
         values = []
         if operand in given:
             shape = [size for word in operand["shape"] for size in _dimensions(word, sizes)]
+            if operand["broadcasts"]:
+                shape = [pick(random, [size, size, 1]) for size in shape]
             is_data = operand["role"] == "data"
             values = [
                 data(shape, 1 / (1 + 2 * shape[0]) if _squared(operand) else 1)

@@ -27,9 +27,17 @@ const char* Misfit(const Element& element, Types types) {
       return is_float || IsInteger(element.type) ? nullptr : "floating-point, int32 or int64";
     case Types::kFloatsAndComplex:
       return IsFloating(element.type) ? nullptr : "floating-point";
+    case Types::kNumbers:
+      return element.type != DataType::kOther ? nullptr : "floating-point, complex, int32 or int64";
     default:
       return nullptr;
   }
+}
+
+// A size of 1 fits anything, as an unknown one does.
+Shape WithoutOnes(Shape shape) {
+  if (shape) std::replace(shape->begin(), shape->end(), 1, -1);
+  return shape;
 }
 
 const Attribute& Named(const Attributes& attributes, std::string_view name) {
@@ -57,16 +65,21 @@ Error Call::BindShapes(std::vector<Buffer> operands) {
   for (const auto& [dimension, attribute, by_choice] : spec_.implied_sizes) {
     sizes_.Learn({dimension}, by_choice[choice(attribute)]);
   }
-  // Whether an optional dimension exists depends on the other operands, so those go first.
+  // Whether an optional dimension exists, and what to broadcast to, depend on the other operands.
   for (const bool is_late : {false, true}) {
     for (const Bound<Operand>& operand : operands_) {
-      if (operand.spec->shape.has_optional_word() != is_late) continue;
+      const Operand& spec = *operand.spec;
+      if ((spec.shape.has_optional_word() || spec.broadcasts) != is_late) continue;
       if (Error error = MatchShape(operand)) return error;
     }
   }
   for (const Result& result : spec_.results) {
     if (!result.count.empty() && attribute<int64_t>(result.count) == 0) continue;
-    results_.push_back({{sizes_.ShapeOf(result.shape), element()}, &result});
+    const int typing = TypingOperand(result);
+    const bool broadcasts = typing >= 0 && operands_[typing].spec->broadcasts;
+    results_.push_back({{broadcasts ? operands_[typing].shape : sizes_.ShapeOf(result.shape),
+                         typing < 0 ? Element{DataType::kInt64, 8} : operands_[typing].element},
+                        &result});
   }
   return spec_.check ? spec_.check(*this) : Error();
 }
@@ -116,13 +129,15 @@ Error Call::MatchShape(const Bound<Operand>& operand) {
     }
     sizes_.PlaceAxis(axis, rank);
   }
-  if (sizes_.Match(spec.shape, operand.shape)) return {};
+  if (sizes_.Match(spec.shape, spec.broadcasts ? WithoutOnes(operand.shape) : operand.shape)) {
+    return {};
+  }
   return Fail(spec.name, " must ", spec.rule, ", ", ToString(sizes_.ShapeOf(spec.shape)),
               ". Received: ", spec.name, ".shape=", ToString(operand.shape));
 }
 
 Error Call::CheckTypes() const {
-  const std::string_view first = spec_.operands.front().name;
+  const std::string_view first = typical_operand().spec->name;
   if (const char* wanted = Misfit(element(), spec_.types)) {
     return Fail(first, " must be ", wanted, ".");
   }
@@ -131,7 +146,10 @@ Error Call::CheckTypes() const {
     const Operand& spec = *operand.spec;
     if (spec.role == Role::kData) {
       if (type == element().type && bytes == element().bytes) continue;
-      return Fail(spec.name, " must have the type of ", first, ".");
+      const bool may_be_float32 = spec.may_be_wider && element().bytes == 2;
+      if (may_be_float32 && type == DataType::kFloat32 && !is_complex) continue;
+      return Fail(spec.name, " must have the type of ", first,
+                  may_be_float32 ? ", or float32." : ".");
     }
     if (spec.role == Role::kLiveLength && type != DataType::kInt32) {
       return Fail(spec.name, " must be int32.");
@@ -144,8 +162,17 @@ Error Call::CheckTypes() const {
 int Call::ReusableOperand(int result) const {
   const Result& spec = *results_[result].spec;
   if (!spec.unless.empty() && attribute<bool>(spec.unless)) return -1;
+  return PositionOf(spec.reuses);
+}
+
+int Call::TypingOperand(const Result& result) const {
+  if (result.role == Role::kIndices) return -1;
+  return result.like.empty() ? &typical_operand() - operands_.data() : PositionOf(result.like);
+}
+
+int Call::PositionOf(std::string_view operand) const {
   for (size_t i = 0; i < operands_.size(); ++i) {
-    if (operands_[i].spec->name == spec.reuses) return i;
+    if (operands_[i].spec->name == operand) return i;
   }
   return -1;
 }

@@ -3,6 +3,7 @@
 #ifndef CC_CORE_CALL_H_
 #define CC_CORE_CALL_H_
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <string_view>
@@ -16,12 +17,6 @@
 #include "cc/core/types.h"
 
 namespace keras_scan {
-
-struct Element {
-  DataType type = DataType::kOther;  // Of each part, if complex.
-  int bytes = 0;
-  bool is_complex = false;
-};
 
 struct Buffer {
   Shape shape;
@@ -58,7 +53,10 @@ class Call {
   const Sizes& sizes() const { return sizes_; }
   const std::vector<Bound<Operand>>& operands() const { return operands_; }
   const std::vector<Bound<Result>>& results() const { return results_; }
-  const Element& element() const { return operands_.front().element; }
+  const Element& element() const { return typical_operand().element; }
+
+  // The position of the operand whose type a result has, or -1 if it holds indices.
+  int TypingOperand(const Result& result) const;
 
   // The position of the operand whose buffer a result may take over, or -1.
   int ReusableOperand(int result) const;
@@ -86,6 +84,13 @@ class Call {
   View ViewAround(std::string_view dimension) const;
 
  private:
+  // The first that must be of the op's element type.
+  const Bound<Operand>& typical_operand() const {
+    return *std::find_if(operands_.begin(), operands_.end(),
+                         [](const auto& operand) { return !operand.spec->may_be_wider; });
+  }
+
+  int PositionOf(std::string_view operand) const;
   Error CheckChoices() const;
   Error Assign(std::vector<Buffer> operands);
   Error MatchShape(const Bound<Operand>& operand);

@@ -3,13 +3,15 @@
 //
 // A combiner is written over V, a device's vector of lanes, which supplies arithmetic, comparisons,
 // Select, MulAdd, IsNaN, Larger and Smaller (which give their second argument for a tie or a NaN),
-// Exp (for arguments up to 0) and Log (for arguments from 1).
+// Exp (for arguments up to 0) and Log (for arguments from 1). Complex lanes have less: see
+// complex_lanes.h.
 
 #ifndef CC_CORE_COMBINER_H_
 #define CC_CORE_COMBINER_H_
 
 #include <type_traits>
 
+#include "cc/core/portability.h"
 #include "cc/core/types.h"
 
 namespace keras_scan {
@@ -17,6 +19,17 @@ namespace keras_scan {
 // The summary of a stretch of steps.
 template <class V, int kFields>
 struct Summary {
+  static constexpr int kParts = kFields * (1 + kIsComplex<V>);
+
+  // The fields as real lanes, for code that only moves them.
+  KS_INLINE PartOf<V>& part(int i) {
+    if constexpr (kIsComplex<V>) {
+      return i % 2 == 0 ? field[i / 2].real : field[i / 2].imag;
+    } else {
+      return field[i];
+    }
+  }
+
   V field[kFields];
 };
 
@@ -27,6 +40,10 @@ struct CombinerTraits {
   static constexpr bool kRounds = kDoesRound;
   // Whether a total may be taken in any order, not just in any grouping.
   static constexpr bool kReorders = kMayReorder;
+  // Whether it multiplies its first fields.
+  static constexpr bool kMultiplies = false;
+  // Whether a field holds positions along the axis, which need 64 bits whatever the elements.
+  static constexpr bool kHoldsPositions = false;
   // Whether steps that are not negative must never lower the value, however they are grouped.
   static constexpr bool kNeverDips = false;
   // Whether Join is so costly that it pays to work in stages. The combiner then names a Leader,
@@ -34,15 +51,21 @@ struct CombinerTraits {
   static constexpr bool kIsStaged = false;
 };
 
-// Whether a combiner multiplies its first fields. Their product over a stretch may then overflow
-// where no running value does, which each device must guard against.
+// A product over a stretch may overflow where no running value does, which each device must guard
+// against.
 template <class Combiner, class T>
-inline constexpr bool kMayOverflow = !Combiner::kReorders && !std::is_integral_v<T>;
+inline constexpr bool kMayOverflow = Combiner::kMultiplies && !std::is_integral_v<T>;
+
+template <class Combiner, class T>
+inline constexpr bool kCarriesInFloat64 =
+    Combiner::kHoldsPositions ? sizeof(T) < 8
+                              : Combiner::kRounds && std::is_same_v<PartOf<T>, float>;
 
 // The type that carries a scan of T over any distance.
 template <class Combiner, class T>
 using Accumulator =
-    std::conditional_t<Combiner::kRounds && std::is_same_v<T, float>, double, Widened<T>>;
+    std::conditional_t<kCarriesInFloat64<Combiner, T>,
+                       std::conditional_t<kIsComplex<T>, Complex<double>, double>, Widened<T>>;
 
 }  // namespace keras_scan
 

@@ -46,9 +46,10 @@ struct Operand {
   Role role = Role::kData;
   std::string_view along = {};             // The dimension that it refers to.
   std::string_view may_end_early_if = {};  // A flag that lets row splits leave the last steps out.
+  bool may_be_wider = false;               // Whether it may be float32 beside 16-bit data.
+  bool broadcasts = false;                 // Whether any of its sizes may be 1 instead.
 };
 
-// Results are data.
 struct Result {
   std::string_view name;
   Pattern shape;
@@ -56,6 +57,9 @@ struct Result {
   // An operand whose buffer it may take over, as kernels read that only where they then write.
   std::string_view reuses = {};
   std::string_view unless = {};  // A flag that forbids it.
+  // An operand whose type and shape it has, as that may be wider or smaller than the others.
+  std::string_view like = {};
+  Role role = Role::kData;  // Or kIndices, which are int64.
 };
 
 // A dimension whose size follows from a string attribute.
@@ -64,7 +68,7 @@ struct ImpliedSize {
   std::vector<int64_t> by_choice;
 };
 
-enum class Types { kWideFloats, kFloats, kFloatsAndIntegers, kFloatsAndComplex, kAll };
+enum class Types { kWideFloats, kFloats, kFloatsAndIntegers, kFloatsAndComplex, kNumbers, kAll };
 
 struct OpSpec {
   // TensorFlow's op is "KerasScan>" + name, and XLA's target is "KerasScan" + name.

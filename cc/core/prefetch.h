@@ -5,6 +5,7 @@
 
 #include <cstdint>
 
+#include "cc/core/pass.h"
 #include "cc/core/portability.h"
 
 namespace keras_scan {
@@ -22,11 +23,18 @@ struct PrefetchSite {
   using V = Vector;
   int64_t offset;
   Condition first = {}, last = {}, has_state = {};
+  V position = V(0);
 
   template <class T>
   KS_INLINE V Load(const T* p) const {
     PrefetchAt(p, offset);
     return V(0);
+  }
+
+  // One that is smaller than the tensor is left to the hardware.
+  template <class T>
+  KS_INLINE V Load(const Broadcasted<T>& array) const {
+    return array.broadcast ? V(0) : Load(array.data);
   }
 
   // A CPU reads a cache line before it writes to it.
@@ -36,9 +44,10 @@ struct PrefetchSite {
   }
 
   // clang-format off
-  template <class T> KS_INLINE V Before(const T* p) const { return Load(p); }
+  template <class Array> KS_INLINE V Before(const Array& p) const { return Load(p); }
   template <class T> KS_INLINE V After(const T* p) const { return Load(p); }
   template <class T> KS_INLINE V LoadState(const T*) const { return V(0); }
+  template <class T> KS_INLINE V LoadAtState(const T*) const { return V(0); }
   template <class T> KS_INLINE void StoreState(T*, V) const {}
   // clang-format on
 };

@@ -41,6 +41,11 @@ struct Route {
     return position == (state_is_at_low_end() ? 0 : live_length - 1);
   }
 
+  // Of the state for a position of a line, in elements.
+  KS_INLINE int64_t StateOffset(int64_t line, int64_t position) const {
+    return (line * borders.rows() + borders.RowAt(position)) * view.inner;
+  }
+
   KS_INLINE bool state_is_at_low_end() const { return (state_end == kStateAtFirst) != reverse; }
 };
 

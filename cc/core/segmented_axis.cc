@@ -4,6 +4,23 @@
 
 namespace keras_scan {
 
+namespace {
+
+constexpr char kStates[] = "outer... rows? inner...", kStateCount[] = "num_initial_states";
+
+}  // namespace
+
+OpSpec WithInitialState(OpSpec spec, bool may_be_wider) {
+  spec.operands.push_back({"initial_state", kStates, "have one step for each row", kStateCount});
+  spec.operands.back().may_be_wider = may_be_wider;
+  spec.attributes.push_back({kStateCount, int64_t{0}});
+  return spec;
+}
+
+Result InitialStateGradient() {
+  return {"d_initial_state", kStates, kStateCount, {}, {}, /*like=*/"initial_state"};
+}
+
 OpSpec WithSegmentedAxis(OpSpec spec) {
   spec.operands.insert(
       spec.operands.end(),
@@ -29,7 +46,20 @@ Route RouteOf(const Call& call) {
   if (call.Find("row_splits")) borders = {Borders::kRowSplits, call.Indices("row_splits")};
   if (call.Find("segment_ids")) borders = {Borders::kSegmentIds, call.Indices("segment_ids")};
   borders.live_length = call.data<const int32_t>("live_length");
-  return {call.ViewAround("length"), borders, call.attribute<bool>("reverse")};
+  Route route{call.ViewAround("length"), borders, call.attribute<bool>("reverse")};
+  if (call.Find("initial_state")) route.state_end = Route::kStateAtFirst;
+  return route;
+}
+
+StateBuffers::StateBuffers(const Call& call) {
+  const Buffer* state = call.Find("initial_state");
+  if (!state) return;
+  initial = state->data;
+  are_wider = state->element.bytes > call.element().bytes;
+  if (const Buffer* result = call.Find("d_initial_state")) {
+    gradient = result->data;
+    gradient_bytes = result->bytes();
+  }
 }
 
 }  // namespace keras_scan

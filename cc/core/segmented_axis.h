@@ -15,11 +15,26 @@ inline constexpr char kSteps[] = "outer... length inner...";
 // Appends row_splits, segment_ids and live_length, and the attributes axis and reverse.
 OpSpec WithSegmentedAxis(OpSpec spec);
 
+// Appends the optional operand initial_state, which has a step for each row.
+OpSpec WithInitialState(OpSpec spec, bool may_be_wider);
+
+// The result of such an op's gradient.
+Result InitialStateGradient();
+
 // For such a spec's `check`.
 Error CheckOneSourceOfBorders(const Call& call);
 
 // The way that the call's forward op runs.
 Route RouteOf(const Call& call);
+
+// A call's initial_state and d_initial_state. Each is empty if the call does not have it.
+struct StateBuffers {
+  explicit StateBuffers(const Call& call);
+
+  void *initial = nullptr, *gradient = nullptr;
+  size_t gradient_bytes = 0;  // Empty rows write no gradient, so it is cleared first.
+  bool are_wider = false;
+};
 
 }  // namespace keras_scan
 

@@ -61,6 +61,17 @@ struct Borders {
     }
     return low;
   }
+
+  // Whether a border lies between a position of a line and the one below, which must exist.
+  KS_INLINE bool LiesBelow(int64_t step, int64_t position) const {
+    if (source == kSegmentIds) return values[step] != values[step - 1];
+    return source == kRowSplits && values[RowAt(position)] == position;
+  }
+
+  // A position of a line, counted from the start of its row. Unsigned, as splits may be invalid.
+  KS_INLINE uint64_t InRow(int64_t position) const {
+    return static_cast<uint64_t>(position) - (source == kRowSplits ? values[RowAt(position)] : 0);
+  }
 };
 
 }  // namespace keras_scan

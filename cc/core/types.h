@@ -19,6 +19,33 @@ struct BFloat16 {
   uint16_t bits;
 };
 
+template <class T>
+struct alignas(2 * sizeof(T)) Complex {
+  T real, imag;
+};
+
+// A device's lanes of complex numbers, which complex_lanes.h defines.
+template <class V>
+struct ComplexLanes;
+
+// clang-format off
+template <class T> struct Parts { using Type = T; };
+template <class T> struct Parts<Complex<T>> { using Type = T; };
+template <class V> struct Parts<ComplexLanes<V>> { using Type = V; };
+// clang-format on
+
+// The type of a complex number's two parts, and any other type as it is.
+template <class T>
+using PartOf = typename Parts<T>::Type;
+template <class T>
+inline constexpr bool kIsComplex = !std::is_same_v<PartOf<T>, T>;
+
+struct Element {
+  DataType type = DataType::kOther;  // Of each part, if complex.
+  int bytes = 0;
+  bool is_complex = false;
+};
+
 // The narrowest type that a T is computed in.
 template <class T>
 using Widened = std::conditional_t<sizeof(T) == 2, float, T>;
@@ -53,6 +80,13 @@ auto VisitType(DataType type, Visitor visit) {
   if (type == DataType::kInt32) return visit(int32_t{});
   if (type == DataType::kInt64) return visit(int64_t{});
   return VisitFloatType(type, visit);
+}
+
+// The same for an element, which may be complex.
+template <class Visitor>
+auto VisitElement(const Element& element, Visitor visit) {
+  if (!element.is_complex) return VisitType(element.type, visit);
+  return element.type == DataType::kFloat32 ? visit(Complex<float>{}) : visit(Complex<double>{});
 }
 
 constexpr bool IsFloating(DataType type) { return type <= DataType::kFloat64; }

@@ -10,6 +10,7 @@ FOR_EVERY_CPU = [
     "device_scheduler.h",
     "simd.h",
     "task_segments.h",
+    "task_window.h",
     "threads.h",
     "tuning.h",
 ]

@@ -53,12 +53,13 @@ class Scheduler::Task {
       const int64_t line_start = segment.line * route.view.length;
       const int64_t begin = line_start + segment.begin, end = line_start + segment.end;
       const int64_t state = task.StateOffset(segment, route);
+      const int64_t origin = route.borders.source == Borders::kRowSplits ? begin : line_start;
       if (begin >= task.low_ && end <= task.high_) {  // The usual case, kept cheap for tiny rows.
         const bool skips = route.skips_first;
         const int64_t first = route.reverse ? end - 1 - skips : begin + skips;
         const int64_t offset = first * route.view.inner + task.channel_;
-        whole[count++] = {offset, end - begin - skips, state, true, true, skips};
-      } else if (const Piece piece = Clip(begin, end, state); piece.opens && piece.closes) {
+        whole[count++] = {offset, first - origin, end - begin - skips, state, true, true, skips};
+      } else if (const Piece piece = Clip(begin, end, origin, state); piece.opens && piece.closes) {
         whole[count++] = piece;
       } else {
         (piece.opens ? leaving : entering) = piece;
@@ -81,8 +82,8 @@ class Scheduler::Task {
     return (segment.line * route.borders.rows() + segment.row) * route.view.inner + channel_;
   }
 
-  // This task's part of the segment of steps [begin, end).
-  Piece Clip(int64_t begin, int64_t end, int64_t state_offset) const {
+  // This task's part of the segment of steps [begin, end), whose positions count from `origin`.
+  Piece Clip(int64_t begin, int64_t end, int64_t origin, int64_t state_offset) const {
     const bool reverse = route_.reverse;
     const bool fills = route_.skips_first && (reverse ? end <= high_ : begin >= low_);
     if (route_.skips_first) reverse ? --end : ++begin;
@@ -90,8 +91,14 @@ class Scheduler::Task {
     const bool closes = reverse ? begin >= low_ : end <= high_;
     begin = std::max(begin, low_);
     end = std::min(end, high_);
-    const int64_t offset = (reverse ? end - 1 : begin) * route_.view.inner + channel_;
-    return {offset, end - begin, state_offset, opens, closes, fills};
+    const int64_t first = reverse ? end - 1 : begin;
+    return {first * route_.view.inner + channel_,
+            first - origin,
+            end - begin,
+            state_offset,
+            opens,
+            closes,
+            fills};
   }
 
   // Scans a piece whose segment started in an earlier task.
@@ -146,8 +153,8 @@ Scheduler::Scheduler(const Job& job) {
   step_blocks_ = CeilDiv(view.steps(), task_steps_);
 
   if (!keeps_lines_whole) {
-    const int64_t vector_bytes = job.summary_fields * kMaxVectorBytes;
-    link_bytes_ = sizeof(Link) + RoundUp(task_width_ * job.summary_bytes(), vector_bytes);
+    const int64_t vector_bytes = job.widths.summary_parts * kMaxVectorBytes;
+    link_bytes_ = sizeof(Link) + RoundUp(task_width_ * job.widths.summary_bytes, vector_bytes);
   }
 }
 

@@ -19,6 +19,7 @@ namespace keras_scan::cpu {
 // The part of a segment that lies in one task.
 struct Piece {
   int64_t offset;        // Of the first step walked, in elements.
+  int64_t position;      // Of that step, as a site gives it.
   int64_t steps;         // May be 0.
   int64_t state_offset;  // Of the segment's initial state, or -1.
   bool opens, closes;    // Whether the segment starts, or ends, with this piece.

@@ -5,6 +5,7 @@
 #define CC_CPU_LANES_H_
 
 #include "cc/core/combiner.h"
+#include "cc/core/complex_lanes.h"
 #include "cc/core/portability.h"
 
 namespace keras_scan::cpu::HWY_NAMESPACE {
@@ -32,10 +33,14 @@ struct Lanes {
   hn::Vec<Tag> raw;
 };
 
+template <class C, class T>
+using RealLanesFor =
+    Lanes<std::conditional_t<kCarriesInFloat64<C, T>, WideFloat, Widened<PartOf<T>>>>;
+
 // The lanes that carry a scan of T.
 template <class C, class T>
 using LanesFor =
-    Lanes<std::conditional_t<std::is_same_v<Accumulator<C, T>, Widened<T>>, Widened<T>, WideFloat>>;
+    std::conditional_t<kIsComplex<T>, ComplexLanes<RealLanesFor<C, T>>, RealLanesFor<C, T>>;
 
 template <class T>
 struct LaneMask {
@@ -56,6 +61,12 @@ template <class T> KS_INLINE LaneMask<T> operator&(LaneMask<T> a, LaneMask<T> b)
 template <class T>
 KS_INLINE Lanes<T> MulAdd(Lanes<T> a, Lanes<T> b, Lanes<T> c) {
   return hn::MulAdd(a.raw, b.raw, c.raw);
+}
+
+// c - a * b
+template <class T>
+KS_INLINE Lanes<T> NegMulAdd(Lanes<T> a, Lanes<T> b, Lanes<T> c) {
+  return hn::NegMulAdd(a.raw, b.raw, c.raw);
 }
 
 template <class T>
@@ -99,42 +110,6 @@ struct Uniform {
   KS_INLINE operator bool() const { return value; }
 };
 KS_INLINE bool Any(Uniform condition) { return condition; }
-
-template <class T>
-using HighwayType =
-    std::conditional_t<std::is_same_v<T, Float16>, hwy::float16_t,
-                       std::conditional_t<std::is_same_v<T, BFloat16>, hwy::bfloat16_t, T>>;
-
-// Loads and widens `count` elements, which fill the vector if kFull. Other lanes are 0.
-template <class V, bool kFull, class T>
-KS_INLINE V LoadLanes(const T* from, int64_t count) {
-  const hn::Rebind<HighwayType<T>, typename V::Tag> stored;
-  const auto* elements = reinterpret_cast<const HighwayType<T>*>(from);
-  const auto vector = kFull ? hn::LoadU(stored, elements) : hn::LoadN(stored, elements, count);
-  if constexpr (std::is_same_v<T, typename V::Scalar>) {
-    return vector;
-  } else if constexpr (std::is_same_v<T, Float16> && HWY_TARGET == HWY_SSE2) {
-    // Without F16C, Highway reads infinity as 2^16, and NaN as a little more.
-    const V wide = hn::PromoteTo(typename V::Tag(), vector), size = hn::Abs(wide.raw);
-    const V special = wide * V(kHighest<float>);
-    return Select(size > V(0x1p16f), special - special, Select(size == V(0x1p16f), special, wide));
-  } else {
-    return hn::PromoteTo(typename V::Tag(), vector);
-  }
-}
-
-template <bool kFull, class V, class T>
-KS_INLINE void StoreLanes(V value, T* to, int64_t count) {
-  const hn::Rebind<HighwayType<T>, typename V::Tag> stored;
-  auto* elements = reinterpret_cast<HighwayType<T>*>(to);
-  hn::Vec<decltype(stored)> vector;
-  if constexpr (std::is_same_v<T, typename V::Scalar>) {
-    vector = value.raw;
-  } else {
-    vector = hn::DemoteTo(stored, value.raw);
-  }
-  kFull ? hn::StoreU(vector, stored, elements) : hn::StoreN(vector, stored, elements, count);
-}
 
 }  // namespace keras_scan::cpu::HWY_NAMESPACE
 

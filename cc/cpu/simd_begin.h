@@ -12,9 +12,12 @@
 #include <tuple>
 #include <type_traits>
 
+#include "cc/core/broadcast.h"
 #include "cc/core/job.h"
 #include "cc/core/route.h"
 #include "cc/cpu/device_scheduler.h"
+#include "cc/cpu/task_segments.h"
+#include "cc/cpu/task_window.h"
 #include "cc/cpu/tuning.h"
 #include "hwy/highway.h"
 

@@ -17,7 +17,9 @@ class Walker {
   using C = typename Pass::Combiner;
   using V = LanesFor<C, typename Pass::Element>;
   using S = Summary<V, C::kFields>;
-  static constexpr int64_t kLanes = V::kCount;
+  static constexpr int64_t kLanes = PartOf<V>::kCount;
+
+  static constexpr bool kStateIsFirst = Pass::kStateEnd == Route::kStateAtFirst;
 
   static bool PrependCarry(const void* earlier, void* later, int64_t width) {
     for (int64_t i = 0; i * kLanes < width; ++i) {
@@ -39,22 +41,31 @@ class Walker {
                                    C::kIsStaged * kStageVectors})),
         stores_(!batch.only_total) {}
 
-  // The site of `count` channels of one step of a piece.
-  template <bool kFull>
+  // The site of `count` channels of one step of a piece. If kIsInside, it is at neither end.
+  template <bool kFull, bool kIsInside>
   KS_INLINE Site<V, kFull> StepSite(const Piece& piece, int64_t step, int64_t channel,
                                     int64_t count) const {
-    const bool first = Pass::kSeesFirst && piece.opens && step == 0;
-    const bool last = Pass::kSeesLast && piece.closes && step == piece.steps - 1;
-    // A pass that sees both ends runs backwards, and meets the initial state last.
-    const bool has_state =
-        Pass::kHasState && (Pass::kSeesLast ? last : first) && piece.state_offset >= 0;
+    const bool first = !kIsInside && Pass::kSeesFirst && piece.opens && step == 0;
+    const bool last = !kIsInside && Pass::kSeesLast && piece.closes && step == piece.steps - 1;
+    const bool has_state = !kIsInside && HWY_UNLIKELY(step == StepWithState(piece));
     return {piece.offset + step * stride_ + channel,
             count,
             stride_,
             {first},
             {last},
             {has_state},
-            piece.state_offset + channel};
+            piece.state_offset + channel,
+            V(PositionOf(piece, step))};
+  }
+
+  // The step of a piece that a state belongs to, or -1.
+  static KS_INLINE int64_t StepWithState(const Piece& piece) {
+    if (piece.state_offset < 0 || !(kStateIsFirst ? piece.opens : piece.closes)) return -1;
+    return kStateIsFirst ? 0 : piece.steps - 1;
+  }
+
+  KS_INLINE int64_t PositionOf(const Piece& piece, int64_t step) const {
+    return piece.position + (stride_ < 0 ? -step : step);
   }
 
   template <class AnySite>
@@ -68,11 +79,12 @@ class Walker {
   }
 
   // Walks steps [begin, end) of a piece, in one vector of channels.
-  template <bool kFull>
+  template <bool kFull, bool kIsInside = false>
   KS_INLINE S WalkSteps(const Piece& piece, int64_t begin, int64_t end, int64_t channel,
                         int64_t count, S running) const {
-    const auto site = [&](int64_t step)
-                          KS_INLINE_LAMBDA { return StepSite<kFull>(piece, step, channel, count); };
+    const auto site = [&](int64_t step) KS_INLINE_LAMBDA {
+      return StepSite<kFull, kIsInside>(piece, step, channel, count);
+    };
     S staged[kStageVectors];  // A staged combiner's stores are a stage of their own.
     for (int64_t step = begin; step < end; ++step) {
       PrefetchFor(site(step));
@@ -90,9 +102,14 @@ class Walker {
   }
 
   KS_INLINE void FillSkippedStep(const Piece& piece) const {
+    const bool is_alone = piece.closes && piece.steps == 0;
+    const bool has_state = piece.state_offset >= 0 && (kStateIsFirst || is_alone);
     for (int64_t channel = 0; channel < width_; channel += kLanes) {
-      const int64_t count = std::min(kLanes, width_ - channel);
-      pass_.Fill(Site<V, false>{piece.offset - stride_ + channel, count, stride_});
+      Site<V, false> at{piece.offset - stride_ + channel, std::min(kLanes, width_ - channel),
+                        stride_};
+      at.has_state = {has_state};
+      at.state_offset = piece.state_offset + channel;
+      pass_.Fill(at);
     }
   }
 

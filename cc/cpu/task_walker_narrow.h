@@ -15,10 +15,10 @@ class NarrowWalker : Walker<Pass> {
   using Base::kLanes, Base::pass_, Base::stores_, Base::stride_, Base::width_;
   using typename Base::C, typename Base::S, typename Base::V;
   // Float32 data has room to spare in its float64 lanes, and so has a 16-bit sum in float32.
-  static constexpr bool kMayNeedMending =
-      C::kNeverDips
-          ? std::is_same_v<typename Pass::Element, double>
-          : kMayOverflow<C, typename Pass::Element> && !std::is_same_v<V, Lanes<WideFloat>>;
+  static constexpr bool kMayNeedMending = C::kNeverDips
+                                              ? std::is_same_v<typename Pass::Element, double>
+                                              : kMayOverflow<C, typename Pass::Element> &&
+                                                    !kCarriesInFloat64<C, typename Pass::Element>;
 
  public:
   static void Walk(const void* pass, const Route& route, const Batch& batch) {
@@ -26,7 +26,7 @@ class NarrowWalker : Walker<Pass> {
     // A pass looks up to two steps away, which the outer pieces keep inside the tensor.
     constexpr int kOuter = 2;
     const int inner = batch.count - 2 * kOuter;
-    const bool shares = inner > 0 && route.state_end == Route::kNoState &&
+    const bool shares = inner > 0 && route.state_end == Route::kNoState && !C::kHoldsPositions &&
                         walker.WalkTogether(batch.pieces + kOuter, inner);
     for (int i = 0; i < batch.count; ++i) {
       if (shares && i == kOuter) i += inner;
@@ -146,18 +146,61 @@ class NarrowWalker : Walker<Pass> {
     return packing_.Total(packing_.template Scan<C>(parts[0], site(0)), kLanes);
   }
 
+  // The site of `count` steps of a piece, from `step` onwards.
+  template <bool kFull>
+  KS_INLINE auto InteriorSite(const Piece& piece, int64_t step, int64_t count) const {
+    auto at = packing_.template SiteAt<kFull>(piece.offset + step * stride_, count);
+    if constexpr (C::kHoldsPositions) {
+      at.position = packing_.Positions(this->PositionOf(piece, step), count);
+    }
+    return at;
+  }
+
+  // Complex joins are too costly to make at every level of every vector. So with one channel, each
+  // lane walks a run of steps, as a GPU's thread does, and only the runs' totals are scanned across
+  // the lanes. Returns the steps walked. It stops where a partial product may have overflowed.
+  KS_INLINE int64_t WalkRuns(const Piece& piece, int64_t first, int64_t steps, S& carry) const {
+    const auto lanes = packing_.template SiteAt<true>(0, kLanes);
+    int64_t done = 0;
+    for (int64_t run; (run = std::min((steps - done) / kLanes, kStageVectors)) > 1;
+         done += run * kLanes) {
+      const int64_t start = piece.offset + (first + done) * stride_;
+      const int64_t lowest = stride_ < 0 ? start - (kLanes - 1) * run : start;
+      const auto site = [&](int64_t i) KS_INLINE_LAMBDA {
+        return Site<V, true, true>{lowest + i * stride_, run, stride_};
+      };
+      S running[kStageVectors];
+      S total = running[0] = pass_.Load(site(0));
+      for (int64_t i = 1; i < run; ++i) {
+        this->PrefetchFor(Site<V, true>{start + i * kLanes * stride_});
+        running[i] = total = C::Join(total, pass_.Load(site(i)));
+      }
+      const S ends = C::Join(carry, packing_.template Scan<C>(total, lanes));
+      if (HWY_UNLIKELY(Any(IsNaN(C::Value(ends) - C::Value(ends))))) break;
+      const S before = packing_.Previous(ends, carry, lanes);
+      for (int64_t i = 0; stores_ && i < run; ++i)
+        pass_.Store(site(i), C::Join(before, running[i]));
+      carry = packing_.Total(ends, kLanes);
+    }
+    return done;
+  }
+
   // Walks steps that touch neither end of their segment, as far as the pass can see.
-  KS_INLINE S WalkInterior(int64_t offset, int64_t steps, S carry) const {
-    const int64_t each = packing_.steps(), advance = each * stride_;
+  KS_INLINE S WalkInterior(const Piece piece, int64_t step, int64_t steps, S carry) const {
+    if constexpr (kIsComplex<V>) {
+      const int64_t done = width_ == 1 ? WalkRuns(piece, step, steps, carry) : 0;
+      step += done, steps -= done;
+    }
+    const int64_t each = packing_.steps();
     if (each * width_ == kLanes) {
       const auto full = [&](int64_t i) KS_INLINE_LAMBDA {
-        return packing_.template SiteAt<true>(offset + i * advance, each);
+        return InteriorSite<true>(piece, step + i * each, each);
       };
       int64_t vectors = steps * width_ / kLanes;
       steps -= vectors * each;
       if (C::kReorders && !stores_) {
         S totals = C::template Identity<V>();
-        for (; vectors > 0; --vectors, offset += advance) {
+        for (; vectors > 0; --vectors, step += each) {
           this->PrefetchFor(full(0));
           totals = C::Join(totals, pass_.Load(full(0)));
         }
@@ -165,14 +208,13 @@ class NarrowWalker : Walker<Pass> {
       }
       for (; !C::kReorders && !stores_ && vectors >= kStageVectors; vectors -= kStageVectors) {
         carry = C::Join(carry, TotalOfStage(full));
-        offset += kStageVectors * advance;
+        step += kStageVectors * each;
       }
       carry = WalkVectors(vectors, full, carry);
-      offset += vectors * advance;
+      step += vectors * each;
     }
     const auto partial = [&](int64_t i) KS_INLINE_LAMBDA {
-      return packing_.template SiteAt<false>(offset + i * advance,
-                                             std::min(each, steps - i * each));
+      return InteriorSite<false>(piece, step + i * each, std::min(each, steps - i * each));
     };
     // A division would cost a short line as much as its scan does.
     return WalkVectors(steps <= each ? steps > 0 : CeilDiv(steps, each), partial, carry);
@@ -182,14 +224,18 @@ class NarrowWalker : Walker<Pass> {
   KS_INLINE S WalkPiece(const Piece& piece, S carry) const {
     if (piece.fills) this->FillSkippedStep(piece);
     if (piece.steps == 0) return carry;
-    const int64_t begin = Pass::kSeesFirst && piece.opens;
-    const int64_t end = std::max(begin, piece.steps - (Pass::kSeesLast && piece.closes));
+    constexpr bool kMayPartFirst = Pass::kSeesFirst || Base::kStateIsFirst;
+    constexpr bool kMayPartLast = Pass::kSeesLast || !Base::kStateIsFirst;
+    const bool has_state = piece.state_offset >= 0;
+    const int64_t begin = kMayPartFirst && piece.opens && (Pass::kSeesFirst || has_state);
+    const bool parts_last = kMayPartLast && piece.closes && (Pass::kSeesLast || has_state);
+    const int64_t end = std::max(begin, piece.steps - parts_last);
     if (begin > 0) {
       carry =
           packing_.Total(this->template WalkSteps<false>(piece, 0, 1, 0, width_, carry), width_);
     }
-    carry = WalkInterior(piece.offset + begin * stride_, end - begin, carry);
-    if (Pass::kSeesLast && end < piece.steps) {
+    carry = WalkInterior(piece, begin, end - begin, carry);
+    if (kMayPartLast && end < piece.steps) {
       this->template WalkSteps<false>(piece, end, end + 1, 0, width_, carry);
     }
     return carry;

@@ -29,7 +29,7 @@ class WideWalker : Walker<Pass> {
   KS_INLINE WideWalker(const Pass& pass, const Route& route, const Batch& batch)
       : Base(pass, route, batch) {}
 
-  KS_INLINE void WalkPiece(const Piece& piece, int64_t tile_steps, S* carries) const {
+  KS_INLINE void WalkPiece(const Piece piece, int64_t tile_steps, S* carries) const {
     if (piece.fills) this->FillSkippedStep(piece);
     for (int64_t begin = 0; begin < piece.steps; begin += tile_steps) {
       const int64_t end = std::min(begin + tile_steps, piece.steps);
@@ -38,10 +38,18 @@ class WideWalker : Walker<Pass> {
       const int64_t whole = width_ / kLanes, rest = width_ % kLanes;
       // Channels go the way that steps do, so that memory is one stream.
       const int64_t direction = this->stride_ < 0 ? -1 : 1;
-      for (int64_t left = whole, i = direction < 0 ? whole - 1 : 0; left > 0;
-           --left, i += direction) {
-        carries[i] = this->template WalkSteps<true>(piece, begin, end, i * kLanes, kLanes,
-                                                    starts ? identity : carries[i]);
+      const auto walk_whole_vectors = [&](auto is_inside) KS_INLINE_LAMBDA {
+        for (int64_t left = whole, i = direction < 0 ? whole - 1 : 0; left > 0;
+             --left, i += direction) {
+          carries[i] = this->template WalkSteps<true, is_inside>(
+              piece, begin, end, i * kLanes, kLanes, !is_inside && starts ? identity : carries[i]);
+        }
+      };
+      // Passes that look at the ends have too much to test at every step.
+      if (Pass::kSeesFirst && begin > 0 && end < piece.steps) {
+        walk_whole_vectors(std::true_type());
+      } else {
+        walk_whole_vectors(std::false_type());
       }
       if (rest > 0) {
         carries[whole] = this->template WalkSteps<false>(piece, begin, end, whole * kLanes, rest,

@@ -38,6 +38,15 @@ inline constexpr int64_t kSharedSteps = 16;
 // only so many instructions, and a staged combiner's Join is more than that.
 inline constexpr int64_t kStageVectors = 16;
 
+// Elements of a broadcast array that are expanded at once, and how many of them lie behind the
+// walk. The wide walker goes back by up to two tiles.
+inline constexpr int64_t kWindowElements = 4096;
+inline constexpr int64_t kWindowMargin = 2 * kTileElements;
+
+// Copies of the sums for gates that repeat, at most, and the shares in each that repay a copy.
+inline constexpr int64_t kMaxCopiesOfSums = 64;
+inline constexpr int64_t kMinSharesInASum = 16;
+
 // Smaller calls use AVX2. AVX-512 lowers some CPUs' clocks, which costs the caller more.
 inline constexpr int64_t kMinAvx512Elements = 16 * 1024;
 

@@ -25,12 +25,13 @@ namespace keras_scan::cpu::HWY_NAMESPACE {
 // Lanes are in memory order. Direction and width only change the tables of lane indices.
 template <class V>
 class Packing {
-  using Tag = typename V::Tag;
+  using Part = PartOf<V>;
+  using Tag = typename Part::Tag;
   using IndexTag = hn::RebindToUnsigned<Tag>;
   using Index = hn::TFromD<IndexTag>;
-  using Indices = typename V::Indices;
-  using Mask = typename V::Mask;
-  static constexpr int kLanes = V::kCount, kMaxLevels = hwy::CeilLog2(kLanes);
+  using Indices = typename Part::Indices;
+  using Mask = typename Part::Mask;
+  static constexpr int kLanes = Part::kCount, kMaxLevels = hwy::CeilLog2(kLanes);
 
  public:
   KS_INLINE Packing(int64_t width, int64_t stride)
@@ -59,7 +60,18 @@ class Packing {
     return {stride_ < 0 ? offset + width_ - count : offset, count, stride_};
   }
 
-  // The same, where depths[i] steps of its segment lie before the i-th step walked.
+  // The position of each lane's step, in a site of some steps from the one at `first` onwards.
+  KS_INLINE V Positions(int64_t first, int64_t steps) const {
+    const auto places = hn::BitCast(hn::RebindToSigned<Tag>(), places_);
+    const V lowest(stride_ < 0 ? first - steps + 1 : first);
+    if constexpr (std::is_integral_v<typename V::Scalar>) {
+      return lowest + V(places);
+    } else {
+      return lowest + V(hn::ConvertTo(Tag(), places));
+    }
+  }
+
+  // A site where depths[i] steps of its segment lie before the i-th step walked.
   KS_INLINE SharedSite<V> SharedSiteAt(int64_t offset, int64_t steps, const uint8_t* depths) const {
     const auto table = hn::IndicesFromVec(IndexTag(), InRange(Turns(steps)));
     const auto spread = [table](const uint8_t* from) KS_INLINE_LAMBDA {
@@ -103,9 +115,9 @@ class Packing {
       const Indices from = hn::Xor(lower, Splat(stride_ < 0 ? shift ^ width_ ^ kLanes : shift));
       const auto table = hn::IndicesFromVec(Tag(), from);
       S picked;
-      KS_UNROLL for (int f = 0; f < C::kFields; ++f) {
-        picked.field[f] =
-            hn::TwoTablesLookupLanes(Tag(), earlier.field[f].raw, later.field[f].raw, table);
+      KS_UNROLL for (int p = 0; p < S::kParts; ++p) {
+        picked.part(p) =
+            hn::TwoTablesLookupLanes(Tag(), earlier.part(p).raw, later.part(p).raw, table);
       }
       return picked;
     };
@@ -122,7 +134,9 @@ class Packing {
   template <class S>
   static KS_INLINE S Permute(S summary, Indices from) {
     const auto table = hn::IndicesFromVec(Tag(), InRange(from));
-    KS_UNROLL for (V& field : summary.field) field = hn::TableLookupLanes(field.raw, table);
+    KS_UNROLL for (int p = 0; p < S::kParts; ++p) {
+      summary.part(p) = hn::TableLookupLanes(summary.part(p).raw, table);
+    }
     return summary;
   }
 

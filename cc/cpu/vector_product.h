@@ -5,7 +5,7 @@
 #ifndef CC_CPU_VECTOR_PRODUCT_H_
 #define CC_CPU_VECTOR_PRODUCT_H_
 
-#include "cc/cpu/lanes.h"
+#include "cc/cpu/lane_memory.h"
 
 namespace keras_scan::cpu::HWY_NAMESPACE {
 

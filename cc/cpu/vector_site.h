@@ -4,7 +4,8 @@
 #ifndef CC_CPU_VECTOR_SITE_H_
 #define CC_CPU_VECTOR_SITE_H_
 
-#include "cc/cpu/lanes.h"
+#include "cc/core/pass.h"
+#include "cc/cpu/lane_memory.h"
 
 namespace keras_scan::cpu::HWY_NAMESPACE {
 
@@ -15,28 +16,63 @@ KS_INLINE Summary<V, kFields> SelectSummary(Mask mask, Summary<V, kFields> yes,
   return no;
 }
 
-// Its lanes all stand alike in their segment.
-template <class Vector, bool kFull>
+// Where an array's elements from `offset` on can be read. A neighbour has a window of its own.
+template <bool kIsNeighbour, class T>
+KS_INLINE const T* Locate(const T* array, int64_t offset, int64_t /*stride*/) {
+  return array + offset;
+}
+
+template <bool kIsNeighbour, class T>
+KS_INLINE const T* Locate(const Broadcasted<T>& array, int64_t offset, int64_t stride) {
+  auto& window = array.windows[kIsNeighbour];
+  if (HWY_UNLIKELY(static_cast<uint64_t>(offset - window.low) >= window.starts)) {
+    // A site spans no more than a stage of vectors.
+    constexpr int64_t kStarts = kWindowElements - kStageVectors * kMaxVectorBytes / sizeof(double);
+    window.starts = kStarts;
+    window.low =
+        std::max<int64_t>(offset - (stride < 0 ? kStarts - kWindowMargin : kWindowMargin), 0);
+    window.data = static_cast<const T*>(
+        ExpandWindow(kIsNeighbour, array.data, sizeof(T), *array.broadcast, window.low));
+  }
+  return window.data + (offset - window.low);
+}
+
+// Its lanes all stand alike in their segment. If kIsSpaced, they lie `count` elements apart.
+template <class Vector, bool kFull, bool kIsSpaced = false>
 struct Site {
   using V = Vector;
   int64_t offset, count, stride;
   Uniform first = {false}, last = {false}, has_state = {false};
   int64_t state_offset = 0;
+  V position = V(0);
 
   // clang-format off
-  template <class T> KS_INLINE V Load(const T* p) const { return LoadLanes<V, kFull>(p + offset, count); }
-  template <class T> KS_INLINE V Before(const T* p) const { return first ? V(0) : Load(p - stride); }
-  template <class T> KS_INLINE V After(const T* p) const { return last ? V(0) : Load(p + stride); }
-  template <class T> KS_INLINE void Store(T* p, V v) const { StoreLanes<kFull>(v, p + offset, count); }
+  template <class Array> KS_INLINE V Load(const Array& p) const { return Read(Locate<false>(p, offset, stride)); }
+  template <class Array> KS_INLINE V Beside(const Array& p, int64_t shift) const { return Read(Locate<true>(p, offset + shift, stride)); }
+  template <class Array> KS_INLINE V Before(const Array& p) const { return first ? V(0) : Beside(p, -stride); }
+  template <class Array> KS_INLINE V After(const Array& p) const { return last ? V(0) : Beside(p, stride); }
+  template <class T> KS_INLINE void Store(T* p, V v) const { Write(v, p + offset); }
+
+  template <class T> KS_INLINE V LoadState(const T* p) const { return has_state ? Read(p + state_offset) : V(0); }
+  template <class T> KS_INLINE V LoadAtState(const T* p) const { return Load(p); }
+  template <class T> KS_INLINE void StoreState(T* p, V v) const { Write(v, p + state_offset); }
   // clang-format on
 
   template <class T>
-  KS_INLINE V LoadState(const T* p) const {
-    return has_state ? LoadLanes<V, kFull>(p + state_offset, count) : V(0);
+  KS_INLINE V Read(const T* from) const {
+    if constexpr (kIsSpaced) {
+      return LoadSpaced<V>(from, count);
+    } else {
+      return LoadLanes<V, kFull>(from, count);
+    }
   }
   template <class T>
-  KS_INLINE void StoreState(T* p, V v) const {
-    StoreLanes<kFull>(v, p + state_offset, count);
+  KS_INLINE void Write(V value, T* to) const {
+    if constexpr (kIsSpaced) {
+      StoreSpaced(value, to, count);
+    } else {
+      StoreLanes<kFull>(value, to, count);
+    }
   }
 
   // Joins what came before the site to the running summaries of its own steps.
@@ -50,13 +86,13 @@ struct Site {
 // what it finds there, so it must not lie at the tensor's edge.
 template <class V>
 struct SharedSite : Site<V, false> {
-  typename V::Mask first, last;
-  typename V::Indices depth;  // Steps since each lane's segment began.
-  typename V::Mask began_here;
+  typename PartOf<V>::Mask first, last;
+  typename PartOf<V>::Indices depth;  // Steps since each lane's segment began.
+  typename PartOf<V>::Mask began_here;
 
   // clang-format off
-  template <class T> KS_INLINE V Before(const T* p) const { return Select(first, V(0), this->Load(p - this->stride)); }
-  template <class T> KS_INLINE V After(const T* p) const { return Select(last, V(0), this->Load(p + this->stride)); }
+  template <class Array> KS_INLINE V Before(const Array& p) const { return Select(first, V(0), this->Beside(p, -this->stride)); }
+  template <class T> KS_INLINE V After(const T* p) const { return Select(last, V(0), this->Beside(p, this->stride)); }
   // clang-format on
 
   template <class C, class S>

@@ -20,10 +20,10 @@ inline constexpr size_t kSmallestAsyncCopy = SIZE_MAX;
 inline constexpr size_t kSmallestAsyncCopy = 4;
 #endif
 
-// The elements between the last 128-bit boundary and `address`.
+// The elements between the last 128-bit boundary and array[offset], which need not exist.
 template <class T>
-__device__ int Misalignment(const T* address) {
-  return reinterpret_cast<uintptr_t>(address) % kPackBytes / sizeof(T);
+__device__ int Misalignment(const T* array, int64_t offset = 0) {
+  return (reinterpret_cast<uintptr_t>(array) + offset * sizeof(T)) % kPackBytes / sizeof(T);
 }
 
 class TileCopy {
@@ -54,6 +54,18 @@ class TileCopy {
       Every<kLanes>(tensor + first, stride, shared + first, stride, tail - first);
       const int loose = thread < head ? thread : (tail > head ? tail : head) + thread - head;
       Every<1>(tensor + loose, kThreads, shared + loose, kThreads, loose < size);
+    }
+  }
+
+  // Reads the same steps from an array that is smaller than the tensor, and given from its start.
+  template <class T>
+  __device__ __forceinline__ void Expand(const T* array, const Broadcast& broadcast, T* shared,
+                                         int begin, int end) const {
+    const Seat seat(tiling_);
+    if (seat.run >= tiling_.runs || seat.channel >= tile_.channels) return;
+    KS_NO_UNROLL for (int step = begin + seat.run; step < end; step += tiling_.runs) {
+      const int64_t offset = tile_.offset + step * route_.stride() + seat.channel;
+      shared[step * tiling_.stride(route_) + seat.channel] = array[broadcast.RunAt(offset).source];
     }
   }
 

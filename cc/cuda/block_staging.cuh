@@ -13,6 +13,13 @@
 
 namespace keras_scan::cuda {
 
+// clang-format off
+template <class T> KS_INLINE T* Start(T* array) { return array; }
+template <class T> KS_INLINE const T* Start(Broadcasted<T> array) { return array.data; }
+template <class T> KS_INLINE bool IsSmaller(T*) { return false; }
+template <class T> KS_INLINE bool IsSmaller(Broadcasted<T> array) { return array.broadcast; }
+// clang-format on
+
 template <class Pass, class Array>
 struct StagedArray;
 
@@ -24,7 +31,7 @@ struct StagedArray<Pass, Replaces<kInput, kOutput, kReach>> {
   // The array that places the buffer.
   KS_INLINE static auto* Leading(const Pass& pass) {
     if constexpr (kIsRead) {
-      return pass.*kInput;
+      return Start(pass.*kInput);
     } else {
       return pass.*kOutput;
     }
@@ -39,19 +46,24 @@ struct StagedArray<Pass, Replaces<kInput, kOutput, kReach>> {
   template <int kRunSteps>
   __device__ __forceinline__ static void Read(const Pass& pass, Pass& staged,
                                               Buffer<kRunSteps>& buffer, const Route& route,
-                                              const Tiling& tiling, const Tile& tile) {
+                                              const Tiling& tiling, const Tile& tile,
+                                              const Broadcast& broadcast) {
     const int steps_below =
         route.reverse ? tiling.runs * kRunSteps - 1 + (kReach == kAfter) : kReach == kBefore;
     const int place = steps_below * tiling.channels;
-    const auto* tensor = Leading(pass) + tile.offset;
-    T* shared = buffer.elements + place + Misalignment(tensor - place);
+    T* shared = buffer.elements + place + Misalignment(Leading(pass), tile.offset - place);
 
     if constexpr (kIsRead) {
       // No pass reads before the tensor's first step, nor at it if that one is skipped.
       const int begin = tile.index_along == 0 ? route.skips_first : -(kReach == kBefore);
       const int end = tile.steps + (kReach == kAfter && tile.index_along + 1 < tiling.tiles_along);
-      TileCopy(route, tiling, tile)(tensor, shared, begin, end);
-      staged.*kInput = shared;
+      const TileCopy copy(route, tiling, tile);
+      if (IsSmaller(pass.*kInput)) {
+        copy.Expand(Leading(pass), broadcast, shared, begin, end);
+      } else if (Leading(pass)) {
+        copy(Leading(pass) + tile.offset, shared, begin, end);
+      }
+      staged.*kInput = {shared};
     }
     if constexpr (kIsWritten) staged.*kOutput = shared + kReach * tiling.stride(route);
   }
@@ -60,6 +72,7 @@ struct StagedArray<Pass, Replaces<kInput, kOutput, kReach>> {
                                                const Route& route, const Tiling& tiling,
                                                const Tile& tile) {
     if constexpr (kIsWritten) {
+      if (!(pass.*kOutput)) return;
       TileCopy(route, tiling, tile)(pass.*kOutput + tile.offset, staged.*kOutput, 0, tile.steps);
     }
   }
@@ -70,17 +83,21 @@ struct Staging;
 
 template <class Pass, class... Arrays>
 struct Staging<Pass, ArrayList<Arrays...>> {
-  static constexpr int kRunSteps = RunSteps((sizeof(typename StagedArray<Pass, Arrays>::T) + ...));
-  static_assert(kRunSteps >= ShortestRun(sizeof(typename Pass::Element)),
+  static constexpr Widths kWidths = Widths::Of<typename Pass::Combiner, typename Pass::Element>();
+  static constexpr int kRunSteps =
+      RunSteps((sizeof(typename StagedArray<Pass, Arrays>::T) + ...), kWidths);
+  static_assert(kRunSteps >= ShortestRun(kWidths),
                 "The workspace is too small for this pass's tiles.");
 
   struct Shared : StagedArray<Pass, Arrays>::template Buffer<kRunSteps>... {};
 
   // Starts reading the tile. Returns the pass with each array at the tile's first step, on chip.
   __device__ __forceinline__ static Pass Read(const Pass& pass, Shared& shared, const Route& route,
-                                              const Tiling& tiling, const Tile& tile) {
+                                              const Tiling& tiling, const Tile& tile,
+                                              const Broadcast& broadcast) {
     Pass staged = pass;
-    (StagedArray<Pass, Arrays>::template Read<kRunSteps>(pass, staged, shared, route, tiling, tile),
+    (StagedArray<Pass, Arrays>::template Read<kRunSteps>(pass, staged, shared, route, tiling, tile,
+                                                         broadcast),
      ...);
     return staged;
   }

@@ -21,9 +21,9 @@ class PassLauncher {
 
   template <class Pass>
   void operator()(const Pass& pass, const Route& route) {
-    const Tiling tiling(job_.view, job_.element_bytes, Staging<Pass>::kRunSteps);
+    const Tiling tiling(job_.view, job_.widths.element_bytes, Staging<Pass>::kRunSteps);
     const size_t end = offsets_.links + tiling.link_bytes(job_);
-    if (Pass::Combiner::kFields != job_.summary_fields || end > offsets_.end) {
+    if (Staging<Pass>::kWidths.summary_parts != job_.widths.summary_parts || end > offsets_.end) {
       return stream_.Fail("a pass has no plan");
     }
     // The first pass clears the marks with its links, and later ones keep them.
@@ -34,7 +34,8 @@ class PassLauncher {
       marks_.emplace(job_.view, job_.borders, words, stream_);
     }
     const Links links = tiling.is_linked ? Links(workspace_ + offsets_.links) : Links();
-    stream_.Launch(ScanTiles<Pass>, tiling.tiles(), pass, route, tiling, *marks_, links);
+    stream_.Launch(ScanTiles<Pass>, tiling.tiles(), pass, route, tiling, *marks_, links,
+                   job_.broadcast);
   }
 
  private:

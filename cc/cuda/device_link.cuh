@@ -2,7 +2,7 @@
 //
 // The two lowest bits of every word are 0 until it is written, and then give the flags. So a reader
 // needs no signal and no fence, and has the value one trip to memory after it was stored. A float64
-// that carries a float32 scan can spare those bits; a 64-bit element sends them in a second word.
+// that carries a narrower scan can spare those bits; a 64-bit element sends them in a second word.
 
 #ifndef CC_CUDA_DEVICE_LINK_CUH_
 #define CC_CUDA_DEVICE_LINK_CUH_
@@ -19,13 +19,13 @@ namespace keras_scan::cuda {
 template <class Combiner, class Element>
 class Link {
   using Scalar = Accumulator<Combiner, Element>;
-  using Bits = std::conditional_t<sizeof(Scalar) == 8, uint64_t, uint32_t>;
-  static constexpr int kSpareBits = 64 - 8 * sizeof(Scalar);
-  static constexpr int kWordsPerField = LinkWords(sizeof(Element));
+  using Bits = std::conditional_t<sizeof(PartOf<Scalar>) == 8, uint64_t, uint32_t>;
+  static constexpr int kSpareBits = 64 - 8 * sizeof(Bits);
+  static constexpr int kWordsPerPart = LinkWords(sizeof(PartOf<Element>));
 
  public:
   using Carry = Stretch<Combiner, Scalar>;
-  static constexpr int kWords = Combiner::kFields * kWordsPerField;
+  static constexpr int kWords = Carry::S::kParts * kWordsPerPart;
 
   // The words must start as 0.
   __device__ static void Publish(Carry carry, uint64_t* words) {
@@ -33,8 +33,8 @@ class Link {
     const uint64_t state = 1 + (carry.restarts() ? uint32_t{kHasRestart} : carry.flags);
     KS_UNROLL for (int w = 0; w < kWords; ++w) {
       Bits bits;
-      memcpy(&bits, &carry.summary.field[w / kWordsPerField], sizeof(bits));
-      const uint64_t payload = uint64_t{bits} << (w % kWordsPerField == 0 ? kSpareBits : 62);
+      memcpy(&bits, &carry.summary.part(w / kWordsPerPart), sizeof(bits));
+      const uint64_t payload = uint64_t{bits} << (w % kWordsPerPart == 0 ? kSpareBits : 62);
       Word(words[w]).store((payload & ~kState) | state, ::cuda::memory_order_relaxed);
     }
   }
@@ -51,10 +51,10 @@ class Link {
       __nanosleep(kPollNanoseconds);
     }
     Carry carry{{}, static_cast<uint32_t>(seen[0] & kState) - 1};
-    KS_UNROLL for (int f = 0; f < Combiner::kFields; ++f) {
-      Bits bits = (seen[f * kWordsPerField] & ~kState) >> kSpareBits;
-      if constexpr (kWordsPerField == 2) bits |= seen[2 * f + 1] >> 62;
-      memcpy(&carry.summary.field[f].value, &bits, sizeof(bits));
+    KS_UNROLL for (int p = 0; p < Carry::S::kParts; ++p) {
+      Bits bits = (seen[p * kWordsPerPart] & ~kState) >> kSpareBits;
+      if constexpr (kWordsPerPart == 2) bits |= seen[2 * p + 1] >> 62;
+      memcpy(&carry.summary.part(p).value, &bits, sizeof(bits));
     }
     return carry;
   }

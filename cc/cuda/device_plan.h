@@ -19,15 +19,19 @@ inline constexpr int kLongestRun = 31;
 
 // The steps that a thread scans, if each takes this much shared memory. An odd number spreads the
 // threads over the banks.
-constexpr int RunSteps(int bytes_per_step) {
-  return std::min(kLongestRun, (kTileBytes / kThreads / bytes_per_step - 1) | 1);
+constexpr int RunSteps(int bytes_per_step, const Widths& widths) {
+  // A thread also keeps two summaries there. Complex ones take some of the tile's room.
+  const int room = kTileBytes / kThreads - 2 * std::max(widths.summary_bytes - 16, 0);
+  return std::min(kLongestRun, (room / bytes_per_step - 1) | 1);
 }
 
 // No pass has more than four arrays of widened elements.
-constexpr int ShortestRun(int element_bytes) { return RunSteps(4 * std::max(element_bytes, 4)); }
+constexpr int ShortestRun(const Widths& widths) {
+  return RunSteps(4 * std::max(widths.element_bytes, 4), widths);
+}
 
-// The 64-bit words in which a tile publishes one field of a summary.
-constexpr int LinkWords(int element_bytes) { return element_bytes == 8 ? 2 : 1; }
+// The 64-bit words in which a tile publishes one part of a summary.
+constexpr int LinkWords(int part_bytes) { return part_bytes == 8 ? 2 : 1; }
 
 // Tiles cover the steps of all lines end to end, whatever the borders, so that each has equal work.
 struct Tiling {
@@ -59,7 +63,7 @@ struct Tiling {
 
   // The ticket counter, and what every tile publishes.
   size_t link_bytes(const Job& job) const {
-    const int64_t words = channels * job.summary_fields * LinkWords(job.element_bytes);
+    const int64_t words = channels * job.widths.summary_parts * LinkWords(job.widths.part_bytes);
     return is_linked ? kLinksStart + tiles() * words * sizeof(uint64_t) : 0;
   }
 
@@ -79,7 +83,7 @@ struct WorkspaceOffsets {
         job.borders.source == Borders::kLines ? 0 : CeilDiv(job.view.steps() + 1, 32) + 2;
     links = RoundUp(marks + words * sizeof(uint32_t), 128);
     // The shortest runs make the most tiles.
-    const Tiling finest(job.view, job.element_bytes, ShortestRun(job.element_bytes));
+    const Tiling finest(job.view, job.widths.element_bytes, ShortestRun(job.widths));
     end = links + finest.link_bytes(job);
   }
 };

@@ -15,10 +15,11 @@
 
 namespace keras_scan::cuda {
 
+// Complex numbers need more registers, so one block fewer is resident.
 template <class Pass>
-__global__ void __launch_bounds__(kThreads, kResidentBlocks)
+__global__ void __launch_bounds__(kThreads, kResidentBlocks - kIsComplex<typename Pass::Element>)
     ScanTiles(const Pass pass, const Route route, const Tiling tiling, const Marks marks,
-              const Links links) {
+              const Links links, const Broadcast broadcast) {
   using Element = typename Pass::Element;
   using Combiner = typename Pass::Combiner;
   using Linker = LookBack<Combiner, Element>;
@@ -37,7 +38,7 @@ __global__ void __launch_bounds__(kThreads, kResidentBlocks)
   }
   __syncthreads();
   const Tile& tile = shared.tile;
-  const Pass staged = Staging<Pass>::Read(pass, shared.arrays, route, tiling, tile);
+  const Pass staged = Staging<Pass>::Read(pass, shared.arrays, route, tiling, tile, broadcast);
   const Seat seat(tiling);
   const LaneScan<Pass, Staging<Pass>::kRunSteps> run(route, tiling, tile, seat, marks);
   if (threadIdx.x == 0) shared.needs_carry = !run.opens_with_restart();

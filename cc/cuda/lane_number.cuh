@@ -10,6 +10,7 @@
 #include <cmath>
 #include <type_traits>
 
+#include "cc/core/complex_lanes.h"
 #include "cc/core/portability.h"
 #include "cc/core/types.h"
 
@@ -19,6 +20,7 @@ struct Truth {
   bool value;
 
   friend KS_INLINE Truth operator|(Truth a, Truth b) { return {a.value || b.value}; }
+  friend KS_INLINE Truth operator&(Truth a, Truth b) { return {a.value && b.value}; }
   friend KS_INLINE bool Any(Truth a) { return a.value; }
 };
 
@@ -46,6 +48,7 @@ struct Number {
   friend KS_INLINE V operator-(V a, V b) { return V(a.value - b.value); }
   friend KS_INLINE V operator/(V a, V b) { return V(a.value / b.value); }
   friend KS_INLINE V MulAdd(V a, V b, V c) { return V(std::fma(a.value, b.value, c.value)); }
+  friend KS_INLINE V NegMulAdd(V a, V b, V c) { return V(std::fma(-a.value, b.value, c.value)); }
   friend KS_INLINE V Larger(V a, V b) { return a.value > b.value ? a : b; }
   friend KS_INLINE V Smaller(V a, V b) { return a.value < b.value ? a : b; }
   friend KS_INLINE V Exp(V a) { return V(std::exp(a.value)); }
@@ -61,6 +64,10 @@ struct Number {
   T value;
 };
 
+// What a thread computes a T with.
+template <class T>
+using NumberFor = std::conditional_t<kIsComplex<T>, ComplexLanes<Number<PartOf<T>>>, Number<T>>;
+
 template <class To, class From>
 KS_INLINE To Convert(From value) {
   if constexpr (std::is_same_v<From, Float16>) {
@@ -73,6 +80,24 @@ KS_INLINE To Convert(From value) {
     return {__bfloat16_as_ushort(__float2bfloat16_rn(value))};
   } else {
     return static_cast<To>(value);
+  }
+}
+
+template <class V, class T>
+KS_INLINE V NumberOf(T element) {
+  if constexpr (kIsComplex<T>) {
+    return {PartOf<V>(element.real), PartOf<V>(element.imag)};
+  } else {
+    return V(Convert<typename V::Scalar>(element));
+  }
+}
+
+template <class T, class V>
+KS_INLINE T ElementOf(V number) {
+  if constexpr (kIsComplex<T>) {
+    return {Convert<PartOf<T>>(number.real.value), Convert<PartOf<T>>(number.imag.value)};
+  } else {
+    return Convert<T>(number.value);
   }
 }
 

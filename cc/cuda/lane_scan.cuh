@@ -35,11 +35,13 @@ struct RunBorders {
 template <class Pass, int kSteps>
 class LaneScan {
   using Combiner = typename Pass::Combiner;
-  using Scalar = Widened<typename Pass::Element>;
+  using Element = typename Pass::Element;
+  using Scalar = std::conditional_t<Combiner::kHoldsPositions, Accumulator<Combiner, Element>,
+                                    Widened<Element>>;
   static_assert(kSteps + 2 <= Marks::kWindowBits);
 
  public:
-  using Carry = Stretch<Combiner, Accumulator<Combiner, typename Pass::Element>>;
+  using Carry = Stretch<Combiner, Accumulator<Combiner, Element>>;
 
   // Every thread of the block makes one, even if the tile has no run for it.
   __device__ __forceinline__ LaneScan(const Route& route, const Tiling& tiling, const Tile& tile,
@@ -95,7 +97,7 @@ class LaneScan {
     if (!exists()) return;
     if (!warp_has_borders_) {
       Loop<kUnrolledSteps, false>(pass, RunBorders(), visit);
-    } else if (!Pass::kHasState || route_.state_end == Route::kNoState) {
+    } else if (route_.state_end == Route::kNoState) {
       Loop<kUnrolledSteps, false>(pass, borders(), visit);
     } else {
       Loop<1, true>(pass, borders(), visit);
@@ -106,25 +108,37 @@ class LaneScan {
   __device__ __forceinline__ void Loop(const Pass& pass, RunBorders borders, Visitor visit) const {
     const int stride = tiling_.stride(route_);
     int offset = seat_.run * kSteps * stride + seat_.channel;
+    [[maybe_unused]] uint64_t position = 0;
     KS_UNROLL_BY(kUnroll) for (int i = 0; i < kSteps; ++i, offset += stride, borders.Advance()) {
       const auto here = [](uint32_t bits) { return (bits & 1) != 0; };
       Site<Scalar> at{
           offset, stride, here(borders.skipped), {here(borders.first)}, {here(borders.last)}};
       if constexpr (kFindsStates) FindState(at, i);
+      if constexpr (Combiner::kHoldsPositions) {
+        position += route_.reverse ? -1 : 1;
+        if (i == 0 || here(borders.restarts)) position = PositionOf(i);
+        at.position.value = static_cast<int64_t>(position);
+      }
       visit(at, Step::OfStep(pass.Load(at), here(borders.restarts)), i == 0);
     }
   }
 
   __device__ __forceinline__ void FindState(Site<Scalar>& at, int i) const {
-    const Truth is_end = route_.state_end == Route::kStateAtFirst ? at.first : at.last;
-    if (!Any(is_end) || i >= steps_left()) return;
+    constexpr bool kIsFirst = Pass::kStateEnd == Route::kStateAtFirst;
+    const bool is_end = kIsFirst ? at.first.value || at.is_skipped : at.last.value;
+    if (!is_end || i >= steps_left()) return;
     const View& view = route_.view;
-    const Borders& borders = route_.borders;
-    const int64_t step = route_.StepInMemory(first_step() + i);
+    const bool follows_skipped = kIsFirst && at.first.value && route_.skips_first;
+    const int64_t step = route_.StepInMemory(first_step() + i - follows_skipped);
     const int64_t line = step / view.length, position = step - line * view.length;
-    at.has_state = {route_.HasStateAt(position, borders.LiveLength(view))};
-    const int64_t row = line * borders.rows() + borders.RowAt(position);
-    at.state_offset = row * view.inner + tile_.first_channel + seat_.channel;
+    const int64_t channel = tile_.first_channel + seat_.channel;
+    at.has_state = {route_.HasStateAt(position, route_.borders.LiveLength(view))};
+    at.state_offset = route_.StateOffset(line, position) + channel;
+    at.tensor_offset = step * view.inner + channel;
+  }
+
+  __device__ __forceinline__ uint64_t PositionOf(int i) const {
+    return route_.borders.InRow(route_.StepInMemory(first_step() + i) % route_.view.length);
   }
 
   const Route& route_;

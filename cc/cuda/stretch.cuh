@@ -20,18 +20,21 @@ enum StretchFlags : uint8_t {
 template <class Combiner, class T>
 struct Stretch {
   using Scalar = T;
-  using S = Summary<Number<T>, Combiner::kFields>;
+  using V = NumberFor<T>;
+  using S = Summary<V, Combiner::kFields>;
 
   S summary;  // If a segment starts here, only of the steps from there on.
   uint32_t flags;
 
   // Changes nothing that it follows. It must not come first: an infinite gate times its 0 is NaN.
-  __device__ static Stretch Empty() { return {Combiner::template Identity<Number<T>>(), 0}; }
+  __device__ static Stretch Empty() { return {Combiner::template Identity<V>(), 0}; }
 
   __device__ static Stretch OfStep(S step, bool restarts) {
     uint32_t flags = restarts ? kHasRestart : 0;
     if constexpr (kMayOverflow<Combiner, T>) {
-      flags |= std::isfinite(step.field[0].value) ? 0 : kHasNonFiniteFactor;
+      KS_UNROLL for (int p = 0; p < S::kParts / Combiner::kFields; ++p) {
+        flags |= std::isfinite(step.part(p).value) ? 0 : kHasNonFiniteFactor;
+      }
     }
     return {step, flags};
   }
@@ -41,7 +44,8 @@ struct Stretch {
   __device__ __forceinline__ Stretch ThenStep(Stretch step) const {
     const S joined = Combiner::Join(summary, step.summary);
     KS_UNROLL for (int f = 0; f < Combiner::kFields; ++f) {
-      step.summary.field[f] = Select({step.restarts()}, step.summary.field[f], joined.field[f]);
+      step.summary.field[f] =
+          Select(Truth{step.restarts()}, step.summary.field[f], joined.field[f]);
     }
     return {step.summary, flags | step.flags};
   }
@@ -51,7 +55,7 @@ struct Stretch {
     Stretch joined = ThenStep(later);
     if constexpr (kMayOverflow<Combiner, T>) {
       KS_UNROLL for (int f = 0; f < Combiner::kFields; ++f) {
-        if (later.flags != 0 || summary.field[f].value != 0) continue;
+        if (later.flags != 0 || !Any(summary.field[f] == V(0))) continue;
         joined.summary.field[f] = f == 0 ? summary.field[f] : later.summary.field[f];
       }
     }
@@ -61,8 +65,9 @@ struct Stretch {
   template <class To>
   __device__ Stretch<Combiner, To> As() const {
     Stretch<Combiner, To> converted{{}, flags};
-    KS_UNROLL for (int f = 0; f < Combiner::kFields; ++f) {
-      converted.summary.field[f].value = summary.field[f].value;
+    S parts = summary;
+    KS_UNROLL for (int p = 0; p < S::kParts; ++p) {
+      converted.summary.part(p).value = parts.part(p).value;
     }
     return converted;
   }

@@ -42,6 +42,12 @@ inline constexpr int kWordsPerThread = 8;
 // The most blocks that sum a selection's repeated indices. All must start, even if none repeats.
 inline constexpr int kRepeatBlocks = 1024;
 
+// For gates that repeat: the threads that fill a GPU, the most sums that a gate has, and the shares
+// that repay a thread.
+inline constexpr int kSummingThreads = 256 * 1024;
+inline constexpr int kMaxCopiesOfSums = 2048;
+inline constexpr int kMinSharesInASum = 16;
+
 // Rows that a block runs through a cell together. More would leave multiprocessors idle.
 inline constexpr int kCellRows = 4;
 

@@ -54,7 +54,9 @@ std::string Json(const Operand& operand) {
                  {"shape", Json(operand.shape.words)},
                  {"count", Json(operand.count)},
                  {"role", Json(std::string_view(NameOf(operand.role)))},
-                 {"along", Json(operand.along)}});
+                 {"along", Json(operand.along)},
+                 {"may_be_wider", Json(operand.may_be_wider)},
+                 {"broadcasts", Json(operand.broadcasts)}});
 }
 
 std::string Json(const ImpliedSize& size) {

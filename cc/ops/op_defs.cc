@@ -72,7 +72,8 @@ std::string Choice(std::string_view op, std::string_view name) {
       .Attr("axis: int")                              \
       .Attr("reverse: bool = false")
 
-#define KS_COMBINER Attr(Choice("Scan", "combiner")).Attr("exclusive: bool = false")
+#define KS_COMBINER_OF(op) Attr(Choice(op, "combiner")).Attr("exclusive: bool = false")
+#define KS_COMBINER KS_COMBINER_OF("Scan")
 
 // y[t] combines x[s] over s <= t in t's segment: s < t if exclusive, and s >= t if reversed.
 REGISTER_OP("KerasScan>Scan")
@@ -114,6 +115,65 @@ REGISTER_OP("KerasScan>LinearRecurrenceGrad")
     .Attr("num_initial_states: int >= 0")
     .Attr("T: {" KS_FLOATS "}")
     .SetShapeFn(ShapeFunction("LinearRecurrenceGrad"));
+
+// The ops below add to those four. Their initial_state is as LinearRecurrence's. It and `a` have
+// the type T, or float32 if T has 16 bits. Gradients of complex numbers are conjugated.
+#define KS_COMPLEX "complex64, complex128"
+#define KS_STATE_AND_AXIS(types)                              \
+  Input("initial_state: num_initial_states * Tstate")         \
+      .KS_SEGMENTED_AXIS.Attr("num_initial_states: int >= 0") \
+      .Attr("T: {" types "}")                                 \
+      .Attr("Tstate: {" types "} = DT_FLOAT")
+
+// A Scan whose running value starts from initial_state, which is so the first exclusive output.
+// Only a sum or a product may be complex.
+REGISTER_OP("KerasScan>ScanV2")
+    .Input("x: T")
+    .KS_STATE_AND_AXIS(KS_FLOATS ", int32, int64, " KS_COMPLEX)
+    .KS_COMBINER.Output("y: T")
+    .SetShapeFn(ShapeFunction("ScanV2"));
+
+// A ScanV2 that also gives each y's position along `axis`, from its row's start if there are
+// row_splits. Of equals, the latest scanned wins. It is -1 where no step has won.
+REGISTER_OP("KerasScan>IndexedScan")
+    .Input("x: T")
+    .KS_STATE_AND_AXIS(KS_FLOATS ", int32, int64")
+    .KS_COMBINER_OF("IndexedScan")
+    .Output("y: T")
+    .Output("indices: int64")
+    .SetShapeFn(ShapeFunction("IndexedScan"));
+
+// The gradient of either of those two. A max or min knows its winners by x == y, so widen 16-bit
+// data if y may be a rounded state.
+REGISTER_OP("KerasScan>ScanGradV2")
+    .Input("x: T")
+    .Input("y: T")
+    .Input("dy: T")
+    .KS_STATE_AND_AXIS(KS_FLOATS ", " KS_COMPLEX)
+    .KS_COMBINER.Output("dx: T")
+    .Output("d_initial_state: num_initial_states * Tstate")
+    .SetShapeFn(ShapeFunction("ScanGradV2"));
+
+// A LinearRecurrence whose `a` has b's rank, and broadcasts to its shape.
+REGISTER_OP("KerasScan>LinearRecurrenceV2")
+    .Input("a: Tgate")
+    .Input("b: T")
+    .KS_STATE_AND_AXIS(KS_FLOATS ", " KS_COMPLEX)
+    .Output("h: T")
+    .Attr("Tgate: {" KS_FLOATS ", " KS_COMPLEX "}")
+    .SetShapeFn(ShapeFunction("LinearRecurrenceV2"));
+
+// Its gradient. `da` has the shape of `a`. If that broadcasts, it is summed from `db` as rounded.
+REGISTER_OP("KerasScan>LinearRecurrenceGradV2")
+    .Input("a: Tgate")
+    .Input("h: T")
+    .Input("dh: T")
+    .KS_STATE_AND_AXIS(KS_FLOATS ", " KS_COMPLEX)
+    .Output("da: Tgate")
+    .Output("db: T")
+    .Output("d_initial_state: num_initial_states * Tstate")
+    .Attr("Tgate: {" KS_FLOATS ", " KS_COMPLEX "}")
+    .SetShapeFn(ShapeFunction("LinearRecurrenceGradV2"));
 
 // y[..., k, ...] = x[..., indices[k], ...]; negative indices count from the end. A GPU cannot
 // report an index out of range and gives zeros, so min_channels lets the host check by shape.

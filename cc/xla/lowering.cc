@@ -62,9 +62,10 @@ class Lowering : public SpecifiedKernel<tensorflow::XlaOpKernel> {
       TF_ASSIGN_OR_RETURN(const xla::Shape shape, context.builder()->GetShape(operand));
       operand_shapes.push_back(xla::ShapeUtil::MakeShape(shape.element_type(), shape.dimensions()));
     }
-    for (const tensorflow::TensorShape& shape : shapes) {
-      result_shapes.push_back(
-          xla::ShapeUtil::MakeShape(operand_shapes[0].element_type(), shape.dim_sizes()));
+    for (size_t i = 0; i < shapes.size(); ++i) {
+      const int typing = call.TypingOperand(*call.results()[i].spec);
+      const auto type = typing < 0 ? xla::S64 : operand_shapes[typing].element_type();
+      result_shapes.push_back(xla::ShapeUtil::MakeShape(type, shapes[i].dim_sizes()));
     }
     result_shapes.push_back(xla::ShapeUtil::MakeShape(xla::U8, {workspace_bytes}));
 
@@ -74,7 +75,7 @@ class Lowering : public SpecifiedKernel<tensorflow::XlaOpKernel> {
         /*has_side_effect=*/false, /*output_operand_aliasing=*/{}, /*literal=*/nullptr,
         xla::SCHEDULE_NONE, xla::API_VERSION_TYPED_FFI);
     for (size_t i = 0; i < shapes.size(); ++i) {
-      context.SetOutput(i, padding.Hide(xla::GetTupleElement(results, i), *call.results()[i].spec));
+      context.SetOutput(i, padding.Hide(xla::GetTupleElement(results, i), call.results()[i]));
     }
     return absl::OkStatus();
   }

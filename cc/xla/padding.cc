@@ -1,5 +1,9 @@
 #include "cc/xla/padding.h"
 
+#include <algorithm>
+
+#include "xla/shape_util.h"
+
 namespace keras_scan {
 namespace {
 
@@ -28,6 +32,21 @@ xla::XlaOp ResolveIndices(xla::XlaOp indices, const xla::Shape& shape, xla::XlaO
   return xla::Select(valid, resolved, constant(bound));
 }
 
+xla::XlaOp WithZeroPadding(xla::XlaOp data, const xla::Shape& shape, int dimension,
+                           xla::XlaOp size) {
+  const xla::Shape bounds = xla::ShapeUtil::MakeShape(xla::S32, shape.dimensions());
+  const xla::XlaOp zeros = Spread(xla::ConstantR0<int32_t>(data.builder(), 0), shape);
+  return xla::Select(xla::Lt(xla::Iota(data.builder(), bounds, dimension), size), data, zeros);
+}
+
+// Whether a result is a sum over the dimensions in which it is smaller than the data.
+bool HasSummedResult(const Call& call) {
+  return std::any_of(call.results().begin(), call.results().end(),
+                     [&](const Bound<Result>& result) {
+                       return result.shape != call.sizes().ShapeOf(result.spec->shape);
+                     });
+}
+
 }  // namespace
 
 absl::StatusOr<Padding> Padding::Expose(const Call& call, std::vector<xla::XlaOp>& operands) {
@@ -39,6 +58,7 @@ absl::StatusOr<Padding> Padding::Expose(const Call& call, std::vector<xla::XlaOp
     const xla::Shape& shape = shapes.emplace_back(*found);
     const Operand& spec = *call.operands()[i].spec;
     const std::vector<Dimension> dimensions = *call.sizes().Expand(spec.shape);
+    std::vector<std::pair<int, xla::XlaOp>> dynamic;
     for (size_t d = 0; d < dimensions.size(); ++d) {
       if (!shape.is_dynamic_dimension(d)) continue;
       if (spec.role == Role::kIndices) {
@@ -47,8 +67,12 @@ absl::StatusOr<Padding> Padding::Expose(const Call& call, std::vector<xla::XlaOp
       }
       const xla::XlaOp size = xla::GetDimensionSize(operands[i], d);
       operands[i] = xla::RemoveDynamicDimension(operands[i], d);
-      if (spec.role == Role::kData) padding.dynamic_sizes_.emplace_back(dimensions[d], size);
+      if (spec.role == Role::kData) dynamic.emplace_back(d, size);
       if (spec.role == Role::kRowSplits) operands[i] = PadRowSplits(operands[i], shape, size);
+    }
+    for (const auto& [d, size] : dynamic) {
+      if (!spec.broadcasts) padding.dynamic_sizes_.emplace_back(dimensions[d], size);
+      if (HasSummedResult(call)) operands[i] = WithZeroPadding(operands[i], shape, d, size);
     }
   }
 
@@ -65,9 +89,11 @@ absl::StatusOr<Padding> Padding::Expose(const Call& call, std::vector<xla::XlaOp
   return padding;
 }
 
-xla::XlaOp Padding::Hide(xla::XlaOp result, const Result& spec) const {
-  const std::vector<Dimension> dimensions = *call_.sizes().Expand(spec.shape);
+xla::XlaOp Padding::Hide(xla::XlaOp result, const Bound<Result>& bound) const {
+  const std::vector<Dimension> dimensions = *call_.sizes().Expand(bound.spec->shape);
+  const std::vector<int64_t> full = *call_.sizes().ShapeOf(bound.spec->shape);
   for (size_t d = 0; d < dimensions.size(); ++d) {
+    if ((*bound.shape)[d] != full[d]) continue;
     if (const auto size = DynamicSize(dimensions[d]))
       result = xla::SetDimensionSize(result, *size, d);
   }

@@ -1,6 +1,7 @@
 // XLA pads a dynamic dimension (after tf.boolean_mask, say) to its bound, and a custom call takes
-// only static shapes. Lines and channels are independent, so their padding changes no result. Along
-// a dimension that an index operand refers to it would, so such operands are adjusted here.
+// only static shapes. Lines and channels are independent, so their padding changes no result,
+// unless that is a sum over them. Along a dimension that an index operand refers to it would too.
+// So such operands are adjusted here.
 
 #ifndef CC_XLA_PADDING_H_
 #define CC_XLA_PADDING_H_
@@ -21,7 +22,7 @@ class Padding {
   static absl::StatusOr<Padding> Expose(const Call& call, std::vector<xla::XlaOp>& operands);
 
   // Gives a result the dynamic sizes that its dimensions have in the operands.
-  xla::XlaOp Hide(xla::XlaOp result, const Result& spec) const;
+  xla::XlaOp Hide(xla::XlaOp result, const Bound<Result>& bound) const;
 
  private:
   explicit Padding(const Call& call) : call_(call) {}

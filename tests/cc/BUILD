@@ -10,6 +10,7 @@ scan_library(
     srcs = [
         "cell_case.cc",
         "cell_test.cc",
+        "complex_test.cc",
         "reference.cc",
         "scan_case.cc",
         "scan_test.cc",

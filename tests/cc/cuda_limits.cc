@@ -7,7 +7,7 @@ namespace keras_scan::device {
 namespace {
 
 constexpr int64_t TileOf(int arrays) {
-  return cuda::kThreads * cuda::RunSteps(arrays * sizeof(float));
+  return cuda::kThreads * cuda::RunSteps(arrays * sizeof(float), Widths{});
 }
 
 }  // namespace

@@ -39,6 +39,7 @@ Real Identity(CombinerKind combiner, DataType type) {
 // One channel of one segment, in the order scanned.
 struct Elements {
   int64_t first, stride, count;
+  int64_t origin;  // The step that indices count from.
 
   int64_t operator[](int64_t k) const { return first + k * stride; }
 };
@@ -48,14 +49,21 @@ void ScanSegment(const ScanCase& c, Elements elements, int64_t state_index, Real
                  bool magnitudes, ScanResults& out) {
   const auto term = [&](Real value) { return magnitudes ? std::abs(value) : value; };
   const bool is_polynomial = c.combiner <= CombinerKind::kProduct || !c.gates.empty();
-  const Real start = state_index < 0 ? identity : term(c.initial[state_index]);
-  Real state = start;
+  const auto input = [&](Real value) { return is_polynomial ? term(value) : value; };
+  const Real start = state_index < 0 ? identity : input(c.initial[state_index]);
+  Real state = start, winner = -1;
   static std::vector<Step> steps;  // Under ASan, allocating would cost more than the arithmetic.
   steps.clear();
   for (int64_t k = 0; k < elements.count; ++k) {
     const int64_t i = elements[k];
-    const Real x = is_polynomial ? term(c.x[i]) : c.x[i];
-    steps.push_back(Advance(c.combiner, state, x, c.gates.empty() ? 0 : term(c.gates[i])));
+    const Real x = input(c.x[i]);
+    steps.push_back(
+        Advance(c.combiner, state, x, c.gates.empty() ? 0 : term(c.gates[c.GateOf(i)])));
+    if (c.has_indices) {
+      const Real before = winner;
+      if (steps.back().by_input == 1) winner = i / c.view.inner - elements.origin;
+      out.indices[i] = c.exclusive ? before : winner;
+    }
     out.y[i] = term(c.exclusive ? state : steps.back().state);
     // A logarithm's error is absolute. The others without arithmetic have none.
     if (magnitudes && !is_polynomial) {
@@ -69,7 +77,8 @@ void ScanSegment(const ScanCase& c, Elements elements, int64_t state_index, Real
     const int64_t i = elements[k];
     if (!c.exclusive) adjoint += term(c.dy[i]);
     out.dx[i] = adjoint * steps[k].by_input;
-    if (!c.gates.empty()) out.d_gates[i] = adjoint * (k == 0 ? start : steps[k - 1].state);
+    if (!c.gates.empty())
+      out.d_gates[c.GateOf(i)] += adjoint * (k == 0 ? start : steps[k - 1].state);
     adjoint *= steps[k].by_state;
     if (c.exclusive) adjoint += term(c.dy[i]);
   }
@@ -92,7 +101,8 @@ Reals SplitsOf(const ScanCase& c, int64_t line) {
 }  // namespace
 
 ScanResults ScanCase::Reference(bool magnitudes) const {
-  ScanResults out{Reals(x.size()), Reals(x.size()), Reals(gates.size()), Reals(initial.size())};
+  ScanResults out{Reals(x.size()), Reals(x.size()), Reals(gates.size()), Reals(initial.size()),
+                  Reals(has_indices ? x.size() : 0)};
   const Real identity = Identity(combiner, type);
   for (int64_t line = 0; line < view.outer; ++line) {
     const Reals splits = SplitsOf(*this, line);
@@ -104,7 +114,8 @@ ScanResults ScanCase::Reference(bool magnitudes) const {
       const int64_t first_step = reverse ? end - 1 : begin;
       for (int64_t channel = 0; channel < view.inner; ++channel) {
         const Elements elements{(line * view.length + first_step) * view.inner + channel,
-                                reverse ? -view.inner : view.inner, end - begin};
+                                reverse ? -view.inner : view.inner, end - begin,
+                                line * view.length + (source == Borders::kRowSplits ? begin : 0)};
         const int64_t state_index = initial.empty() || row < 0 ? -1 : row * view.inner + channel;
         ScanSegment(*this, elements, state_index, identity, magnitudes, out);
       }

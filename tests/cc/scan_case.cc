@@ -75,8 +75,43 @@ ScanCase ScanCase::Draw(Random& random, CombinerKind combiner, DataType type, Vi
   c.dy = draw(view.size(), term);
   if (recurs) c.gates = draw(view.size(), factor);
   const int64_t rows = c.source == Borders::kRowSplits ? c.borders.size() - 1 : 1;
-  if (recurs && Below(random, 3)) c.initial = draw(view.outer * rows * view.inner, factor);
+  if (Below(random, 3) >= (recurs ? 1 : 2)) {
+    const int64_t states = view.outer * rows * view.inner;
+    c.initial = orders ? draw(states, tied) : draw(states, factor);
+  }
   return c;
+}
+
+ScanCase ScanCase::DrawWithOptions(Random& random, CombinerKind combiner, DataType type,
+                                   View view) {
+  ScanCase c = Draw(random, combiner, type, view);
+  const bool orders = combiner == CombinerKind::kMax || combiner == CombinerKind::kMin;
+  c.has_indices = orders && Below(random, 2);
+  const auto widen = [&](Reals& values, DataType& of_values) {
+    if (BytesOf(type) > 2 || Below(random, 2)) return;
+    // An extremum's gradient compares x with a rounded y, so its state must not need the bits.
+    for (Real& value : values) value = orders ? value : static_cast<float>(value * 0.9999L);
+    of_values = DataType::kFloat32;
+  };
+  widen(c.initial, c.state_type);
+  widen(c.gates, c.gate_type);
+  if (combiner != CombinerKind::kRecurrence || Below(random, 3) == 0) return c;
+
+  const auto or_1 = [&](int64_t size) { return Below(random, 2) ? size : 1; };
+  c.gate_view = {or_1(view.outer), or_1(view.length), or_1(view.inner)};
+  c.gates.resize(c.gate_view->size());
+  if (c.gate_view->size() == view.size()) c.gate_view.reset();
+  // One gate may serve every step, and must not make them grow.
+  for (Real& gate : c.gates) gate = std::abs(gate) > 1 ? gate / 2 : gate;
+  return c;
+}
+
+int64_t ScanCase::GateOf(int64_t element) const {
+  if (!gate_view) return element;
+  const auto [outer, length, inner] = *gate_view;
+  const int64_t step = element / view.inner;
+  return (step / view.length % outer * length + step % view.length % length) * inner +
+         element % view.inner % inner;
 }
 
 std::string ScanCase::Describe() const {
@@ -84,24 +119,41 @@ std::string ScanCase::Describe() const {
   out << "combiner " << static_cast<int>(combiner) << ", type " << static_cast<int>(type) << ", ["
       << view.outer << ", " << view.length << ", " << view.inner << "], exclusive " << exclusive
       << ", reverse " << reverse << ", borders " << source << ", live " << live_length.value_or(-1)
-      << ", initial " << initial.size() << ", skew " << skew << ", in place " << in_place;
+      << ", initial " << initial.size() << ", skew " << skew << ", in place " << in_place
+      << ", gates " << gates.size() << ", indices " << has_indices;
   return out.str();
 }
 
 ScanResults ScanCase::Run(bool must_be_refused) const {
-  const auto array = [&](const Reals& values) { return Array(type, values, skew); };
-  const auto blank = [&](const Reals& like) { return array(Reals(like.size(), kUnwritten)); };
-  Array x_in = array(x), gates_in = array(gates), initial_in = array(initial), dy_in = array(dy);
-  Array y = blank(x), dx = blank(x), d_gates = blank(gates), d_initial = blank(initial);
+  const auto array = [&](const Reals& values, DataType own = DataType::kOther) {
+    return Array(own == DataType::kOther ? type : own, values, skew);
+  };
+  const auto blank = [&](const Reals& like, DataType own = DataType::kOther) {
+    return array(Reals(like.size(), kUnwritten), own);
+  };
+  Array x_in = array(x), dy_in = array(dy), y = blank(x), dx = blank(x);
+  Array gates_in = array(gates, gate_type), d_gates = blank(gates, gate_type);
+  Array initial_in = array(initial, state_type), d_initial = blank(initial, state_type);
+  Array winners = blank(has_indices ? x : Reals(), DataType::kInt64);
   Array indices(index_type, borders), live(DataType::kInt32, {Real(live_length.value_or(0))});
 
   // The recurrence's b and h are a scan's x and y.
   const std::vector shape = {view.outer, view.length, view.inner};
-  ByName<Buffer> operands = {{"x", x_in.As(shape)},    {"y", y.As(shape)}, {"dy", dy_in.As(shape)},
-                             {"b", x_in.As(shape)},    {"h", y.As(shape)}, {"dh", dy_in.As(shape)},
-                             {"a", gates_in.As(shape)}};
-  const ByName<Array*> results = {{"y", &y},   {"dx", &dx},      {"h", &y},
-                                  {"db", &dx}, {"da", &d_gates}, {"d_initial_state", &d_initial}};
+  const View of_gates = gate_view.value_or(view);
+  ByName<Buffer> operands = {{"x", x_in.As(shape)},
+                             {"y", y.As(shape)},
+                             {"dy", dy_in.As(shape)},
+                             {"b", x_in.As(shape)},
+                             {"h", y.As(shape)},
+                             {"dh", dy_in.As(shape)},
+                             {"a", gates_in.As({of_gates.outer, of_gates.length, of_gates.inner})}};
+  const ByName<Array*> results = {{"y", &y},
+                                  {"dx", &dx},
+                                  {"h", &y},
+                                  {"db", &dx},
+                                  {"da", &d_gates},
+                                  {"d_initial_state", &d_initial},
+                                  {"indices", &winners}};
   const int64_t splits = borders.size();
   if (source == Borders::kRowSplits) operands["row_splits"] = indices.As({splits});
   if (source == Borders::kSegmentIds)
@@ -118,12 +170,17 @@ ScanResults ScanCase::Run(bool must_be_refused) const {
                                                {"reverse", reverse},
                                                {"exclusive", exclusive},
                                                {"combiner", names[static_cast<int>(combiner)]}};
-  const std::string op = combiner == CombinerKind::kRecurrence ? "LinearRecurrence" : "Scan";
-  EXPECT_EQ(RunOp(op, attributes, operands, results, in_place).has_value(), must_be_refused);
-  if (IsInteger(type)) return {y.values(), {}, {}, {}};
-  EXPECT_EQ(RunOp(op + "Grad", attributes, operands, results, in_place).has_value(),
-            must_be_refused);
-  return {y.values(), dx.values(), d_gates.values(), d_initial.values()};
+  const bool recurs = combiner == CombinerKind::kRecurrence;
+  const bool is_wider = gate_type != DataType::kOther || state_type != DataType::kOther;
+  const std::string op = recurs ? "LinearRecurrence" : "Scan";
+  const std::string version = gate_view || is_wider || (!recurs && !initial.empty()) ? "V2" : "";
+  const auto run = [&](const std::string& name) {
+    EXPECT_EQ(RunOp(name, attributes, operands, results, in_place).has_value(), must_be_refused);
+  };
+  run(has_indices ? "IndexedScan" : op + version);
+  if (IsInteger(type)) return {y.values(), {}, {}, {}, winners.values()};
+  run(op + "Grad" + version);
+  return {y.values(), dx.values(), d_gates.values(), d_initial.values(), winners.values()};
 }
 
 void ScanCase::ExpectCorrect() const {
@@ -133,20 +190,25 @@ void ScanCase::ExpectCorrect() const {
   const Real arithmetic = std::min(Epsilon(type), Epsilon(DataType::kFloat32));
   const Real relative = 4 * Epsilon(type) + (32 + 4 * std::sqrt(view.length)) * arithmetic;
   const Real underflow = type == DataType::kFloat16 ? 0x1p-22L : 0x1p-120L;
-  const auto expect = [&](const char* name, Reals ScanResults::* field, bool has_steps) {
+  const auto expect = [&](const char* name, Reals ScanResults::* field, bool has_steps,
+                          int64_t terms = 1) {
+    const Real floor = terms * underflow;
     for (size_t i = 0; i < (actual.*field).size(); ++i) {
       if (has_steps && live_length &&
           static_cast<int64_t>(i) / view.inner % view.length >= *live_length)
         continue;
       const Real got = (actual.*field)[i], wanted = (expected.*field)[i];
-      if (got == wanted || std::abs(got - wanted) <= relative * (scale.*field)[i] + underflow)
-        continue;
+      const Real allowed =
+          field == &ScanResults::indices ? 0 : relative * (scale.*field)[i] + floor;
+      if (got == wanted || std::abs(got - wanted) <= allowed) continue;
       FAIL() << name << "[" << i << "] is " << got << ", not " << wanted;
     }
   };
   expect("y", &ScanResults::y, true);
   expect("dx", &ScanResults::dx, true);
-  expect("d_gates", &ScanResults::d_gates, true);
+  expect("d_gates", &ScanResults::d_gates, !gate_view,
+         view.size() / std::max<int64_t>(gates.size(), 1));
+  expect("indices", &ScanResults::indices, true);
   expect("d_initial", &ScanResults::d_initial, false);
 }
 

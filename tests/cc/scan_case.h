@@ -25,7 +25,7 @@ T OneOf(Random& random, std::initializer_list<T> options) {
 }
 
 struct ScanResults {
-  Reals y, dx, d_gates, d_initial;
+  Reals y, dx, d_gates, d_initial, indices;
 };
 
 struct ScanCase {
@@ -40,9 +40,18 @@ struct ScanCase {
   int skew = 0;
   bool in_place = false;
   Reals x, gates, initial, dy;
+  bool has_indices = false;
+  DataType gate_type = DataType::kOther, state_type = DataType::kOther;  // By default, `type`.
+  std::optional<View> gate_view;  // If some of the gates' sizes are 1 instead.
+
+  // Where the gate of an element is.
+  int64_t GateOf(int64_t element) const;
 
   // Draws the direction, borders, alignment and values.
   static ScanCase Draw(Random& random, CombinerKind combiner, DataType type, View view);
+
+  // The same, with gates that broadcast, wider gates and states, and indices, where each applies.
+  static ScanCase DrawWithOptions(Random& random, CombinerKind combiner, DataType type, View view);
 
   std::string Describe() const;
 

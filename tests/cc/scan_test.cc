@@ -45,7 +45,7 @@ TEST_P(EachSchedule, EveryScanAndGradientMatchesPlainLoops) {
     device::Configure(Below(random, 6), GetParam());
     for (const int64_t elements :
          {Below(random, 200), OneOf(random, {Tile() / 2, Tile(), 3 * Tile()})}) {
-      ScanCase::Draw(random, combiner, type, DrawView(random, elements)).ExpectCorrect();
+      ScanCase::DrawWithOptions(random, combiner, type, DrawView(random, elements)).ExpectCorrect();
     }
   });
 }
@@ -60,9 +60,9 @@ TEST(Scan, CarriesCrossManyTiles) {
       device::Configure(c, c + inner);
       const View view{1, std::min<int64_t>(75 * Tile(), 600'000) / inner + 1, inner};
       ScanCase scan =
-          ScanCase::Draw(random, static_cast<CombinerKind>(c), DataType::kFloat32, view);
+          ScanCase::DrawWithOptions(random, static_cast<CombinerKind>(c), DataType::kFloat32, view);
       while (scan.source != Borders::kLines || scan.live_length) {
-        scan = ScanCase::Draw(random, scan.combiner, scan.type, view);
+        scan = ScanCase::DrawWithOptions(random, scan.combiner, scan.type, view);
       }
       scan.ExpectCorrect();
     }
@@ -77,7 +77,7 @@ TEST(Scan, CarriesCrossTilesOfEveryWidth) {
     const auto combiner = static_cast<CombinerKind>(inner % 6);
     const auto type = static_cast<DataType>(Below(random, 4));
     const View view{1, 3 * std::min<int64_t>(Tile(), 8192) / std::min<int64_t>(inner, 64), inner};
-    ScanCase::Draw(random, combiner, type, view).ExpectCorrect();
+    ScanCase::DrawWithOptions(random, combiner, type, view).ExpectCorrect();
   }
 }
 
@@ -110,6 +110,26 @@ TEST(Scan, BordersMayStandAnywhereAroundTheEndOfATile) {
     for (const int64_t tile : device::kTileSizes) {
       for (const int64_t inner : {1, 32})
         ExpectCorrectWithABorderNear(random, combiner, tile / inner, inner);
+    }
+  }
+}
+
+// Each way to broadcast [outer, length, inner], with sums that span tasks and copies.
+TEST(Scan, GradientsOfBroadcastGatesAreRightAndRepeatable) {
+  Random random = Seeded(107);
+  for (int kept = 0; kept < 7; ++kept) {
+    for (const int64_t inner : {3, 40}) {
+      const View view{3, std::min<int64_t>(3 * Tile(), 30'000) / inner + 1, inner};
+      ScanCase scan = ScanCase::Draw(random, CombinerKind::kRecurrence, DataType::kFloat32, view);
+      scan.gate_view = {kept & 4 ? view.outer : 1, kept & 2 ? view.length : 1,
+                        kept & 1 ? inner : 1};
+      scan.gates.resize(scan.gate_view->size());
+      for (Real& gate : scan.gates) gate /= 2;
+      device::Configure(kept, 0);
+      scan.ExpectCorrect();
+      const Reals first = scan.Run().d_gates;
+      device::Configure(kept, 2);
+      ASSERT_TRUE(scan.Run().d_gates == first) << scan.Describe();
     }
   }
 }
@@ -249,6 +269,12 @@ TEST(Scan, InvalidRowSplitsAreRefusedOrStayInBounds) {
     scan.source = Borders::kRowSplits;
     scan.borders = splits;
     scan.x = scan.gates = scan.dy = Reals(view.size(), 1);
+    if (i % 3 == 1) scan.gate_view = {1, 1, 1}, scan.gates = {1};
+    if (i % 3 == 2) {
+      scan.combiner = CombinerKind::kMax;
+      scan.has_indices = true;
+      scan.exclusive = i % 2;
+    }
     scan.initial = Reals(view.outer * (splits.size() - 1) * view.inner, 1);
     scan.Run(/*must_be_refused=*/device::kReportsBadIndices);
   }

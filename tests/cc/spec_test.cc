@@ -1,5 +1,6 @@
 // Checks calls against a spec that no kernel has, with each kind of word and operand.
 
+#include "cc/core/broadcast.h"
 #include "cc/core/call.h"
 #include "cc/core/segmented_axis.h"
 #include "gtest/gtest.h"
@@ -55,6 +56,33 @@ TEST(Spec, AMisfitNamesItsRule) {
             "row_splits must be a non-empty vector, [?]. Received: row_splits.shape=[0]");
   EXPECT_EQ(Infer(0, {{}, {}, {}, {}, {}}, 2), "The op takes at most one row_splits. Received: 2");
   EXPECT_EQ(Infer(0, {{}, {}}), "The op's attributes do not describe its 2 operands.");
+}
+
+TEST(Broadcast, EveryElementFindsItsSourceAndBack) {
+  const Dimensions to = {2, 3, 1, 5, 2};
+  for (int kept = 0; kept < 32; ++kept) {
+    Dimensions from = to;
+    for (int d = 0; d < 5; ++d) from[d] = kept >> d & 1 ? to[d] : 1;
+    const Broadcast broadcast = *Broadcast::Between(from, to);
+    std::vector<int64_t> reads(broadcast.sources());
+    for (int64_t offset = 0; offset < 60; ++offset) {
+      int64_t source = 0;
+      for (int64_t d = 0, span = 60; d < 5; ++d) {
+        source = source * from[d] + offset / (span /= to[d]) % to[d] % from[d];
+      }
+      ASSERT_EQ(broadcast.RunAt(offset).source, source);
+      ASSERT_EQ(broadcast.Reader(source, reads[source]++), offset);
+    }
+  }
+}
+
+TEST(Broadcast, DividesOffsetsOfAnySize) {
+  const int64_t width = (int64_t{1} << 31) + 11, rows = (int64_t{1} << 31) - 1;
+  const Broadcast broadcast = *Broadcast::Between({rows, 1}, {rows, width});
+  for (const int64_t row : {int64_t{1}, rows / 3, rows - 1}) {
+    EXPECT_EQ(broadcast.RunAt(row * width).source, row);
+    EXPECT_EQ(broadcast.RunAt(row * width - 1).source, row - 1);
+  }
 }
 
 }  // namespace

@@ -5,6 +5,7 @@
 
 #include "cc/core/prefetch.h"
 #include "cc/cpu/lane_math.h"
+#include "cc/cpu/lane_memory.h"
 #include "cc/cpu/vector_product.h"
 #include "cc/kernels/cell/cpu.h"
 #include "cc/kernels/cell/unit.h"

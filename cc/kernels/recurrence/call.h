@@ -1,25 +1,43 @@
-// A call of LinearRecurrence or LinearRecurrenceGrad, as its kernels see it.
+// A call of the linear recurrence or its gradient, as its kernels see it.
 
 #ifndef CC_KERNELS_RECURRENCE_CALL_H_
 #define CC_KERNELS_RECURRENCE_CALL_H_
 
-#include <cstddef>
+#include <type_traits>
 
 #include "cc/core/call.h"
 #include "cc/core/job.h"
 #include "cc/core/route.h"
+#include "cc/core/segmented_axis.h"
 
 namespace keras_scan::recurrence {
 
 struct RecurrenceCall {
   explicit RecurrenceCall(const Call& call);
 
+  bool is_empty() const { return route.view.size() == 0; }
+  bool gates_repeat() const { return job.broadcast.repeats() > 1; }
+  // Whether the pass is followed by a sum for each gate, which takes over the workspace.
+  bool sums_gates() const { return da && gates_repeat(); }
+  size_t sum_bytes() const { return job.widths.summary_bytes / 2; }  // One field of two.
+
+  // Calls `visit` with zeros of the elements' type and of the gates'.
+  template <class Visitor>
+  void VisitTypes(Visitor visit) const {
+    VisitElement(buffers.element(), [&](auto zero) {
+      using T = decltype(zero);
+      if constexpr (!std::is_integral_v<T>) {
+        buffers.Find("a")->element.bytes > static_cast<int>(sizeof(T)) ? visit(zero, Widened<T>{})
+                                                                       : visit(zero, zero);
+      }
+    });
+  }
+
   const Call& buffers;
   Route route;  // Of the forward recurrence, in a gradient too.
+  StateBuffers states;
+  const Buffer* da;  // Null unless it is a gradient.
   Job job;
-  // Empty rows write no gradient for their state, so this is cleared first.
-  void* d_initial_state = nullptr;
-  size_t d_initial_state_bytes = 0;
 };
 
 }  // namespace keras_scan::recurrence

@@ -1,4 +1,4 @@
-// Which pass a call consists of.
+// What a call consists of.
 
 #ifndef CC_KERNELS_RECURRENCE_RECIPES_H_
 #define CC_KERNELS_RECURRENCE_RECIPES_H_
@@ -8,25 +8,25 @@
 
 namespace keras_scan::recurrence {
 
-// Calls run(pass, route) for a call that is not empty.
-template <class Runner>
-void RunPass(const RecurrenceCall& call, Runner& run) {
-  VisitFloatType(call.buffers.element().type, [&](auto zero) {
+// Calls run(pass, route), and then perhaps sum(gate_shares), for a call that is not empty.
+template <class Runner, class Summer>
+void RunRecipe(const RecurrenceCall& call, Runner& run, Summer sum) {
+  call.VisitTypes([&](auto zero, auto gate) {
     using T = decltype(zero);
+    using G = decltype(gate);
     const auto array = [&](const char* name) { return call.buffers.template data<T>(name); };
-    const T *a = array("a"), *initial = array("initial_state");
-    if (!call.buffers.Find("dh")) {
-      return run(RecurrencePass<T>{{}, a, array("b"), initial, array("h")}, call.route);
+    const Broadcasted<G> a{call.buffers.template data<G>("a"),
+                           call.gates_repeat() ? &call.job.broadcast : nullptr};
+    const States<T> initial{call.states.initial, call.states.are_wider};
+    if (!call.da) {
+      return run(RecurrencePass<T, G>{{}, a, array("b"), array("h"), initial}, call.route);
     }
-    run(RecurrenceGradientPass<T>{{},
-                                  a,
-                                  array("h"),
-                                  array("dh"),
-                                  initial,
-                                  array("da"),
-                                  array("db"),
-                                  array("d_initial_state")},
-        call.route.Backwards());
+    const States<T> d_initial{call.states.gradient, call.states.are_wider};
+    RecurrenceGradientPass<T, G> pass{{}, a, array("dh"), array("db"), initial, d_initial};
+    const GateShares<T, G> shares{array("h"), array("db"), initial, static_cast<G*>(call.da->data)};
+    if (!call.sums_gates()) pass.h = shares.h, pass.da = shares.da;
+    run(pass, call.route.Backwards());
+    if (call.sums_gates()) sum(shares);
   });
 }
 

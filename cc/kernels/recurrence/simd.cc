@@ -5,6 +5,7 @@
 #include "cc/cpu/simd_begin.h"
 // From here on, functions may use the target's instructions.
 #include "cc/cpu/device_scan.h"
+#include "cc/kernels/recurrence/cpu_gate_sums.h"
 #include "cc/kernels/recurrence/recipes.h"
 
 namespace keras_scan::recurrence {
@@ -12,7 +13,9 @@ namespace keras_scan::recurrence {
 template <cpu::Simd kTarget>
 void Run(const RecurrenceCall& call, void* workspace, const cpu::Threads& threads) {
   cpu::HWY_NAMESPACE::PassRunner run(call.job, workspace, threads);
-  RunPass(call, run);
+  RunRecipe(call, run, [&](const auto& shares) {
+    cpu::HWY_NAMESPACE::GateSums(shares, call, workspace).Run(threads);
+  });
 }
 
 template void Run<cpu::Simd::KS_TARGET>(const RecurrenceCall&, void*, const cpu::Threads&);

@@ -1,6 +1,8 @@
 // The linear recurrence h[t] = a[t] h[t-1] + b[t].
 
 #include <cstdint>
+#include <optional>
+#include <string>
 #include <vector>
 
 #include "cc/core/segmented_axis.h"
@@ -10,37 +12,58 @@
 
 namespace keras_scan::recurrence {
 
+namespace {
+
+// The call's types must be known, and it must not be empty.
+std::optional<Broadcast> BroadcastOf(const Call& call) {
+  return Broadcast::Between(*call.Find("a")->shape, *call.Find("h")->shape);
+}
+
+Error CheckGates(const Call& call) {
+  if (call.element().bytes > 0 && call.Find("h")->size() > 0 && !BroadcastOf(call)) {
+    return "a must have at most " + std::to_string(Broadcast::kMaxGroups) +
+           " stretches of axes that are all kept or all repeated. Received: a.shape=" +
+           ToString(call.Find("a")->shape);
+  }
+  return CheckOneSourceOfBorders(call);
+}
+
+OpSpec FirstVersion(std::string_view name, std::vector<Operand> operands,
+                    std::vector<Result> results) {
+  operands.insert(operands.begin(), {"a", kSteps});
+  const OpSpec spec{name, operands, results, {}, Types::kFloats, CheckOneSourceOfBorders};
+  return WithSegmentedAxis(WithInitialState(spec, /*may_be_wider=*/false));
+}
+
+// Its gates broadcast, they and its state may be wider than the data, and all may be complex.
+OpSpec SecondVersion(std::string_view name, std::vector<Operand> operands,
+                     std::vector<Result> results) {
+  Operand gates{"a", kSteps, "have the data's rank, and broadcast to its shape"};
+  gates.may_be_wider = gates.broadcasts = true;
+  operands.insert(operands.begin(), gates);
+  const OpSpec spec{name, operands, results, {}, Types::kFloatsAndComplex, CheckGates};
+  return WithSegmentedAxis(WithInitialState(spec, /*may_be_wider=*/true));
+}
+
+}  // namespace
+
 std::vector<OpSpec> Specs() {
-  const char *states = "outer... rows? inner...", *count = "num_initial_states";
-  const Operand initial_state{"initial_state", states, "have one step for each row", count};
-  const Attributes attributes = {{count, int64_t{0}}};
-  const char* as_a = "have the shape of a";
+  const char *as_a = "have the shape of a", *as_h = "have the shape of h";
+  const Result h{"h", kSteps, {}, /*reuses=*/"b"}, da{"da", kSteps, {}, {}, {}, /*like=*/"a"};
+  const std::vector<Result> gradients = {
+      da, {"db", kSteps, {}, /*reuses=*/"dh"}, InitialStateGradient()};
   return {
-      WithSegmentedAxis({"LinearRecurrence",
-                         {{"a", kSteps}, {"b", kSteps, as_a}, initial_state},
-                         {{"h", kSteps, {}, /*reuses=*/"b"}},
-                         attributes,
-                         Types::kFloats,
-                         CheckOneSourceOfBorders}),
-      WithSegmentedAxis({"LinearRecurrenceGrad",
-                         {{"a", kSteps}, {"h", kSteps, as_a}, {"dh", kSteps, as_a}, initial_state},
-                         {{"da", kSteps, {}, /*reuses=*/"dh"},
-                          {"db", kSteps},
-                          {"d_initial_state", states, count}},
-                         attributes,
-                         Types::kFloats,
-                         CheckOneSourceOfBorders}),
+      FirstVersion("LinearRecurrence", {{"b", kSteps, as_a}}, {h}),
+      FirstVersion("LinearRecurrenceGrad", {{"h", kSteps, as_a}, {"dh", kSteps, as_a}}, gradients),
+      SecondVersion("LinearRecurrenceV2", {{"b", kSteps}}, {h}),
+      SecondVersion("LinearRecurrenceGradV2", {{"h", kSteps}, {"dh", kSteps, as_h}}, gradients),
   };
 }
 
-RecurrenceCall::RecurrenceCall(const Call& call) : buffers(call), route(RouteOf(call)) {
-  if (call.data<void>("initial_state")) route.state_end = Route::kStateAtFirst;
-  job = VisitFloatType(call.element().type,
-                       [&](auto zero) { return Job::Of<Affine, decltype(zero)>(route); });
-  if (const Buffer* gradient = call.Find("d_initial_state")) {
-    d_initial_state = gradient->data;
-    d_initial_state_bytes = gradient->bytes();
-  }
+RecurrenceCall::RecurrenceCall(const Call& call)
+    : buffers(call), route(RouteOf(call)), states(call), da(call.Find("da")) {
+  VisitTypes([&](auto zero, auto) { job = Job::Of<Affine, decltype(zero)>(route); });
+  if (!is_empty()) job.broadcast = *BroadcastOf(call);
 }
 
 }  // namespace keras_scan::recurrence

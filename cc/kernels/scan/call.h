@@ -1,14 +1,16 @@
-// A call of Scan or ScanGrad, as its kernels see it.
+// A call of a scan or its gradient, as its kernels see it.
 
 #ifndef CC_KERNELS_SCAN_CALL_H_
 #define CC_KERNELS_SCAN_CALL_H_
 
 #include <cstdint>
+#include <optional>
 #include <string_view>
 
 #include "cc/core/call.h"
 #include "cc/core/job.h"
 #include "cc/core/route.h"
+#include "cc/core/segmented_axis.h"
 
 namespace keras_scan::scan {
 
@@ -29,10 +31,12 @@ struct ScanCall {
 
   std::string_view combiner;
   bool is_gradient;
-  DataType type;
+  Element element;
   Route route;  // Of the forward scan, in a gradient too.
   int64_t lag;  // In an exclusive scan, x[i] first counts in y[i + lag].
   Arrays<void> arrays;
+  StateBuffers states;
+  std::optional<int64_t*> indices;
 };
 
 Job JobOf(const ScanCall& call);

@@ -4,6 +4,7 @@
 #define CC_KERNELS_SCAN_COMBINERS_H_
 
 #include "cc/core/combiner.h"
+#include "cc/core/complex_lanes.h"
 #include "cc/core/portability.h"
 #include "cc/core/types.h"
 
@@ -23,6 +24,7 @@ struct Sum : CombinerTraits<1, true, true> {
 
 // Never reordered: the even steps of 2, 1/2, 2, 1/2, ... would overflow.
 struct Product : CombinerTraits<1, true, false> {
+  static constexpr bool kMultiplies = true;
   template <class V> using S = Summary<V, 1>;
   template <class V> static KS_INLINE S<V> Identity() { return {V(1)}; }
   template <class V> static KS_INLINE S<V> Of(V x) { return {x}; }
@@ -48,14 +50,30 @@ struct Extremum : CombinerTraits<1, false, true> {
 using Max = Extremum<true>;
 using Min = Extremum<false>;
 
+// An extremum E as {value, position}. The latest of equals wins. A position of -1 is no step's.
+template <class E>
+struct WithPosition : CombinerTraits<2, false, false> {
+  static constexpr bool kHoldsPositions = true;
+  template <class V> using S = Summary<V, 2>;
+  template <class V> static KS_INLINE S<V> Identity() { return {E::Value(E::template Identity<V>()), V(-1)}; }
+  template <class V> static KS_INLINE S<V> Join(S<V> earlier, S<V> later) {
+    const auto [v1, p1] = earlier.field;
+    const auto [v2, p2] = later.field;
+    const V value = E::Value(E::Join(E::Of(v1), E::Of(v2)));
+    const V if_later_wins = Select(p2 > V(-1), p2, p1);
+    return {value, Select(IsNaN(v2), if_later_wins, Select(v2 == value, if_later_wins, p1))};
+  }
+};
+
 // The map h -> a * h + b, as {a, b}. A segment's first step has a = 0, so b is the state.
 struct Affine : CombinerTraits<2, true, false> {
+  static constexpr bool kMultiplies = true;
   template <class V> using S = Summary<V, 2>;
   template <class V> static KS_INLINE S<V> Identity() { return {V(1), V(0)}; }
   template <class V> static KS_INLINE V Value(S<V> s) { return s.field[1]; }
   template <class V> static KS_INLINE S<V> Join(S<V> earlier, S<V> later) {
-    const auto [a1, b1] = earlier.field;
-    const auto [a2, b2] = later.field;
+    const auto& [a1, b1] = earlier.field;  // GCC would take a copy of complex lanes through memory.
+    const auto& [a2, b2] = later.field;
     return {a2 * a1, MulAdd(a2, b1, b2)};
   }
 };
@@ -72,7 +90,7 @@ struct GatedSum : Affine {
 // x * y, where a 0 wins over an infinity, as that may be a finite value that overflowed.
 template <class V> KS_INLINE V ProductOrZero(V x, V y) {
   const V product = x * y;
-  return Select(IsNaN(x) | IsNaN(y), product, Select(IsNaN(product), V(0), product));
+  return Select(IsNaN(x) | IsNaN(y), product, Select((x == V(0)) | (y == V(0)), V(0), product));
 }
 
 // exp(low - high) for low <= high, where equal infinities give 1.

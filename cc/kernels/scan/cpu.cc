@@ -1,5 +1,7 @@
 #include "cc/kernels/scan/cpu.h"
 
+#include <cstring>
+
 #include "cc/cpu/device_scheduler.h"
 #include "cc/kernels/families.h"
 
@@ -9,6 +11,7 @@ size_t CpuWorkspaceBytes(const Call& call) { return cpu::WorkspaceBytesFor(JobOf
 
 void RunOnCpu(const Call& given, void* workspace, const cpu::Threads& threads) {
   const ScanCall call(given);
+  if (call.states.gradient) std::memset(call.states.gradient, 0, call.states.gradient_bytes);
   if (call.route.view.size() == 0) return;
   cpu::WithTargetFor(call.route.view.size(),
                      [&](auto target) { Run<target>(call, workspace, threads); });

@@ -1,4 +1,5 @@
 #include "cc/cuda/device_plan.h"
+#include "cc/cuda/stream.cuh"
 #include "cc/kernels/families.h"
 #include "cc/kernels/scan/call.h"
 
@@ -14,8 +15,9 @@ size_t CudaWorkspaceBytes(const Call& call) {
 
 void LaunchOnCuda(const Call& given, void* workspace, cuda::Stream& stream) {
   const ScanCall call(given);
+  stream.Clear(call.states.gradient, call.states.gradient_bytes);
   if (call.route.view.size() == 0) return;
-  VisitType(call.type, [&](auto zero) { Launch<decltype(zero)>(call, workspace, stream); });
+  VisitElement(call.element, [&](auto zero) { Launch<decltype(zero)>(call, workspace, stream); });
 }
 
 }  // namespace keras_scan::scan

@@ -1,4 +1,4 @@
-// The CUDA kernels, which compile side by side in a file for each size of element.
+// The CUDA kernels, which compile side by side in a file for each kind of element.
 
 #ifndef CC_KERNELS_SCAN_CUDA_CUH_
 #define CC_KERNELS_SCAN_CUDA_CUH_

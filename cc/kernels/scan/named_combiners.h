@@ -16,7 +16,7 @@ namespace keras_scan::scan {
 struct NamedSum : Sum {
   static constexpr std::string_view kName = "sum";
   static constexpr bool kTakesIntegers = true;
-  template <class T> using Gradient = ScanPass<NamedSum, T>;  // The sum the other way.
+  template <class T> using Gradient = SumGradientPass<T>;
 };
 
 struct NamedProduct : Product {

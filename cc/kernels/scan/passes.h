@@ -11,15 +11,29 @@
 
 namespace keras_scan {
 
+// The summary of a step, after that of any state that enters there.
+template <class C, class T, class Site>
+KS_INLINE auto StepOf(const Site& at, const T* x, const States<T>& initial) {
+  const auto step = C::Of(at.Load(x));
+  return Any(at.has_state) ? C::Join(C::Of(initial.Load(at)), step) : step;
+}
+
+// The first output of an exclusive scan.
+template <class C, class T, class Site, class V = typename Site::V>
+KS_INLINE V StartOf(const Site& at, const States<T>& initial) {
+  return Select(at.has_state, initial.Load(at), C::template Identity<V>().field[0]);
+}
+
 template <class C, class T>
 struct ScanPass : PassTraits<C, T> {
   const T* x;
   T* y;
+  States<T> initial;
   using Arrays = ArrayList<Replaces<&ScanPass::x, &ScanPass::y>>;
 
   template <class Site, class V = typename Site::V>
   KS_INLINE auto Load(const Site& at) const {
-    return C::Of(at.Load(x));
+    return StepOf<C>(at, x, initial);
   }
   template <class Site, class S>
   KS_INLINE void Store(const Site& at, S running) const {
@@ -27,24 +41,80 @@ struct ScanPass : PassTraits<C, T> {
   }
   template <class Site, class V = typename Site::V>
   KS_INLINE void Fill(const Site& at) const {
-    at.Store(y, C::template Identity<V>().field[0]);
+    at.Store(y, StartOf<C>(at, initial));
+  }
+};
+
+// The scan of the extremum E, and where each of its values stands.
+template <class E, class T>
+struct IndexedScanPass : PassTraits<WithPosition<E>, T> {
+  const T* x;
+  T* y;
+  int64_t* indices;
+  States<T> initial;
+  int lag;  // From the position that is read to the one that is written.
+  using Self = IndexedScanPass;
+  using Arrays = ArrayList<Replaces<&Self::x, &Self::y>, Writes<&Self::indices>>;
+
+  template <class Site, class V = typename Site::V>
+  KS_INLINE Summary<V, 2> Load(const Site& at) const {
+    const Summary<V, 2> step{at.Load(x), at.position - V(lag)};
+    return Any(at.has_state) ? WithPosition<E>::Join({initial.Load(at), V(-1)}, step) : step;
+  }
+  template <class Site, class S>
+  KS_INLINE void Store(const Site& at, S running) const {
+    at.Store(y, running.field[0]);
+    at.Store(indices, running.field[1]);
+  }
+  template <class Site, class V = typename Site::V>
+  KS_INLINE void Fill(const Site& at) const {
+    V start = StartOf<E>(at, initial);
+    if constexpr (std::is_integral_v<T>) {  // Their lanes may have infinities.
+      start = Larger(Smaller(start, V(kHighest<T>)), V(kLowest<T>));
+    }
+    Store(at, Summary<V, 2>{start, V(-1)});
   }
 };
 
 // The gradients below run against the forward scan, so Before is step t+1 and After is step t-1.
-// Each computes the adjoint l[t] = dy[t] + a[t+1] l[t+1] for its own gates a.
+// Each computes the adjoint l[t] = dy[t] + a[t+1] l[t+1] for its own gates a. An initial state is
+// given a[0] l[0].
 template <class C, class T>
 struct GradientPass : PassTraits<C, T> {
+  static constexpr Route::StateEnd kStateEnd = Route::kStateAtLast;
   const T *x, *y, *dy;
   T* dx;
+  States<T> initial, d_initial;
+  const T* unshifted_dy;  // Null unless the scan is exclusive, so that its first y is the state.
 
   template <class Site, class V = typename Site::V>
   KS_INLINE void Fill(const Site& at) const {
     at.Store(dx, V(0));
+    if (Any(at.has_state)) GiveState(at, V(0));
+  }
+  template <class Site, class V>
+  KS_INLINE void GiveState(const Site& at, V share) const {
+    d_initial.Store(at, unshifted_dy ? share + at.LoadAtState(unshifted_dy) : share);
   }
 };
 
-// a[t] = x[t], and dx[t] = l[t] y[t-1].
+// a[t] = 1, and dx[t] = l[t].
+template <class T>
+struct SumGradientPass : GradientPass<Sum, T> {
+  using Arrays = ArrayList<Replaces<&SumGradientPass::dy, &SumGradientPass::dx>>;
+
+  template <class Site>
+  KS_INLINE auto Load(const Site& at) const {
+    return Sum::Of(at.Load(this->dy));
+  }
+  template <class Site, class S>
+  KS_INLINE void Store(const Site& at, S adjoint) const {
+    if (Any(at.has_state)) this->GiveState(at, Sum::Value(adjoint));
+    at.Store(this->dx, Sum::Value(adjoint));
+  }
+};
+
+// a[t] = x[t], and dx[t] = l[t] y[t-1]. Complex factors are conjugated, as TensorFlow has it.
 template <class T>
 struct ProductGradientPass : GradientPass<Affine, T> {
   static constexpr bool kSeesFirst = true, kSeesLast = true;
@@ -54,12 +124,14 @@ struct ProductGradientPass : GradientPass<Affine, T> {
 
   template <class Site, class V = typename Site::V>
   KS_INLINE Affine::S<V> Load(const Site& at) const {
-    return {at.Before(this->x), at.Load(this->dy)};
+    return {Conjugate(at.Before(this->x)), at.Load(this->dy)};
   }
   template <class Site, class S, class V = typename Site::V>
   KS_INLINE void Store(const Site& at, S adjoint) const {
-    const V product_before = Select(at.last, V(1), at.After(this->y));
-    at.Store(this->dx, ProductOrZero(Affine::Value(adjoint), product_before));
+    const V l = Affine::Value(adjoint);
+    if (Any(at.has_state)) this->GiveState(at, ProductOrZero(l, Conjugate(at.Load(this->x))));
+    const V before = Select(at.last, StartOf<Product>(at, this->initial), at.After(this->y));
+    at.Store(this->dx, ProductOrZero(l, Conjugate(before)));
   }
 };
 
@@ -82,6 +154,7 @@ struct ExtremumGradientPass : GradientPass<GatedSum, T> {
   template <class Site, class S, class V = typename Site::V>
   KS_INLINE void Store(const Site& at, S adjoint) const {
     const auto wins = Wins(at.Load(this->x), at.Load(this->y));
+    if (Any(at.has_state)) this->GiveState(at, Select(wins, V(0), GatedSum::Value(adjoint)));
     at.Store(this->dx, Select(wins, GatedSum::Value(adjoint), V(0)));
   }
 };
@@ -92,13 +165,14 @@ template <class T>
 struct LogSumExpWeightsPass : PassTraits<LogSumExp, T> {
   const T *x, *dy;
   Widened<T>*maxima, *weights;
+  States<T> initial;
   using Self = LogSumExpWeightsPass;
   using Arrays =
       ArrayList<Reads<&Self::x>, Reads<&Self::dy>, Writes<&Self::maxima>, Writes<&Self::weights>>;
 
   template <class Site>
   KS_INLINE auto Load(const Site& at) const {
-    return LogSumExp::Of(at.Load(x));
+    return StepOf<LogSumExp>(at, x, initial);
   }
   template <class Site, class S>
   KS_INLINE void Store(const Site& at, S running) const {
@@ -125,9 +199,13 @@ struct LogSumExpGradientPass : GradientPass<LogSumExp, T> {
   }
   template <class Site, class S, class V = typename Site::V>
   KS_INLINE void Store(const Site& at, S adjoint) const {
-    const V input = at.Load(this->x);
-    const V share = adjoint.field[1] * ExpOfGap(input, at.Load(maxima));
-    at.Store(this->dx, Select(input == V(kLowest<typename V::Scalar>), V(0), share));
+    const V l = adjoint.field[1], m = at.Load(maxima);
+    if (Any(at.has_state)) this->GiveState(at, Share(l, this->initial.Load(at), m));
+    at.Store(this->dx, Share(l, at.Load(this->x), m));
+  }
+  template <class V>
+  static KS_INLINE V Share(V l, V input, V m) {
+    return Select(input == V(kLowest<typename V::Scalar>), V(0), l * ExpOfGap(input, m));
   }
 };
 

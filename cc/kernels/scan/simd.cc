@@ -11,7 +11,7 @@ namespace keras_scan::scan {
 
 template <cpu::Simd kTarget>
 void Run(const ScanCall& call, void* workspace, const cpu::Threads& threads) {
-  VisitType(call.type, [&](auto zero) {
+  VisitElement(call.element, [&](auto zero) {
     VisitRecipe<decltype(zero)>(call, [&](const Job& job, auto passes) {
       cpu::HWY_NAMESPACE::PassRunner run(job, workspace, threads);
       passes(run);

@@ -13,52 +13,80 @@ namespace keras_scan::scan {
 namespace {
 
 Error CheckScan(const Call& call) {
-  bool takes_integers = false;
+  const Element& element = call.element();
+  const std::string& name = call.attribute<std::string>("combiner");
+  Error error = CheckOneSourceOfBorders(call);
   ForEachCombiner([&](auto combiner) {
-    if (combiner.kName == call.attribute<std::string>("combiner"))
-      takes_integers = combiner.kTakesIntegers;
+    if (name != combiner.kName) return;
+    if (IsInteger(element.type) && !combiner.kTakesIntegers) error = "x must be floating-point.";
+    if (element.is_complex && !combiner.kMultiplies && name != NamedSum::kName) {
+      error = "x must be real. Received: complex x, with combiner=" + name;
+    }
   });
-  if (IsInteger(call.element().type) && !takes_integers) return "x must be floating-point.";
-  return CheckOneSourceOfBorders(call);
+  return error;
+}
+
+// The op with an initial state, and with complex numbers among its types.
+OpSpec SecondVersion(OpSpec spec, std::string_view name, Types types) {
+  spec.name = name;
+  spec.types = types;
+  return WithInitialState(spec, /*may_be_wider=*/true);
 }
 
 }  // namespace
 
 std::vector<OpSpec> Specs() {
-  Attribute combiner{"combiner", std::string("sum")};
-  ForEachCombiner([&](auto named) { combiner.choices.push_back(named.kName); });
-  const Attributes attributes = {combiner, {"exclusive", false}};
+  Attribute combiner{"combiner", std::string("sum")}, extremum{"combiner", std::string("max")};
+  ForEachCombiner([&](auto named) {
+    combiner.choices.push_back(named.kName);
+    if (kHasIndices<decltype(named)>) extremum.choices.push_back(named.kName);
+  });
+  const Attribute exclusive{"exclusive", false};
   const char* as_x = "have the shape of x";
-  return {
-      WithSegmentedAxis({"Scan",
-                         {{"x", kSteps}},
-                         {{"y", kSteps, {}, /*reuses=*/"x", /*unless=*/"exclusive"}},
-                         attributes,
-                         Types::kFloatsAndIntegers,
-                         CheckScan}),
-      WithSegmentedAxis({"ScanGrad",
-                         {{"x", kSteps}, {"y", kSteps, as_x}, {"dy", kSteps, as_x}},
-                         {{"dx", kSteps, {}, /*reuses=*/"dy", /*unless=*/"exclusive"}},
-                         attributes,
-                         Types::kFloats,
-                         CheckScan}),
-  };
+  const OpSpec scan{"Scan",
+                    {{"x", kSteps}},
+                    {{"y", kSteps, {}, /*reuses=*/"x", /*unless=*/"exclusive"}},
+                    {combiner, exclusive},
+                    Types::kFloatsAndIntegers,
+                    CheckScan};
+  const OpSpec gradient{"ScanGrad",
+                        {{"x", kSteps}, {"y", kSteps, as_x}, {"dy", kSteps, as_x}},
+                        {{"dx", kSteps, {}, /*reuses=*/"dy", /*unless=*/"exclusive"}},
+                        {combiner, exclusive},
+                        Types::kFloats,
+                        CheckScan};
+
+  OpSpec gradient_v2 = SecondVersion(gradient, "ScanGradV2", Types::kFloatsAndComplex);
+  gradient_v2.results.push_back(InitialStateGradient());
+  OpSpec indexed = SecondVersion(scan, "IndexedScan", Types::kFloatsAndIntegers);
+  indexed.attributes.front() = extremum;
+  indexed.results.push_back({"indices", kSteps});
+  indexed.results.back().role = Role::kIndices;
+  return {WithSegmentedAxis(scan), WithSegmentedAxis(gradient),
+          WithSegmentedAxis(SecondVersion(scan, "ScanV2", Types::kNumbers)),
+          WithSegmentedAxis(gradient_v2), WithSegmentedAxis(indexed)};
 }
 
 ScanCall::ScanCall(const Call& call)
     : combiner(call.attribute<std::string>("combiner")),
       is_gradient(call.Find("dy") != nullptr),
-      type(call.element().type),
+      element(call.element()),
       route(RouteOf(call)),
       arrays{call.data<void>("x"), call.data<void>("y"), call.data<void>("dy"),
-             call.results()[0].data} {
+             call.results()[0].data},
+      states(call) {
+  if (call.Find("indices")) indices = call.data<int64_t>("indices");
+  if (element.is_complex && combiner == NamedSum::kName) {
+    element = {element.type, element.bytes / 2};
+    route.view.inner = static_cast<uint64_t>(route.view.inner) * 2;
+  }
   route.skips_first = call.attribute<bool>("exclusive");
   lag = route.skips_first && route.view.size() > 0 ? route.stride() : 0;
 }
 
 Job JobOf(const ScanCall& call) {
   Job found{};
-  VisitType(call.type, [&](auto zero) {
+  VisitElement(call.element, [&](auto zero) {
     VisitRecipe<decltype(zero)>(call, [&](const Job& job, auto) { found = job; });
   });
   return found;

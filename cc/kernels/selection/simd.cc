@@ -5,7 +5,7 @@
 #include "cc/cpu/simd_begin.h"
 // From here on, functions may use the target's instructions.
 #include "cc/core/prefetch.h"
-#include "cc/cpu/lanes.h"
+#include "cc/cpu/lane_memory.h"
 #include "cc/kernels/scan/combiners.h"
 
 namespace keras_scan::selection {
