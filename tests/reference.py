@@ -1,4 +1,4 @@
-"""Plain float64 NumPy loops. They share no code with the product, and import no TensorFlow."""
+"""Plain NumPy loops in 64 bits. They share no code with the product, and import no TensorFlow."""
 
 import numpy as np
 
@@ -27,44 +27,72 @@ def segments(shape, axis, reverse=False, segment_ids=None, row_splits=None):
             yield state, steps[::-1] if reverse else steps
 
 
-def scan(combiner, x, axis=0, exclusive=False, reverse=False, **borders):
-    x = np.asarray(x, np.float64)
+def wide(x):
+    return np.asarray(x, np.complex128 if np.iscomplexobj(x) else np.float64)
+
+
+def scan(combiner, x, axis=0, exclusive=False, reverse=False, initial=None, **borders):
+    x = wide(x)
     y = np.empty_like(x)
-    for _, steps in segments(x.shape, axis, reverse, **borders):
-        state = IDENTITY[combiner]
+    for row, steps in segments(x.shape, axis, reverse, **borders):
+        state = IDENTITY[combiner] if initial is None or row is None else initial[row]
         for step in steps:
             before, state = state, JOIN[combiner](state, x[step])
             y[step] = before if exclusive else state
     return y
 
 
-def scan_gradient(combiner, x, dy, axis=0, exclusive=False, reverse=False, **borders):
-    """Back-propagates through the loop above, for finite inputs."""
-    x = np.asarray(x, np.float64)
-    befores, afters = (scan(combiner, x, axis, flag, reverse, **borders) for flag in (True, False))
-    dx = np.empty_like(x)
+def indices(combiner, x, axis=0, exclusive=False, reverse=False, initial=None, **borders):
+    """Where each running maximum or minimum stands."""
+    x, best = wide(x), scan(combiner, x, axis, False, reverse, initial, **borders)
+    found = np.empty(x.shape, np.int64)
     for _, steps in segments(x.shape, axis, reverse, **borders):
+        winner = -1
+        for step in steps:
+            position = step[axis] - (min(steps)[axis] if "row_splits" in borders else 0)
+            wins = (x[step] == best[step]) | np.isnan(x[step])
+            before, winner = winner, np.where(wins, position, winner)
+            found[step] = before if exclusive else winner
+    return found
+
+
+def scan_gradient(*arguments, **options):
+    return scan_gradients(*arguments, **options)[0]
+
+
+def scan_gradients(
+    combiner, x, dy, axis=0, exclusive=False, reverse=False, initial=None, **borders
+):
+    """For x and any initial state: back-propagates through the loop above, for finite inputs."""
+    x = wide(x)
+    befores, afters = (
+        scan(combiner, x, axis, flag, reverse, initial, **borders) for flag in (True, False)
+    )
+    dx, d_initial = np.empty_like(x), np.zeros(np.shape(initial), x.dtype)
+    for row, steps in segments(x.shape, axis, reverse, **borders):
         adjoint = 0.0
         for step in reversed(steps):
             adjoint = adjoint + (0 if exclusive else dy[step])
             by_state, by_input = _partials(combiner, befores[step], x[step], afters[step])
             dx[step] = adjoint * by_input
             adjoint = adjoint * by_state + (dy[step] if exclusive else 0)
-    return dx
+        if initial is not None and row is not None:
+            d_initial[row] = adjoint
+    return [dx] if initial is None else [dx, d_initial]
 
 
 def _partials(combiner, before, x, after):
     if combiner == "sum":
         return 1, 1
     if combiner == "prod":
-        return x, before
+        return np.conj(x), np.conj(before)
     if combiner == "logsumexp":
         return np.exp(before - after), np.exp(x - after)
     return x != after, x == after
 
 
 def recurrence(a, b, axis, reverse=False, initial=None, **borders):
-    b = np.asarray(b, np.float64)
+    b = wide(b)
     a, h = np.broadcast_to(a, b.shape), np.empty_like(b)
     for row, steps in segments(b.shape, axis, reverse, **borders):
         state = None if initial is None or row is None else initial[row]
@@ -74,19 +102,22 @@ def recurrence(a, b, axis, reverse=False, initial=None, **borders):
 
 
 def recurrence_gradients(a, b, dh, axis, reverse=False, initial=None, **borders):
-    """The gradients for a, in b's shape, for b, and for the initial state if there is one."""
+    """The gradients for a, for b, and for the initial state if there is one."""
     h = recurrence(a, b, axis, reverse, initial, **borders)
+    shape, a = np.shape(a), np.conj(np.broadcast_to(a, h.shape))
     da, db = np.zeros_like(h), np.zeros_like(h)
-    d_initial = None if initial is None else np.zeros(np.shape(initial))
+    d_initial = None if initial is None else np.zeros(np.shape(initial), h.dtype)
     for row, steps in segments(h.shape, axis, reverse, **borders):
         adjoint = 0.0
         for k, step in reversed(list(enumerate(steps))):
             db[step] = adjoint = adjoint + dh[step]
             if k > 0:
-                da[step] = adjoint * h[steps[k - 1]]
+                da[step] = adjoint * np.conj(h[steps[k - 1]])
             elif initial is not None and row is not None:
-                da[step], d_initial[row] = adjoint * initial[row], adjoint * a[step]
+                da[step], d_initial[row] = adjoint * np.conj(initial[row]), adjoint * a[step]
             adjoint = adjoint * a[step]
+    sizes = (1,) * (h.ndim - len(shape)) + shape
+    da = da.sum(tuple(i for i, size in enumerate(sizes) if size == 1)).reshape(shape)
     return [da, db] if initial is None else [da, db, d_initial]
 
 
@@ -102,9 +133,11 @@ def directional_derivative(fn, inputs, directions, step=1e-6):
 
 
 def finite_differences(fn, x):
-    """The gradient of a scalar function."""
+    """The gradient of a real scalar function. For complex x, each part's is that part of it."""
     units = np.eye(x.size).reshape(x.size, *x.shape)
-    return np.reshape([directional_derivative(fn, [x], [unit]) for unit in units], x.shape)
+    parts = [1, 1j] if np.iscomplexobj(x) else [1]
+    slopes = [sum(p * directional_derivative(fn, [x], [p * unit]) for p in parts) for unit in units]
+    return np.reshape(slopes, x.shape)
 
 
 def cell(kind, projected, kernel, bias, initial, row_splits):

@@ -9,12 +9,13 @@ from tf_ops._forms.trial import why_a_gpu_is_unserved
 from tf_ops._functions.arguments import (
     Values,
     as_axis,
+    as_coefficient,
     as_flag,
     as_integer,
     as_segment_ids,
     as_values,
 )
-from tf_ops._functions.recurrence import as_coefficient, broadcast_gates
+from tf_ops._functions.recurrence import flat_gates
 from tf_ops._functions.scans import result_type, scan
 from tf_ops._functions.selection import take
 from tf_ops._loops.fixed_batch import scan_in_fixed_batch
@@ -51,11 +52,11 @@ __all__ = [
     "as_integer",
     "as_segment_ids",
     "as_values",
-    "broadcast_gates",
     "checked_row_splits",
     "collecting_conditions",
     "count_up_to",
     "doubtful_operations",
+    "flat_gates",
     "is_native",
     "is_tracing_for_xla",
     "known_lengths",

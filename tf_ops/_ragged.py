@@ -42,10 +42,8 @@ def with_ragged_rank(x: Values, ragged_rank: int, size: int | None = None, why: 
     """Makes the axes after `ragged_rank` dense. Their rows must have one length, or `size`."""
     while isinstance(x, tf.RaggedTensor) and x.ragged_rank > ragged_rank:
         *outer_splits, splits = x.nested_row_splits
-        rule = f"The rows of ragged axis {x.ragged_rank} must all have one length for this use. "
-        rule += why or (
-            f"As it is, scans work from axis {x.ragged_rank} on, and selection from the axis after."
-        )
+        rule = f"The rows of ragged axis {x.ragged_rank} must all have one length for this use."
+        rule = f"{rule} {why}".strip()
         length = x.shape[x.ragged_rank] if size is None else size
         values = _uniform_rows(x.flat_values, splits, length, rule)
         x = tf.RaggedTensor.from_nested_row_splits(values, outer_splits, validate=False)

@@ -50,7 +50,7 @@ class RealSteps:
         """`x` with `absent`, or zeros, in the absent slots. What they held gets no gradient."""
         return keep_where(self.mask, x, absent)
 
-    def count(self, reverse: bool, exclusive: bool = False) -> Values:
+    def count(self, reverse: bool, exclusive: bool = False, segment_ids: Any = None) -> Values:
         """The real steps that a scan has met at each slot."""
         mask = self.mask
         if mask is None:
@@ -59,7 +59,8 @@ class RealSteps:
                 lambda v: tf.ones(tf.shape(v)[: v.shape.rank - features], tf.bool), self.values
             )
         # Not int32, which TensorFlow keeps on the host.
-        return tf_ops.cumsum(tf.cast(mask, tf.int64), self.axis, exclusive, reverse)
+        ones = tf.cast(mask, tf.int64)
+        return tf_ops.cumsum(ones, self.axis, exclusive, reverse, segment_ids=segment_ids)
 
     def fill_before_start(
         self, x: Values, absent: Any, reverse: bool, exclusive: bool = False

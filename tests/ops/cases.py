@@ -13,6 +13,7 @@ from tests.support import flat
 KINDS = [*reference.COMBINERS, "recurrence"]
 FLOATS = [tf.float32, tf.float64, tf.bfloat16, tf.float16]
 TOLERANCE = {tf.float64: 1e-11, tf.float32: 2e-5, tf.float16: 8e-3, tf.bfloat16: 6e-2}
+TOLERANCE |= {tf.complex128: TOLERANCE[tf.float64], tf.complex64: TOLERANCE[tf.float32]}
 
 
 def op_for(combiner):
@@ -30,11 +31,13 @@ class Case:
     borders: dict
     has_initial: bool
     seed: int
+    gate_shape: tuple | None = None  # If the recurrence's gates broadcast.
 
     def inputs(self):
-        """Float64 arrays that the case's type holds exactly: x, or a, b and any initial state."""
+        """Wide arrays that the case's type holds exactly: x, or a and b; and any initial state."""
         random = np.random.default_rng(self.seed)
-        gates = random.uniform(-1.2, 1.2, self.shape) * (random.random(self.shape) > 0.1)
+        shape, limit = (self.shape, 1.2) if self.gate_shape is None else (self.gate_shape, 0.6)
+        gates = random.uniform(-limit, limit, shape) * (random.random(shape) > 0.1)
         values = [gates if self.kind in ("prod", "recurrence") else random.normal(size=self.shape)]
         if self.kind == "recurrence":
             values.append(random.normal(size=self.shape))
@@ -45,14 +48,21 @@ class Case:
             values.append(
                 random.normal(size=(*self.shape[: self.axis], *rows, *self.shape[self.axis + 1 :]))
             )
-        return [self.rounded(value) for value in values]
+        return [self.rounded(value, random) for value in values]
 
     def noise(self, likes, seed=1):
         random = np.random.default_rng([self.seed, seed])
-        return [self.rounded(random.normal(size=np.shape(like))) for like in likes]
+        return [self.rounded(random.normal(size=np.shape(like)), random) for like in likes]
 
-    def rounded(self, array):
-        return flat(tf.cast(array, self.dtype)).astype(np.float64)
+    def rounded(self, array, random):
+        if self.dtype.is_complex:
+            array = array * np.exp(1j * random.uniform(-3, 3, np.shape(array)))
+        return reference.wide(flat(tf.cast(array, self.dtype)))
+
+    def split(self, inputs):
+        """The data, and the initial state or None."""
+        count = 1 + (self.kind == "recurrence")
+        return list(inputs[:count]), inputs[count] if self.has_initial else None
 
     def tensors(self, arrays):
         return [tf.cast(array, self.dtype) for array in arrays]
@@ -60,16 +70,16 @@ class Case:
     def border_tensors(self):
         return {name: tf.constant(array) for name, array in self.borders.items()}
 
-    def apply(self, inputs, borders):
+    def apply(self, inputs, borders, **options):
         """The product's result, as a dense tensor."""
         axis, ids = self.axis, borders.get("segment_ids")
-        values, initial = inputs[:2], inputs[2] if self.has_initial else None
+        values, initial = self.split(inputs)
         if "row_splits" in borders:
-            rows = borders["row_splits"]
-            values, axis = (
-                [tf.RaggedTensor.from_row_splits(v, rows, validate=False) for v in values],
-                1,
-            )
+            rows, axis = borders["row_splits"], 1
+            first = int(self.gate_shape is not None and len(self.gate_shape) < len(self.shape))
+            values[first:] = [
+                tf.RaggedTensor.from_row_splits(v, rows, validate=False) for v in values[first:]
+            ]
         elif self.seed % 2:
             axis -= len(self.shape)
         if self.kind == "recurrence":
@@ -77,8 +87,16 @@ class Case:
                 *values, axis, self.reverse, initial_state=initial, segment_ids=ids
             )
         else:
-            y = op_for(self.kind)(*values, axis, self.exclusive, self.reverse, segment_ids=ids)
-        return y.values if "row_splits" in borders else y
+            y = op_for(self.kind)(
+                *values,
+                axis,
+                self.exclusive,
+                self.reverse,
+                segment_ids=ids,
+                initial_state=initial,
+                **options,
+            )
+        return tf.nest.map_structure(lambda part: getattr(part, "values", part), y)
 
     def expected(self, *inputs):
         if self.kind == "recurrence":
@@ -86,7 +104,13 @@ class Case:
                 *inputs[:2], self.axis, self.reverse, *inputs[2:], **self.borders
             )
         return reference.scan(
-            self.kind, *inputs, self.axis, self.exclusive, self.reverse, **self.borders
+            self.kind,
+            inputs[0],
+            self.axis,
+            self.exclusive,
+            self.reverse,
+            *inputs[1:],
+            **self.borders,
         )
 
     def expected_gradients(self, dy, *inputs):
@@ -94,17 +118,26 @@ class Case:
             return reference.recurrence_gradients(
                 *inputs[:2], dy, self.axis, self.reverse, *inputs[2:], **self.borders
             )
-        return [
-            reference.scan_gradient(
-                self.kind, *inputs, dy, self.axis, self.exclusive, self.reverse, **self.borders
-            )
-        ]
+        return reference.scan_gradients(
+            self.kind,
+            inputs[0],
+            dy,
+            self.axis,
+            self.exclusive,
+            self.reverse,
+            *inputs[1:],
+            **self.borders,
+        )
 
 
 @st.composite
 def cases(draw, kind, dtypes=FLOATS, max_length=70):
     def pick(*options):
         return draw(st.sampled_from(options))
+
+    if kind in ("sum", "prod", "recurrence"):
+        twins = {tf.float32: tf.complex64, tf.float64: tf.complex128}
+        dtypes = [*dtypes, *(twins[dtype] for dtype in dtypes if dtype in twins)]
 
     segmentation = pick(None, "segment_ids", "row_splits")
     outer = () if segmentation == "row_splits" else pick((), (1,), (3,), (2, 2))
@@ -121,7 +154,12 @@ def cases(draw, kind, dtypes=FLOATS, max_length=70):
         cuts = sorted(draw(st.lists(st.integers(0, length), max_size=9)))
         borders[segmentation] = np.array([0, *cuts, length], index_type)
     recurs = kind == "recurrence"
-    exclusive, has_initial = not recurs and pick(False, True), recurs and pick(False, True)
+    exclusive, has_initial = not recurs and pick(False, True), pick(False, True)
+    gate_shape = None
+    if recurs and pick(False, True):
+        gate_shape = tuple(pick(size, 1) for size in shape)[pick(0, 0, 1, len(shape)) :]
+        if segmentation == "row_splits" and len(gate_shape) == len(shape):
+            gate_shape = (length, *gate_shape[1:])
     return Case(
         kind,
         pick(*dtypes),
@@ -132,4 +170,5 @@ def cases(draw, kind, dtypes=FLOATS, max_length=70):
         borders,
         has_initial,
         seed,
+        gate_shape,
     )

@@ -1,5 +1,7 @@
 """Values and derivatives against the float64 loops, over every kind of scan."""
 
+import functools
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -15,7 +17,7 @@ pytestmark = pytest.mark.parametrize("kind", KINDS)
 
 def check_values_and_gradients(case, mode):
     inputs = case.inputs()
-    (dy,) = case.noise(inputs[:1])
+    (dy,) = case.noise([np.empty(case.shape)])
 
     def run(inputs, dy, borders):
         with tf.GradientTape() as tape:
@@ -52,17 +54,18 @@ def test_values_and_gradients_on_every_simd_target(kind, simd_target, data):
 def test_gradients_match_finite_differences(kind, data):
     case = data.draw(cases(kind, [tf.float64], max_length=6))
     inputs = case.inputs()
-    (dy,) = case.noise(inputs[:1])
+    (dy,) = case.noise([np.empty(case.shape)])
     dy = np.where(np.isfinite(case.expected(*inputs)), dy, 0)
 
     def loss(x, which):
-        return np.sum(dy * np.nan_to_num(case.expected(*inputs[:which], x, *inputs[which + 1 :])))
+        y = np.nan_to_num(case.expected(*inputs[:which], x, *inputs[which + 1 :]))
+        return np.sum(np.conj(dy) * y).real
 
     actual = gradient(
         lambda *xs: case.apply(xs, case.border_tensors()), *case.tensors(inputs), dy=tf.constant(dy)
     )
     for which, found in enumerate(tf.nest.flatten(actual)):
-        wanted = reference.finite_differences(lambda x, which=which: loss(x, which), inputs[which])
+        wanted = reference.finite_differences(functools.partial(loss, which=which), inputs[which])
         assert_close(found, wanted, 1e-6)
 
 
@@ -71,7 +74,7 @@ def test_second_derivatives(kind, main_mode):
     @given(cases(kind, [tf.float64], max_length=25))
     def check(case):
         inputs = case.inputs()
-        (dy,), directions = case.noise(inputs[:1]), case.noise(inputs, seed=2)
+        (dy,), directions = case.noise([np.empty(case.shape)]), case.noise(inputs, seed=2)
 
         def run(inputs, dy, directions, borders):
             with tf.GradientTape() as outer:
@@ -95,7 +98,7 @@ def test_second_derivatives(kind, main_mode):
 
 
 def test_forward_over_reverse_gives_hessian_products(kind):
-    case = Case(kind, tf.float64, (6, 2), 0, False, False, {}, kind == "recurrence", seed=5)
+    case = Case(kind, tf.float64, (6, 2), 0, False, False, {}, True, seed=5)
     inputs, directions = case.inputs(), case.noise(case.inputs())
     wanted = reference.directional_derivative(
         lambda *xs: case.expected_gradients(np.ones(case.shape), *xs), inputs, directions
@@ -144,7 +147,7 @@ def test_forward_mode(kind, form, inner, outer, data):
     ids=list,
 )
 def test_jacobian_and_vectorized_map(kind, borders):
-    case = Case(kind, tf.float64, (5, 2), 0, False, True, borders, kind == "recurrence", seed=3)
+    case = Case(kind, tf.float64, (5, 2), 0, False, True, borders, True, seed=3)
     inputs = case.inputs()
     tensors = case.tensors(inputs)
     with tf.GradientTape() as tape:

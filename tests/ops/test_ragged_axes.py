@@ -1,5 +1,8 @@
 """Ragged tensors of any depth, on each axis that can be scanned."""
 
+import functools
+import itertools
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -9,6 +12,9 @@ from tests import modes, reference
 from tests.support import assert_close, gradient, ragged, random_rows
 
 NESTED = tf.ragged.constant([[[1.0, 2.0], [3.0]], [], [[], [4.0, 5.0, 6.0]]])
+DEEP = tf.RaggedTensor.from_nested_row_lengths(
+    np.random.default_rng(0).normal(size=(13, 2)), [[3, 0, 1, 3], [2, 0, 3, 1, 4, 2, 1]]
+)
 UNIFORM = [[[1.0, 2.0], [3.0, 4.0]], [], [[5.0, 6.0]]]
 
 
@@ -32,11 +38,73 @@ def test_outer_axes_when_the_inner_ones_are_uniform_in_fact(mode):
     assert y.to_list() == [[[2], [4]], [], [[6]]]
 
 
-def test_an_outer_axis_over_uneven_rows_names_the_axes_that_work():
-    with pytest.raises(ValueError, match="from axis 2 on"):
-        tf_ops.cumsum(NESTED, 1)
-    with pytest.raises(tf.errors.InvalidArgumentError, match="from axis 2 on"):
-        modes.graph(lambda x: tf_ops.cumsum(x, 1))(NESTED)
+def by_columns(x, scan, fill):
+    """The scan of the padded tensor, in which `fill` changes nothing."""
+    is_real = x.with_flat_values(tf.ones_like(x.flat_values, tf.bool)).to_tensor().numpy()
+    return scan(x.to_tensor(fill).numpy())[is_real].reshape(x.flat_values.shape)
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+@pytest.mark.parametrize(("exclusive", "reverse"), [(False, False), (True, True)])
+def test_an_outer_axis_is_scanned_column_by_column(mode, axis, exclusive, reverse):
+    def run(x):
+        def scan(values):
+            return tf_ops.cumprod(x.with_flat_values(values), axis, exclusive, reverse)
+
+        return scan(x.flat_values), gradient(scan, x.flat_values)
+
+    def expected(values):
+        scan = functools.partial(
+            reference.scan, "prod", axis=axis, exclusive=exclusive, reverse=reverse
+        )
+        return by_columns(DEEP.with_flat_values(values), scan, 1)
+
+    y, dx = mode(run)(DEEP)
+    values = DEEP.flat_values.numpy()
+    assert y.nested_row_splits[1].numpy().tolist() == DEEP.nested_row_splits[1].numpy().tolist()
+    assert_close(y, expected(values))
+    assert_close(dx, reference.finite_differences(lambda v: expected(v).sum(), values))
+
+
+@pytest.mark.parametrize("axis", [0, 1, 2])
+def test_any_axis_of_cumsum_is_as_tensorflows(axis):
+    for flags in itertools.product([False, True], repeat=2):
+        for x in (DEEP, NESTED):
+            assert_close(tf_ops.cumsum(x, axis, *flags), tf.math.cumsum(x, axis, *flags))
+
+
+@pytest.mark.parametrize("mode", [modes.eager, modes.graph, modes.xla, modes.portable_graph])
+def test_columns_take_states_and_give_indices(mode):
+    x = tf.ragged.constant([[1.0, 9.0, 2.0], [], [3.0], [0.0, 9.0, 1.0]])
+    run = mode(lambda x, state: tf_ops.cummax(x, 0, initial_state=state, return_indices=True))
+    y, indices = run(x, tf.constant([2.0, 0.0, 5.0]))
+    assert y.to_list() == [[2, 9, 5], [], [3], [3, 9, 5]]
+    assert indices.to_list() == [[-1, 0, -1], [], [2], [2, 3, -1]]
+
+    state = tf.ragged.constant([[10.0, 20.0], [], [30.0, 40.0, 50.0]])
+    y = mode(lambda x, state: tf_ops.cumsum(x, 1, initial_state=state))(NESTED, state)
+    assert y.to_list() == [[[11, 22], [14]], [], [[], [34, 45, 56]]]
+
+
+def test_a_state_must_cover_the_columns():
+    for state in ([[1.0, 2.0]] * 3, [[1.0, 2.0, 3.0]] * 2):
+        with pytest.raises((ValueError, tf.errors.InvalidArgumentError), match="initial_state"):
+            tf_ops.cumsum(NESTED, 1, initial_state=state)
+
+
+def test_the_recurrence_passes_over_short_rows():
+    b = tf.ragged.constant([[1.0, 2.0], [], [3.0], [4.0, 6.0]])
+    for mode in (modes.eager, modes.graph):
+        h = mode(lambda b: tf_ops.linear_recurrence(0.5, b, 0))(b)
+        assert h.to_list() == [[1, 2], [], [3.5], [5.75, 7]]
+        h = mode(lambda b: tf_ops.linear_recurrence(b * 2, b, 0))(b)
+        assert h.to_list() == [[1, 2], [], [9], [76, 30]]
+
+
+def test_one_long_row_costs_the_short_ones_nothing():
+    """Padded, this would be 40 billion values."""
+    x = tf.RaggedTensor.from_row_lengths(tf.ones(400_000), [200_000] + [1] * 200_000)
+    assert tf_ops.cumsum(x, 0).values[-1] == 200_001
 
 
 def test_no_rows(mode):

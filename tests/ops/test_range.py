@@ -46,6 +46,15 @@ def test_outputs_that_overflow_do_not_spoil_the_gradient_of_earlier_ones(mode):
 
 
 @FORMS
+def test_a_complex_gradient_that_overflows_is_not_taken_for_zero(mode):
+    x = tf.constant([1e30, 1e30, 1], tf.complex64)
+    for fn in (tf_ops.cumprod, lambda x: tf_ops.linear_recurrence(x, 0 * x, 0, initial_state=1)):
+        dx = mode(lambda x, fn=fn: gradient(lambda x: fn(x)[2], x))(x)
+        np.testing.assert_allclose(dx[:2], [1e30, 1e30], rtol=1e-6)
+        assert not np.isfinite(dx[2])
+
+
+@FORMS
 def test_partial_products_may_underflow_where_running_ones_do_not(mode):
     x = tf.constant([1e30, 1e-25, 1e-25, 1e20])
     y, h = mode(

@@ -1,29 +1,15 @@
 """What holds for every native op, on calls drawn from its spec."""
 
-import numpy as np
 import pytest
 import tensorflow as tf
 from tensorflow.python.framework import op_def_registry
 
-from tests import modes, op_specs
+from tests import modes
+from tests.ops.raw_calls import draws
 from tests.support import assert_close, needs_native_build
-from tf_ops._kernels.library import SPECS, raw_ops
+from tf_ops._kernels.library import SPECS
 
 pytestmark = [needs_native_build, pytest.mark.parametrize("name", SPECS)]
-
-
-def draws(name, count):
-    """Functions of one op, with their float64 operands."""
-    random, op = np.random.default_rng(0), getattr(raw_ops, op_specs.python_name(SPECS[name]))
-
-    def draw():
-        operands, attributes = op_specs.draw_call(
-            SPECS[name], random, lambda shape, scale: random.uniform(-scale, scale, shape)
-        )
-        operands = tf.nest.map_structure(tf.constant, operands)
-        return lambda operands: op(**operands, **attributes), operands
-
-    return (draw() for _ in range(count))
 
 
 def test_the_definition_matches_the_spec(name):

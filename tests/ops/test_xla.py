@@ -1,3 +1,5 @@
+import dataclasses
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -21,14 +23,17 @@ def test_works_when_imported_after_tensorflow_has_run():
 @pytest.mark.parametrize("reverse", [False, True])
 @pytest.mark.parametrize("source", [None, "segment_ids", "row_splits", "dynamic_lines"])
 @pytest.mark.parametrize(
-    ("kind", "form"), [*((kind, modes.eager) for kind in KINDS), ("recurrence", modes.portable)]
+    ("kind", "form"),
+    [*((kind, modes.eager) for kind in [*KINDS, "broadcast"]), ("recurrence", modes.portable)],
 )
 def test_bounded_dynamic_dimensions(kind, form, source, reverse):
     keep = np.array([1, 0, 1, 1, 0, 1, 0], bool)
     borders = {"segment_ids": np.array([0, 0, 1, 1]), "row_splits": np.array([0, 1, 1, 4])}
     borders = {name: value for name, value in borders.items() if name == source}
     axis, recurs = int(source == "dynamic_lines"), kind == "recurrence"
-    case = Case(kind, tf.float64, (4, 3), axis, reverse and not recurs, reverse, borders, recurs, 0)
+    case = Case(kind, tf.float64, (4, 3), axis, reverse and not recurs, reverse, borders, True, 0)
+    if kind == "broadcast":
+        case = dataclasses.replace(case, kind="recurrence", exclusive=False, gate_shape=(3,))
     inputs = case.inputs()
 
     def with_gaps(array):
@@ -44,16 +49,16 @@ def test_bounded_dynamic_dimensions(kind, form, source, reverse):
         inputs = [tf.boolean_mask(*pair) for pair in inputs]
         borders = {name: tf.boolean_mask(*pair) for name, pair in borders.items()}
         forward = lambda *xs: case.apply(xs, borders)  # noqa: E731
-        return [forward(*inputs), *tf.nest.flatten(gradient(forward, *inputs, dy=inputs[0]))]
+        return [forward(*inputs), *tf.nest.flatten(gradient(forward, *inputs, dy=inputs[-2]))]
 
-    padded = [with_gaps(array) for array in inputs[:2]]
-    if recurs and (source in ("row_splits", "dynamic_lines")):
-        padded.append(with_gaps(inputs[2]))
-    elif recurs:
-        padded.append((tf.constant(inputs[2]), tf.ones(3, tf.bool)))
+    def whole(array):
+        return tf.constant(array), tf.ones(3, tf.bool)
+
+    padded = [(with_gaps if array.ndim == 2 else whole)(array) for array in inputs[:-1]]
+    padded.append((with_gaps if source in ("row_splits", "dynamic_lines") else whole)(inputs[-1]))
     padded_borders = {name: with_gaps(value) for name, value in borders.items()}
     results = modes.xla(form(run))(padded, padded_borders)
-    expected = [case.expected(*inputs), *case.expected_gradients(inputs[0], *inputs)]
+    expected = [case.expected(*inputs), *case.expected_gradients(inputs[-2], *inputs)]
     for actual, wanted in zip(results, expected, strict=True):
         assert_close(actual, wanted, 1e-11)
 

@@ -3,6 +3,7 @@
 For h[t] = a[t] h[t-1] + b[t], the adjoint is l[t] = dh[t] + a[t+1] l[t+1]: the same recurrence, run
 backwards. Each scan's gradient is an instance. The fused gradient kernels are differentiated
 through these formulas, and the portable forms use them as their gradients.
+Complex factors are conjugated, as TensorFlow has it.
 """
 
 import numpy as np
@@ -10,6 +11,7 @@ import tensorflow as tf
 
 from tf_ops._forms.combiner import Combiner
 from tf_ops._forms.dtypes import widened
+from tf_ops._forms.entry import ACROSS_PAIRS, Entry
 from tf_ops._forms.primitives import Form, Route
 from tf_ops._forms.steps import Steps
 from tf_ops._tensorflow.converters import select
@@ -23,8 +25,33 @@ def scan(
     x: tf.Tensor,
     y: tf.Tensor,
     dy: tf.Tensor,
+    initial: tf.Tensor | None = None,
+) -> list[tf.Tensor]:
+    """The gradients for x and any initial state of y = scan(x, initial)."""
+    if initial is None:
+        return [_scan_without_state(form, combiner, route, exclusive, x, y, dy)]
+    steps = Steps(x, route)
+    x, y, dy = (widened(steps.view(tensor)) for tensor in (x, y, dy))
+    entry = Entry(form, combiner.name, steps, x, widened(initial))
+    dx = _scan_without_state(form, combiner, steps.route, exclusive, entry.x, y, dy)
+    d_firsts = steps.collect(dx)
+    d_joined = tf.stack([tf.zeros_like(d_firsts), d_firsts])
+    d_pairs = _scan_without_state(
+        form, combiner, ACROSS_PAIRS, False, entry.pairs, entry.joined, d_joined
+    )
+    d_initial = d_pairs[0] + steps.collect(dy) if exclusive else d_pairs[0]
+    return [steps.restore(entry.put_first(d_pairs[1], dx)), steps.restore(d_initial, like=initial)]
+
+
+def _scan_without_state(
+    form: Form,
+    combiner: Combiner,
+    route: Route,
+    exclusive: bool,
+    x: tf.Tensor,
+    y: tf.Tensor,
+    dy: tf.Tensor,
 ) -> tf.Tensor:
-    """The gradient for x of y = scan(x)."""
     if combiner.gradient is None:
         return form.scan(combiner.name, dy, route.reversed(), exclusive)
     steps = Steps(x, route)
@@ -46,16 +73,31 @@ def recurrence(
 ) -> list[tf.Tensor]:
     """The gradients for a, b and any initial state of h = recurrence(a, b, initial)."""
     steps = Steps(h, route)
-    a, h, dh = (widened(steps.view(tensor)) for tensor in (a, h, dh))
-    adjoint = _adjoint(form, steps, a, dh)
-    before, unread = steps.previous(h, 0), steps.opens
+    gates, before, dh = (widened(steps.view(tensor)) for tensor in (expanded(a, h), h, dh))
+    gates = tf.math.conj(gates)
+    adjoint = _adjoint(form, steps, gates, dh)
+    before, unread = steps.previous(before, 0), steps.opens
     d_initial = []
     if initial is not None:
         enters = steps.takes_state()
         before, unread = tf.where(enters, steps.spread(widened(initial)), before), unread & ~enters
-        d_initial = [steps.restore(steps.collect(a) * steps.collect(adjoint), like=initial)]
-    da = _product_or_zero(_zero_where(unread, adjoint), before)
-    return [steps.restore(da), steps.restore(adjoint), *d_initial]
+        d_initial = [steps.restore(steps.collect(gates) * steps.collect(adjoint), like=initial)]
+    shares = _product_or_zero(_zero_where(unread, adjoint), tf.math.conj(before))
+    da = _summed_as(a, tf.reshape(shares, tf.shape(h)))
+    return [steps.restore(da, like=a), steps.restore(adjoint), *d_initial]
+
+
+def expanded(a: tf.Tensor, b: tf.Tensor) -> tf.Tensor:
+    """The gates in the shape of `b`. They are widened, as their gradient may be a sum."""
+    is_whole = a.shape.is_fully_defined() and a.shape == b.shape
+    return widened(a) if is_whole else tf.broadcast_to(widened(a), tf.shape(b))
+
+
+def _summed_as(like: tf.Tensor, shares: tf.Tensor) -> tf.Tensor:
+    if like.shape.is_fully_defined() and like.shape == shares.shape:
+        return shares
+    axes, _ = tf.raw_ops.BroadcastGradientArgs(s0=tf.shape(like), s1=tf.shape(shares))
+    return tf.reduce_sum(shares, axes)
 
 
 def scaled_sums(
@@ -84,7 +126,7 @@ def _zero_where(condition: tf.Tensor, x: tf.Tensor) -> tf.Tensor:
 
 def _product_or_zero(x: tf.Tensor, y: tf.Tensor) -> tf.Tensor:
     """A 0 wins over an infinity, as that may be a finite value that overflowed."""
-    clashes = is_nan(x * y) & ~is_nan(x) & ~is_nan(y)
+    clashes = is_nan(x * y) & ~is_nan(x) & ~is_nan(y) & (tf.equal(x, 0) | tf.equal(y, 0))
     return _zero_where(clashes, x) * _zero_where(clashes, y)
 
 
@@ -93,7 +135,8 @@ def _adjoint(form: Form, steps: Steps, gates: tf.Tensor, dy: tf.Tensor) -> tf.Te
 
 
 def product(form: Form, steps: Steps, x: tf.Tensor, y: tf.Tensor, dy: tf.Tensor) -> tf.Tensor:
-    return _product_or_zero(_adjoint(form, steps, x, dy), steps.previous(y, 1))
+    adjoint = _adjoint(form, steps, tf.math.conj(x), dy)
+    return _product_or_zero(adjoint, tf.math.conj(steps.previous(y, 1)))
 
 
 def extremum(form: Form, steps: Steps, x: tf.Tensor, y: tf.Tensor, dy: tf.Tensor) -> tf.Tensor:

@@ -20,7 +20,8 @@ class Combiner:
         layer: The Keras layer that errors point to.
         identity: The value that changes nothing. For integers, an infinity is the type's limit.
         takes_integers: Whether `x` may hold integers and booleans, as well as floats.
-        wraps: Whether it does arithmetic that wraps around on integers, rather than comparing them.
+        takes_complex: Whether it may hold complex numbers.
+        picks: Whether each result is one of the inputs, rather than the outcome of arithmetic.
         needs_range: Whether the gradient reads a `y` that may have left float16's range.
         portable: The inclusive scan of `x` in stock ops, given the form to use for other scans.
         gradient: `dx` from the `x`, `y` and `dy` of an inclusive scan. None if the scan is linear,
@@ -31,15 +32,11 @@ class Combiner:
     layer: str
     identity: float
     takes_integers: bool
-    wraps: bool
+    takes_complex: bool
+    picks: bool
     needs_range: bool
     portable: Callable[[Form, Steps, tf.Tensor], tf.Tensor]
     gradient: Callable[[Form, Steps, tf.Tensor, tf.Tensor, tf.Tensor], tf.Tensor] | None
-
-    @property
-    def takes_complex(self) -> bool:
-        """Only a linear scan can take the real and imaginary parts in turn."""
-        return self.gradient is None
 
     def identity_in(self, dtype: tf.DType) -> Any:
         value = self.identity

@@ -3,6 +3,7 @@
 import tensorflow as tf
 
 NATIVE_FLOATS = frozenset({tf.float16, tf.bfloat16, tf.float32, tf.float64})
+COMPLEX = frozenset({tf.complex64, tf.complex128})
 NATIVE_INTEGERS = frozenset({tf.int32, tf.int64})
 
 

@@ -1,4 +1,4 @@
-"""Where and which way a scan runs, and the two primitives that the gradients are made of."""
+"""Where and which way a scan runs, and the primitives that the gradients are made of."""
 
 from typing import NamedTuple, Protocol
 
@@ -18,9 +18,24 @@ class Route(NamedTuple):
 
 
 class Form(Protocol):
-    """The native kernels, or their twins of stock ops. Arguments have been checked."""
+    """The native kernels, or their twins of stock ops. Arguments have been checked.
 
-    def scan(self, combiner: str, x: tf.Tensor, route: Route, exclusive: bool) -> tf.Tensor: ...
+    An initial state has one step for each line or row. `a` has the rank of `b`, and broadcasts to
+    it. Both have the data's type, or float32 beside 16 bits.
+    """
+
+    def scan(
+        self,
+        combiner: str,
+        x: tf.Tensor,
+        route: Route,
+        exclusive: bool,
+        initial: tf.Tensor | None = None,
+    ) -> tf.Tensor: ...
+
+    def indexed_scan(
+        self, combiner: str, x: tf.Tensor, route: Route, exclusive: bool, initial: tf.Tensor | None
+    ) -> tuple[tf.Tensor, tf.Tensor]: ...
 
     def recurrence(
         self, a: tf.Tensor, b: tf.Tensor, initial: tf.Tensor | None, route: Route

@@ -10,7 +10,8 @@ from tf_ops._tensorflow.converters import may_be_converted, reshaped, select, ta
 
 def dimensions_around(x: tf.Tensor, axis: int) -> list[Any]:
     """[outer, length, inner], each a Python integer where the static shape gives one."""
-    shape = tf.shape(x, tf.int64)
+    # LiteRT's converter mistypes the int64 shape of a tensor that was reshaped.
+    shape = tf.cast(tf.shape(x), tf.int64) if may_be_converted() else tf.shape(x, tf.int64)
     if x.shape.rank is None:
         position = axis % tf.size(shape)
         before, after = shape[:position], shape[position + 1 :]

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import tensorflow as tf
 
-from tf_ops._forms.dtypes import NATIVE_INTEGERS
+from tf_ops._forms.dtypes import NATIVE_INTEGERS, wide_type
 
 Values: TypeAlias = tf.Tensor | tf.RaggedTensor
 
@@ -74,7 +74,10 @@ def as_axis(axis: Any, shape: Any) -> int:
     return int(axis % rank)
 
 
-def as_segment_ids(segment_ids: Any, x: Values, axis: int) -> tf.Tensor | None:
+def as_segment_ids(
+    segment_ids: Any, x: Values, axis: int, may_cover_later_axes: bool = False
+) -> tf.Tensor | None:
+    """Ids that have the sizes of the first axes of `x`, up to `axis` at least."""
     if segment_ids is None:
         return None
     if isinstance(x, tf.RaggedTensor) or isinstance(segment_ids, tf.RaggedTensor):
@@ -86,9 +89,47 @@ def as_segment_ids(segment_ids: Any, x: Values, axis: int) -> tf.Tensor | None:
     is_empty_list = isinstance(segment_ids, list | tuple) and ids.shape.num_elements() == 0
     if not (ids.dtype.is_integer or is_empty_list):
         raise TypeError(f"`segment_ids` must be integers. Received: dtype={ids.dtype.name}")
-    if x.shape.rank is not None and not ids.shape.is_compatible_with(x.shape[: axis + 1]):
-        raise ValueError(
-            "`segment_ids` must have the input's shape up to and including `axis`, "
-            f"{x.shape[: axis + 1]}. Received: segment_ids.shape={ids.shape}"
-        )
+    is_shared = ids.shape.rank == 1 and axis != 0
+    if x.shape.rank is not None:
+        rank = max(axis + 1, ids.shape.rank or 0) if may_cover_later_axes else axis + 1
+        if not ids.shape.is_compatible_with(x.shape[axis if is_shared else 0 : rank]):
+            later = ", may go on over later axes," if may_cover_later_axes else ""
+            raise ValueError(
+                "`segment_ids` must have the input's shape up to and including `axis`, "
+                f"{x.shape[: axis + 1]}{later} or be one vector along that axis. "
+                f"Received: segment_ids.shape={ids.shape}, for input of shape {x.shape}"
+            )
+    if is_shared:  # As int64, since TensorFlow would expand int32 on the host.
+        sizes = tf.concat([tf.shape(x)[:axis], tf.shape(ids)], 0)
+        return tf.broadcast_to(tf.cast(ids, tf.int64), sizes)
     return ids if ids.dtype in NATIVE_INTEGERS else tf.cast(ids, tf.int64)
+
+
+def as_coefficient(value: Any, dtype: tf.DType, name: str) -> Values:
+    """A gate or state for data of `dtype`: of that type, or float32 if it would lose bits."""
+    if dtype.is_integer:
+        return _as_integers(value, dtype, name)
+    value = as_values(value, dtype_hint=wide_type(dtype))
+    is_real = value.dtype.is_floating or value.dtype.is_integer or value.dtype.is_bool
+    if not (is_real or (value.dtype.is_complex and dtype.is_complex)):
+        remedy = " For a complex result, cast the data." if value.dtype.is_complex else ""
+        raise TypeError(
+            f"`{name}` must hold real numbers beside {dtype.name} data.{remedy} "
+            f"Received: dtype={value.dtype.name}"
+        )
+    return value if value.dtype == dtype else tf.cast(value, wide_type(dtype))
+
+
+def _as_integers(value: Any, dtype: tf.DType, name: str) -> Values:
+    value = as_values(value)
+    fits = value.dtype.is_bool or value.shape.num_elements() == 0
+    if value.dtype.is_integer:
+        known = tf.get_static_value(getattr(value, "flat_values", value))
+        extremes = np.array([value.dtype.min, value.dtype.max], object) if known is None else known
+        fits = bool(np.all((dtype.min <= extremes) & (extremes <= dtype.max)))
+    if not fits:
+        raise TypeError(
+            f"`{name}` must hold integers that fit the data's type, {dtype.name}. "
+            f"Received: dtype={value.dtype.name}"
+        )
+    return tf.cast(value, dtype)

@@ -4,19 +4,20 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_ops import _ragged
 from tf_ops._combiners import COMBINERS
 from tf_ops._forms import choice
+from tf_ops._forms.combiner import Combiner
 from tf_ops._forms.dtypes import NATIVE_FLOATS, NATIVE_INTEGERS
-from tf_ops._forms.primitives import Route
+from tf_ops._functions import columns
 from tf_ops._functions.arguments import (
     Values,
     as_axis,
+    as_coefficient,
     as_flag,
-    as_segment_ids,
     as_values,
     refuse_keras_tensors,
 )
+from tf_ops._functions.arrangement import arrange
 from tf_ops._tensorflow.graphs import name_scope
 from tf_ops._tensorflow.private import without_autograph
 
@@ -30,6 +31,7 @@ def cumsum(
     name: str | None = None,
     *,
     segment_ids: Any = None,
+    initial_state: Any = None,
 ) -> Values:
     """The running sum of `x` along `axis`.
 
@@ -41,18 +43,22 @@ def cumsum(
     Args:
         x: A tensor, a ragged tensor, a variable, or a list of tensors to stack on axis 0. Floats,
             integers, complex numbers, or booleans, which count as int32.
-        axis: An integer or a constant tensor. For ragged `x`, the innermost ragged axis, a dense
-            axis inside it, or an outer axis whose inner ragged axes are uniform in fact.
+        axis: An integer or a constant tensor. An outer axis of ragged `x` is scanned column by
+            column, passing over rows that are too short.
         exclusive: Whether each output leaves out its own step. The first is then 0.
         reverse: Whether to run from the end. Outputs stay aligned with inputs.
         name: A name scope for the ops.
         segment_ids: Integers of shape `x.shape[:axis + 1]`, for dense `x`. The scan restarts
-            wherever an id differs from its neighbour's.
+            wherever an id differs from its neighbour's. They may also be one vector along the axis,
+            which all lines share, or go on over later axes, as in `(time, environments)`.
+        initial_state: The running value before the first step, and so the first exclusive output,
+            in the shape of `x` without `axis`. It enters each ragged row; with `segment_ids`, only
+            the first segment scanned. Beside 16-bit `x`, float32 and Python floats are not rounded.
 
     Returns:
         A tensor with the shape and type of `x`, ragged if `x` is.
     """
-    return scan("sum", x, axis, exclusive, reverse, name, segment_ids)
+    return scan("sum", x, axis, exclusive, reverse, name, segment_ids, initial_state)
 
 
 @without_autograph
@@ -64,6 +70,7 @@ def cumprod(
     name: str | None = None,
     *,
     segment_ids: Any = None,
+    initial_state: Any = None,
 ) -> Values:
     """The running product, with the arguments of `cumsum`. The first exclusive output is 1.
 
@@ -72,7 +79,7 @@ def cumprod(
     >>> tf_ops.cumprod(tf.ragged.constant([[2, 3], [], [4]]), axis=1)
     <tf.RaggedTensor [[2, 6], [], [4]]>
     """
-    return scan("prod", x, axis, exclusive, reverse, name, segment_ids)
+    return scan("prod", x, axis, exclusive, reverse, name, segment_ids, initial_state)
 
 
 @without_autograph
@@ -84,7 +91,9 @@ def cummax(
     name: str | None = None,
     *,
     segment_ids: Any = None,
-) -> Values:
+    initial_state: Any = None,
+    return_indices: bool = False,
+) -> Any:
     """The running maximum, with the arguments of `cumsum`.
 
     The first exclusive output is -inf, or an integer type's minimum. The latest of tied values
@@ -92,8 +101,16 @@ def cummax(
 
     >>> tf_ops.cummax([1, 3, 2, 4]).numpy()
     array([1, 3, 3, 4], dtype=int32)
+
+    With `return_indices`, the result is `(values, indices)`. An index is the int64 position of its
+    value along the axis, within the row if that is ragged. It is -1 where no step has won yet.
+
+    >>> tf_ops.cummax([1, 3, 2, 3], initial_state=2, return_indices=True)[1].numpy()
+    array([-1,  1,  1,  3])
     """
-    return scan("max", x, axis, exclusive, reverse, name, segment_ids)
+    return scan(
+        "max", x, axis, exclusive, reverse, name, segment_ids, initial_state, return_indices
+    )
 
 
 @without_autograph
@@ -105,8 +122,10 @@ def cummin(
     name: str | None = None,
     *,
     segment_ids: Any = None,
-) -> Values:
-    """The running minimum, with the arguments of `cumsum`.
+    initial_state: Any = None,
+    return_indices: bool = False,
+) -> Any:
+    """The running minimum, with the arguments of `cummax`.
 
     The first exclusive output is +inf, or an integer type's maximum. The latest of tied values
     takes the gradient.
@@ -114,7 +133,9 @@ def cummin(
     >>> tf_ops.cummin([3.0, 1.0, 2.0], exclusive=True).numpy()
     array([inf,  3.,  1.], dtype=float32)
     """
-    return scan("min", x, axis, exclusive, reverse, name, segment_ids)
+    return scan(
+        "min", x, axis, exclusive, reverse, name, segment_ids, initial_state, return_indices
+    )
 
 
 @without_autograph
@@ -126,6 +147,7 @@ def cumlogsumexp(
     name: str | None = None,
     *,
     segment_ids: Any = None,
+    initial_state: Any = None,
 ) -> Values:
     """The running `log(sum(exp(x)))` of floats, with the arguments of `cumsum`.
 
@@ -134,7 +156,7 @@ def cumlogsumexp(
     >>> tf_ops.cumlogsumexp([float("-inf"), 0.0, 0.0]).numpy().round(3)
     array([ -inf, 0.   , 0.693], dtype=float32)
     """
-    return scan("logsumexp", x, axis, exclusive, reverse, name, segment_ids)
+    return scan("logsumexp", x, axis, exclusive, reverse, name, segment_ids, initial_state)
 
 
 def scan(
@@ -145,18 +167,28 @@ def scan(
     reverse: bool = False,
     name: str | None = None,
     segment_ids: Any = None,
-) -> Values:
+    initial_state: Any = None,
+    return_indices: bool = False,
+) -> Any:
     """Any of the above, by its combiner's name."""
     exclusive, reverse = as_flag(exclusive, "exclusive"), as_flag(reverse, "reverse")
-    remedy = f"use the layer `keras_layers.{COMBINERS[combiner].layer}`"
-    refuse_keras_tensors("cum" + combiner, remedy, x, segment_ids)
+    record = COMBINERS[combiner]
+    remedy = f"use the layer `keras_layers.{record.layer}`"
+    refuse_keras_tensors("cum" + combiner, remedy, x, segment_ids, initial_state)
     with name_scope(name, "cum" + combiner):
         x = as_values(x)
-        axis = as_axis(axis, x.shape)
-        segment_ids = as_segment_ids(segment_ids, x, axis)
-        flat = _ragged.flatten(x, axis)
-        route = Route(flat.axis, reverse, flat.row_splits, segment_ids)
-        return flat.restore(_scan_any_type(combiner, flat.values, route, exclusive))
+        axis, dtype = as_axis(axis, x.shape), result_type(combiner, x.dtype)
+        if initial_state is not None:
+            initial_state = as_coefficient(initial_state, dtype, "initial_state")
+        by_columns = columns.are_uneven(x, axis) is not False
+        given = arrange(x, "x", axis, reverse, segment_ids, initial_state, by_columns)
+        values = _in_kernel_type(given.values, record)
+        initial = None if given.initial is None else _in_kernel_type(given.initial, record)
+        arguments = combiner, values, given.route, exclusive, initial
+        if not as_flag(return_indices, "return_indices"):
+            return given.restore(_in_own_type(choice.current().scan(*arguments), dtype, record))
+        y, indices = choice.current().indexed_scan(*arguments)
+        return given.restore(_in_own_type(y, dtype, record)), given.restore(given.renumber(indices))
 
 
 def result_type(combiner: str, dtype: tf.DType) -> tf.DType:
@@ -175,24 +207,23 @@ def result_type(combiner: str, dtype: tf.DType) -> tf.DType:
 _INTEGERS = NATIVE_INTEGERS | {tf.int8, tf.int16, tf.uint8, tf.uint16, tf.uint32, tf.uint64}
 
 
-def _scan_any_type(combiner: str, x: tf.Tensor, route: Route, exclusive: bool) -> tf.Tensor:
-    run = choice.current().scan
-    if x.dtype in NATIVE_FLOATS:
-        return run(combiner, x, route, exclusive)
-    dtype = result_type(combiner, x.dtype)
-    if dtype in NATIVE_INTEGERS:
-        return run(combiner, tf.cast(x, dtype), route, exclusive)
-    if dtype.is_complex:
-        return tf.complex(
-            *(run(combiner, part(x), route, exclusive) for part in (tf.math.real, tf.math.imag))
-        )
+def _in_kernel_type(x: tf.Tensor, combiner: Combiner) -> tf.Tensor:
+    if x.dtype in NATIVE_INTEGERS or not (x.dtype.is_integer or x.dtype.is_bool):
+        return x
+    if x.dtype == tf.uint64:
+        return _keeping_order(tf.bitcast(x, tf.int64), combiner)
+    return tf.cast(x, tf.int64 if x.dtype == tf.uint32 else tf.int32)
 
-    orders = not COMBINERS[combiner].wraps
+
+def _in_own_type(y: tf.Tensor, dtype: tf.DType, combiner: Combiner) -> tf.Tensor:
+    if y.dtype == dtype:
+        return y
     if dtype == tf.uint64:
-        # Flipping the top bit maps the order of uint64 onto that of int64.
-        flip = tf.constant(tf.int64.min if orders else 0, tf.int64)
-        y = run(combiner, tf.bitwise.bitwise_xor(tf.bitcast(x, tf.int64), flip), route, exclusive)
-        return tf.bitcast(tf.bitwise.bitwise_xor(y, flip), dtype)
-    # Narrowing a wrapped sum or product wraps it again, to the same bits.
-    y = run(combiner, tf.cast(x, tf.int64 if dtype == tf.uint32 else tf.int32), route, exclusive)
-    return tf.cast(tf.clip_by_value(y, dtype.min, dtype.max) if orders and exclusive else y, dtype)
+        return tf.bitcast(_keeping_order(y, combiner), dtype)
+    # Narrowing a wrapped sum or product wraps it again, to the same bits. An identity must not.
+    return tf.cast(tf.clip_by_value(y, dtype.min, dtype.max) if combiner.picks else y, dtype)
+
+
+def _keeping_order(bits: tf.Tensor, combiner: Combiner) -> tf.Tensor:
+    """Flipping the top bit maps the order of uint64 onto that of int64, and back."""
+    return tf.bitwise.bitwise_xor(bits, tf.int64.min) if combiner.picks else bits

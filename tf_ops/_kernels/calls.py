@@ -38,11 +38,23 @@ def route_arguments(route: Route) -> dict[str, Any]:
     }
 
 
-def scan(combiner: str, x: tf.Tensor, route: Route, exclusive: bool) -> tf.Tensor:
-    return raw_ops.keras_scan_scan(
-        x, combiner=combiner, exclusive=exclusive, **route_arguments(route)
+def scan(
+    combiner: str, x: tf.Tensor, route: Route, exclusive: bool, initial: tf.Tensor | None = None
+) -> tf.Tensor:
+    options = {"combiner": combiner, "exclusive": exclusive, **route_arguments(route)}
+    if initial is None and not x.dtype.is_complex:
+        return raw_ops.keras_scan_scan(x, **options)
+    return raw_ops.keras_scan_scan_v2(x, as_list(initial), **options)
+
+
+def indexed_scan(
+    combiner: str, x: tf.Tensor, route: Route, exclusive: bool, initial: tf.Tensor | None
+) -> tuple[tf.Tensor, tf.Tensor]:
+    y, indices = raw_ops.keras_scan_indexed_scan(
+        x, as_list(initial), combiner=combiner, exclusive=exclusive, **route_arguments(route)
     )
+    return y, indices
 
 
 def recurrence(a: tf.Tensor, b: tf.Tensor, initial: tf.Tensor | None, route: Route) -> tf.Tensor:
-    return raw_ops.keras_scan_linear_recurrence(a, b, as_list(initial), **route_arguments(route))
+    return raw_ops.keras_scan_linear_recurrence_v2(a, b, as_list(initial), **route_arguments(route))

@@ -18,7 +18,7 @@ from tf_ops._tensorflow.private import tape_in_gradient
 Gradients = list[tf.Tensor | None]
 
 
-def gradient_of(name: str) -> Callable[[Callable[..., Gradients]], None]:
+def gradient_of(*names: str) -> Callable[[Callable[..., Gradients]], None]:
     """Registers a gradient that takes dense cotangents and may omit the op's index inputs."""
 
     def register(gradient: Callable[..., Gradients]) -> None:
@@ -32,13 +32,14 @@ def gradient_of(name: str) -> Callable[[Callable[..., Gradients]], None]:
             gradients = gradient(op, *dense)
             return gradients + [None] * (len(op.inputs) - len(gradients))
 
-        tf.RegisterGradient(f"KerasScan>{name}")(adapted)
+        for name in names:
+            tf.RegisterGradient(f"KerasScan>{name}")(adapted)
 
     return register
 
 
 def _split_inputs(op: tf.Operation) -> tuple[list[tf.Tensor], Route]:
-    """An op's floating-point inputs, and its route."""
+    """An op's inputs that hold data, and its route."""
     inputs = list(op.inputs)
     row_splits = inputs.pop() if op.get_attr("num_row_splits") else None
     segment_ids = inputs.pop() if op.get_attr("num_segment_ids") else None
@@ -49,8 +50,9 @@ def _scan_attributes(op: tf.Operation) -> tuple[Combiner, bool]:
     return COMBINERS[tf.compat.as_str(op.get_attr("combiner"))], bool(op.get_attr("exclusive"))
 
 
-def _as_type(gradients: list[tf.Tensor], dtype: tf.DType) -> Gradients:
-    return [d if d.dtype == dtype else tf.cast(d, dtype) for d in gradients]
+def _in_types_of(inputs: list[tf.Tensor], gradients: list[tf.Tensor]) -> Gradients:
+    pairs = zip(inputs, gradients, strict=True)
+    return [d if d.dtype == x.dtype else tf.cast(d, x.dtype) for x, d in pairs]
 
 
 def differentiate(
@@ -63,46 +65,49 @@ def differentiate(
     return list(tape.gradient(outputs, inputs, cotangents))
 
 
-@gradient_of("Scan")
-def _scan(op: tf.Operation, dy: tf.Tensor) -> Gradients:
-    (x,), route = _split_inputs(op)
+@gradient_of("Scan", "ScanV2", "IndexedScan")
+def _scan(op: tf.Operation, dy: tf.Tensor, *_: tf.Tensor) -> Gradients:
+    inputs, route = _split_inputs(op)
+    (x, *initial), y = inputs, op.outputs[0]
     combiner, exclusive = _scan_attributes(op)
-    if not x.dtype.is_floating:
+    if x.dtype.is_integer:
         return []
     if combiner.gradient is None:  # Needs neither x nor y, so a graph keeps neither alive.
-        return [calls.scan(combiner.name, dy, route.reversed(), exclusive)]
-    y, dtype = op.outputs[0], x.dtype
-    if combiner.needs_range and dtype == tf.float16:
-        x, dy = widened(x), widened(dy)
-        y = calls.scan(combiner.name, x, route, exclusive)
-    dx = raw_ops.keras_scan_scan_grad(
-        x, y, dy, combiner=combiner.name, exclusive=exclusive, **calls.route_arguments(route)
-    )
-    return _as_type([dx], dtype)
+        if not initial:
+            return [calls.scan(combiner.name, dy, route.reversed(), exclusive)]
+        x = y = dy
+    # A 16-bit y will not do if it may have left the type's range, or may be a state that it rounds.
+    has_wider_state = any(state.dtype != x.dtype for state in initial)
+    if (combiner.needs_range and x.dtype == tf.float16) or (combiner.picks and has_wider_state):
+        x, dy, *initial = map(widened, [x, dy, *initial])
+        y = calls.scan(combiner.name, x, route, exclusive, *initial)
+    options = {"combiner": combiner.name, "exclusive": exclusive, **calls.route_arguments(route)}
+    dx, d_initial = raw_ops.keras_scan_scan_grad_v2(x, y, dy, initial, **options)
+    return _in_types_of(inputs, [dx, *d_initial])
 
 
-@gradient_of("ScanGrad")
-def _scan_grad(op: tf.Operation, cotangent: tf.Tensor) -> Gradients:
+@gradient_of("ScanGrad", "ScanGradV2")
+def _scan_grad(op: tf.Operation, *cotangents: tf.Tensor) -> Gradients:
     inputs, route = _split_inputs(op)
     combiner, exclusive = _scan_attributes(op)
     formula = functools.partial(adjoints.scan, calls, combiner, route, exclusive)
-    return differentiate(formula, inputs, cotangent)
+    return differentiate(formula, inputs, list(cotangents))
 
 
-@gradient_of("LinearRecurrence")
+@gradient_of("LinearRecurrence", "LinearRecurrenceV2")
 def _recurrence(op: tf.Operation, dh: tf.Tensor) -> Gradients:
-    (a, b, *initial), route = _split_inputs(op)
-    h = op.outputs[0]
+    inputs, route = _split_inputs(op)
+    (a, b, *initial), h = inputs, op.outputs[0]
     if b.dtype == tf.float16:  # Its h may have left the type's range.
         a, dh, *initial = map(widened, [a, dh, *initial])
         h = calls.recurrence(a, widened(b), initial[0] if initial else None, route)
-    da, db, d_initial = raw_ops.keras_scan_linear_recurrence_grad(
+    da, db, d_initial = raw_ops.keras_scan_linear_recurrence_grad_v2(
         a, h, dh, initial, **calls.route_arguments(route)
     )
-    return _as_type([da, db, *d_initial], b.dtype)
+    return _in_types_of(inputs, [da, db, *d_initial])
 
 
-@gradient_of("LinearRecurrenceGrad")
+@gradient_of("LinearRecurrenceGrad", "LinearRecurrenceGradV2")
 def _recurrence_grad(op: tf.Operation, *cotangents: tf.Tensor) -> Gradients:
     inputs, route = _split_inputs(op)
     formula = functools.partial(adjoints.recurrence, calls, route)

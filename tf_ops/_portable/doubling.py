@@ -31,7 +31,7 @@ def sums(form: Form, steps: Steps, x: tf.Tensor) -> tf.Tensor:
 
 
 def products(form: Form, steps: Steps, x: tf.Tensor) -> tf.Tensor:
-    if not x.dtype.is_floating:
+    if x.dtype.is_integer:
         return joined(steps, x, tf.multiply)
     factors = _double(steps, tuple(Factor.of(x)), _multiply)
     return Factor(*factors).applied_to(tf.ones([], x.dtype))

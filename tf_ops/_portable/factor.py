@@ -20,9 +20,9 @@ class Factor(NamedTuple):
     @staticmethod
     def of(x: tf.Tensor) -> "Factor":
         size = tf.stop_gradient(tf.abs(x))
-        size = select((size > 0) & (size < np.inf), size, tf.ones([], x.dtype))
+        size = select((size > 0) & (size < np.inf), size, tf.ones([], size.dtype))
         exponent = tf.round(tf.math.log(size) * (1 / np.log(8)))
-        root = _power_of_two(-exponent)
+        root = tf.cast(_power_of_two(-exponent), x.dtype)
         return Factor(x * root * root * root, exponent)
 
     def times(self, other: "Factor") -> "Factor":
@@ -30,7 +30,7 @@ class Factor(NamedTuple):
         return Factor(mantissa, self.exponent + other.exponent + exponent)
 
     def applied_to(self, x: tf.Tensor) -> tf.Tensor:
-        root = _power_of_two(self.exponent)
+        root = tf.cast(_power_of_two(self.exponent), x.dtype)
         return x * root * self.mantissa * root * root
 
 

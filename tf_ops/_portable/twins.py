@@ -1,7 +1,6 @@
 """The portable form: each primitive in stock ops, with its checks and its gradient."""
 
 import sys
-from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any, cast
 
@@ -10,27 +9,59 @@ import tensorflow as tf
 from tf_ops._combiners import COMBINERS
 from tf_ops._forms import adjoints
 from tf_ops._forms.dtypes import widened
+from tf_ops._forms.entry import Entry
 from tf_ops._forms.primitives import Form, Route
-from tf_ops._forms.steps import Steps
+from tf_ops._forms.steps import Steps, row_ids
 from tf_ops._portable import checks, doubling
 from tf_ops._tensorflow import private
 from tf_ops._tensorflow.converters import select
 from tf_ops._tensorflow.graphs import in_this_graph
 
 
-def scan(combiner: str, x: tf.Tensor, route: Route, exclusive: bool) -> tf.Tensor:
-    x, route = in_this_graph(checks.scan(x, None, route))
-    if not x.dtype.is_floating:
+def scan(
+    combiner: str, x: tf.Tensor, route: Route, exclusive: bool, initial: tf.Tensor | None = None
+) -> tf.Tensor:
+    x, route = in_this_graph(checks.scan(x, initial, route))
+    if initial is not None:
+        steps = Steps(x, route)
+        entry = Entry(_this_form(), combiner, steps, widened(steps.view(x)), widened(initial))
+        y = scan(combiner, entry.x, steps.route, exclusive)
+        return steps.restore(entry.put_first(entry.pairs[0], y) if exclusive else y)
+    if x.dtype.is_integer:
         return _scan(combiner, x, route, exclusive)
 
     @tf.custom_gradient
-    def forward(x: tf.Tensor) -> tuple[tf.Tensor, Callable[[tf.Tensor], tf.Tensor]]:
+    def forward(x: tf.Tensor) -> tuple[tf.Tensor, Any]:
         y = _scan(combiner, x, route, exclusive)
         return y, lambda dy: adjoints.scan(
             _for_gradients(), COMBINERS[combiner], route, exclusive, x, y, tf.convert_to_tensor(dy)
         )
 
     return tf.cast(forward(widened(x)), x.dtype)
+
+
+def indexed_scan(
+    combiner: str, x: tf.Tensor, route: Route, exclusive: bool, initial: tf.Tensor | None
+) -> tuple[tf.Tensor, tf.Tensor]:
+    x, route = checks.scan(x, initial, route)
+    steps, wide = Steps(x, route), widened(x)
+    best = scan(combiner, wide, route, False, initial)
+    wins = steps.view(tf.equal(wide, best) | adjoints.is_nan(wide))
+
+    # The latest winner is the running maximum of the winners' turns.
+    length = tf.cast(steps.length, tf.int32)
+    turns = tf.range(length)[:, tf.newaxis]
+    turns = length - 1 - turns if route.reverse else turns
+    latest = _scan("max", tf.where(wins, turns, -1), steps.route, False)
+    latest = steps.previous(latest, -1) if exclusive else latest
+    indices = tf.cast(length - 1 - latest if route.reverse else latest, tf.int64)
+    if (splits := route.row_splits) is not None:
+        starts = tf.gather(splits, row_ids(splits, steps.length))
+        indices -= tf.cast(starts, tf.int64)[:, tf.newaxis]
+    indices = tf.reshape(tf.where(latest < 0, tf.constant(-1, tf.int64), indices), tf.shape(x))
+    indices.set_shape(x.shape)
+    y = scan(combiner, x, route, True, initial) if exclusive else tf.cast(best, x.dtype)
+    return y, indices
 
 
 def recurrence(a: tf.Tensor, b: tf.Tensor, initial: tf.Tensor | None, route: Route) -> tf.Tensor:
@@ -51,6 +82,10 @@ def _for_gradients() -> Form:
     """Named directly, as a gradient may be traced after `portable()` has ended."""
     if private.is_saving():  # A saved gradient cannot hold custom gradients of its own.
         return cast(Form, SimpleNamespace(scan=_scan, recurrence=_recurrence))
+    return _this_form()
+
+
+def _this_form() -> Form:
     return cast(Form, sys.modules[__name__])
 
 
@@ -63,7 +98,7 @@ def _scan(combiner: str, x: tf.Tensor, route: Route, exclusive: bool) -> tf.Tens
 
 def _recurrence(a: tf.Tensor, b: tf.Tensor, initial: tf.Tensor | None, route: Route) -> tf.Tensor:
     steps = Steps(b, route)
-    gates, inputs = steps.view(a), steps.view(b)
+    gates, inputs = steps.view(adjoints.expanded(a, b)), steps.view(b)
     if initial is not None:
         inputs = select(steps.takes_state(), gates * steps.spread(initial) + inputs, inputs)
     gates = select(steps.opens, tf.zeros([], gates.dtype), gates)

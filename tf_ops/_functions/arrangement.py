@@ -1,0 +1,114 @@
+"""A scan's data, state and borders as the primitives take them, and the way back."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import tensorflow as tf
+
+from tf_ops import _ragged
+from tf_ops._forms.primitives import Route
+from tf_ops._functions.arguments import Values, as_segment_ids
+from tf_ops._functions.columns import Columns
+
+
+def _as_it_is(tensor: Any) -> Any:
+    return tensor
+
+
+class Arrangement(NamedTuple):
+    """What a primitive is given, and how its results go back.
+
+    Attributes:
+    values, initial, route: For a primitive.
+    restore: Puts a result in the form that the data came in.
+    move: Reorders gates as `values` were, once they have the same rank.
+    renumber: Turns a primitive's indices into positions along the caller's axis.
+    """
+
+    values: tf.Tensor
+    initial: tf.Tensor | None
+    route: Route
+    restore: Callable[[tf.Tensor], Values]
+    move: Callable[[tf.Tensor], tf.Tensor] = _as_it_is
+    renumber: Callable[[tf.Tensor], tf.Tensor] = _as_it_is
+
+
+def arrange(
+    x: Values,
+    name: str,
+    axis: int,
+    reverse: bool,
+    segment_ids: Any,
+    state: Values | None,
+    by_columns: bool,
+) -> Arrangement:
+    """`name` is the argument that `x` came as. `by_columns` is for an outer ragged axis."""
+    ids = as_segment_ids(segment_ids, x, axis, may_cover_later_axes=True)
+    if state is not None:
+        _check_state_shape(state, x, name, axis)
+    if by_columns:
+        columns = Columns(x, axis, state)
+        route = Route(0, reverse, columns.splits)
+        values = columns.sort(x.flat_values)
+        return Arrangement(
+            values, columns.state, route, columns.restore, columns.sort, columns.renumber
+        )
+    initial = None if state is None else _flat_state(state, x, name, axis)
+    if ids is not None and 0 <= axis < (ids.shape.rank or 0) - 1:
+        return _with_axis_after_ids(x, initial, Route(axis, reverse, None, ids))
+    flat = _ragged.flatten(x, axis)
+    route = Route(flat.axis, reverse, flat.row_splits, ids)
+    return Arrangement(flat.values, initial, route, flat.restore)
+
+
+def _with_axis_after_ids(x: tf.Tensor, initial: tf.Tensor | None, route: Route) -> Arrangement:
+    """A line's channels share their borders, so every axis that the ids cover must count lines."""
+    ids, axis = route.segment_ids, route.axis
+    assert ids is not None
+    last = ids.shape.rank - 1
+    order = [*range(axis), *range(axis + 1, last + 1), axis]
+
+    def transposed(tensor: tf.Tensor, first_axes: list[int]) -> tf.Tensor:
+        if tensor.shape.rank is None:
+            return tf.transpose(
+                tensor, tf.concat([first_axes, tf.range(last + 1, tf.rank(tensor))], 0)
+            )
+        return tf.transpose(tensor, [*first_axes, *range(last + 1, tensor.shape.rank)])
+
+    def move(tensor: tf.Tensor) -> tf.Tensor:
+        return transposed(tensor, order)
+
+    def restore(y: tf.Tensor) -> tf.Tensor:
+        return transposed(y, [order.index(i) for i in range(last + 1)])
+
+    route = route._replace(axis=last, segment_ids=move(tf.cast(ids, tf.int64)))
+    return Arrangement(move(x), initial, route, restore, move)
+
+
+def _check_state_shape(state: Values, x: Values, name: str, axis: int) -> None:
+    if x.shape.rank is None:
+        return
+    wanted = x.shape[:axis] + x.shape[axis + 1 :]
+    if not wanted.is_compatible_with(state.shape):
+        raise ValueError(
+            f"`initial_state` must have the shape of `{name}` without `axis`, {wanted}. "
+            f"Received: initial_state.shape={state.shape}"
+        )
+
+
+def _flat_state(state: Values, x: Values, name: str, axis: int) -> tf.Tensor:
+    """One step for each line or row."""
+    ragged_axes = max(min(axis - 1, x.ragged_rank), 0) if isinstance(x, tf.RaggedTensor) else 0
+    state = _ragged.with_ragged_rank(state, ragged_axes)
+    if ragged_axes == 0:
+        return state
+    rule = (
+        f"`initial_state` must be ragged, with the rows of `{name}` on its first "
+        f"{ragged_axes + 1} axes."
+    )
+    if not isinstance(state, tf.RaggedTensor):
+        raise ValueError(f"{rule} Received: a dense tensor of shape {state.shape}")
+    rows = tf.RaggedTensor.from_nested_row_splits(
+        state.flat_values, x.nested_row_splits[:ragged_axes], validate=False
+    )
+    return _ragged.require_same_rows(state, rows, rule).flat_values
