@@ -1,5 +1,6 @@
 """What a Keras RNN cell tells about itself: its states and its output."""
 
+from collections.abc import Callable
 from typing import Any
 
 import keras
@@ -39,19 +40,19 @@ def output_shape(cell: keras.layers.Layer) -> tuple[int, ...]:
     return tuple(keras.tree.flatten(size))
 
 
-def state_variables(cell: keras.layers.Layer, batch: Any) -> list[Any]:
+def state_variables(fresh: Callable[[], list[Any]]) -> list[Any]:
     """For a stateful layer. They are never 16-bit, which would lose a step's small change."""
 
     def variable(number: int, zeros: tf.Tensor) -> keras.Variable:
         def initializer(shape: Any, dtype: Any) -> tf.Tensor:
-            return tf.cast(keras.tree.flatten(zero_state(cell, batch))[number], dtype)
+            return tf.cast(keras.tree.flatten(fresh())[number], dtype)
 
         dtype = wide_type(zeros.dtype).name
         return keras.Variable(
             initializer, zeros.shape, dtype, trainable=False, autocast=False, name=f"state_{number}"
         )
 
-    state = zero_state(cell, batch)
+    state = fresh()
     variables = [variable(*pair) for pair in enumerate(keras.tree.flatten(state))]
     return list(keras.tree.pack_sequence_as(state, variables))
 

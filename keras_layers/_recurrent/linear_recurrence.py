@@ -7,16 +7,18 @@ import numpy as np
 import tensorflow as tf
 
 from keras_layers._keras.config import serializable
-from keras_layers._keras.layer import SequenceLayer, sequence_spec
-from keras_layers._recurrent.recurrence import output_specs, recur, shapes_of, single_state
+from keras_layers._keras.layer import sequence_spec
+from keras_layers._keras.scanning_layer import Piece, ScanningLayer, single_state, step_shape
+from keras_layers._recurrent.recurrence import advance, output_specs, recur, shapes_of
 from keras_layers._sequences.masks import broadcast_mask, covers
 from keras_layers._sequences.real_steps import RealSteps
+from keras_layers._sequences.segments import Segments
 from keras_layers._sequences.values import keep_where
-from tf_ops._for_layers import Values, as_axis, as_flag, with_ragged_rank
+from tf_ops._for_layers import Values, as_axis, as_flag, wide_type, with_ragged_rank
 
 
 @serializable
-class LinearRecurrence(SequenceLayer):
+class LinearRecurrence(ScanningLayer):
     """Computes `h[t] = a[t] * h[t-1] + b[t]` over axis 1.
 
     >>> a, b = np.full((1, 3), 0.5), np.array([[1.0, 2.0, 3.0]])
@@ -33,9 +35,13 @@ class LinearRecurrence(SequenceLayer):
 
     Call arguments:
         inputs: `[a, b]`. `b` is ragged or dense, `(batch, time, ...)`, and `a` broadcasts to it.
-            `a` may be a number. Under mixed precision, float32 gates are not rounded.
+            `a` may be a number, and both may be complex. Under mixed precision, float32 gates are
+            not rounded.
         initial_state: `b`'s shape without the time axis. It is not rounded either.
         mask: Which steps are real.
+        segment_ids: For dense input, integers of shape `(batch, time)`. The recurrence restarts
+            wherever they change between real steps. `initial_state` enters the first segment
+            scanned, and the last output and final state are those of the last.
     """
 
     _config_keys = ("reverse", "return_sequences", "return_state")
@@ -57,16 +63,29 @@ class LinearRecurrence(SequenceLayer):
         inputs: Any,
         initial_state: Any = None,
         mask: Any = None,
-        inputs_mask: Any = None,  # Where Keras puts the masks if there is an initial state.
+        inputs_mask: Any = None,  # Where Keras puts the masks if there is a second tensor.
+        segment_ids: Any = None,
     ) -> Any:
-        a, b = _unpack(inputs)
-        steps = RealSteps(self._cast(b), _joint_mask(a, b, inputs_mask if mask is None else mask))
+        a, steps = self._gates_and_steps(inputs, inputs_mask if mask is None else mask)
         initial_state = single_state(initial_state)
-        h = recur(steps, a, steps.values, initial_state, self.reverse)
-        output = h if self.return_sequences else steps.last(h, self.reverse)
+        segments = Segments(steps, segment_ids, self.reverse)
+        h = recur(segments, a, steps.values, initial_state)
+        if self.return_sequences:
+            output = segments.blank_strays(h, has_zeros_at_start=initial_state is None)
+        else:
+            output = steps.last(h, self.reverse)
         if not self.return_state:
             return output
         return output, steps.last(h, self.reverse, with_ragged_rank(initial_state, 0))
+
+    def fresh_states(self, inputs: Any, batch_size: int) -> list[tf.Tensor]:
+        _, b = _unpack(inputs)
+        dtype = wide_type(tf.as_dtype(self._cast_type(b.dtype)))
+        return [tf.zeros(step_shape(b, batch_size), dtype)]
+
+    def advance(self, inputs: Any, mask: Any, states: list[tf.Tensor], training: Any) -> Piece:
+        a, steps = self._gates_and_steps(inputs, mask)
+        return advance(steps, a, steps.values, states[0])
 
     def compute_mask(self, inputs: Any, previous_mask: Any) -> Any:
         masks = [mask for mask in keras.tree.flatten(previous_mask) if covers(mask, 1)]
@@ -83,6 +102,10 @@ class LinearRecurrence(SequenceLayer):
     def compute_output_spec(self, inputs: Any, *args: Any, **kwargs: Any) -> Any:
         _, b = _unpack(inputs)
         return output_specs(self, b, b.shape, self._cast_type(b.dtype))
+
+    def _gates_and_steps(self, inputs: Any, mask: Any) -> tuple[Values, RealSteps]:
+        a, b = _unpack(inputs)
+        return a, RealSteps(self._cast(b), _joint_mask(a, b, mask))
 
     def _prepare(self, inputs: Any) -> Any:
         if isinstance(inputs, list | tuple) and inputs and _is_plain_numbers(inputs[0]):

@@ -6,19 +6,22 @@ import keras
 import tensorflow as tf
 
 from keras_layers._keras.config import serializable
-from keras_layers._keras.layer import SequenceLayer, reversed_mask
-from keras_layers._recurrent.recurrence import output_specs, recur, shapes_of, single_state
+from keras_layers._keras.layer import reversed_mask
+from keras_layers._keras.scanning_layer import Piece, ScanningLayer, single_state
+from keras_layers._recurrent.dropout import drop_features
+from keras_layers._recurrent.recurrence import advance, output_specs, recur, shapes_of
 from keras_layers._sequences.declared_shapes import (
     Shape,
     explaining_unknown_features,
     fixed_batch_size,
 )
 from keras_layers._sequences.real_steps import RealSteps
+from keras_layers._sequences.segments import Segments
 from tf_ops._for_layers import Values, as_flag, as_integer, wide_type, widened, with_ragged_rank
 
 
 @serializable
-class MinGRU(SequenceLayer):
+class MinGRU(ScanningLayer):
     """A GRU whose gate sees only the input, so that it runs as one fused recurrence.
 
     `z = sigmoid(x Wz + bz)` and `h[t] = (1 - z) h[t-1] + z (x Wh + bh)`, from Feng et al. (2024),
@@ -37,11 +40,16 @@ class MinGRU(SequenceLayer):
         kernel_constraint, bias_constraint: As in `keras.layers.Dense`. The kernel is `[Wz, Wh]`.
         stateful: Whether each batch starts from the last one's final state.
         zero_output_for_mask: Whether masked steps give 0, rather than the state so far.
+        dropout: The share of input features that training drops. As in `keras.layers.GRU`, a
+            sequence loses the same ones at every step.
+        seed: For that dropout.
 
     Call arguments:
         sequences: Ragged or dense, `(batch, time, features)`.
         initial_state: `(batch, units)`, or a list of one such tensor.
         mask: Which steps are real.
+        segment_ids: As in `LinearRecurrence`.
+        training: Whether to apply dropout.
     """
 
     _config_keys = (
@@ -58,6 +66,8 @@ class MinGRU(SequenceLayer):
         "bias_constraint",
         "stateful",
         "zero_output_for_mask",
+        "dropout",
+        "seed",
     )
 
     def __init__(
@@ -76,6 +86,8 @@ class MinGRU(SequenceLayer):
         bias_constraint: Any = None,
         stateful: bool = False,
         zero_output_for_mask: bool = False,
+        dropout: float = 0.0,
+        seed: int | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -94,6 +106,10 @@ class MinGRU(SequenceLayer):
         self.bias_constraint = keras.constraints.get(bias_constraint)
         self.stateful = as_flag(stateful, "stateful")
         self.zero_output_for_mask = as_flag(zero_output_for_mask, "zero_output_for_mask")
+        if not 0 <= dropout < 1:
+            raise ValueError(f"`dropout` must be in [0, 1). Received: dropout={dropout}")
+        self.dropout, self.seed = float(dropout), seed
+        self.seed_generator = keras.random.SeedGenerator(seed) if dropout else None
         self.states: list[keras.Variable] | None = None
 
     def build(self, sequences_shape: Shape) -> None:
@@ -119,18 +135,20 @@ class MinGRU(SequenceLayer):
         sequences: Any,
         initial_state: Any = None,
         mask: Any = None,
-        sequences_mask: Any = None,  # Where Keras puts the mask if there is an initial state.
+        sequences_mask: Any = None,  # Where Keras puts the mask if there is a second tensor.
+        segment_ids: Any = None,
+        training: bool | None = None,
     ) -> Any:
         steps = RealSteps(self._cast(sequences), sequences_mask if mask is None else mask)
         state = single_state(self.states if initial_state is None else initial_state)
         state = None if state is None else tf.convert_to_tensor(with_ragged_rank(state, 0))
-        # Masked inputs are zeroed first, or a NaN in them would reach the kernel's gradient.
-        gates, inputs = map(steps.from_slots, self._project(steps.slots(steps.fill(steps.values))))
-        h = recur(steps, gates, inputs, state, self.go_backwards)
+        segments = Segments(steps, segment_ids, self.go_backwards)
+        h = recur(segments, *self._gates_and_inputs(segments, training), state)
 
-        results = [
-            self._sequence(steps, h) if self.return_sequences else steps.last(h, self.go_backwards)
-        ]
+        if self.return_sequences:
+            results = [self._sequence(segments, h, has_state=state is not None)]
+        else:
+            results = [steps.last(h, self.go_backwards)]
         if self.return_state or self.states:
             results.append(steps.last(h, self.go_backwards, state))
         if self.states:
@@ -144,6 +162,14 @@ class MinGRU(SequenceLayer):
             state.assign(tf.zeros(state.shape, state.dtype))
 
     reset_states = reset_state
+
+    def fresh_states(self, inputs: Any, batch_size: int) -> list[tf.Tensor]:
+        return [tf.zeros([batch_size, self.units], wide_type(tf.as_dtype(self.compute_dtype)))]
+
+    def advance(self, inputs: Any, mask: Any, states: list[tf.Tensor], training: Any) -> Piece:
+        steps = RealSteps(self._cast(inputs), mask)
+        segments = Segments(steps, None, reverse=False)
+        return advance(steps, *self._gates_and_inputs(segments, training), states[0])
 
     def compute_mask(self, inputs: Any, previous_mask: Any) -> Any:
         if previous_mask is None or not self.return_sequences:
@@ -163,9 +189,14 @@ class MinGRU(SequenceLayer):
         }
         return self.add_weight(name=name, shape=shape, **options)
 
-    def _project(self, slots: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        """The recurrence's gates and inputs. In float32 at least: 16 bits round slow gates to 1."""
-        x = tf.cast(slots, self.compute_dtype)
+    def _gates_and_inputs(self, segments: Segments, training: Any) -> tuple[Values, Values]:
+        """For the recurrence. In float32 at least: 16 bits round slow gates to 1."""
+        steps = segments.steps
+        # Masked inputs are zeroed first, or a NaN in them would reach the kernel's gradient.
+        x = tf.cast(steps.fill(steps.values), self.compute_dtype)
+        if training and self.dropout:
+            x = drop_features(x, segments, self.dropout, self.seed_generator)
+        x = steps.slots(x)
         halves = []
         for columns in (slice(self.units), slice(self.units, None)):
             half = keras.ops.matmul(x, tf.cast(self.kernel[:, columns], x.dtype))
@@ -173,8 +204,12 @@ class MinGRU(SequenceLayer):
                 half += tf.cast(self.bias[columns], x.dtype)
             halves.append(widened(half))
         z = tf.sigmoid(halves[0])
-        return 1 - z, z * halves[1]
+        return steps.from_slots(1 - z), steps.from_slots(z * halves[1])
 
-    def _sequence(self, steps: RealSteps, h: Values) -> Values:
-        h = steps.fill(h) if self.zero_output_for_mask else h
+    def _sequence(self, segments: Segments, h: Values, has_state: bool) -> Values:
+        steps = segments.steps
+        if self.zero_output_for_mask:
+            h = steps.fill(h)
+        else:
+            h = segments.blank_strays(h, has_zeros_at_start=not has_state)
         return steps.flip(h) if self.go_backwards else h

@@ -3,13 +3,16 @@
 from typing import Any
 
 import keras
+import tensorflow as tf
 
 import tf_ops
 from keras_layers._keras.layer import sequence_spec, total_spec
+from keras_layers._keras.scanning_layer import Piece
 from keras_layers._sequences.declared_shapes import Shape
 from keras_layers._sequences.real_steps import RealSteps
-from keras_layers._sequences.values import flat_values, with_values
-from tf_ops._for_layers import Values, as_coefficient, broadcast_gates
+from keras_layers._sequences.segments import Segments
+from keras_layers._sequences.values import flat_values, keep_where, with_values
+from tf_ops._for_layers import Values, as_coefficient, flat_gates, widened
 
 
 def output_specs(layer: Any, like: keras.KerasTensor, shape: Shape, dtype: Any) -> Any:
@@ -22,21 +25,20 @@ def shapes_of(specs: Any) -> Any:
     return keras.tree.map_structure(lambda spec: spec.shape, specs)
 
 
-def single_state(initial_state: Any) -> Any:
-    """Keras passes one state bare, or in a list."""
-    if not isinstance(initial_state, list | tuple):
-        return initial_state
-    if len(initial_state) != 1:
-        raise ValueError(f"`initial_state` must be one tensor. Received: {len(initial_state)}")
-    return initial_state[0]
-
-
-def recur(steps: RealSteps, a: Values, b: Values, initial_state: Any, reverse: bool) -> Values:
-    """The recurrence over the real steps. An absent one holds the state, or 0 before the first."""
+def recur(segments: Segments, a: Values, b: Values, initial_state: Any) -> Values:
+    """The recurrence over the real steps. An absent one holds the state."""
+    steps, reverse = segments.steps, segments.reverse
     if steps.mask is not None:
-        a = broadcast_gates(as_coefficient(a, b.dtype, "a"), b, 1, flat_values(b))
-        a, b = steps.fill(with_values(b, a), 1), steps.fill(b)
+        # The gates grow by the mask's axes alone. They are widened for their gradient's sum.
+        gates = widened(flat_gates(as_coefficient(a, b.dtype, "a"), b, 1))
+        a, b = with_values(b, keep_where(flat_values(steps.mask), gates, 1)), steps.fill(b)
         if initial_state is None:  # No state enters the first real step, so its gate is not read.
             a = steps.fill_before_start(a, 0, reverse, exclusive=True)
-    h = tf_ops.linear_recurrence(a, b, 1, reverse, initial_state=initial_state)
-    return h if initial_state is None else steps.fill_before_start(h, 0, reverse)
+    return tf_ops.linear_recurrence(
+        a, b, 1, reverse, initial_state=initial_state, segment_ids=segments.ids
+    )
+
+
+def advance(steps: RealSteps, a: Values, b: Values, state: tf.Tensor) -> Piece:
+    h = recur(Segments(steps, None, reverse=False), a, widened(b), state)
+    return Piece(steps, h, [steps.last(h, False, state)])

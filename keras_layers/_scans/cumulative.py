@@ -6,15 +6,17 @@ import keras
 import tensorflow as tf
 
 from keras_layers._keras.config import serializable
-from keras_layers._keras.layer import SequenceLayer, sequence_spec
+from keras_layers._keras.layer import sequence_spec
+from keras_layers._keras.scanning_layer import Piece, ScanningLayer, single_state, step_shape
 from keras_layers._scans import named_scan
 from keras_layers._sequences.masks import broadcast_mask
 from keras_layers._sequences.real_steps import RealSteps
+from keras_layers._sequences.segments import Segments
 from keras_layers._sequences.values import flat_values, with_values
 from tf_ops._for_layers import Values, as_axis, as_flag, as_integer, require_same_rows
 
 
-class _Cumulative(SequenceLayer):
+class _Cumulative(ScanningLayer):
     _config_keys = ("axis", "exclusive", "reverse")
     _combiner: str
 
@@ -30,30 +32,57 @@ class _Cumulative(SequenceLayer):
     def reads_rows(self) -> bool:
         return self.axis == 1
 
-    def call(self, inputs: Any, mask: Any = None) -> Any:
+    def call(
+        self,
+        inputs: Any,
+        mask: Any = None,
+        initial_state: Any = None,
+        segment_ids: Any = None,
+        inputs_mask: Any = None,  # Where Keras puts the mask if there is a second tensor.
+    ) -> Any:
+        mask, state = inputs_mask if mask is None else mask, single_state(initial_state)
         if not isinstance(inputs, list | tuple):
-            return self._scan(RealSteps(self._cast(inputs), mask, as_axis(self.axis, inputs.shape)))
+            steps = RealSteps(self._cast(inputs), mask, as_axis(self.axis, inputs.shape))
+            return self._scan(steps, state, segment_ids)
         self._check_list(inputs)
         items = list(map(self._cast, inputs))
         if isinstance(items[0], tf.RaggedTensor):
             rule = "The ragged tensors of a list must have the same rows."
             items = [require_same_rows(item, items[0], rule) for item in items]
+            if state is not None:
+                state = _state_of_ragged_list(state, items[0])
         stacked = tf.stack([flat_values(item) for item in items])
-        scanned = self._scan(RealSteps(stacked, _stacked_masks(items, mask), 0))
+        scanned = self._scan(RealSteps(stacked, _stacked_masks(items, mask), 0), state, segment_ids)
         return [with_values(items[0], y) for y in tf.unstack(scanned)]
+
+    def scanned_axis(self, inputs: Any) -> int | None:
+        return None if isinstance(inputs, list | tuple) else as_axis(self.axis, inputs.shape)
+
+    def fresh_states(self, inputs: Any, batch_size: int) -> list[tf.Tensor]:
+        shape, dtype = step_shape(inputs, batch_size), self._spec(inputs).dtype
+        return named_scan.fresh_states(self._combiner, shape, dtype)
+
+    def advance(self, inputs: Any, mask: Any, states: list[tf.Tensor], training: Any) -> Piece:
+        steps = RealSteps(self._cast(inputs), mask)
+        return named_scan.advance(self._combiner, steps, states, self.exclusive)
+
+    def held_output(self, states: list[tf.Tensor]) -> tf.Tensor:
+        return named_scan.total_of(self._combiner, states)
 
     def compute_output_shape(self, input_shape: Any) -> Any:
         return input_shape
 
-    def compute_output_spec(self, inputs: Any, mask: Any = None) -> Any:
+    def compute_output_spec(self, inputs: Any, *_: Any, **__: Any) -> Any:
         if not isinstance(inputs, list | tuple):
             as_axis(self.axis, inputs.shape)
             return self._spec(inputs)
         self._check_list(inputs)
         return [self._spec(item) for item in inputs]
 
-    def _scan(self, steps: RealSteps) -> Any:
-        return named_scan.running(self._combiner, steps, self.exclusive, self.reverse)
+    def _scan(self, steps: RealSteps, state: Any, segment_ids: Any) -> Any:
+        segments = Segments(steps, segment_ids, self.reverse)
+        states = None if state is None else [state]
+        return named_scan.NamedScan(self._combiner, segments, states).running(self.exclusive)
 
     def _spec(self, x: keras.KerasTensor) -> keras.KerasTensor:
         dtype = named_scan.result_dtype(
@@ -76,6 +105,13 @@ class _Cumulative(SequenceLayer):
                 "A list must hold one or more tensors of the same shape and type. "
                 f"Received: {inputs}"
             )
+
+
+def _state_of_ragged_list(state: Values, item: tf.RaggedTensor) -> tf.Tensor:
+    rule = "`initial_state` must be ragged, with the rows of the list's tensors."
+    if not isinstance(state, tf.RaggedTensor):
+        raise ValueError(f"{rule} Received: a dense tensor of shape {state.shape}")
+    return require_same_rows(state, item, rule).flat_values
 
 
 def _stacked_masks(items: list[Values], masks: Any) -> tf.Tensor | None:
@@ -107,6 +143,15 @@ class CumSum(_Cumulative):
         axis: The axis to scan: by default the first after the batch. Leave it at 1 for a list.
         exclusive: Whether each output leaves out its own step.
         reverse: Whether to run from the end. Outputs stay aligned with inputs.
+
+    Call arguments:
+        inputs: See below.
+        mask: Which steps are real.
+        initial_state: The running value before the first step, in the input's shape without `axis`.
+            Under mixed precision, a float32 one is not rounded.
+        segment_ids: For dense input, integers of its shape up to and including `axis`. The scan
+            restarts wherever they change between real steps. `initial_state` enters the first
+            segment scanned.
 
     Input shape:
         Any dense or ragged tensor that has `axis`, or a list of tensors of one shape.

@@ -1,13 +1,22 @@
 """The named scans over real steps, for the cumulative layers and RaggedScan."""
 
+import functools
 import math
 from typing import Any
 
 import tensorflow as tf
 
+from keras_layers._keras.scanning_layer import Piece
 from keras_layers._sequences.real_steps import RealSteps
-from keras_layers._sequences.values import flat_values, map_values, with_trailing_axes, with_values
-from tf_ops._for_layers import COMBINERS, Values, result_type, scan, widened
+from keras_layers._sequences.segments import Segments
+from keras_layers._sequences.values import (
+    flat_values,
+    keep_where,
+    map_values,
+    with_trailing_axes,
+    with_values,
+)
+from tf_ops._for_layers import COMBINERS, Values, result_type, scan, wide_type
 
 NAMES = (*COMBINERS, "mean")
 
@@ -18,31 +27,111 @@ def result_dtype(name: str, dtype: Any, float_dtype: str) -> str:
     return float_dtype if name == "mean" and result.is_integer else str(result.name)
 
 
-def running(name: str, steps: RealSteps, exclusive: bool, reverse: bool) -> Values:
-    """The scan of the real steps. An absent one holds the value so far, or 0 before the first."""
+def fresh_states(name: str, shape: tuple[int, ...], dtype: Any) -> list[tf.Tensor]:
+    """The identity; for a mean, a sum and a count of 0."""
+    dtype = wide_type(tf.as_dtype(dtype))
     if name == "mean":
-        return _running_mean(steps, exclusive, reverse)
-    dtype = result_type(name, steps.values.dtype)
-    x = tf.cast(steps.values, dtype) if steps.values.dtype.is_bool else steps.values
-    combiner = COMBINERS[name]
-    y = scan(name, steps.fill(x, combiner.identity_in(dtype)), steps.axis, exclusive, reverse)
-    return y if combiner.identity == 0 else steps.fill_before_start(y, 0, reverse)
+        return [tf.zeros(shape, dtype), tf.zeros(shape, dtype.real_dtype)]
+    return [tf.fill(shape, tf.constant(COMBINERS[name].identity_in(dtype)))]
 
 
-def total(name: str, steps: RealSteps, inclusive: Values, reverse: bool) -> Values:
-    """Each row's total, from its inclusive running values. Finite even if the row is empty."""
-    identity = COMBINERS[name].identity if name in COMBINERS else 0
-    return steps.last(
-        inclusive, reverse, identity if identity and math.isfinite(identity) else None
-    )
+def total_of(name: str, states: list[tf.Tensor]) -> tf.Tensor:
+    """The total that states stand for. Finite even if they have met no step."""
+    if name == "mean":
+        return _mean(*states)
+    combiner, (state,) = COMBINERS[name], states
+    if math.isfinite(combiner.identity):
+        return state
+    return keep_where(tf.not_equal(state, combiner.identity_in(state.dtype)), state)
 
 
-def _running_mean(steps: RealSteps, exclusive: bool, reverse: bool) -> Values:
-    # A 16-bit sum can overflow where the mean does not.
-    terms = steps.fill(map_values(widened, steps.values))
-    sums = flat_values(scan("sum", terms, steps.axis, exclusive, reverse))
-    counts = flat_values(steps.count(reverse, exclusive))
-    counts = with_trailing_axes(counts, sums.shape.rank - counts.shape.rank)
-    means = sums / tf.cast(tf.maximum(counts, 1), sums.dtype)
-    means.set_shape(sums.shape)
-    return with_values(steps.values, tf.cast(means, steps.values.dtype))
+def advance(name: str, steps: RealSteps, states: list[tf.Tensor], exclusive: bool) -> Piece:
+    named = NamedScan(name, Segments(steps, None, reverse=False), states, is_unrounded=True)
+    return Piece(steps, named.running(exclusive), named.final_states())
+
+
+class NamedScan:
+    """One scan of the real steps, from any `states` like those of `fresh_states`.
+
+    With `is_unrounded`, 16-bit steps give float32 results, so that states can be passed on.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        segments: Segments,
+        states: list[Any] | None = None,
+        is_unrounded: bool = False,
+    ) -> None:
+        self._name, self._segments, self._states = name, segments, states
+        self._combiner = COMBINERS["sum" if name == "mean" else name]
+        x = segments.steps.values
+        dtype = result_type(self._combiner.name, x.dtype)
+        self._dtype = wide_type(dtype) if is_unrounded else dtype
+        # A 16-bit sum can overflow where the mean does not.
+        dtype = wide_type(dtype) if name == "mean" else self._dtype
+        x = x if x.dtype == dtype else map_values(lambda values: tf.cast(values, dtype), x)
+        self._terms = segments.steps.fill(x, self._combiner.identity_in(dtype))
+        self._scan = functools.cache(self._scan_terms)
+
+    def running(self, exclusive: bool) -> Values:
+        """An absent step holds the value so far, or 0 before the first."""
+        starts_at_zero = self._combiner.identity == 0 and self._states is None
+        return self._segments.blank_strays(self._values(exclusive), starts_at_zero)
+
+    def total(self) -> Values:
+        """Each row's total. For an empty one, its initial state, or else something finite."""
+        if self._states is not None:
+            return tf.cast(self.final_states()[0], self._dtype)
+        identity = self._combiner.identity
+        return self._last(self._values(False), identity if identity == 1 else None)
+
+    def final_states(self) -> list[Values]:
+        assert self._states is not None
+        running = [self._scan(False), *([self._counts(False)] if self._name == "mean" else [])]
+        return list(map(self._last, running, self._states))
+
+    def _scan_terms(self, exclusive: bool) -> Values:
+        segments = self._segments
+        return scan(
+            self._combiner.name,
+            self._terms,
+            segments.steps.axis,
+            exclusive,
+            segments.reverse,
+            segment_ids=segments.ids,
+            initial_state=None if self._states is None else self._states[0],
+        )
+
+    def _values(self, exclusive: bool) -> Values:
+        y = self._scan(exclusive)
+        if self._name != "mean":
+            return y
+        means = _mean(flat_values(y), flat_values(self._counts(exclusive)))
+        means.set_shape(flat_values(y).shape)
+        return with_values(y, tf.cast(means, self._dtype))
+
+    def _counts(self, exclusive: bool) -> Values:
+        segments, terms = self._segments, flat_values(self._terms)
+        if self._states is None:
+            counts = flat_values(segments.count(exclusive))
+            return with_values(
+                self._terms, with_trailing_axes(counts, terms.shape.rank - counts.shape.rank)
+            )
+        ones = with_values(self._terms, tf.ones(tf.shape(terms), terms.dtype.real_dtype))
+        return scan(
+            "sum",
+            segments.steps.fill(ones),
+            segments.steps.axis,
+            exclusive,
+            segments.reverse,
+            segment_ids=segments.ids,
+            initial_state=self._states[1],
+        )
+
+    def _last(self, y: Values, empty: Any) -> Values:
+        return self._segments.steps.last(y, self._segments.reverse, empty)
+
+
+def _mean(sums: tf.Tensor, counts: tf.Tensor) -> tf.Tensor:
+    return sums / tf.cast(tf.maximum(counts, 1), sums.dtype)

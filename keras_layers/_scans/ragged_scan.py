@@ -1,16 +1,16 @@
 """RaggedScan."""
 
-import functools
 from typing import Any
 
 import keras
 import tensorflow as tf
 
-from keras_layers._cells import cell_scan, protocol
+from keras_layers._cells import cell_pieces, cell_scan, protocol
 from keras_layers._cells.fused import is_fused
 from keras_layers._keras.config import deserialized, serializable
-from keras_layers._keras.layer import SequenceLayer, reversed_mask, sequence_spec, total_spec
-from keras_layers._keras.private import without_tracking
+from keras_layers._keras.layer import reversed_mask, sequence_spec, total_spec
+from keras_layers._keras.private import unrounded, without_tracking
+from keras_layers._keras.scanning_layer import Piece, ScanningLayer, single_state, step_shape
 from keras_layers._scans import named_scan
 from keras_layers._sequences.declared_shapes import (
     Shape,
@@ -20,11 +20,12 @@ from keras_layers._sequences.declared_shapes import (
 from keras_layers._sequences.masks import covers
 from keras_layers._sequences.real_steps import RealSteps
 from keras_layers._sequences.rows import Rows
+from keras_layers._sequences.segments import Segments
 from tf_ops._for_layers import Values, as_axis, as_flag, as_integer, is_native
 
 
 @serializable
-class RaggedScan(SequenceLayer):
+class RaggedScan(ScanningLayer):
     """Scans each row of a ragged or masked batch, with a named step or any RNN cell.
 
     >>> x = tf.ragged.constant([[1.0, 3.0, 8.0], [], [2.0]])
@@ -49,15 +50,16 @@ class RaggedScan(SequenceLayer):
             totals.
         go_backwards: Whether to run from each row's end and return the sequence reversed, as
             `keras.layers.Bidirectional` needs.
-        stateful: Whether each batch starts from the last one's final states. Only with a cell.
+        stateful: Whether each batch starts from the last one's final states.
         zero_output_for_mask: Whether a sequence has 0 at masked steps, rather than the last output.
 
     Call arguments:
         sequences: Ragged or dense, `(batch, time, ...)`.
-        initial_state: A cell's states, with one entry for each row.
+        initial_state: A cell's states, or a named step's running value, with one entry for each
+            row. Not with "mean".
         mask: Which steps are real.
         training: Passed to a cell.
-        segment_ids: For a cell on dense input, integers of shape `(batch, time)`. The cell starts
+        segment_ids: For dense input, integers of shape `(batch, time)`. The scan starts
             afresh wherever they change between real steps. `initial_state` enters the first segment
             scanned, and the last output and final states are those of the last.
     """
@@ -123,8 +125,7 @@ class RaggedScan(SequenceLayer):
                 self.step.build((None, *sequences_shape[axis + 1 :]))
             self.step.built = True
         if self.stateful:
-            with without_tracking():  # So that the weights are those of Keras's own layers.
-                self.states = protocol.state_variables(self.step, batch)
+            self._make_states(keras.KerasTensor(sequences_shape, self.compute_dtype), batch)
 
     def call(
         self,
@@ -135,16 +136,16 @@ class RaggedScan(SequenceLayer):
         sequences_mask: Any = None,  # Where Keras puts the mask if there is a second tensor.
         segment_ids: Any = None,
     ) -> Any:
-        sequences = self._cast(sequences)
-        if self.step == "mean" and not (sequences.dtype.is_floating or sequences.dtype.is_complex):
-            sequences = tf.cast(sequences, self.variable_dtype)
-        mask = sequences_mask if mask is None else mask
-        steps = RealSteps(sequences, mask, as_axis(self.axis, sequences.shape))
+        steps = self._real_steps(sequences, sequences_mask if mask is None else mask)
+        if self.states is not None and steps.values.shape[0] not in (None, self._batch_size):
+            raise ValueError(
+                f"A stateful layer needs the batch size that it was built for, {self._batch_size}. "
+                f"Received: shape {steps.values.shape}"
+            )
         if self._has_cell:
             output, states = self._run_cell(steps, initial_state, segment_ids, training)
         else:
-            self._refuse_for_named_step(initial_state=initial_state, segment_ids=segment_ids)
-            output, states = self._run_named_step(steps)
+            output, states = self._run_named_step(steps, initial_state, segment_ids)
         if self.go_backwards and self.return_sequences:
             output = steps.flip(output)
         return self._results(output, states)
@@ -152,9 +153,35 @@ class RaggedScan(SequenceLayer):
     def reset_state(self) -> None:
         """Makes a stateful layer start its next batch afresh."""
         if self.states is not None:
-            protocol.assign_state(self.states, protocol.zero_state(self.step, self._batch_size))
+            protocol.assign_state(self.states, self._fresh_states())
 
     reset_states = reset_state
+
+    def scanned_axis(self, inputs: Any) -> int:
+        return as_axis(self.axis, inputs.shape)
+
+    def fresh_states(self, inputs: Any, batch_size: int) -> list[tf.Tensor]:
+        if self._has_cell:
+            return cell_pieces.fresh_states(self.step, batch_size)
+        return named_scan.fresh_states(
+            self.step, step_shape(inputs, batch_size), self._named_type(inputs.dtype)
+        )
+
+    def advance(self, inputs: Any, mask: Any, states: list[tf.Tensor], training: Any) -> Piece:
+        steps = self._real_steps(inputs, mask)
+        if self._has_cell:
+            return cell_pieces.advance(self.step, steps, states, training, self.return_sequences)
+        return named_scan.advance(self.step, steps, states, self.exclusive)
+
+    def held_output(self, states: list[tf.Tensor]) -> tf.Tensor:
+        if self._has_cell:
+            return cell_pieces.held_output(self.step, states)
+        return named_scan.total_of(self.step, states)
+
+    def returned_states(self, states: list[tf.Tensor]) -> list[tf.Tensor]:
+        if self._has_cell:
+            return cell_pieces.own_states(self.step, states)
+        return super().returned_states(states)
 
     def compute_mask(self, inputs: Any, previous_mask: Any) -> Any:
         axis = as_axis(self.axis, inputs.shape)
@@ -176,7 +203,6 @@ class RaggedScan(SequenceLayer):
         sequences: keras.KerasTensor,
         initial_state: Any = None,
         *_: Any,
-        segment_ids: Any = None,
         **__: Any,
     ) -> Any:
         axis = as_axis(self.axis, sequences.shape)
@@ -190,9 +216,8 @@ class RaggedScan(SequenceLayer):
 
             states = keras.tree.map_structure(state_spec, protocol.zero_state(self.step, 1))
         else:
-            self._refuse_for_named_step(initial_state=initial_state, segment_ids=segment_ids)
-            dtype, shape = self._cast_type(sequences.dtype), sequences.shape
-            dtype = named_scan.result_dtype(self.step, dtype, self.variable_dtype)
+            self._check_named_state(initial_state)
+            dtype, shape = self._named_type(sequences.dtype), sequences.shape
             states = [total_spec(sequences, shape, dtype, axis)]
         if self.return_sequences:
             return self._results(sequence_spec(sequences, shape, dtype), states)
@@ -201,10 +226,6 @@ class RaggedScan(SequenceLayer):
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> "RaggedScan":
         return cls(**deserialized(config, "step"))
-
-    @property
-    def _runs_backwards(self) -> bool:
-        return self.reverse or self.go_backwards
 
     @property
     def _batch_size(self) -> int:
@@ -222,26 +243,36 @@ class RaggedScan(SequenceLayer):
             )
         if self._has_cell and self.exclusive:
             raise ValueError("With a cell, `exclusive` must be False. Received: exclusive=True")
-        if self._has_cell:
-            return
-        if self.step not in named_scan.NAMES:
+        if not self._has_cell and self.step not in named_scan.NAMES:
             raise ValueError(
                 f"`step` must be one of {named_scan.NAMES} or an RNN cell. "
                 f"Received: step={self.step!r}"
             )
-        self._refuse_for_named_step(stateful=self.stateful)
+
+    def _make_states(self, inputs: keras.KerasTensor, batch: Any) -> None:
+        def fresh() -> list[Any]:
+            if self._has_cell:
+                return protocol.zero_state(self.step, batch)
+            return self.fresh_states(inputs, batch)
+
+        with without_tracking():  # So that the weights are those of Keras's own layers.
+            self._fresh_states, self.states = fresh, protocol.state_variables(fresh)
+
+    def _real_steps(self, sequences: Values, mask: Any) -> RealSteps:
+        sequences = self._cast(sequences)
+        if self.step == "mean" and not (sequences.dtype.is_floating or sequences.dtype.is_complex):
+            sequences = tf.cast(sequences, self.variable_dtype)
+        return RealSteps(sequences, mask, as_axis(self.axis, sequences.shape))
+
+    def _named_type(self, dtype: Any) -> str:
+        return named_scan.result_dtype(self.step, self._cast_type(dtype), self.variable_dtype)
 
     def _run_cell(
         self, steps: RealSteps, initial_state: Any, segment_ids: Any, training: bool | None
     ) -> tuple[Values, list[Any]]:
-        if self.states is not None and steps.values.shape[0] not in (None, self._batch_size):
-            raise ValueError(
-                f"A stateful layer needs the batch size that it was built for, {self._batch_size}. "
-                f"Received: shape {steps.values.shape}"
-            )
         output, states = cell_scan.run(
             self.step,
-            Rows(steps, segment_ids, self._runs_backwards),
+            Rows(steps, segment_ids, self.runs_backwards),
             self.states if initial_state is None else initial_state,
             training,
             self.return_sequences,
@@ -251,25 +282,42 @@ class RaggedScan(SequenceLayer):
             protocol.assign_state(self.states, states)
         return self._in_compute_type(output), tf.nest.map_structure(self._in_compute_type, states)
 
-    def _run_named_step(self, steps: RealSteps) -> tuple[Values, list[Any]]:
-        scan = functools.cache(
-            functools.partial(named_scan.running, self.step, steps, reverse=self._runs_backwards)
-        )
+    def _run_named_step(
+        self, steps: RealSteps, initial_state: Any, segment_ids: Any
+    ) -> tuple[Values, list[Any]]:
+        self._check_named_state(initial_state)
+        states = None if initial_state is None else [single_state(initial_state)]
+        if self.states is not None:
+            if not steps.values.dtype.is_floating:
+                raise TypeError(
+                    "A stateful named step keeps floats, so cast its input. "
+                    f"Received: dtype={steps.values.dtype.name}"
+                )
+            states = states or list(map(unrounded, self.states))
+        segments = Segments(steps, segment_ids, self.runs_backwards)
+        scan = named_scan.NamedScan(self.step, segments, states, is_unrounded=self.stateful)
         totals = []
-        if self.return_state or not self.return_sequences:
-            totals = [named_scan.total(self.step, steps, scan(False), self._runs_backwards)]
+        if self.states is not None:
+            states = scan.final_states()
+            protocol.assign_state(self.states, states)
+            totals = [self._cast(self.held_output(states))]
+        elif self.return_state or not self.return_sequences:
+            totals = [scan.total()]
         if not self.return_sequences:
             return totals[0], totals
-        output = scan(self.exclusive)
+        output = scan.running(self.exclusive)
+        output = self._cast(output) if self.stateful else output
         return steps.fill(output) if self.zero_output_for_mask else output, totals
+
+    def _check_named_state(self, initial_state: Any) -> None:
+        if self.step == "mean" and initial_state is not None:
+            raise ValueError(
+                'A mean cannot go on from its value alone, so "mean" takes no `initial_state`. '
+                "Use `stateful=True` or `Streaming`, which carry its sum and count."
+            )
 
     def _results(self, output: Any, states: list[Any]) -> Any:
         return (output, *states) if self.return_state else output
 
     def _in_compute_type(self, x: Values) -> Values:
         return tf.cast(x, self.compute_dtype) if x.dtype.is_floating else x
-
-    def _refuse_for_named_step(self, **arguments: Any) -> None:
-        for name, value in arguments.items():
-            if value is not None and value is not False:
-                raise ValueError(f"`{name}` is for a cell. Received: step={self.step!r}")

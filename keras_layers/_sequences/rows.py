@@ -37,7 +37,7 @@ class Rows:
         keeps_absent_data = covers(steps.mask, steps.axis + 1) or is_tracing_for_xla()
         self.values = self._pack(steps.fill(steps.values) if keeps_absent_data else steps.values)
         self.splits = steps.row_splits
-        self._ids = _checked_ids(segment_ids, steps)
+        self._ids = checked_ids(segment_ids, steps)
         if self._ids is not None:
             self._packed_ids = self._pack(self._ids)
             self.splits, bounds = _split_at_borders(self.splits, self._packed_ids)
@@ -95,7 +95,7 @@ class Rows:
         return self._steps.real_steps_first(x) if is_tracing_for_xla() else self._steps.pack(x)
 
 
-def _checked_ids(segment_ids: Any, steps: RealSteps) -> tf.Tensor | None:
+def checked_ids(segment_ids: Any, steps: RealSteps) -> tf.Tensor | None:
     ids = as_segment_ids(segment_ids, steps.values, steps.axis)
     if ids is None:
         return None

@@ -8,6 +8,7 @@ import keras
 import numpy as np
 
 import keras_layers as kl
+from keras_layers._keras.scanning_layer import ScanningLayer
 from tests import reference
 
 FEATURES = 3
@@ -91,11 +92,14 @@ class Block(NamedTuple):
 
     make: Callable
     keeps_places: bool = True  # Whether each step of a padded batch stays where it was.
+    mixes_segments: bool = False  # Whether it reads neighbouring steps, and takes no segment ids.
 
 
-def apply_all(layers, x):
+def apply_all(layers, x, **options):
+    """The options go to the layers that scan time."""
     for layer in layers:
-        x = layer([x, x]) if isinstance(layer, kl.LinearRecurrence) else layer(x)
+        own = options if isinstance(layer, ScanningLayer) and layer.reads_rows else {}
+        x = layer([x, x] if isinstance(layer, kl.LinearRecurrence) else x, **own)
     return x
 
 
@@ -136,7 +140,9 @@ BLOCKS = {
     "normalization": Block(lambda: [kl.PerStep(L.LayerNormalization(epsilon=0.1))]),
     "softmax": Block(lambda: [kl.PerStep(L.Softmax())]),
     "stock": Block(lambda: [L.Dropout(0.5), tanh()]),
-    "convolution": Block(lambda: [kl.WithPadding(L.Conv1D(FEATURES, 3, padding="same"))]),
+    "convolution": Block(
+        lambda: [kl.WithPadding(L.Conv1D(FEATURES, 3, padding="same"))], mixes_segments=True
+    ),
     "unpadded": Block(lambda: [kl.ToRagged()], False),
     "padded": Block(lambda: [kl.ToRagged(), kl.ToPadded(), L.Dense(FEATURES)], False),
 }

@@ -243,8 +243,6 @@ def in_turn(layer, *batches):
         ("are for axis 1", lambda: gru(axis=2, stateful=True)(PADDED[None])),
         ("needs a fixed batch size", lambda: gru(stateful=True)(keras.Input((5, 3)))),
         ("that it was built for, 4", lambda: in_turn(gru(stateful=True), PADDED, PADDED[:1])),
-        ("`stateful` is for a cell", lambda: kl.RaggedScan(stateful=True)),
-        ("`segment_ids` is for a cell", lambda: kl.RaggedScan()(PADDED, segment_ids=MASK * 1)),
         ("is for dense input", lambda: gru()(ragged(ROWS), segment_ids=MASK * 1)),
         ("must have the input's shape", lambda: gru()(PADDED, segment_ids=MASK.T * 1)),
         (r"takes steps of shape \(3,\)", lambda: in_turn(gru(), PADDED, PADDED[..., :2])),

@@ -1,9 +1,10 @@
-"""Ragged and masked batches give, on their real steps, what each row gives alone.
+"""Ragged, masked and packed batches give, on their real steps, what each row gives alone.
 
 A drawn model, loss, metric and weights see the same rows in every form, with NaN in the padding.
 """
 
 import dataclasses
+import functools
 
 import keras
 import numpy as np
@@ -118,17 +119,17 @@ class Experiment:
             measure = np.average(metric(np.concatenate(self.targets), outputs), weights=weights)
         return [outputs, totals, loss, measure, *self.gradients(tape, loss, totals)]
 
-    def batched(self, places):
+    def arrange(self, places, rows):
         """With the steps of each row at those places of a padded batch, or ragged for None."""
+        if places is None:
+            return ragged(rows, self.dtype)
+        padded = np.full((len(rows), TIME, *rows[0].shape[1:]), np.nan, self.dtype)
+        for line, where, row in zip(padded, places, rows, strict=True):
+            line[list(where)] = row
+        return tf.constant(padded)
 
-        def arrange(rows, fill=np.nan):
-            if places is None:
-                return ragged(rows, self.dtype)
-            padded = np.full((len(rows), TIME, *rows[0].shape[1:]), fill, self.dtype)
-            for line, where, row in zip(padded, places, rows, strict=True):
-                line[list(where)] = row
-            return tf.constant(padded)
-
+    def batched(self, places):
+        arrange = functools.partial(self.arrange, places)
         keeps_places = all(BLOCKS[name].keeps_places for name in self.case.blocks)
         as_targets = arrange
         if self.case.has_ragged_targets or not keeps_places:
@@ -142,6 +143,31 @@ class Experiment:
 
         inputs = keras.Input((None, FEATURES), dtype=self.dtype, ragged=places is None)
         model = self.model(inputs, self.layers if places is None else [MaskNaN(), *self.layers])
+        return self.results(model, arrange(self.rows), as_targets(self.targets), weights)
+
+    def packed(self, places):
+        """With the rows end to end in one line, and any absent steps in place."""
+
+        def line(rows):
+            joined = flat(self.arrange(places, rows))
+            return tf.constant(joined.reshape(1, -1, *rows[0].shape[1:]))
+
+        rows = np.arange(len(self.rows))
+        owners = np.repeat(rows, list(map(len, self.rows)) if places is None else TIME)
+        is_real = ~np.isnan(line(self.rows)[..., 0])
+        # A pool speaks of the last segment. So each row gets a line in which that is its own.
+        is_earlier = np.sign(owners - rows[:, None]) != (-1 if self.pool.runs_backwards else 1)
+        pooled = is_real & is_earlier & np.array([[len(row) > 0] for row in self.rows])
+
+        def model(x):
+            layers = self.layers if places is None else [MaskNaN(), *self.layers]
+            y = apply_all(layers, x, segment_ids=tf.constant(owners[None]))
+            copies = tf.repeat(y, len(rows), 0)
+            return y, self.pool(copies, mask=tf.constant(pooled), segment_ids=tf.constant(owners))
+
+        return self.results(model, *map(line, (self.rows, self.targets, self.step_weights)))
+
+    def results(self, model, *batch):
         loss_of = kl.RaggedLoss(self.loss, dtype=self.dtype)
         metric = kl.RaggedMetric(self.metric, dtype=self.dtype)
 
@@ -154,7 +180,7 @@ class Experiment:
             return [outputs, totals, loss, metric.result(), *self.gradients(tape, loss, totals)]
 
         run = tf.function(run, autograph=False) if self.case.in_graph else run
-        return run(arrange(self.rows), as_targets(self.targets), weights)
+        return run(*batch)
 
 
 def check(case, policy):
@@ -168,12 +194,14 @@ def check(case, policy):
         "padded at the start": [range(TIME - len(row), TIME) for row in case.holes],
         "with holes": case.holes,
     }
+    runs = {name: functools.partial(experiment.batched, places) for name, places in forms.items()}
+    if all(BLOCKS[name].keeps_places and not BLOCKS[name].mixes_segments for name in case.blocks):
+        runs["packed"] = functools.partial(experiment.packed, None)
+        runs["packed, with holes"] = functools.partial(experiment.packed, case.holes)
     # A gradient that cancels to nearly nothing keeps the rounding errors of the others.
     gradient_scale = max(np.abs(gradient).max() for gradient in expected[4:])
-    for name, places in forms.items():
-        for i, (actual, wanted) in enumerate(
-            zip(experiment.batched(places), expected, strict=True)
-        ):
+    for name, run in runs.items():
+        for i, (actual, wanted) in enumerate(zip(run(), expected, strict=True)):
             scale = max(np.abs(wanted).max(initial=1), gradient_scale * (i >= 4))
             tolerance = max(TOLERANCES[policy], 1e-6 * (i == 3))  # Metrics sum in float32.
             assert np.isfinite(wanted).all()
@@ -200,5 +228,9 @@ def test_so_does_each_block_whatever_is_drawn(number):
 
 def test_every_layer_is_among_those_drawn():
     layers = [layer for block in BLOCKS.values() for layer in block.make()]
-    public = {name for name in kl.__all__ if name[0].isupper()} - {"RaggedLoss", "RaggedMetric"}
+    public = {name for name in kl.__all__ if name[0].isupper()} - {
+        "RaggedLoss",
+        "RaggedMetric",
+        "Streaming",
+    }
     assert {type(layer).__name__ for layer in layers} >= public

@@ -254,7 +254,7 @@ X = np.ones((2, 3, 4), "float32")
         (lambda: kl.RaggedScan("median"), ValueError, "step='median'"),
         (lambda: kl.RaggedScan(keras.layers.GRU(2)), ValueError, "RNN cell"),
         (lambda: kl.RaggedScan(axis=0)(X), ValueError, "axis=0"),
-        (lambda: kl.RaggedScan()(X, initial_state=X[:, 0]), ValueError, "for a cell"),
+        (lambda: kl.RaggedScan()(X, initial_state=[X[:, 0]] * 2), ValueError, "one tensor"),
         (
             lambda: kl.RaggedScan(keras.layers.GRUCell(2), exclusive=True),
             ValueError,

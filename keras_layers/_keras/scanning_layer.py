@@ -1,0 +1,67 @@
+"""The base of the layers that carry a state along a sequence."""
+
+from typing import Any, NamedTuple
+
+import keras
+import tensorflow as tf
+
+from keras_layers._keras.layer import SequenceLayer
+from keras_layers._sequences.real_steps import RealSteps
+
+
+class Piece(NamedTuple):
+    """What some steps give. Floats are in float32 at least."""
+
+    steps: RealSteps
+    sequence: Any  # May be None unless the layer returns sequences.
+    states: list[tf.Tensor]
+
+
+class ScanningLayer(SequenceLayer):
+    """Its methods are for `Streaming`, which runs the layer forwards, on dense pieces of rows."""
+
+    return_sequences = True
+    return_state = False
+    zero_output_for_mask = False
+
+    @property
+    def runs_backwards(self) -> bool:
+        return bool(getattr(self, "reverse", False) or getattr(self, "go_backwards", False))
+
+    def scanned_axis(self, inputs: Any) -> int | None:
+        """None if it scans across a list."""
+        return 1
+
+    def fresh_states(self, inputs: Any, batch_size: int) -> list[tf.Tensor]:
+        """The states before any step, for inputs of this spec. Floats are in float32 at least."""
+        raise NotImplementedError
+
+    def advance(self, inputs: Any, mask: Any, states: list[tf.Tensor], training: Any) -> Piece:
+        raise NotImplementedError
+
+    def held_output(self, states: list[tf.Tensor]) -> tf.Tensor:
+        """The output for all the steps that led to these states."""
+        return states[0]
+
+    def returned_states(self, states: list[tf.Tensor]) -> list[tf.Tensor]:
+        """What `return_state` gives for them."""
+        return [self.held_output(states)]
+
+
+def step_shape(x: keras.KerasTensor, batch_size: int) -> tuple[int, ...]:
+    """The shape of a state that has an entry for each value of a step."""
+    if None in x.shape[2:]:
+        raise ValueError(
+            "A state needs a fixed size for every axis after time. "
+            f"Received: shape {tuple(x.shape)}"
+        )
+    return (batch_size, *x.shape[2:])
+
+
+def single_state(initial_state: Any) -> Any:
+    """Keras passes one state bare, or in a list."""
+    if not isinstance(initial_state, list | tuple):
+        return initial_state
+    if len(initial_state) != 1:
+        raise ValueError(f"`initial_state` must be one tensor. Received: {len(initial_state)}")
+    return initial_state[0]
