@@ -13,9 +13,12 @@ from gpu_check import jax_ops
 from gpu_check.cells import cells
 from tests import op_specs, reference
 
+Shape = tuple[int, ...]
+
 KINDS = [*reference.COMBINERS, "recurrence"]
 # Relative to a result's largest value.
 TOLERANCES = {"float32": 2e-5, "float64": 1e-12, "float16": 4e-3, "bfloat16": 3e-2}
+COMPLEX_TOLERANCES = {"complex64": 2e-5, "complex128": 1e-12}
 SHAPES = [(1, 9001, 1), (700, 7, 1), (2, 1100, 4), (3, 150, 37), (2, 3, 600)]
 
 
@@ -32,29 +35,49 @@ def _function(kind: str, **options: Any) -> Callable[..., Any]:
 
 def values_and_gradients(is_small: bool) -> None:
     random = np.random.default_rng(0)
-    for number, (kind, dtype, shape) in enumerate(itertools.product(KINDS, TOLERANCES, SHAPES)):
-        if not is_small or number % 3 == 0:
-            _check_case(random, kind, dtype, shape)
+    cases = [
+        *itertools.product(KINDS, TOLERANCES, SHAPES),
+        *itertools.product(["sum", "prod", "recurrence"], COMPLEX_TOLERANCES, SHAPES),
+    ]
+    for case in cases[:: 3 if is_small else 1]:
+        _check_case(random, *case)
 
 
-def _check_case(
-    random: np.random.Generator, kind: str, dtype: str, shape: tuple[int, int, int]
-) -> None:
+def _draw_route(random: np.random.Generator, shape: Shape) -> tuple[dict[str, Any], Shape]:
+    """Borders and a direction, and the shape of an initial state for them."""
     outer, length, inner = shape
     splits = np.array([0, *np.sort(random.integers(0, length, 4)), length])
     ids = (random.random((outer, length)) < 5 / length).cumsum(1, dtype=np.int32)
     sources: list[dict[str, Any]] = [{}, {"row_splits": splits}, {"segment_ids": ids}]
     options = sources[random.integers(3)] | {"reverse": bool(random.integers(2))}
-    gates, noise = random.uniform(-1.1, 1.1, shape), random.normal(size=shape)
-    if kind == "recurrence":
-        rows = [len(splits) - 1] if "row_splits" in options else []
-        drawn = [gates, noise, random.normal(size=(outer, *rows, inner))]
-    else:
-        drawn, options["exclusive"] = [gates if kind == "prod" else noise], bool(random.integers(2))
+    return options, (outer, len(splits) - 1, inner) if "row_splits" in options else (outer, inner)
 
-    dy, *inputs = (jnp.asarray(array, dtype) for array in [random.normal(size=shape), *drawn])
-    results = jax.jit(functools.partial(_with_gradients, _function(kind, **options)))(dy, *inputs)
-    dy, *inputs = (np.asarray(array, np.float64) for array in [dy, *inputs])
+
+def _check_case(random: np.random.Generator, kind: str, dtype: str, shape: Shape) -> None:
+    def drawn(sizes: np.ndarray, dtype: str = dtype) -> Any:
+        turns = np.exp(1j * random.normal(size=sizes.shape)) if "complex" in dtype else 1
+        return jnp.asarray(sizes * turns, dtype)
+
+    options, state_shape = _draw_route(random, shape)
+    dy, noise, state = (
+        random.normal(size=shape),
+        random.normal(size=shape),
+        random.normal(size=state_shape),
+    )
+    if kind == "recurrence":
+        gate_shape = np.where(random.random(3) < 0.25, 1, shape)
+        wide = "float32" if dtype == "bfloat16" else dtype
+        largest = 1.1 if gate_shape[1] > 1 else 0.95  # A repeated gate must not overflow.
+        gates = random.uniform(-largest, largest, gate_shape)
+        inputs = [drawn(gates, wide), drawn(noise), drawn(state, wide)]
+    else:
+        terms = random.uniform(-1.1, 1.1, shape) if kind == "prod" else noise
+        inputs = [drawn(terms), drawn(state)][: random.integers(1, 3)]
+        options["exclusive"] = bool(random.integers(2))
+
+    arrays = [drawn(dy), *inputs]
+    results = jax.jit(functools.partial(_with_gradients, _function(kind, **options)))(*arrays)
+    dy, *inputs = map(reference.wide, arrays)
     if kind == "recurrence":
         a, b, options["initial"] = inputs
         expected = [
@@ -62,14 +85,30 @@ def _check_case(
             *reference.recurrence_gradients(a, b, dy, 1, **options),
         ]
     else:
+        x, options["initial"] = [*inputs, None][:2]
         expected = [
-            reference.scan(kind, *inputs, 1, **options),
-            reference.scan_gradient(kind, *inputs, dy, 1, **options),
+            reference.scan(kind, x, 1, **options),
+            *reference.scan_gradients(kind, x, dy, 1, **options),
         ]
+    tolerance = (TOLERANCES | COMPLEX_TOLERANCES)[dtype]
     for actual, wanted in zip(results, expected, strict=True):
-        bound = TOLERANCES[dtype] * np.abs(wanted[np.isfinite(wanted)]).max(initial=0)
+        bound = tolerance * np.abs(wanted[np.isfinite(wanted)]).max(initial=0)
         case = f"{kind}, {dtype}, {shape}, {list(options)}"
-        np.testing.assert_allclose(np.asarray(actual, np.float64), wanted, 0, bound, err_msg=case)
+        np.testing.assert_allclose(reference.wide(actual), wanted, 0, bound, err_msg=case)
+
+
+def indices_of_extrema(is_small: bool) -> None:
+    random = np.random.default_rng(4)
+    cases = list(itertools.product(["max", "min"], ["float32", "bfloat16", "int64"], SHAPES))
+    for kind, dtype, shape in cases[:: 4 if is_small else 1]:
+        options, state_shape = _draw_route(random, shape)
+        options["exclusive"] = bool(random.integers(2))
+        x, state = (random.integers(-99, 99, size) for size in (shape, state_shape))  # With ties.
+        arrays = (jnp.asarray(array, dtype) for array in (x, state))
+        _, found = jax_ops.call("IndexedScan", *arrays, combiner=kind, **options)
+        np.testing.assert_array_equal(
+            found, reference.indices(kind, x, 1, initial=state, **options)
+        )
 
 
 def integers_and_selection(is_small: bool) -> None:
@@ -196,5 +235,11 @@ def cuda_graphs(is_small: bool) -> None:
     assert calls < 3 * rounds / 2, f"{rounds} runs of 3 ops made {calls} calls"
 
 
-UNDER_SANITIZER = [values_and_gradients, integers_and_selection, cells, every_op]
+UNDER_SANITIZER = [
+    values_and_gradients,
+    indices_of_extrema,
+    integers_and_selection,
+    cells,
+    every_op,
+]
 ALL = [*UNDER_SANITIZER, precision_and_repeatability, huge_tensor, training]

@@ -52,17 +52,18 @@ def call(op: str, /, *arrays: Any, **options: Any) -> list[Any]:
     attributes |= {"axis": 1} if "axis" in attributes else {}
     attributes |= options
 
-    *shapes, workspace = _plan(op, attributes, operands)
-    results = [jax.ShapeDtypeStruct(shape, operands[0].dtype) for shape in shapes]
+    *planned, workspace = _plan(op, attributes, operands)
+    types = [*(operand.dtype for operand in operands), np.int64]
+    results = [jax.ShapeDtypeStruct(shape, types[which]) for which, shape in planned]
     typed = {
         name: np.int64(value) if type(value) is int else value for name, value in attributes.items()
     }
-    run = jax.ffi.ffi_call("keras_scan", [*results, jax.ShapeDtypeStruct(workspace, np.uint8)])
+    run = jax.ffi.ffi_call("keras_scan", [*results, jax.ShapeDtypeStruct([workspace], np.uint8)])
     return list(run(*operands, op=op, **typed)[:-1])
 
 
-def _plan(op: str, attributes: dict[str, Any], operands: list[Any]) -> list[list[int]]:
-    """The shapes of the results, and of the workspace. See plan.cc."""
+def _plan(op: str, attributes: dict[str, Any], operands: list[Any]) -> list[Any]:
+    """The results' types and shapes, and the workspace's size. See plan.cc."""
     words = [
         op,
         *(value if isinstance(value, str) else int(value) for value in attributes.values()),
@@ -74,22 +75,22 @@ def _plan(op: str, attributes: dict[str, Any], operands: list[Any]) -> list[list
     return list(reply)
 
 
-def scan(combiner: str, x: Any, **options: Any) -> Any:
+def scan(combiner: str, x: Any, *initial: Any, **options: Any) -> Any:
     run = functools.partial(call, combiner=combiner, **options)
-    forward = jax.custom_vjp(lambda x: run("Scan", x)[0])
+    forward = jax.custom_vjp(lambda *inputs: run("ScanV2", *inputs)[0])
     forward.defvjp(
-        lambda x: ((y := forward(x)), (x, y)),
-        lambda saved, dy: tuple(run("ScanGrad", *saved, dy)),
+        lambda x, *initial: ((y := forward(x, *initial)), (x, y, initial)),
+        lambda saved, dy: tuple(run("ScanGradV2", *saved[:2], dy, *saved[2])),
     )
-    return forward(x)
+    return forward(x, *initial)
 
 
 def recurrence(a: Any, b: Any, *initial: Any, **options: Any) -> Any:
     run = functools.partial(call, **options)
-    forward = jax.custom_vjp(lambda *inputs: run("LinearRecurrence", *inputs)[0])
+    forward = jax.custom_vjp(lambda *inputs: run("LinearRecurrenceV2", *inputs)[0])
     forward.defvjp(
         lambda a, b, *initial: ((h := forward(a, b, *initial)), (a, h, initial)),
-        lambda saved, dh: tuple(run("LinearRecurrenceGrad", *saved[:2], dh, *saved[2])),
+        lambda saved, dh: tuple(run("LinearRecurrenceGradV2", *saved[:2], dh, *saved[2])),
     )
     return forward(a, b, *initial)
 

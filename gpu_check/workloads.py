@@ -76,7 +76,7 @@ def scan(kind: str, layout: Layout, dtype: str = "float32", gradient: bool = Fal
 
     def run(op: str, count: int, *arrays: Any) -> list[Any]:
         given = dict(zip(names, arrays[count:], strict=True))
-        return jax_ops.call(op, *arrays[:count], **attributes, **given)
+        return jax_ops.call(op + "V2", *arrays[:count], **attributes, **given)
 
     forward = functools.partial(run, op, len(inputs))
     if not gradient:

@@ -33,6 +33,7 @@ def relative_error(actual: Any, expected: Any) -> float:
     if not differs.any():
         return 0.0
     # A long double holds every int64.
-    actual, expected = actual.astype(np.longdouble), expected.astype(np.longdouble)
+    wide = np.clongdouble if np.iscomplexobj(expected) else np.longdouble
+    actual, expected = actual.astype(wide), expected.astype(wide)
     largest = np.abs(expected[np.isfinite(expected)]).max(initial=0) or 1
     return float(np.abs(actual[differs] - expected[differs]).max() / largest)

@@ -13,7 +13,10 @@ from keras_layers._self_check.comparison import Comparison
 from keras_layers._sequences.values import flat_values
 
 TOLERANCES = {"float32": 1e-4, "float64": 1e-11, "float16": 4e-3, "bfloat16": 3e-2}
-TOLERANCES |= {"int32": 0, "int64": 0}
+TOLERANCES |= {"int32": 0, "int64": 0, "complex64": 1e-4, "complex128": 1e-11}
+FLOATS, INTEGERS, COMPLEX = (
+    tuple(name for name in TOLERANCES if kind in name) for kind in ("float", "int", "complex")
+)
 
 
 class Layout(NamedTuple):
@@ -24,23 +27,26 @@ class Layout(NamedTuple):
     reverse: bool = False
     row_splits: tuple[int, ...] = ()
     segment_length: int = 0
+    has_state: bool = False
 
     def arrange(self, values: Any) -> Any:
         if not self.row_splits:
             return values
         return tf.RaggedTensor.from_row_splits(values, self.row_splits, validate=False)
 
-    def options(self) -> dict[str, Any]:
+    def options(self, x: Any) -> dict[str, Any]:
         options: dict[str, Any] = {"axis": 1, "reverse": self.reverse}
         if self.segment_length:
             options["segment_ids"] = np.indices(self.shape[:2])[1] // self.segment_length
+        if self.has_state:
+            options["initial_state"] = x[:, 0]
         return options
 
 
 LAYOUTS = [
     Layout("one long line", (1, 20_001, 1)),
     Layout("short lines", (300, 7, 4), reverse=True),
-    Layout("segments", (2, 300, 37), segment_length=71),
+    Layout("segments", (2, 300, 37), segment_length=71, has_state=True),
     Layout("ragged rows", (4000, 3), reverse=True, row_splits=(0, 0, 1, 3500, 3507, 4000)),
 ]
 FEW_ROWS = [Layout("ragged rows", (12, 3), row_splits=(0, 3, 3, 10, 12))]
@@ -50,18 +56,27 @@ class Op(NamedTuple):
     """`apply` takes a layout, and `input_count` tensors in it."""
 
     apply: Callable[..., Any]
-    dtypes: tuple[str, ...] = tuple(TOLERANCES)
+    dtypes: tuple[str, ...] = FLOATS + INTEGERS + COMPLEX
     layouts: list[Layout] = LAYOUTS
     input_count: int = 1
     allows_xla: bool = True
 
 
 def _scan(function: Callable[..., Any], layout: Layout, x: Any) -> Any:
-    return function(x, exclusive=layout.reverse, **layout.options())
+    return function(x, exclusive=layout.reverse, **layout.options(x))
+
+
+def _extremum(function: Callable[..., Any], layout: Layout, x: Any) -> Any:
+    """Beside a state, each value takes its index's parity as a sign, so that both are compared."""
+    if not layout.has_state:
+        return _scan(function, layout, x)
+    y, indices = function(x, return_indices=True, **layout.options(x))
+    return y * tf.cast(indices % 2 * 2 - 1, y.dtype)
 
 
 def _recurrence(layout: Layout, a: Any, b: Any) -> Any:
-    return tf_ops.linear_recurrence(a * 0.9, b, **layout.options())
+    gates = a[0, 0] if layout.has_state else a  # There, one gate for each channel.
+    return tf_ops.linear_recurrence(gates * 0.9, b, **layout.options(b))
 
 
 def _selection(layout: Layout, x: Any) -> Any:
@@ -80,15 +95,14 @@ def _scan_groups(layout: Layout, x: Any) -> Any:
     return tf_ops.scan_groups(lambda c, g: _step(c, tf.reduce_sum(g, 0)), tf.zeros(3), x)[1]
 
 
-FLOATS = tuple(name for name in TOLERANCES if "float" in name)
 OPS = {
-    **{
-        name: Op(functools.partial(_scan, getattr(tf_ops, name)))
-        for name in ("cumsum", "cumprod", "cummax", "cummin")
-    },
+    "cumsum": Op(functools.partial(_scan, tf_ops.cumsum)),
+    "cumprod": Op(functools.partial(_scan, tf_ops.cumprod)),
+    "cummax": Op(functools.partial(_extremum, tf_ops.cummax), FLOATS + INTEGERS),
+    "cummin": Op(functools.partial(_extremum, tf_ops.cummin), FLOATS + INTEGERS),
     "cumlogsumexp": Op(functools.partial(_scan, tf_ops.cumlogsumexp), FLOATS),
-    "linear_recurrence": Op(_recurrence, FLOATS, input_count=2),
-    "select_channels": Op(_selection),
+    "linear_recurrence": Op(_recurrence, FLOATS + COMPLEX, input_count=2),
+    "select_channels": Op(_selection, FLOATS + INTEGERS),
     "ragged_scan": Op(_ragged_scan, ("float32",), FEW_ROWS, allows_xla=False),
     "scan_groups": Op(_scan_groups, ("float32",), FEW_ROWS),
 }
@@ -106,7 +120,7 @@ def comparisons(op: Op) -> Iterator[Comparison]:
 
 def _results(op: Op, dtype: str, layout: Layout, uses_xla: bool) -> dict[str, Any]:
     def compute(*inputs: Any) -> dict[str, Any]:
-        if dtype not in FLOATS:
+        if dtype in INTEGERS:
             return {"values": flat_values(op.apply(layout, *map(layout.arrange, inputs)))}
         with tf.GradientTape() as tape:
             tape.watch(inputs)
@@ -116,10 +130,15 @@ def _results(op: Op, dtype: str, layout: Layout, uses_xla: bool) -> dict[str, An
 
     random, shape = np.random.default_rng(0), (op.input_count, *layout.shape)
     # Factors near 1 in size, so that a long product stays in range; odd integers never make 0.
-    sizes = (
-        random.normal(1, 0.004, shape)
-        if dtype in FLOATS
-        else 2 * random.integers(9, size=shape) + 1
+    sizes: np.ndarray
+    if dtype in INTEGERS:
+        sizes = 2 * random.integers(9, size=shape) + 1
+    else:
+        sizes = random.normal(1, 0.004, shape)
+    signs = (
+        np.exp(1j * random.normal(size=shape))
+        if dtype in COMPLEX
+        else random.choice([-1, 1], shape)
     )
-    inputs = [tf.constant(x.astype(dtype)) for x in sizes * random.choice([-1, 1], shape)]
+    inputs = [tf.constant(x.astype(dtype)) for x in sizes * signs]
     return dict((tf.function(compute, jit_compile=True) if uses_xla else compute)(*inputs))

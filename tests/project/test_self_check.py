@@ -40,7 +40,7 @@ def test_its_tolerances_admit_the_emulated_gpu_kernels(name):
         for part in expected:
             error = relative_error(actual[part].numpy(), expected[part].numpy())
             assert error <= comparison.tolerance, (comparison.name, part)
-            assert np.isfinite(np.float64(expected[part])).mean() > 0.8
+            assert np.isfinite(np.complex128(expected[part])).mean() > 0.8
 
 
 @pytest.mark.parametrize(
