@@ -6,15 +6,14 @@ import tensorflow as tf
 
 from keras_layers._keras.private import keeping_logits, set_keras_mask
 from keras_layers._sequences.masks import covers, length_mask
+from keras_layers._sequences.padding import pad, unpad
 from keras_layers._sequences.real_steps import RealSteps
-from keras_layers._sequences.values import take_or_fill
 from tf_ops._for_layers import (
     Values,
     checked_row_splits,
     is_tracing_for_xla,
     longest,
     on_host,
-    positions,
     row_lengths,
 )
 
@@ -34,6 +33,7 @@ class PaddedBatch:
         self._steps = steps = RealSteps(x, mask)
         self.source_mask = None if steps.mask is None else steps.from_slots(steps.is_real)
         self._is_real: tf.Tensor
+        self._is_whole = isinstance(steps.values, tf.RaggedTensor) and steps.mask is None
         self._moves = may_move or steps.mask is None or isinstance(x, tf.RaggedTensor)
         if not self._moves:
             self._is_real, self.mask = self.source_mask, steps.mask
@@ -48,6 +48,8 @@ class PaddedBatch:
 
     def restore(self, y: tf.Tensor) -> Values:
         """A result with the steps of `values`, in the slots of `x`. Absent ones get zeros."""
+        if self._is_whole:
+            return keeping_logits(lambda y: unpad(y, self._steps.values), y)
         padded = RealSteps(y, self._is_real)
         if not self._moves:
             return keeping_logits(padded.fill, y)
@@ -65,15 +67,9 @@ class PaddedBatch:
         return mask
 
     def _pad(self, x: Values) -> tf.Tensor:
-        steps, shape = self._steps, tf.shape(self._is_real)
-        is_whole = isinstance(x, tf.RaggedTensor) and steps.mask is None
-        splits = checked_row_splits(x) if is_whole else steps.row_splits
-        sources = tf.cast(splits[:-1, tf.newaxis], tf.int64) + positions(shape[1])
-        padded = take_or_fill(_pack(steps, x), sources, self._is_real)
-        if padded.shape[2:].is_fully_defined():  # LiteRT's convolutions must see these sizes.
-            padded = tf.reshape(padded, [shape[0], shape[1], *padded.shape[2:]])
-        padded.set_shape(self._is_real.shape + padded.shape[2:])
-        return padded
+        steps = self._steps
+        splits = checked_row_splits(x) if self._is_whole else steps.row_splits
+        return pad(_pack(steps, x), splits, self._is_real)
 
 
 def _pack(steps: RealSteps, x: Values) -> tf.Tensor:

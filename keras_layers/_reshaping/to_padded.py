@@ -10,8 +10,8 @@ from keras_layers._keras.layer import SequenceLayer
 from keras_layers._keras.private import keeping_logits
 from keras_layers._sequences.declared_shapes import Shape
 from keras_layers._sequences.masks import covers, length_mask
-from keras_layers._sequences.values import take_or_fill
-from tf_ops._for_layers import checked_row_splits, longest, positions, row_lengths, with_ragged_rank
+from keras_layers._sequences.padding import pad
+from tf_ops._for_layers import checked_row_splits, longest, row_lengths, with_ragged_rank
 
 
 @serializable
@@ -53,8 +53,7 @@ class ToPadded(SequenceLayer):
 
 def _pad(x: tf.RaggedTensor) -> tf.Tensor:
     x, mask = with_ragged_rank(x, 1), _step_mask(x)
-    starts = tf.cast(checked_row_splits(x)[:-1, tf.newaxis], tf.int64)
-    return take_or_fill(x.values, starts + positions(tf.shape(mask)[1]), mask)
+    return pad(x.values, checked_row_splits(x), mask)
 
 
 def _step_mask(x: tf.RaggedTensor) -> tf.Tensor:

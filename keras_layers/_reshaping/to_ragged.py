@@ -10,6 +10,7 @@ from keras_layers._keras.layer import SequenceLayer
 from keras_layers._keras.private import get_keras_mask, keeping_logits, set_keras_mask
 from keras_layers._sequences.declared_shapes import Shape
 from keras_layers._sequences.masks import covers, length_mask
+from keras_layers._sequences.padding import unpad
 from keras_layers._sequences.real_steps import RealSteps
 from tf_ops._for_layers import on_host, require, row_lengths
 
@@ -37,10 +38,10 @@ class ToRagged(SequenceLayer):
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.supports_jit = False
-        self._was_declared_with_like = False
+        self.takes_like = False
 
     def call(self, inputs: Any, mask: Any = None) -> tf.RaggedTensor:
-        padded, lengths, like = _unpack(inputs, self._was_declared_with_like)
+        padded, lengths, like = _unpack(inputs, self.takes_like)
         if isinstance(padded, tf.RaggedTensor) and (lengths is not None or like is not None):
             raise ValueError("`lengths` and `like` are for padded input. Received: a ragged tensor")
         if isinstance(like, tf.RaggedTensor):
@@ -48,7 +49,7 @@ class ToRagged(SequenceLayer):
         if like is not None:  # A ragged model may be called, or traced, with dense data.
             mask = _checked_dense_mask(like, padded)
         elif lengths is not None:
-            mask = _checked_length_mask(lengths, padded, _LENGTHS_FIT)
+            mask = length_mask(_checked_lengths(lengths, padded, _LENGTHS_FIT), tf.shape(padded)[1])
         elif isinstance(padded, tf.RaggedTensor) and not covers(mask, 1):
             return self._cast(padded)
         return keeping_logits(RealSteps(padded, mask).rows, self._cast(padded))
@@ -62,7 +63,7 @@ class ToRagged(SequenceLayer):
 
     def compute_output_spec(self, inputs: Any, mask: Any = None) -> keras.KerasTensor:
         padded, _, like = _unpack(inputs, expects_like=False)
-        self._was_declared_with_like |= like is not None
+        self.takes_like |= like is not None
         shape = self.compute_output_shape(padded.shape)
         return keras.KerasTensor(shape, self._cast_type(padded.dtype), ragged=True)
 
@@ -91,10 +92,10 @@ def _unpack(inputs: Any, expects_like: bool) -> tuple[Any, Any, Any]:
 
 
 def _with_rows_of(like: tf.RaggedTensor, padded: tf.Tensor) -> tf.RaggedTensor:
-    steps = RealSteps(
-        padded, _checked_length_mask(row_lengths(like.row_splits), padded, _LIKE_FITS)
-    )
-    rows = like.with_values(keeping_logits(steps.pack, padded))
+    with tf.control_dependencies(
+        [_checked_lengths(row_lengths(like.row_splits), padded, _LIKE_FITS)]
+    ):
+        rows = keeping_logits(lambda y: unpad(y, like), padded)
     if covers(mask := get_keras_mask(like), 1):
         set_keras_mask(rows, mask)
     return rows
@@ -108,12 +109,11 @@ def _checked_dense_mask(like: tf.Tensor, padded: tf.Tensor) -> tf.Tensor:
     return require(mask if covers(mask, 1) else tf.ones(own, tf.bool), fits, rule, own)
 
 
-def _checked_length_mask(lengths: tf.Tensor, padded: tf.Tensor, rule: str) -> tf.Tensor:
+def _checked_lengths(lengths: tf.Tensor, padded: tf.Tensor, rule: str) -> tf.Tensor:
     shape = tf.shape(padded)
     with on_host():
         given = tf.reshape(lengths, [-1])
         lengths = tf.cast(given, tf.int32)
         whole = tf.equal(tf.cast(lengths, given.dtype), given)
         valid = tf.reduce_all(whole & (lengths >= 0) & (lengths <= shape[1]))
-        lengths = require(lengths, valid & tf.equal(tf.size(lengths), shape[0]), rule, given)
-    return length_mask(lengths, shape[1])
+        return require(lengths, valid & tf.equal(tf.size(lengths), shape[0]), rule, given)
