@@ -4,7 +4,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_ops._for_layers import may_be_converted, positions, step_rows, take
+from tf_ops._for_layers import positions, step_rows, take
 
 _FLIP = (slice(None), slice(None, None, -1))
 
@@ -13,13 +13,11 @@ def flip_rows(x: tf.RaggedTensor) -> tf.RaggedTensor:
     slots = tf.shape(x.values)[0]
     ends = tf.gather(x.row_splits[:-1] + x.row_splits[1:], step_rows(x.row_splits, slots))
     values = take(x.values, ends - 1 - positions(slots, ends.dtype))
-    if may_be_converted():
-        return _Flipped.from_row_splits(values, x.row_splits, validate=False)
-    return x.with_values(values)
+    return _Flipped.from_row_splits(values, x.row_splits, validate=False)
 
 
 class _Flipped(tf.RaggedTensor):
-    """`Bidirectional` casts it and flips it back, which must not take a `RaggedRange`."""
+    """`Bidirectional` casts it and flips it back. The stock flip would take a `RaggedRange`."""
 
     def with_values(self, new_values: Any) -> tf.RaggedTensor:
         return _Flipped.from_row_splits(new_values, self.row_splits, validate=False)
