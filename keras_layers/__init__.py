@@ -15,6 +15,7 @@ from keras_layers._reshaping.with_padding import WithPadding
 from keras_layers._saving.export import export_saved_model
 from keras_layers._scans.cumulative import CumLogSumExp, CumMax, CumMin, CumProd, CumSum
 from keras_layers._scans.ragged_scan import RaggedScan
+from keras_layers._streaming.streaming import Streaming
 
 __all__ = [
     "ChannelMask",
@@ -29,6 +30,7 @@ __all__ = [
     "RaggedLoss",
     "RaggedMetric",
     "RaggedScan",
+    "Streaming",
     "ToPadded",
     "ToRagged",
     "WithPadding",

@@ -9,6 +9,7 @@ import tensorflow as tf
 from keras.src.backend.common import AutocastScope
 from keras.src.backend.common.masking import get_keras_mask, set_keras_mask
 from keras.src.export.export_utils import get_input_signature
+from keras.src.models.functional import Functional
 from keras.src.utils.tracking import DotNotTrackScope
 
 __all__ = ["get_input_signature", "get_keras_mask", "set_keras_mask"]
@@ -33,6 +34,19 @@ def with_sublayers(layer: keras.layers.Layer) -> list[keras.layers.Layer]:
 def layers_after(layer: keras.layers.Layer) -> list[tuple[Any, list[keras.KerasTensor]]]:
     """Each use of the layer's outputs in a functional model: the operation and all its inputs."""
     return [(node.operation, node.input_tensors) for node in layer._outbound_nodes]
+
+
+def graph_of(model: Any) -> keras.Model | None:
+    """The functional model that does just what `model` does, if there is one."""
+    if isinstance(model, keras.Sequential) and type(model).call is keras.Sequential.call:
+        return model._functional
+    return model if isinstance(model, Functional) and type(model).call is Functional.call else None
+
+
+def run_graph(graph: keras.Model, inputs: Any, call: Callable[..., Any]) -> Any:
+    """The graph's outputs, with `call(operation, *args, **kwargs)` in place of each operation."""
+    outputs = graph._run_through_graph(inputs, call_fn=call)
+    return outputs[0] if isinstance(outputs, list | tuple) and len(outputs) == 1 else outputs
 
 
 def follows_ragged_data(x: keras.KerasTensor) -> bool:

@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from keras_layers._keras.private import get_input_signature, with_sublayers
 from keras_layers._reshaping.to_ragged import ToRagged
+from keras_layers._streaming.streaming import Streaming
 from tf_ops._for_layers import Values, valid_row_splits, with_ragged_rank
 
 _DEEPER_THAN_THE_INPUT = (
@@ -47,7 +48,9 @@ def _may_be_ragged(model: keras.Model, specs: Any) -> bool:
     if any(isinstance(spec, tf.RaggedTensorSpec) for spec in leaves):
         return False
     is_padded = any(
-        isinstance(layer, keras.layers.Masking | ToRagged) or getattr(layer, "mask_zero", False)
+        isinstance(layer, keras.layers.Masking | Streaming)
+        or (isinstance(layer, ToRagged) and not layer.takes_like)
+        or getattr(layer, "mask_zero", False)
         for layer in with_sublayers(model)
     )
     return not is_padded and any(

@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from tf_ops._for_layers import may_be_converted
 
-_REASON = "ONNX_cannot_hold_a_stateful_layer/Pass_initial_state_and_use_return_state"
+_REASON = "ONNX_cannot_hold_a_stateful_layer/Convert_Streaming_of_the_model_instead"
 
 
 def keep_out_of_onnx(states: Any) -> None:

@@ -1,0 +1,1 @@
+"""A model that was trained on whole rows, run piece by piece."""

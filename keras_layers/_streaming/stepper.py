@@ -1,0 +1,65 @@
+"""A scanning layer with its states as inputs and outputs."""
+
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from keras_layers._keras.layer import SequenceLayer
+from keras_layers._keras.scanning_layer import ScanningLayer
+from keras_layers._sequences.values import keep_where
+
+
+class Stepper(SequenceLayer):
+    """Gives the layer's outputs for a piece, as they are for the row so far, and the new states."""
+
+    def __init__(self, layer: ScanningLayer, inputs: Any, name: str) -> None:
+        super().__init__(name=name, dtype=layer.dtype_policy)
+        self.layer = layer
+        self._input_specs = _Specs(inputs)
+
+    def fresh_states(self, batch_size: int) -> list[tf.Tensor]:
+        return self.layer.fresh_states(self._input_specs.nest, batch_size)
+
+    def call(
+        self,
+        inputs: Any,
+        states: list[tf.Tensor],
+        mask: Any = None,
+        inputs_mask: Any = None,
+        training: bool | None = None,
+    ) -> Any:
+        layer = self.layer
+        steps, y, new_states = layer.advance(
+            inputs, inputs_mask if mask is None else mask, list(states), training
+        )
+        if not layer.return_sequences:
+            y = layer.held_output(new_states)
+        elif layer.zero_output_for_mask:
+            y = steps.fill(y)
+        elif steps.mask is not None:  # Until the piece's first real step, the last output holds.
+            y = keep_where(steps.count(False) > 0, y, tf.expand_dims(layer.held_output(states), 1))
+        flat = [y, *(layer.returned_states(new_states) if layer.return_state else [])]
+        specs = layer.compute_output_spec(self._input_specs.nest)
+        pairs = zip(flat, keras.tree.flatten(specs), strict=True)
+        outputs = [tf.cast(output, spec.dtype) for output, spec in pairs]
+        for new, old in zip(new_states, states, strict=True):
+            new.set_shape(old.shape)
+        return keras.tree.pack_sequence_as(specs, outputs), new_states
+
+    def compute_mask(self, inputs: Any, previous_mask: Any) -> Any:
+        return keras.tree.flatten(self.layer.compute_mask(inputs, previous_mask))[:1]
+
+    def compute_output_spec(self, inputs: Any, states: Any, *_: Any, **__: Any) -> Any:
+        new_states = [keras.KerasTensor(state.shape, state.dtype) for state in states]
+        return self.layer.compute_output_spec(inputs), new_states
+
+
+class _Specs:
+    """Shapes and types, held where Keras does not look for weights."""
+
+    def __init__(self, tensors: Any) -> None:
+        self.nest = keras.tree.map_structure(
+            lambda x: keras.KerasTensor(tuple(x.shape), keras.backend.standardize_dtype(x.dtype)),
+            tensors,
+        )

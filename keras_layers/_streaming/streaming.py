@@ -1,0 +1,70 @@
+"""Streaming."""
+
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from keras_layers._keras.config import deserialized, serializable
+from keras_layers._streaming.rewiring import Rewiring
+
+
+@serializable
+class Streaming(keras.Model):
+    """A model that was trained on whole rows, as a step function over pieces of them.
+
+    >>> model = keras.Sequential([keras.Input((None, 1), ragged=True), keras_layers.CumSum()])
+    >>> step = keras_layers.Streaming(model)
+    >>> states = step.initial_states(batch_size=1)
+    >>> for piece in ([[[1.0], [2.0]]], [[[3.0]]]):
+    ...     y, *states = step([tf.constant(piece), *states])
+    >>> y.numpy()
+    array([[[6.]]], dtype=float32)
+
+    It shares the model's weights, and exports as any dense model does. An output with a time axis
+    covers the piece. Any other is what the model gives for all of the row so far.
+
+    Args:
+        model: A functional or Sequential model, with time on axis 1.
+
+    Raises:
+        ValueError: Naming a layer that reads later steps, or that is not known to be safe.
+
+    Input shape:
+        The model's inputs, flattened, dense and with any number of steps; then the states, which
+        an export names `state_0`, `state_1` and so on.
+
+    Output shape:
+        The model's outputs, flattened; then the new states.
+    """
+
+    def __init__(self, model: keras.Model, name: str | None = None) -> None:
+        graph = Rewiring(model)
+        states = [state for carrier in graph.carriers for state in carrier.states]
+        for number, state in enumerate(states):  # For an export's signature.
+            state.name = f"state_{number}"
+        new_states = [state for carrier in graph.carriers for state in carrier.new_states]
+        super().__init__(
+            [*graph.inputs, *states], [*keras.tree.flatten(graph.outputs), *new_states], name=name
+        )
+        self.model = model
+        self._steppers = [carrier.stepper for carrier in graph.carriers]
+
+    def __call__(self, inputs: Any, *args: Any, **kwargs: Any) -> Any:
+        # Keras refuses a list of both arrays and tensors, as a piece and its states often are.
+        inputs = keras.tree.map_structure(
+            lambda x: tf.constant(x) if isinstance(x, np.ndarray) else x, inputs
+        )
+        return super().__call__(inputs, *args, **kwargs)
+
+    def initial_states(self, batch_size: int) -> list[tf.Tensor]:
+        """The states before a row's first piece, in the order of the model's layers."""
+        return [state for stepper in self._steppers for state in stepper.fresh_states(batch_size)]
+
+    def get_config(self) -> dict[str, Any]:
+        return {"model": keras.saving.serialize_keras_object(self.model), "name": self.name}
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> "Streaming":
+        return cls(**deserialized(config, "model"))

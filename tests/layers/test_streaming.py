@@ -1,0 +1,265 @@
+"""A row that is fed piece by piece gives what the whole row gives."""
+
+import itertools
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import keras_layers as kl
+from tests.layers import runtimes
+from tests.layers.catalogue import BLOCKS, CUMULATIVE, FEATURES, apply_all
+from tests.support import assert_close, assert_equal, random_rows
+
+L = keras.layers
+X = np.stack(random_rows([7, 7], FEATURES))
+WITH_HOLES = X * np.float32([[0, 1, 0, 1, 1, 0, 1], [1, 0, 0, 0, 0, 0, 1]])[..., None]
+CUTS = [0, 1, 2, 5, 7]
+FORWARD = [
+    name
+    for name, block in BLOCKS.items()
+    if not block.mixes_segments
+    and not any(getattr(layer, "runs_backwards", False) for layer in block.make())
+]
+IN_PLACE = [name for name in FORWARD if BLOCKS[name].keeps_places and name != "prod"]
+
+
+class CountingCell(L.Layer):
+    """Its output is none of its states, and those do not start at 0."""
+
+    state_size, output_size = (FEATURES, 1), FEATURES
+
+    def get_initial_state(self, batch_size):
+        return [tf.ones([batch_size, FEATURES]), tf.fill([batch_size, 1], 2.0)]
+
+    def call(self, x, states):
+        total, count = states[0] + x, states[1] + 1
+        return total / count, [total, count]
+
+
+def streamed(step, states, x, outputs=1, cuts=CUTS):
+    """For each output, its pieces."""
+    pieces = []
+    for begin, end in itertools.pairwise(cuts):
+        results = step([x[:, begin:end], *states])
+        pieces.append(results[:outputs])
+        states = results[outputs:]
+    return list(zip(*pieces, strict=True))
+
+
+def assert_streams(model, x=X, run=None, cuts=CUTS, tolerance=1e-5):
+    step = kl.Streaming(model)
+    states = step.initial_states(len(x))
+    outputs = streamed(run or step, states, x, len(model.outputs), cuts)
+    for i, (spec, pieces) in enumerate(zip(model.outputs, outputs, strict=True)):
+        has_steps = len(spec.shape) == 3
+
+        def whole(end, i=i):
+            y = keras.tree.flatten(model(x[:, :end]))[i]
+            return y.to_tensor() if isinstance(y, tf.RaggedTensor) else y
+
+        assert pieces[0].dtype == whole(1).dtype
+        if has_steps:
+            assert_close(tf.concat(pieces, 1), whole(None), tolerance)
+        for end, piece in zip(cuts[1:], pieces, strict=True) if not has_steps else ():
+            assert_close(piece, whole(end), tolerance)
+
+
+def pools():
+    named = [kl.RaggedScan(name, return_sequences=False) for name in [*CUMULATIVE, "mean"]]
+    cells = [L.LSTMCell(2), [L.LSTMCell(3), L.GRUCell(2)], CountingCell()]
+    return [
+        *named,
+        *(kl.RaggedScan(cell, return_sequences=False, return_state=True) for cell in cells),
+        kl.MinGRU(2, return_state=True),
+        kl.LinearRecurrence(return_sequences=False),
+    ]
+
+
+def every_forward_layer(ragged=False, masks=False, names=FORWARD):
+    inputs = keras.Input((None, FEATURES), ragged=ragged)
+    x = L.Masking()(inputs) if masks else inputs
+    ends = [apply_all(BLOCKS[name].make(), x) for name in names]
+    return keras.Model(inputs, keras.tree.flatten([ends, [apply_all([p], x) for p in pools()]]))
+
+
+@pytest.mark.parametrize("ragged", [False, True])
+def test_every_layer_that_runs_forwards(ragged):
+    assert_streams(every_forward_layer(ragged), cuts=[0, 0, 1, 2, 2, 5, 7])
+
+
+def test_masked_steps_pass_the_states_on_and_hold_the_outputs():
+    assert_streams(every_forward_layer(masks=True, names=IN_PLACE), WITH_HOLES)
+
+
+def test_a_product_holds_1_before_its_first_real_step():
+    step = kl.Streaming(keras.Sequential([keras.Input((None, 1)), L.Masking(), kl.CumProd()]))
+    (pieces,) = streamed(
+        step, step.initial_states(1), np.float32([[0, 2, 0, 3, 0, 0, 2]])[..., None]
+    )
+    assert_equal(tf.concat(pieces, 1)[0, :, 0], [1, 2, 2, 6, 6, 6, 12])
+
+
+@pytest.mark.parametrize("policy", ["mixed_bfloat16", "mixed_float16"])
+def test_under_mixed_precision_the_states_stay_in_float32(policy):
+    keras.config.set_dtype_policy(policy)
+    x = keras.Input((None, 1))
+    slow = kl.MinGRU(1, bias_initializer=keras.initializers.Constant([-6, 1]))
+    ends = [kl.RaggedScan(name, return_sequences=False)(x) for name in ("sum", "mean")]
+    ends += [kl.LinearRecurrence(return_sequences=False)([0.999, x]), slow(x)]
+    model = keras.Model(x, [*ends, kl.RaggedScan(L.GRUCell(2), return_sequences=False)(x)])
+    step, row = kl.Streaming(model), np.full((1, 600, 1), 0.01, "float32")
+    states = step.initial_states(1)
+    assert {state.dtype for state in states} == {tf.float32}
+    pieces = streamed(tf.function(step), states, row, 5, range(601))
+    for (*_, last), whole in zip(pieces, model(row), strict=True):
+        assert last.dtype == whole.dtype
+        assert_close(last, whole, 8e-3)
+
+
+def test_the_states_follow_the_layers_and_the_weights_are_shared():
+    inner = keras.Sequential([keras.Input((None, 4)), kl.MinGRU(5, True), kl.CumMax()])
+    model = keras.Sequential(
+        [
+            keras.Input((None, FEATURES), ragged=True),
+            kl.RaggedScan(L.LSTMCell(4)),
+            inner,
+            kl.RaggedScan("mean", return_sequences=False),
+            L.Dense(2),
+        ]
+    )
+    step = kl.Streaming(model)
+    states = step.initial_states(6)
+    assert [state.shape for state in states] == [(6, 4)] * 2 + [(6, 5)] * 4
+    assert_equal(states[3], np.full((6, 5), -np.inf))
+    assert {id(weight) for weight in step.weights} == {id(weight) for weight in model.weights}
+    model.set_weights([weight + 0.1 for weight in model.get_weights()])
+    assert_streams(model, run=step)
+
+
+def test_stock_layers_that_work_on_each_step_alone():
+    tokens = keras.Input((7,), dtype="int32", batch_size=2)
+    x = L.Embedding(9, 4, mask_zero=True)(tokens)
+    shared = kl.MinGRU(4, True, stateful=True)
+    x = L.Add()([x, L.LayerNormalization()(shared(L.Dense(4, "gelu")(x)))])
+    x = L.Concatenate()([L.BatchNormalization()(x), keras.ops.tanh(x[..., :2]) * 2])
+    model = keras.Model(tokens, L.Activation("softmax")(kl.CumSum(axis=-1)(L.Dropout(0.5)(x))))
+    data, step = np.int32([[1, 2, 0, 0, 3, 4, 0], [8, 7, 6, 5, 4, 3, 2]]), kl.Streaming(model)
+    (pieces,) = streamed(step, step.initial_states(2), data)
+    assert_close(tf.concat(pieces, 1), model(data))
+
+
+def test_several_inputs_of_which_one_has_no_steps():
+    x, context = keras.Input((None, FEATURES), name="x"), keras.Input((FEATURES,), name="context")
+    shared = kl.CumSum()
+    y = shared(shared(x + L.Dense(FEATURES)(context)[:, None]))
+    model = keras.Model({"x": x, "context": context}, y)
+    step = kl.Streaming(model)
+    (pieces,) = streamed(lambda inputs: step([X[:, 0], *inputs]), step.initial_states(2), X)
+    assert_close(tf.concat(pieces, 1), model({"x": X, "context": X[:, 0]}))
+
+
+class OwnDense(L.Dense):
+    pass
+
+
+def culprit(make, *arguments, **options):
+    return lambda x: make(*arguments, name="culprit", **options)(x)
+
+
+UNSAFE = {
+    "reverse": culprit(kl.CumSum, reverse=True),
+    "go_backwards": culprit(kl.MinGRU, 2, go_backwards=True),
+    "bidirectional": culprit(L.Bidirectional, kl.MinGRU(2)),
+    "with_padding": culprit(kl.WithPadding, L.Conv1D(2, 2, padding="causal")),
+    "convolution": culprit(L.Conv1D, 2, 2, padding="causal"),
+    "stock_gru": culprit(L.GRU, 2),
+    "pooling": culprit(L.GlobalAveragePooling1D),
+    "lambda": culprit(L.Lambda, lambda x: x),
+    "subclass": culprit(OwnDense, 2),
+    "softmax_over_time": culprit(L.Softmax, axis=1),
+    "normalization_over_time": culprit(L.LayerNormalization, axis=[1, 2]),
+    "selection_of_steps": culprit(kl.ChannelMask, indices=[0], axis=1),
+    "weights_for_each_step": culprit(L.PReLU),
+    "scale_for_each_step": culprit(L.Rescaling, np.ones((7, 1))),
+    "dense_over_time": lambda x: L.Dense(2, name="culprit")(x[..., 0]),
+    "softmax_of_scalars": lambda x: L.Activation("softmax", name="culprit")(x[..., 0]),
+    "whole_row": lambda x: L.Subtract(name="culprit")([x, kl.MinGRU(FEATURES)(x)]),
+    "nested": lambda x: keras.Sequential([L.Dense(2), kl.CumSum(reverse=True, name="culprit")])(x),
+    "given_state": lambda x: kl.CumSum(name="culprit")(x, initial_state=tf.ones([2, FEATURES])),
+    "gate_for_each_step": lambda x: kl.LinearRecurrence(name="culprit")([tf.ones([7, 1]), x]),
+}
+
+
+@pytest.mark.parametrize("name", UNSAFE)
+def test_what_may_read_other_steps_is_refused_by_name(name):
+    x = keras.Input((7, FEATURES))
+    with pytest.raises(ValueError, match="Cannot stream `culprit`"):
+        kl.Streaming(keras.Model(x, UNSAFE[name](x)))
+
+
+@pytest.mark.parametrize(
+    "operation",
+    [
+        lambda x: x[:, 1:],
+        lambda x: x[:, ::-1],
+        lambda x: x[:, -1],
+        lambda x: keras.ops.mean(x, axis=1),
+        lambda x: x - keras.ops.max(x, keepdims=True),
+        lambda x: keras.ops.cumsum(x, axis=1),
+        lambda x: x + np.ones((1, 7, 1), "float32"),
+    ],
+)
+def test_so_are_such_operations(operation):
+    x = keras.Input((7, FEATURES))
+    with pytest.raises(ValueError, match="Cannot stream"):
+        kl.Streaming(keras.Model(x, operation(x)))
+
+
+def test_so_is_a_model_whose_layers_cannot_be_seen():
+    with pytest.raises(ValueError, match=r"keras\.Input"):
+        kl.Streaming(keras.Sequential([kl.CumSum()]))
+
+
+def small_model():
+    x = keras.Input((None, FEATURES), ragged=True)
+    y = apply_all([kl.PerStep(L.Dense(3)), kl.MinGRU(3, True), kl.RaggedScan(L.LSTMCell(2))], x)
+    return keras.Model(x, [kl.CumMax()(y), kl.RaggedScan("mean", return_sequences=False)(y)])
+
+
+def test_as_a_keras_file_and_under_xla(tmp_path):
+    model = small_model()
+    kl.Streaming(model).save(tmp_path / "step.keras")
+    loaded = keras.saving.load_model(tmp_path / "step.keras")
+    assert len(loaded.initial_states(1)) == 6
+    assert_streams(model, run=loaded)
+    assert_streams(model, run=tf.function(loaded, jit_compile=True), cuts=[0, 1, 4, 7])
+
+
+@pytest.mark.filterwarnings("error:.*dense signature")
+@pytest.mark.parametrize("portable", [False, True])
+def test_as_a_saved_model(portable, tmp_path):
+    model = small_model()
+    kl.export_saved_model(kl.Streaming(model), tmp_path, portable=portable)
+    served = tf.saved_model.load(tmp_path)
+    assert_streams(model, run=lambda inputs: served.serve(*inputs))
+
+
+def assert_streams_converted(model, folder, x=X):
+    step = kl.Streaming(model)
+    step([x, *step.initial_states(len(x))])
+    converted = runtimes.Converted(step, folder)
+    for run in (converted.litert, converted.onnx):
+        assert_streams(model, x, lambda inputs, run=run: run(runtimes.as_arrays(inputs)))
+
+
+def test_in_litert_and_in_onnx(tmp_path):
+    assert_streams_converted(small_model(), tmp_path)
+
+
+@pytest.mark.opt_in
+@pytest.mark.parametrize("masks", [False, True])
+def test_every_layer_in_litert_and_in_onnx(masks, tmp_path):
+    model = every_forward_layer(masks=masks, names=IN_PLACE if masks else FORWARD)
+    assert_streams_converted(model, tmp_path, WITH_HOLES if masks else X)
