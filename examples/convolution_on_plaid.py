@@ -3,7 +3,6 @@
 import time
 
 import keras
-import tensorflow as tf
 from keras import layers
 
 from examples import sequence_data
@@ -31,15 +30,10 @@ def build_model(is_ragged: bool) -> keras.Model:
 
 def main(epochs: int = 20, names: tuple[str, ...] = ("ragged", "stock")) -> dict[str, float]:
     """For each model, the test accuracy."""
-    splits = [tf.data.Dataset.from_tensor_slices(tuple(s)) for s in sequence_data.load("plaid")]
-    results = {}
+    splits, results = sequence_data.load("plaid"), {}
     for name in names:
         keras.utils.set_random_seed(0)
-        train, test = splits[0].shuffle(1000).batch(32), splits[1].batch(32)
-        if name == "stock":
-            train, test = (
-                batches.map(lambda x, y: (x.to_tensor(), y)) for batches in (train, test)
-            )
+        train, test = (sequence_data.batches(split, is_padded=name == "stock") for split in splits)
         model, start = build_model(name == "ragged"), time.perf_counter()
         model.fit(train, epochs=epochs, shuffle=False, verbose=0)
         seconds = time.perf_counter() - start

@@ -16,9 +16,9 @@ from keras_layers import PerStep
 
 @keras.saving.register_keras_serializable("examples")
 def list_mle(_: tf.Tensor, scores: tf.RaggedTensor) -> tf.Tensor:
-    """Minus the log probability of each list's order, if items are drawn by their softmax."""
+    """Minus the mean log probability of the lists' orders, if items are drawn by their softmax."""
     left = tf_ops.cumlogsumexp(scores, axis=1, reverse=True)
-    return tf.reduce_sum(left - scores, axis=1)
+    return tf.reduce_sum(left.values - scores.values) / tf.cast(scores.nrows(), scores.dtype)
 
 
 def main(epochs: int = 20) -> dict[str, float]:

@@ -28,3 +28,9 @@ def load(name: str) -> tuple[Split, Split]:
         sequences = tf.RaggedTensor.from_row_lengths((values - mean) / deviation, lengths)
         splits.append(Split(sequences, np.searchsorted(classes, names)))
     return splits[0], splits[1]
+
+
+def batches(split: Split, is_padded: bool) -> tf.data.Dataset:
+    """Shuffled batches of 32 rows: ragged, or padded with zeros for stock layers."""
+    ragged = tf.data.Dataset.from_tensor_slices(tuple(split)).shuffle(1000).batch(32)
+    return ragged.map(lambda x, y: (x.to_tensor(), y)) if is_padded else ragged

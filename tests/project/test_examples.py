@@ -19,12 +19,14 @@ from examples import (
     discounted_returns,
     groups_with_state,
     image_channels,
+    linear_recurrent_unit,
     list_mle,
     min_gru_on_plaid,
     monotone_curve,
     punctuation_tagger,
     speaker_classifier,
     step_tagger,
+    streamed_classifier,
     sum_over_list,
     survival_curve,
     uneven_groups,
@@ -175,6 +177,16 @@ def test_its_stock_baseline_is_the_same_function():
 
 
 @TRAINS
+def test_linear_recurrent_unit():
+    assert linear_recurrent_unit.main(names=("LRU",))["LRU"] > 0.3
+
+
+@TRAINS
+def test_streamed_classifier():
+    assert streamed_classifier.main(12, with_stock=False)["streamed"] > 0.85
+
+
+@TRAINS
 def test_cox_regression():
     np.testing.assert_allclose(*cox_regression.main(), atol=1e-4)
 
@@ -204,4 +216,6 @@ def test_list_mle():
 def test_list_mle_is_the_likelihood_of_drawing_each_list_in_order():
     rows = random_rows([4, 1, 0, 2], 1)
     chances = [[np.exp(r[i, 0]) / np.exp(r[i:]).sum() for i in range(len(r))] for r in rows]
-    assert_close(list_mle.list_mle(None, ragged(rows))[:, 0], [-np.log(c).sum() for c in chances])
+    assert_close(
+        list_mle.list_mle(None, ragged(rows)), np.mean([-np.log(c).sum() for c in chances])
+    )
