@@ -14,7 +14,8 @@ import tensorflow as tf
 
 import keras_layers as kl
 import tf_ops
-from tests.layers.catalogue import BLOCKS, FEATURES, POOLS, MaskNaN, apply_all
+from examples.linear_recurrent_unit import LRU
+from tests.layers.catalogue import BLOCKS, CUMULATIVE, FEATURES, POOLS, MaskNaN, apply_all
 from tests.layers.runtimes import Converted, as_arrays
 from tests.support import assert_close, op_types, ragged, random_rows
 
@@ -85,6 +86,10 @@ def scan(step, **options):
     return kl.RaggedScan(step, return_state=True, **options)
 
 
+def peaks(x):
+    return tf.cast(tf_ops.cummax(x, 1, return_indices=True)[1], x.dtype)
+
+
 def stack():
     return [L.GRUCell(2), L.LSTMCell(2, "relu"), L.SimpleRNNCell(2, None, use_bias=False)]
 
@@ -107,14 +112,31 @@ CASES = {
     ),
     "packed": (lambda i: scan(L.GRUCell(FEATURES))(i.x, [i.state], segment_ids=i.ids), PADDED),
     "packed_own_cell": (lambda i: scan(OwnCell(), reverse=True)(i.x, segment_ids=i.ids), PADDED),
+    **{
+        f"packed_{name}": (
+            lambda i, m=make: m()(i.x, initial_state=i.state, segment_ids=i.ids),
+            PADDED,
+        )
+        for name, make in {**CUMULATIVE, "min_gru": lambda: kl.MinGRU(FEATURES, True)}.items()
+    },
+    **{
+        f"{name}_state": (lambda i, n=name: scan(n, exclusive=True)(i.x, i.state), FORMS)
+        for name in CUMULATIVE
+    },
+    "indices": (lambda i: L.Lambda(peaks, (None, FEATURES))(i.x), ("dense",)),
+    "like": (lambda i: kl.ToRagged()([L.Dense(2)(kl.ToPadded()(i.x)), i.x]), ("ragged",)),
+    "padded_convolution": (
+        lambda i: L.Conv1D(2, 2, padding="causal")(kl.ToPadded()(i.x)),
+        ("ragged",),
+    ),
     "lengths": (lambda i: kl.ToPadded()(kl.ToRagged()([i.x, i.lengths])), PADDED),
 }
 
 # Those that every run of the tests converts. Each public layer must be among them.
 USUAL = {
-    "ragged": "dense max last_mean padded bidirectional own_cell",
+    "ragged": "dense max last_mean padded bidirectional own_cell convolution",
     "masked": "logsumexp zeroed_channel packed",
-    "dense": "exclusive_sum recurrence_state stack",
+    "dense": "exclusive_sum recurrence_state stack min_state",
     "fixed": "channels min prod last_min_gru last_cell",
 }
 
@@ -159,6 +181,7 @@ def test_every_case_in_every_form(name, form, tmp_path):
 def test_every_layer_is_among_the_usual_cases():
     public = (getattr(kl, name) for name in kl.__all__)
     layers = {item for item in public if isinstance(item, type) and issubclass(item, L.Layer)}
+    layers.remove(kl.Streaming)  # test_streaming.py converts it.
     models = [model_of(form, names.split())[0] for form, names in USUAL.items()]
     assert layers - {type(layer) for model in models for layer in model.layers} == set()
 
@@ -189,21 +212,6 @@ def test_litert_takes_infinities_in_a_logsumexp(tmp_path):
     assert_same(Converted(model, tmp_path).litert, model, x)
 
 
-@pytest.mark.parametrize("runtime", ["litert", "onnx"])
-def test_a_sequence_run_in_pieces_equals_the_whole(runtime, tmp_path):
-    x = keras.Input((None, FEATURES), name="x")
-    states = [keras.Input((2,), name=name) for name in ("h", "c", "g")]
-    y, *of_lstm = scan(L.LSTMCell(2))(x, states[:2])
-    y, of_min_gru = kl.MinGRU(2, True, True)(y, states[2])
-    model = keras.Model([x, *states], [y, *of_lstm, of_min_gru])
-    whole, states = np.stack(random_rows([7, 7], FEATURES)), [np.zeros((2, 2), "float32")] * 3
-    expected, *_ = model([whole, *states])
-    step = getattr(Converted(model, tmp_path), runtime)
-    for piece in (slice(0, 1), slice(1, 6), slice(6, 7)):
-        y, *states = step([whole[:, piece], *states])
-        assert_close(y, expected[:, piece])
-
-
 # A conversion that fails leaves functions behind, which TensorFlow then cannot delete.
 @pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
 def test_litert_keeps_the_states_of_stateful_layers_and_onnx_refuses_them(tmp_path):
@@ -215,6 +223,17 @@ def test_litert_keeps_the_states_of_stateful_layers_and_onnx_refuses_them(tmp_pa
         assert_same(serve, model, x)
     with pytest.raises(ValueError, match="ONNX_cannot_hold_a_stateful_layer"):
         converted.onnx([x])
+    gc.collect()
+
+
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
+def test_both_refuse_complex_numbers(tmp_path):
+    model, x = keras.Sequential([keras.Input((2, 1)), LRU(1)]), np.ones((1, 2, 1), "float32")
+    model(x)
+    converted = Converted(model, tmp_path)
+    for runtime in ("litert", "onnx"):
+        with pytest.raises(Exception, match="Complex"):
+            getattr(converted, runtime)([x])
     gc.collect()
 
 
