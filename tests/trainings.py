@@ -59,19 +59,23 @@ def _regression(inputs, outputs, form, lengths):
     return Training(model, sequences(form, lengths, FEATURES), targets)
 
 
-def _blocks(that_allow_xla):
-    def is_wanted(layers):
-        apply_all(layers, keras.Input((2, FEATURES)))
-        is_ours = any(isinstance(layer, SequenceLayer) for layer in layers)
-        return is_ours and all(layer.supports_jit for layer in layers) == that_allow_xla
+def _blocks(that_are_scans):
+    """Those allow XLA, and pad nothing."""
 
-    return [block.make() for block in BLOCKS.values() if is_wanted(block.make())]
+    def is_wanted(block):
+        apply_all(layers := block.make(), keras.Input((2, FEATURES)))
+        is_scan = all(layer.supports_jit for layer in layers) and not block.mixes_segments
+        return (
+            any(isinstance(layer, SequenceLayer) for layer in layers) and is_scan == that_are_scans
+        )
+
+    return [block.make() for block in BLOCKS.values() if is_wanted(block)]
 
 
 def scans(form, lengths=LENGTHS):
-    """Every block that allows XLA, side by side."""
+    """Every block of scans, side by side."""
     inputs, x = _start(form, lengths)
-    branches = [apply_all(block, x) for block in _blocks(that_allow_xla=True)]
+    branches = [apply_all(block, x) for block in _blocks(that_are_scans=True)]
     # In two lists, as stacking 16 tensors on a GPU would copy a table of pointers.
     total = kl.CumSum()([kl.CumSum()(branches[::2])[-1], *branches[1::2]])[-1]
     return _regression(inputs, kl.MinGRU(2)(total), form, lengths)
@@ -80,7 +84,7 @@ def scans(form, lengths=LENGTHS):
 def other_layers(form, lengths=LENGTHS):
     """Every other block, side by side, and every pool."""
     inputs, x = _start(form, lengths)
-    branches = [apply_all(block, x) for block in _blocks(that_allow_xla=False)]
+    branches = [apply_all(block, x) for block in _blocks(that_are_scans=False)]
     pools = itertools.cycle(POOLS.values())
     totals = [next(pools)()(y) for y in branches + [x] * (len(POOLS) - len(branches))]
     return _regression(inputs, L.Dense(2)(L.Concatenate()(totals)), form, lengths)
@@ -138,6 +142,7 @@ COMPILED = [
     *(f"{form}_{name}" for form in ("dense", "padded") for name in ("scans", "tagger")),
     "padded_tagger_with_ragged_targets",
     "cdf_from_softmax",
+    "cox_regression",
     "image_channels",
     "monotone_curve",
     "survival_curve",

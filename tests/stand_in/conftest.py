@@ -7,7 +7,12 @@ import pytest
 import tensorflow as tf
 from keras.src.backend.tensorflow import rnn
 from tensorflow.python.distribute import input_lib
-from tensorflow.python.ops import gen_array_ops, gen_data_flow_ops, gen_math_ops
+from tensorflow.python.ops import (
+    control_flow_assert,
+    gen_array_ops,
+    gen_data_flow_ops,
+    gen_math_ops,
+)
 
 from tf_ops._forms import trial
 
@@ -32,6 +37,7 @@ def checks_that_always_hold():
     with (
         mock.patch.object(tf.debugging, "Assert", lenient),
         mock.patch.object(tf, "Assert", lenient),
+        mock.patch.object(control_flow_assert, "Assert", lenient),
     ):
         yield
 

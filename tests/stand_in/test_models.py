@@ -9,6 +9,7 @@ import keras_layers as kl
 from examples import discounted_returns, groups_with_state, sum_over_list
 from tests import modes, trainings
 from tests.layers import distributed
+from tests.ops.raw_calls import draws
 from tests.stand_in.events import recording
 from tests.support import TENSORFLOW_SERIES
 
@@ -46,7 +47,8 @@ def test_it_trains_evaluates_predicts_saves_and_reloads(name, tmp_path):
         with recording() as events:
             result = run()
         assert isinstance(result, dict) or result.shape == shape
-        assert_ours_ran_beside_tensorflows(events, {0})
+        if name not in ("cox_regression", "list_mle"):  # Their scans are in the loss.
+            assert_ours_ran_beside_tensorflows(events, {0})
 
 
 @pytest.mark.parametrize("example", [discounted_returns, groups_with_state, sum_over_list])
@@ -56,12 +58,22 @@ def test_the_examples_that_train_nothing_run(example):
     assert {gpu for places in events.launches.values() for gpu, _ in places} == {0}
 
 
+@pytest.mark.parametrize("op", modes.OPS)
+@pytest.mark.parametrize("mode", [modes.eager, modes.xla])
+def test_every_op_is_placed_on_the_gpu(op, mode):
+    with recording() as events:
+        for run, operands in draws(op, 5):
+            mode(run)(operands)
+    assert {gpu for gpu, _ in events.launches[op]} == {0}
+
+
 @pytest.mark.parametrize("name", ["dense_scans", "ragged_scans", "ragged_other_layers"])
-def test_every_op_is_placed_on_the_gpu(name):
+def test_so_is_each_that_a_model_uses(name):
     model, x, y = trainings.ALL[name]()
     with recording() as events:
         model.fit(x, y)
-    assert set(events.launches) == {"stock", *modes.OPS}
+    unused = ["ScanV2", "IndexedScan", "ScanGrad", "LinearRecurrence", "LinearRecurrenceGrad"]
+    assert set(events.launches) == {"stock", *modes.OPS} - {f"KerasScan>{op}" for op in unused}
 
 
 @pytest.fixture

@@ -22,23 +22,29 @@ COPIES = {
     "padded_scans": (0, 2),
     "ragged_scans": (0, 3),
     "dense_other_layers": (0, 7),
-    "padded_other_layers": (3, 9),
-    "ragged_other_layers": (1, 15),
+    "padded_other_layers": (4, 9),
+    "ragged_other_layers": (1, 18),
     "dense_tagger": (0, 2),
     "padded_tagger": (0, 2),
     "ragged_tagger": (3, 8),
     "padded_tagger_with_ragged_targets": (0, 3),
     "cdf_from_softmax": (0, 2),
+    "convolution_on_plaid": (2, 9),
+    "cox_regression": (0, 2),
     "image_channels": (0, 2),
+    "linear_recurrent_unit": (1, 5),
+    "list_mle": (0, 2),
     "min_gru_on_plaid": (1, 5),
     "monotone_curve": (0, 2),
+    "punctuation_tagger": (7, 9),
     "speaker_classifier": (1, 5),
     "step_tagger": (4, 10),
+    "streamed_classifier": (0, 3),
     "survival_curve": (0, 2),
     "uneven_groups": (0, 3),
 }
 if TENSORFLOW_SERIES < (2, 22):
-    COPIES |= {"padded_other_layers": (3, 8), "ragged_other_layers": (1, 14)}
+    COPIES |= {"padded_other_layers": (4, 8), "ragged_other_layers": (1, 17)}
 
 
 def one_step(model, x, y):
