@@ -19,6 +19,7 @@ SECTIONS = {
         "ragged",
         "selection",
         "types",
+        "options",
         "sizes",
         "training",
         "loops",

@@ -1,7 +1,7 @@
 """Turns one function for each framework into contenders on the same inputs."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,7 @@ Function = Callable[..., Any]
 
 def contenders(
     inputs: Sequence[np.ndarray],
-    functions: dict[str, Function | None],
+    functions: Mapping[str, Function | None],
     dy: np.ndarray | None = None,
 ) -> Contenders:
     """With `dy`, each contender runs forwards and backwards, and gives the result and gradients.

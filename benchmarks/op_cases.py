@@ -9,7 +9,7 @@ import tensorflow as tf
 
 import tf_ops
 from benchmarks.frameworks import Function, contenders, floor, jax, ours, stock, torch
-from benchmarks.timing import OURS, Case
+from benchmarks.timing import FLOOR, OURS, Case
 from tf_ops._kernels.library import raw_ops
 
 SHAPES = [(1, 4194304), (1024, 4096), (65536, 64), (16, 1024, 256), (2, 524288, 4)]
@@ -101,10 +101,12 @@ def gradient_alone() -> Iterator[Case]:
             inputs, (dy,) = inputs_for(op, shape), inputs_for("cumsum", shape)
             if op == "recurrence":
                 kernel = functools.partial(
-                    raw_ops.keras_scan_linear_recurrence_grad, initial_state=[], **DENSE
+                    raw_ops.keras_scan_linear_recurrence_grad_v2, initial_state=[], **DENSE
                 )
             else:
-                kernel = functools.partial(raw_ops.keras_scan_scan_grad, combiner=op[3:], **DENSE)
+                kernel = functools.partial(
+                    raw_ops.keras_scan_scan_grad_v2, initial_state=[], combiner=op[3:], **DENSE
+                )
             reads = {"cumsum": 1, "cumlogsumexp": 2, "recurrence": 4}.get(op, 3)
             operands = [inputs[0], our_op(op)(*inputs).numpy(), dy]
             yield Case(f"{op} {shape}", floor(dy, reads) | contenders(operands, {OURS: kernel}))
@@ -178,6 +180,33 @@ def types() -> Iterator[Case]:
                 typed = [array.astype(dtype.as_numpy_dtype) for array in inputs]
                 entrants |= contenders(typed, {dtype.name: our_op(op)})
             yield Case(f"{op} {shape}", entrants, tolerance=None)
+
+
+def options() -> Iterator[Case]:
+    """Each option, against a pass over as many bytes as it must read and write."""
+    for shape in SHAPES:
+        a, b = inputs_for("recurrence", shape)
+        state = inputs_for("cumsum", shape[:1] + shape[2:])
+        yield Case(
+            f"cumsum with a state {shape}", floor(b) | contenders([b, *state], {OURS: _from_state})
+        )
+        with_indices = functools.partial(tf_ops.cummax, axis=1, return_indices=True)
+        floors: dict[str, Function] = {FLOOR: lambda x: (tf.negative(x), tf.cast(x, tf.int64))}
+        yield Case(
+            f"cummax with indices {shape}", contenders([b], floors | {OURS: with_indices}), None
+        )
+        recurrence = {OURS: our_op("recurrence")}
+        yield Case(f"shared gates {shape}", floor(b) | contenders([a[:1, :1], b], recurrence))
+        a, b = ((x * np.exp(1j * RANDOM.uniform(-3, 3, shape))).astype("complex64") for x in (a, b))
+        parts = b.view("float32")
+        yield Case(f"complex {shape}", floor(parts, 2) | contenders([a, b], recurrence))
+        yield Case(
+            f"complex, shared gates {shape}", floor(parts) | contenders([a[:1, :1], b], recurrence)
+        )
+
+
+def _from_state(x: tf.Tensor, state: tf.Tensor) -> tf.Tensor:
+    return tf_ops.cumsum(x, 1, initial_state=state)
 
 
 def sizes() -> Iterator[Case]:
