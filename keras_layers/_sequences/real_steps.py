@@ -74,7 +74,9 @@ class RealSteps:
         """What a scan holds at each row's end, or `empty` or else zeros if it met no real step."""
         if self.mask is None and (empty is None or not tf.is_tensor(empty)):
             return _last_slot(y, self.axis, reverse, empty)
-        return keep_where(self.has_steps(), _last_slot(y, self.axis, reverse), empty)
+        last = _last_slot(y, self.axis, reverse)
+        empty = flat_values(with_ragged_rank(empty, getattr(last, "ragged_rank", 0)))
+        return keep_where(self.has_steps(), last, empty)
 
     def has_steps(self) -> Values:
         """Whether each row has a real step."""

@@ -47,6 +47,13 @@ def test_the_returned_state_is_the_inclusive_total_and_an_empty_row_keeps_its_ow
         assert_close(layer(x, initial_state=STATES)[1], [running(name, row)[-1] for row in rows])
 
 
+def test_inner_rows_have_ragged_states():
+    documents = tf.RaggedTensor.from_row_lengths(ragged(ROWS), [2, 1])
+    states = tf.RaggedTensor.from_row_lengths(STATES, [2, 1])
+    totals = kl.RaggedScan(axis=2, return_sequences=False)(documents, initial_state=states)
+    assert_close(totals.values, STATES + [row.sum(0) for row in ROWS])
+
+
 def test_a_list_takes_a_state_and_ids():
     items = [tf.constant([[1.0, 2.0]]) * k for k in (1, 2, 3)]
     sums = kl.CumSum()(items, initial_state=tf.constant([[10.0, 20.0]]), segment_ids=[0, 0, 1])
