@@ -41,7 +41,8 @@ class Converted:
         is_ragged = any(tensor.ragged for tensor in self._model.inputs + self._model.outputs)
         if is_ragged:
             command = ["tf2onnx", "--saved-model", self._saved_model, "--output", path]
-            if [tensor.ragged for tensor in self._model.outputs] == [True]:
+            signature = tf.saved_model.load(self._saved_model).signatures["serving_default"]
+            if sorted(signature.structured_outputs) == ["row_splits", "values"]:
                 command += ["--rename-outputs", "output_row_splits,output_values"]
             with mock.patch("sys.argv", command):
                 tf2onnx.convert.main()

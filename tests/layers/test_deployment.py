@@ -135,7 +135,7 @@ CASES = {
 # Those that every run of the tests converts. Each public layer must be among them.
 USUAL = {
     "ragged": "dense max last_mean padded bidirectional own_cell convolution",
-    "masked": "logsumexp zeroed_channel packed",
+    "masked": "logsumexp zeroed_channel packed packed_sum",
     "dense": "exclusive_sum recurrence_state stack min_state",
     "fixed": "channels min prod last_min_gru last_cell",
 }

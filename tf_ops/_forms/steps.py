@@ -58,7 +58,7 @@ class Steps:
         elif route.segment_ids is not None:
             ids = tf.reshape(route.segment_ids, shape_of([self.outer, self.length]))
             self.route = self.route._replace(segment_ids=ids)
-        ids = ids[..., tf.newaxis]
+        ids = tf.expand_dims(ids, -1)
         self.opens = self._is_line_end(-1) | tf.not_equal(ids, self.shift(ids, 1))
         self.closes = self._is_line_end(1) | tf.not_equal(ids, self.shift(ids, -1))
 
