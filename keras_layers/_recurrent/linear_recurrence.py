@@ -76,7 +76,7 @@ class LinearRecurrence(ScanningLayer):
             output = steps.last(h, self.reverse)
         if not self.return_state:
             return output
-        return output, steps.last(h, self.reverse, with_ragged_rank(initial_state, 0))
+        return output, steps.last(h, self.reverse, initial_state)
 
     def fresh_states(self, inputs: Any, batch_size: int) -> list[tf.Tensor]:
         _, b = _unpack(inputs)
@@ -85,7 +85,7 @@ class LinearRecurrence(ScanningLayer):
 
     def advance(self, inputs: Any, mask: Any, states: list[tf.Tensor], training: Any) -> Piece:
         a, steps = self._gates_and_steps(inputs, mask)
-        return advance(steps, a, steps.values, states[0])
+        return advance(steps, self._declared.uncaptured(a, steps.values), steps.values, states[0])
 
     def compute_mask(self, inputs: Any, previous_mask: Any) -> Any:
         masks = [mask for mask in keras.tree.flatten(previous_mask) if covers(mask, 1)]

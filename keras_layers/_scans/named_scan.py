@@ -42,7 +42,11 @@ def total_of(name: str, states: list[tf.Tensor]) -> tf.Tensor:
     combiner, (state,) = COMBINERS[name], states
     if math.isfinite(combiner.identity):
         return state
-    return keep_where(tf.not_equal(state, combiner.identity_in(state.dtype)), state)
+    if state.dtype.is_integer:
+        return keep_where(tf.not_equal(state, combiner.identity_in(state.dtype)), state)
+    # LiteRT's converter would make a constant infinity finite.
+    is_identity = state < state.dtype.min if combiner.identity < 0 else state > state.dtype.max
+    return keep_where(~is_identity, state)
 
 
 def advance(name: str, steps: RealSteps, states: list[tf.Tensor], exclusive: bool) -> Piece:

@@ -7,6 +7,7 @@ import tensorflow as tf
 
 from keras_layers._keras.layer import SequenceLayer
 from keras_layers._keras.scanning_layer import ScanningLayer
+from keras_layers._sequences.masks import covers
 from keras_layers._sequences.values import keep_where
 
 
@@ -25,14 +26,14 @@ class Stepper(SequenceLayer):
         self,
         inputs: Any,
         states: list[tf.Tensor],
+        kept: tf.Tensor | None,
         mask: Any = None,
         inputs_mask: Any = None,
         training: bool | None = None,
     ) -> Any:
         layer = self.layer
-        steps, y, new_states = layer.advance(
-            inputs, inputs_mask if mask is None else mask, list(states), training
-        )
+        mask = _within(kept, inputs_mask if mask is None else mask)
+        steps, y, new_states = layer.advance(inputs, mask, list(states), training)
         if not layer.return_sequences:
             y = layer.held_output(new_states)
         elif layer.zero_output_for_mask:
@@ -53,6 +54,13 @@ class Stepper(SequenceLayer):
     def compute_output_spec(self, inputs: Any, states: Any, *_: Any, **__: Any) -> Any:
         new_states = [keras.KerasTensor(state.shape, state.dtype) for state in states]
         return self.layer.compute_output_spec(inputs), new_states
+
+
+def _within(kept: tf.Tensor | None, mask: Any) -> Any:
+    """Hides the steps that are not kept, too. In a list, the last mask is that of the steps."""
+    if isinstance(mask, list | tuple):
+        return [*mask[:-1], _within(kept, mask[-1])]
+    return keep_where(kept, mask) if covers(mask, 1) else kept
 
 
 class _Specs:

@@ -13,7 +13,7 @@ from keras_layers._reshaping.to_padded import ToPadded
 L = keras.layers
 
 _ELEMENTWISE_LAYERS = {
-    *(L.Activation, L.ELU, L.LeakyReLU, L.ReLU, L.Identity, L.Discretization),
+    *(L.Activation, L.ELU, L.LeakyReLU, L.ReLU, L.Identity),
     *(L.Dropout, L.AlphaDropout, L.GaussianDropout, L.GaussianNoise, L.SpatialDropout1D),
     *(L.Add, L.Average, L.Maximum, L.Minimum, L.Multiply, L.Subtract),
     *(L.ActivityRegularization, L.Embedding, L.TimeDistributed, PerStep, ToPadded),
@@ -67,6 +67,8 @@ def is_stepwise(operation: Any, arguments: tuple[Any, ...], rank: int) -> bool:
     if kind is L.Conv1D:
         is_pointwise = operation.kernel_size == operation.strides == (1,)
         return bool(is_pointwise and operation.data_format == "channels_last")
+    if kind in (L.Discretization, L.Hashing, L.IntegerLookup, L.StringLookup):
+        return bool(operation.output_mode == "int")
     if kind is L.PReLU:
         return bool(operation.alpha.shape[0] == 1)
     if kind is L.Rescaling:
@@ -79,6 +81,8 @@ def is_stepwise(operation: Any, arguments: tuple[Any, ...], rank: int) -> bool:
 
 
 def _is_stepwise_activation(activation: Callable[..., Any], rank: int) -> bool:
+    if isinstance(activation, L.Layer):
+        return is_stepwise(activation, (), rank)
     is_stock = getattr(activation, "__module__", "").startswith("keras.")
     return is_stock and (rank > 2 or activation not in _ALONG_FEATURES)
 

@@ -1,5 +1,7 @@
 """Streaming."""
 
+import contextlib
+from collections.abc import Iterator
 from typing import Any
 
 import keras
@@ -45,9 +47,8 @@ class Streaming(keras.Model):
         for number, state in enumerate(states):  # For an export's signature.
             state.name = f"state_{number}"
         new_states = [state for carrier in graph.carriers for state in carrier.new_states]
-        super().__init__(
-            [*graph.inputs, *states], [*keras.tree.flatten(graph.outputs), *new_states], name=name
-        )
+        with _named_apart(graph.operations):
+            super().__init__([*graph.inputs, *states], [*graph.outputs, *new_states], name=name)
         self.model = model
         self._steppers = [carrier.stepper for carrier in graph.carriers]
 
@@ -68,3 +69,16 @@ class Streaming(keras.Model):
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> "Streaming":
         return cls(**deserialized(config, "model"))
+
+
+@contextlib.contextmanager
+def _named_apart(operations: list[Any]) -> Iterator[None]:
+    """While a model is made, Keras wants no name twice, as nested ones may have it."""
+    names = {operation: operation.name for operation in operations}
+    try:
+        for number, (operation, name) in enumerate(names.items()):
+            operation.name = f"{name}:{number}"
+        yield
+    finally:
+        for operation, name in names.items():
+            operation.name = name

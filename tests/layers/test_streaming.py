@@ -160,8 +160,55 @@ def test_several_inputs_of_which_one_has_no_steps():
     assert_close(tf.concat(pieces, 1), model({"x": X, "context": X[:, 0]}))
 
 
+def after_to_ragged(x):
+    rows = kl.ToRagged()(L.Masking()(x))
+    padded = L.Conv1D(FEATURES, 1, bias_initializer="ones")(kl.ToPadded()(rows))
+    return L.Softmax()(rows + kl.CumSum()(rows + 1)) * kl.ToRagged()([padded, rows])
+
+
+def with_given_mask(x):
+    inner = keras.Sequential([keras.Input((None, FEATURES)), kl.CumLogSumExp()])
+    return inner(x, mask=keras.ops.not_equal(x[..., 0], 0))
+
+
+def with_converted_input(x):
+    inner = keras.Sequential([keras.Input((None, FEATURES)), kl.CumSum()])
+    return inner(keras.ops.cast(keras.ops.abs(x) * 100, "uint8"))
+
+
+def with_one_name_twice(x):
+    for _ in range(2):
+        layers = [keras.Input((None, FEATURES)), L.Dense(FEATURES, name="twice"), kl.CumMax()]
+        x = keras.Sequential(layers)(x)
+    return x
+
+
+@pytest.mark.filterwarnings("ignore:.*destroy the mask")
+@pytest.mark.parametrize(
+    "block", [after_to_ragged, with_given_mask, with_converted_input, with_one_name_twice]
+)
+def test_ragged_parts_and_nested_models_keep_their_meaning(block):
+    x = keras.Input((None, FEATURES))
+    model = keras.Model(x, kl.RaggedScan("mean", return_sequences=False)(block(x)))
+    names = [layer.name for layer in model.layers]
+    assert_streams(model, WITH_HOLES)
+    assert [layer.name for layer in model.layers] == names
+
+
+def test_the_steps_that_to_ragged_drops_stay_in_place_as_zeros():
+    layers = [keras.Input((None, 1)), L.Masking(), kl.ToRagged(), kl.CumSum()]
+    step = kl.Streaming(keras.Sequential(layers))
+    y, _ = step([np.float32([[[0], [2], [0], [3]]]), *step.initial_states(1)])
+    assert_equal(y[0, :, 0], [0, 2, 0, 5])
+
+
 class OwnDense(L.Dense):
     pass
+
+
+class OwnSum(kl.CumSum):
+    def call(self, inputs):
+        return super().call(2 * inputs)
 
 
 def culprit(make, *arguments, **options):
@@ -178,6 +225,15 @@ UNSAFE = {
     "pooling": culprit(L.GlobalAveragePooling1D),
     "lambda": culprit(L.Lambda, lambda x: x),
     "subclass": culprit(OwnDense, 2),
+    "our_subclass": culprit(OwnSum),
+    "in_training": lambda x: L.BatchNormalization(name="culprit")(x, training=True),
+    "activation_over_time": culprit(L.Dense, 2, L.Softmax(axis=1)),
+    "other_rank": lambda x: keras.Sequential([keras.Input((7, 1)), kl.CumSum()], name="culprit")(
+        x[..., 0]
+    ),
+    "moved_steps": lambda x: L.Add(name="culprit")(
+        [x, kl.ToPadded()(kl.ToRagged()(L.Masking()(x)))]
+    ),
     "softmax_over_time": culprit(L.Softmax, axis=1),
     "normalization_over_time": culprit(L.LayerNormalization, axis=[1, 2]),
     "selection_of_steps": culprit(kl.ChannelMask, indices=[0], axis=1),
@@ -255,7 +311,11 @@ def assert_streams_converted(model, folder, x=X):
 
 
 def test_in_litert_and_in_onnx(tmp_path):
-    assert_streams_converted(small_model(), tmp_path)
+    x = keras.Input((None, FEATURES))
+    y = apply_all([L.Masking(), kl.MinGRU(3, True), kl.RaggedScan(L.LSTMCell(2))], x)
+    pools = [kl.RaggedScan(name, return_sequences=False) for name in ("max", "mean")]
+    model = keras.Model(x, [kl.LinearRecurrence()([0.5, y]), *(pool(y) for pool in pools)])
+    assert_streams_converted(model, tmp_path, WITH_HOLES)
 
 
 @pytest.mark.opt_in

@@ -1,0 +1,42 @@
+"""Small layers that do for a piece what `ToRagged` or a nested model does for whole rows."""
+
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from keras_layers._keras.layer import SequenceLayer
+from keras_layers._sequences.real_steps import RealSteps
+
+
+class Recast(SequenceLayer):
+    """Its input in another type, with or without its mask."""
+
+    def __init__(self, to: str, keeps_mask: bool) -> None:
+        super().__init__()
+        self.to, self.keeps_mask = to, keeps_mask
+
+    def call(self, inputs: tf.Tensor, mask: Any = None) -> tf.Tensor:
+        return tf.identity(tf.cast(inputs, self.to))
+
+    def compute_mask(self, inputs: Any, previous_mask: Any) -> Any:
+        return previous_mask if self.keeps_mask else None
+
+    def compute_output_spec(self, inputs: Any, mask: Any = None) -> keras.KerasTensor:
+        return keras.KerasTensor(inputs.shape, self.to)
+
+
+class IsReal(SequenceLayer):
+    """For each step, whether its mask lets it through."""
+
+    def call(self, inputs: tf.Tensor, mask: Any = None) -> tf.Tensor:
+        steps = RealSteps(inputs, mask)
+        if steps.mask is None:
+            return tf.ones(tf.shape(inputs)[:2], tf.bool)
+        return tf.identity(steps.from_slots(steps.is_real))
+
+    def compute_mask(self, inputs: Any, previous_mask: Any) -> None:
+        return None
+
+    def compute_output_spec(self, inputs: Any, mask: Any = None) -> keras.KerasTensor:
+        return keras.KerasTensor(inputs.shape[:2], "bool")
