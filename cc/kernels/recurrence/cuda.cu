@@ -23,8 +23,9 @@ void LaunchOnCuda(const Call& given, void* workspace, cuda::Stream& stream) {
     return;
   }
   cuda::PassLauncher launch(call.job, workspace, stream);
-  RunRecipe(call, launch,
-            [&](const auto& shares) { cuda::LaunchGateSums(shares, call, workspace, stream); });
+  RunRecipe</*kHasPlainFloat32=*/false>(call, launch, [&](const auto& shares) {
+    cuda::LaunchGateSums(shares, call, workspace, stream);
+  });
 }
 
 }  // namespace keras_scan::recurrence

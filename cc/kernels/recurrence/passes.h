@@ -1,4 +1,5 @@
-// The linear recurrence and its gradient, as passes of the traversal. G is the gates' type.
+// The linear recurrence and its gradient, as passes of the traversal. G is the gates' type, and
+// Gates a pointer to them, or Broadcasted.
 
 #ifndef CC_KERNELS_RECURRENCE_PASSES_H_
 #define CC_KERNELS_RECURRENCE_PASSES_H_
@@ -11,10 +12,10 @@
 namespace keras_scan {
 
 // h[t] = a[t] h[t-1] + b[t]
-template <class T, class G>
+template <class T, class G, class Gates>
 struct RecurrencePass : PassTraits<Affine, T> {
   static constexpr bool kSeesFirst = true;
-  Broadcasted<G> a;
+  Gates a;
   const T* b;
   T* h;
   States<T> initial;
@@ -45,11 +46,11 @@ KS_INLINE V GateGradient(const Site& at, V adjoint, V h_before, const States<T>&
 // The gradient runs the other way, so Before is step t+1 and After is step t-1. With the adjoint
 // l[t] = dh[t] + a[t+1] l[t+1], db = l and d_initial = a[0] l[0]. Complex factors are conjugated,
 // as TensorFlow has it.
-template <class T, class G>
+template <class T, class G, class Gates>
 struct RecurrenceGradientPass : PassTraits<Affine, T> {
   static constexpr bool kSeesFirst = true, kSeesLast = true;
   static constexpr Route::StateEnd kStateEnd = Route::kStateAtLast;
-  Broadcasted<G> a;
+  Gates a;
   const T* dh;
   T* db;
   States<T> initial, d_initial;

@@ -13,7 +13,8 @@ namespace keras_scan::recurrence {
 template <cpu::Simd kTarget>
 void Run(const RecurrenceCall& call, void* workspace, const cpu::Threads& threads) {
   cpu::HWY_NAMESPACE::PassRunner run(call.job, workspace, threads);
-  RunRecipe(call, run, [&](const auto& shares) {
+  // Looking for the end of a window would cost narrow steps a tenth of their time.
+  RunRecipe</*kHasPlainFloat32=*/true>(call, run, [&](const auto& shares) {
     cpu::HWY_NAMESPACE::GateSums(shares, call, workspace).Run(threads);
   });
 }
