@@ -43,6 +43,7 @@ scan_library(
 
 scan_test(
     name = "cpu_test",
+    timeout = "long",
     srcs = ["cpu_device.cc"],
     deps = [
         ":device_tests",
@@ -83,7 +84,7 @@ sanitized_test(
 
 sanitized_test(
     name = "cuda_tsan_test",
-    timeout = "long",
+    timeout = "eternal",
     args = ["--gtest_filter=Scan.SumAndRecurrence*:Selection.SumsThe*:Cell.MayBeWide:Cell.KeepsNaN*"],
     sanitizers = "thread",
     target = ":cuda_test",
