@@ -196,7 +196,7 @@ def result_type(combiner: str, dtype: tf.DType) -> tf.DType:
     record = COMBINERS[combiner]
     if dtype in NATIVE_FLOATS or (dtype.is_complex and record.takes_complex):
         return dtype
-    if record.takes_integers and (dtype.is_bool or dtype in _INTEGERS):
+    if record.takes_integers and (dtype in NATIVE_INTEGERS or dtype in _WITHOUT_KERNELS):
         return tf.int32 if dtype.is_bool else dtype
     wanted = "floats"
     if record.takes_integers:
@@ -204,15 +204,15 @@ def result_type(combiner: str, dtype: tf.DType) -> tf.DType:
     raise TypeError(f"`x` of cum{combiner} must hold {wanted}. Received: dtype={dtype.name}")
 
 
-_INTEGERS = NATIVE_INTEGERS | {tf.int8, tf.int16, tf.uint8, tf.uint16, tf.uint32, tf.uint64}
+_WITHOUT_KERNELS = {tf.bool, tf.int8, tf.int16, tf.uint8, tf.uint16, tf.uint32, tf.uint64}
 
 
 def _in_kernel_type(x: tf.Tensor, combiner: Combiner) -> tf.Tensor:
-    if x.dtype in NATIVE_INTEGERS or not (x.dtype.is_integer or x.dtype.is_bool):
+    if (dtype := x.dtype) not in _WITHOUT_KERNELS:
         return x
-    if x.dtype == tf.uint64:
+    if dtype == tf.uint64:
         return _keeping_order(tf.bitcast(x, tf.int64), combiner)
-    return tf.cast(x, tf.int64 if x.dtype == tf.uint32 else tf.int32)
+    return tf.cast(x, tf.int64 if dtype == tf.uint32 else tf.int32)
 
 
 def _in_own_type(y: tf.Tensor, dtype: tf.DType, combiner: Combiner) -> tf.Tensor:
