@@ -82,11 +82,13 @@ class Rewiring:
         kept = kept[(..., *[None] * (len(y.shape) - 2))]
         return keras.ops.where(kept, y, keras.ops.zeros_like(y))
 
-    def _run(self, graph: keras.Model, inputs: Any) -> Any:
+    def _run(self, graph: keras.Model, inputs: Any, training: bool | None = None) -> Any:
         operations = graph.operations
         self.operations += operations
 
         def call(operation: Any, *args: Any, **kwargs: Any) -> Any:
+            if training is not None and "training" in inspect.signature(operation.call).parameters:
+                kwargs = {"training": training} | kwargs
             self._place.append(operations.index(operation))
             outputs = self._call(operation, args, kwargs)
             self._place.pop()
@@ -104,7 +106,8 @@ class Rewiring:
             _refuse(operation, "is called with `training=True`")
         first = args[0] if args else next(iter(kwargs.values()))
         if (graph := graph_of(operation)) is not None:
-            return self._run(graph, self._as_inputs_of(operation, graph, first, kwargs.get("mask")))
+            inputs = self._as_inputs_of(operation, graph, first, kwargs.get("mask"))
+            return self._run(graph, inputs, kwargs.get("training"))
         if Kind.SUMMARY in kinds:
             _refuse(operation, "combines steps with a result of the whole row")
         if type(operation) is ToRagged:
@@ -156,12 +159,15 @@ class Rewiring:
             s[1] not in (None, 1) for s in shapes
         ):
             _refuse(layer, _POSITIONAL)
-        stepper = Stepper(layer, inputs, f"{layer.name}_step_{len(self._carriers)}")
+        mask, training = arguments.get("mask"), arguments.get("training")
+        masks = [*keras.tree.flatten(mask), *map(get_keras_mask, keras.tree.flatten(inputs))]
+        is_masked = any(mask is not None for mask in masks)
+        stepper = Stepper(layer, inputs, is_masked, f"{layer.name}_step_{len(self._carriers)}")
         states = [
             keras.Input(state.shape[1:], dtype=state.dtype.name)
             for state in stepper.fresh_states(1)
         ]
-        outputs, new_states = stepper(inputs, states, facts.kept, mask=arguments.get("mask"))
+        outputs, new_states = stepper(inputs, states, facts.kept, mask=mask, training=training)
         self._carriers.append((self._place.copy(), Carrier(stepper, states, new_states)))
         self._mark(outputs, Facts(Kind.SUMMARY))
         if layer.return_sequences:

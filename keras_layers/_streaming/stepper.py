@@ -3,6 +3,7 @@
 from typing import Any
 
 import keras
+import numpy as np
 import tensorflow as tf
 
 from keras_layers._keras.layer import SequenceLayer
@@ -14,13 +15,17 @@ from keras_layers._sequences.values import keep_where
 class Stepper(SequenceLayer):
     """Gives the layer's outputs for a piece, as they are for the row so far, and the new states."""
 
-    def __init__(self, layer: ScanningLayer, inputs: Any, name: str) -> None:
+    def __init__(self, layer: ScanningLayer, inputs: Any, is_masked: bool, name: str) -> None:
         super().__init__(name=name, dtype=layer.dtype_policy)
         self.layer = layer
         self._input_specs = _Specs(inputs)
+        # A masked step gives 0 before a row has started, which a product's state cannot tell.
+        starts_at_zero = not np.any(layer.held_output(layer.fresh_states(inputs, 1)))
+        self._tracks_start = is_masked and layer.return_sequences and not starts_at_zero
 
     def fresh_states(self, batch_size: int) -> list[tf.Tensor]:
-        return self.layer.fresh_states(self._input_specs.nest, batch_size)
+        states = self.layer.fresh_states(self._input_specs.nest, batch_size)
+        return [*states, tf.zeros_like(states[0])] if self._tracks_start else states
 
     def call(
         self,
@@ -33,17 +38,22 @@ class Stepper(SequenceLayer):
     ) -> Any:
         layer = self.layer
         mask = _within(kept, inputs_mask if mask is None else mask)
-        steps, y, new_states = layer.advance(inputs, mask, list(states), training)
+        own = list(states[:-1] if self._tracks_start else states)
+        steps, y, new_states = layer.advance(inputs, mask, own, training)
         if not layer.return_sequences:
             y = layer.held_output(new_states)
         elif layer.zero_output_for_mask:
             y = steps.fill(y)
         elif steps.mask is not None:  # Until the piece's first real step, the last output holds.
-            y = keep_where(steps.count(False) > 0, y, tf.expand_dims(layer.held_output(states), 1))
+            held = layer.held_output(own)
+            held = keep_where(tf.not_equal(states[-1], 0), held) if self._tracks_start else held
+            y = keep_where(steps.count(False) > 0, y, tf.expand_dims(held, 1))
         flat = [y, *(layer.returned_states(new_states) if layer.return_state else [])]
         specs = layer.compute_output_spec(self._input_specs.nest)
         pairs = zip(flat, keras.tree.flatten(specs), strict=True)
         outputs = [tf.cast(output, spec.dtype) for output, spec in pairs]
+        if self._tracks_start:
+            new_states.append(keep_where(steps.has_steps(), tf.ones_like(states[-1]), states[-1]))
         for new, old in zip(new_states, states, strict=True):
             new.set_shape(old.shape)
         return keras.tree.pack_sequence_as(specs, outputs), new_states

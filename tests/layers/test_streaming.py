@@ -22,7 +22,7 @@ FORWARD = [
     if not block.mixes_segments
     and not any(getattr(layer, "runs_backwards", False) for layer in block.make())
 ]
-IN_PLACE = [name for name in FORWARD if BLOCKS[name].keeps_places and name != "prod"]
+IN_PLACE = [name for name in FORWARD if BLOCKS[name].keeps_places]
 
 
 class CountingCell(L.Layer):
@@ -91,14 +91,6 @@ def test_every_layer_that_runs_forwards(ragged):
 
 def test_masked_steps_pass_the_states_on_and_hold_the_outputs():
     assert_streams(every_forward_layer(masks=True, names=IN_PLACE), WITH_HOLES)
-
-
-def test_a_product_holds_1_before_its_first_real_step():
-    step = kl.Streaming(keras.Sequential([keras.Input((None, 1)), L.Masking(), kl.CumProd()]))
-    (pieces,) = streamed(
-        step, step.initial_states(1), np.float32([[0, 2, 0, 3, 0, 0, 2]])[..., None]
-    )
-    assert_equal(tf.concat(pieces, 1)[0, :, 0], [1, 2, 2, 6, 6, 6, 12])
 
 
 @pytest.mark.parametrize("policy", ["mixed_bfloat16", "mixed_float16"])
@@ -193,6 +185,14 @@ def test_ragged_parts_and_nested_models_keep_their_meaning(block):
     names = [layer.name for layer in model.layers]
     assert_streams(model, WITH_HOLES)
     assert [layer.name for layer in model.layers] == names
+
+
+def test_a_nested_model_that_is_kept_from_training_stays_so():
+    x = keras.Input((None, FEATURES))
+    inner = keras.Sequential([L.Dropout(0.5), kl.MinGRU(2, dropout=0.5)])
+    model = keras.Model(x, inner(x, training=False))
+    step = kl.Streaming(model)
+    assert_streams(model, run=lambda inputs: step(inputs, training=True))
 
 
 def test_the_steps_that_to_ragged_drops_stay_in_place_as_zeros():
