@@ -7,6 +7,7 @@ import tensorflow as tf
 
 from keras_layers._keras.layer import SequenceLayer
 from keras_layers._sequences.real_steps import RealSteps
+from keras_layers._sequences.values import keep_where
 
 
 class Recast(SequenceLayer):
@@ -40,3 +41,13 @@ class IsReal(SequenceLayer):
 
     def compute_output_spec(self, inputs: Any, mask: Any = None) -> keras.KerasTensor:
         return keras.KerasTensor(inputs.shape[:2], "bool")
+
+
+class KeepOnly(SequenceLayer):
+    """Zeros in the steps that are not kept."""
+
+    def call(self, inputs: tf.Tensor, kept: tf.Tensor) -> tf.Tensor:
+        return keep_where(kept, inputs)
+
+    def compute_output_spec(self, inputs: Any, kept: Any) -> keras.KerasTensor:
+        return keras.KerasTensor(inputs.shape, inputs.dtype)

@@ -9,7 +9,7 @@ import keras
 from keras_layers._keras.private import get_keras_mask, graph_of, run_graph
 from keras_layers._keras.scanning_layer import ScanningLayer
 from keras_layers._reshaping.to_ragged import ToRagged
-from keras_layers._streaming.adapters import IsReal, Recast
+from keras_layers._streaming.adapters import IsReal, KeepOnly, Recast
 from keras_layers._streaming.stepper import Stepper
 from keras_layers._streaming.stepwise import is_stepwise
 
@@ -77,10 +77,8 @@ class Rewiring:
         return pieces
 
     def _output(self, y: keras.KerasTensor) -> keras.KerasTensor:
-        if (kept := self._facts_of(y).kept) is None:
-            return y
-        kept = kept[(..., *[None] * (len(y.shape) - 2))]
-        return keras.ops.where(kept, y, keras.ops.zeros_like(y))
+        kept = self._facts_of(y).kept
+        return y if kept is None else KeepOnly()(y, kept)
 
     def _run(self, graph: keras.Model, inputs: Any, training: bool | None = None) -> Any:
         operations = graph.operations

@@ -318,6 +318,11 @@ def test_in_litert_and_in_onnx(tmp_path):
     assert_streams_converted(model, tmp_path, WITH_HOLES)
 
 
+def test_so_does_a_model_that_makes_its_rows_ragged(tmp_path):
+    model = keras.Sequential([keras.Input((None, FEATURES)), kl.ToRagged(), kl.CumSum()])
+    assert_streams_converted(model, tmp_path)
+
+
 @pytest.mark.opt_in
 @pytest.mark.parametrize("masks", [False, True])
 def test_every_layer_in_litert_and_in_onnx(masks, tmp_path):
