@@ -11,7 +11,6 @@ from keras_layers._sequences.real_steps import RealSteps
 from tf_ops._for_layers import (
     Values,
     checked_row_splits,
-    is_tracing_for_xla,
     longest,
     on_host,
     row_lengths,
@@ -53,7 +52,7 @@ class PaddedBatch:
         padded = RealSteps(y, self._is_real)
         if not self._moves:
             return keeping_logits(padded.fill, y)
-        return keeping_logits(lambda y: self._steps.unpack(_pack(padded, y)), y)
+        return keeping_logits(lambda y: self._steps.unpack(padded.pack_for_any_graph(y)), y)
 
     def _end_mask(self) -> tf.Tensor:
         x, lengths = self._steps.values, row_lengths(self._steps.row_splits)
@@ -69,8 +68,4 @@ class PaddedBatch:
     def _pad(self, x: Values) -> tf.Tensor:
         steps = self._steps
         splits = checked_row_splits(x) if self._is_whole else steps.row_splits
-        return pad(_pack(steps, x), splits, self._is_real)
-
-
-def _pack(steps: RealSteps, x: Values) -> tf.Tensor:
-    return steps.real_steps_first(x) if is_tracing_for_xla() else steps.pack(x)
+        return pad(steps.pack_for_any_graph(x), splits, self._is_real)

@@ -19,6 +19,7 @@ from keras_layers._sequences.values import (
 from tf_ops._for_layers import (
     Values,
     checked_row_splits,
+    is_tracing_for_xla,
     may_be_converted,
     on_host,
     placed,
@@ -139,6 +140,10 @@ class RealSteps:
         slots, before = positions(tf.size(self.is_real)), self._steps_before
         places = tf.where(self.is_real, before[:-1], before[-1] + slots - before[:-1])
         return take(self.slots(x), placed(slots, places, tf.size(slots)))
+
+    def pack_for_any_graph(self, x: Values) -> tf.Tensor:
+        """`pack`, or under XLA `real_steps_first`."""
+        return self.real_steps_first(x) if is_tracing_for_xla() else self.pack(x)
 
     def take_real(self, slots: Values) -> Values:
         return slots if self.is_real is None else take(slots, self.real_slots)

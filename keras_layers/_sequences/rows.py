@@ -35,11 +35,13 @@ class Rows:
         self._steps, self.reverse = steps, reverse
         self._lines = RealSteps(steps.has_steps(), axis=steps.axis - 1) if steps.axis > 1 else None
         keeps_absent_data = covers(steps.mask, steps.axis + 1) or is_tracing_for_xla()
-        self.values = self._pack(steps.fill(steps.values) if keeps_absent_data else steps.values)
+        self.values = steps.pack_for_any_graph(
+            steps.fill(steps.values) if keeps_absent_data else steps.values
+        )
         self.splits = steps.row_splits
         self._ids = checked_ids(segment_ids, steps)
         if self._ids is not None:
-            self._packed_ids = self._pack(self._ids)
+            self._packed_ids = steps.pack_for_any_graph(self._ids)
             self.splits, bounds = _split_at_borders(self.splits, self._packed_ids)
             ends = bounds[:-1], bounds[1:] - 1
             self._first_rows, self._last_rows = reversed(ends) if reverse else ends
@@ -90,9 +92,6 @@ class Rows:
             return held
         held_ids = steps.unpack_and_hold(self._packed_ids, self.reverse)
         return keep_where(tf.equal(held_ids, self._ids), held)
-
-    def _pack(self, x: Values) -> tf.Tensor:
-        return self._steps.real_steps_first(x) if is_tracing_for_xla() else self._steps.pack(x)
 
 
 def checked_ids(segment_ids: Any, steps: RealSteps) -> tf.Tensor | None:
