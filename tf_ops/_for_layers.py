@@ -1,6 +1,6 @@
 """All that `keras_layers` may use beyond this package's public names. Not for other programs."""
 
-from tf_ops._cells.operands import CellOperands, spread_over_steps
+from tf_ops._cells.operands import CellOperands
 from tf_ops._cells.scan import scan_cell
 from tf_ops._combiners import COMBINERS
 from tf_ops._forms.choice import is_native, native
@@ -18,6 +18,7 @@ from tf_ops._functions.arguments import (
 from tf_ops._functions.recurrence import flat_gates
 from tf_ops._functions.scans import result_type, scan
 from tf_ops._functions.selection import take
+from tf_ops._loops.any_rows import spread_over_steps
 from tf_ops._loops.fixed_batch import scan_in_fixed_batch
 from tf_ops._loops.row_gradients import without_batch_broadcasts
 from tf_ops._ragged import (

@@ -4,9 +4,6 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from tf_ops._functions.selection import take
-from tf_ops._ragged import step_rows
-
 
 class CellOperands(NamedTuple):
     """Those that have gradients. All are float32, or all float64."""
@@ -26,9 +23,3 @@ class CellRun(NamedTuple):
     activation: str  # "tanh", "relu" or "linear".
     reverse: bool
     padded: bool  # True under XLA, where steps may follow the last row.
-
-
-def spread_over_steps(of_rows: tf.Tensor, row_splits: tf.Tensor, steps: tf.Tensor) -> tf.Tensor:
-    """Gives each step its row's entry. Any steps after the last row get zeros."""
-    zeros = tf.zeros([1, *of_rows.shape[1:]], of_rows.dtype)
-    return take(tf.concat([of_rows, zeros], 0), step_rows(row_splits, steps))

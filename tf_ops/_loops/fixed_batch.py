@@ -22,6 +22,7 @@ from tf_ops._loops.step_function import Tensors
 from tf_ops._ragged import step_rows
 from tf_ops._tensorflow.assertions import valid_row_splits
 from tf_ops._tensorflow.converters import select
+from tf_ops._tensorflow.graphs import sizes_of
 
 # (states, x) -> (states, outputs). It must treat each entry of its batch on its own.
 Step = Callable[[Tensors, tf.Tensor], tuple[Tensors, Tensors]]
@@ -84,7 +85,7 @@ class _Plan:
         self.final_slots = tf.where(is_real, slot(ends - 1, place), after_all)[:-1]
 
     def by_time(self, of_slots: tf.Tensor) -> tf.Tensor:
-        sizes = _entry_sizes(of_slots)
+        sizes = sizes_of(of_slots)[1:]
         return tf.reshape(of_slots, [self.times, self.places, *sizes])
 
 
@@ -104,13 +105,13 @@ def _run(step: Step, initial: Tensors, values: tf.Tensor, plan: _Plan) -> tuple[
     results = [*states, *outputs]
     originals = [next(i for i, r in enumerate(results) if r is result) for result in results]
     kept = sorted(set(originals))
-    shapes = [tf.stack([plan.places, *_entry_sizes(results[i])]) for i in kept]
+    shapes = [tf.stack([plan.places, *sizes_of(results[i])[1:]]) for i in kept]
 
     def body(time: tf.Tensor, states: Tensors, lists: Tensors) -> tuple[Any, ...]:
         x = tf.raw_ops.TensorListGetItem(
             input_handle=waiting,
             index=time,
-            element_shape=tf.stack([plan.places, *_entry_sizes(values)]),
+            element_shape=tf.stack([plan.places, *sizes_of(values)[1:]]),
             element_dtype=values.dtype,
         )
         x.set_shape([None] + values.shape[1:])
@@ -140,15 +141,11 @@ def _run(step: Step, initial: Tensors, values: tf.Tensor, plan: _Plan) -> tuple[
         stacked = tf.raw_ops.TensorListStack(
             input_handle=items, element_shape=shape, element_dtype=results[i].dtype
         )
-        written[i] = tf.reshape(stacked, [-1, *_entry_sizes(results[i])])
+        written[i] = tf.reshape(stacked, [-1, *sizes_of(results[i])[1:]])
     histories = [written[i] for i in originals]
     return histories[: len(states)], histories[len(states) :]
 
 
-def _entry_sizes(x: tf.Tensor) -> list[Any]:
-    return [tf.shape(x)[axis] if size is None else size for axis, size in enumerate(x.shape)][1:]
-
-
 def _with_spare(x: tf.Tensor) -> tf.Tensor:
     """With an entry of zeros at the end, for the loop to run on if there are no steps."""
-    return tf.concat([x, tf.zeros([1, *_entry_sizes(x)], x.dtype)], 0)
+    return tf.concat([x, tf.zeros([1, *sizes_of(x)[1:]], x.dtype)], 0)

@@ -23,6 +23,11 @@ def on_host() -> contextlib.AbstractContextManager[Any]:
     return contextlib.nullcontext() if private.is_tracing_for_xla() else tf.device("CPU:0")
 
 
+def sizes_of(x: tf.Tensor) -> list[Any]:
+    """The size of each axis: an integer if it is known, and else a tensor."""
+    return [tf.shape(x)[axis] if size is None else size for axis, size in enumerate(x.shape)]
+
+
 def in_this_graph(nest: Any) -> Any:
     """A nest with its tensors copied into the current graph.
 
