@@ -13,7 +13,15 @@
 #include "cc/core/types.h"
 #include "cc/cuda/tuning.h"
 
+// The shared memory that the launch asked for.
+extern __shared__ uint4 dynamic_shared[];
+
 namespace keras_scan::cuda {
+
+struct BlockSize {
+  int threads = kThreads;
+  size_t shared_bytes = 0;  // Of dynamic_shared.
+};
 
 // Enqueues work until something fails, and then keeps that error. Empty work is not enqueued.
 class Stream {
@@ -25,14 +33,26 @@ class Stream {
   }
 
   template <class... Parameters, class... Arguments>
-  void Launch(void (*kernel)(Parameters...), int64_t blocks, Arguments... arguments) {
+  void LaunchBlocksOf(BlockSize size, void (*kernel)(Parameters...), int64_t blocks,
+                      Arguments... arguments) {
     if (blocks > std::numeric_limits<int32_t>::max()) Fail("the tensor needs too many blocks");
     if (error_ || blocks == 0) return;
+    if (size.shared_bytes > kSharedBytesUnasked) {
+      // The same limit for every launch, as other threads may be making theirs.
+      Check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                 kMaxSharedBytes));
+    }
     cudaLaunchConfig_t config = {};
     config.gridDim = dim3(static_cast<unsigned>(blocks));
-    config.blockDim = dim3(kThreads);
+    config.blockDim = dim3(size.threads);
+    config.dynamicSmemBytes = size.shared_bytes;
     config.stream = stream_;
     Check(cudaLaunchKernelEx(&config, kernel, arguments...));
+  }
+
+  template <class Kernel, class... Arguments>
+  void Launch(Kernel kernel, int64_t blocks, Arguments... arguments) {
+    LaunchBlocksOf(BlockSize(), kernel, blocks, arguments...);
   }
 
   // Launches a thread for each of `count` items, which it finds with ThreadIndex().

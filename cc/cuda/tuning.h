@@ -13,6 +13,10 @@ inline constexpr int kThreads = kWarps * kWarpSize;
 // The widest load or store.
 inline constexpr int kPackBytes = 16;
 
+// The shared memory that a block may have on every GPU, without and with asking for it.
+inline constexpr int kSharedBytesUnasked = 48 * 1024;
+inline constexpr int kMaxSharedBytes = 64 * 1024;
+
 // Blocks that a multiprocessor must have the registers for. Before Ampere its shared memory holds
 // fewer, and tiles are read through registers.
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 800
@@ -53,6 +57,15 @@ inline constexpr int kCellRows = 4;
 
 // Shared memory for those rows: what a float32 LSTM of 256 units needs.
 inline constexpr int kCellSharedBytes = 40 * 1024;
+
+// For a matrix recurrence: the keys that repay a thread, the tasks that fill a GPU, and the most
+// blocks, each of which needs room for a replay.
+inline constexpr int kKeysPerThread = 4;
+inline constexpr int kEnoughMatrixTasks = 2048;
+inline constexpr int kMaxMatrixBlocks = 1024;
+
+// Steps of one channel that a thread convolves.
+inline constexpr int kConvolvedSteps = 16;
 
 }  // namespace keras_scan::cuda
 

@@ -13,7 +13,7 @@
 #define __device__
 #define __forceinline__ inline
 #define __launch_bounds__(...)
-#define __shared__ static thread_local
+#define __shared__ thread_local
 
 #define threadIdx (::emulator::Index{::emulator::ThreadInBlock()})
 #define blockIdx (::emulator::Index{::emulator::BlockInGrid()})
@@ -22,17 +22,22 @@ struct alignas(16) uint4 {
   uint32_t x, y, z, w;
 };
 
+// What the kernels declare as `extern __shared__`. It is as large as a Turing GPU's.
+inline thread_local uint4 dynamic_shared[64 * 1024 / sizeof(uint4)];
+
 struct dim3 {
   explicit dim3(unsigned size = 1) : x(size) {}
   unsigned x;
 };
 
 enum cudaError_t { cudaSuccess, cudaErrorInvalidConfiguration };
+enum cudaFuncAttribute { cudaFuncAttributeMaxDynamicSharedMemorySize };
 using cudaStream_t = struct CUstream_st*;
 
 struct cudaLaunchConfig_t {
   dim3 gridDim{}, blockDim{};
   cudaStream_t stream;
+  size_t dynamicSmemBytes = 0;
 };
 
 inline const char* cudaGetErrorString(cudaError_t) { return "invalid configuration argument"; }
@@ -42,9 +47,15 @@ inline cudaError_t cudaMemsetAsync(void* memory, int value, size_t bytes, cudaSt
   return cudaSuccess;
 }
 
+template <class Kernel>
+cudaError_t cudaFuncSetAttribute(Kernel, cudaFuncAttribute, size_t shared_bytes) {
+  return shared_bytes <= sizeof(dynamic_shared) ? cudaSuccess : cudaErrorInvalidConfiguration;
+}
+
 template <class... Parameters, class... Arguments>
 cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t* config, void (*kernel)(Parameters...),
                                Arguments... arguments) {
+  if (config->dynamicSmemBytes > sizeof(dynamic_shared)) return cudaErrorInvalidConfiguration;
   const auto thread = [&] { kernel(arguments...); };
   const auto run = [](const void* closure) { (*static_cast<decltype(&thread)>(closure))(); };
   const bool launched = emulator::Launch(config->gridDim.x, config->blockDim.x, run, &thread);
@@ -57,13 +68,23 @@ inline void __nanosleep(unsigned) {}
 inline unsigned __ballot_sync(unsigned mask, bool vote) { return emulator::Ballot(mask, vote); }
 
 template <class T>
-T __shfl_up_sync(unsigned mask, T value, unsigned distance) {
-  const unsigned lane = threadIdx.x % 32, source = lane < distance ? lane : lane - distance;
+T __shfl_sync(unsigned mask, T value, unsigned source) {
   uint64_t bits = 0;
   std::memcpy(&bits, &value, sizeof(T));
   bits = emulator::Shuffle(mask, bits, source);
   std::memcpy(&value, &bits, sizeof(T));
   return value;
+}
+
+template <class T>
+T __shfl_up_sync(unsigned mask, T value, unsigned distance) {
+  const unsigned lane = threadIdx.x % 32;
+  return __shfl_sync(mask, value, lane < distance ? lane : lane - distance);
+}
+
+template <class T>
+T __shfl_xor_sync(unsigned mask, T value, unsigned flipped) {
+  return __shfl_sync(mask, value, (threadIdx.x % 32) ^ flipped);
 }
 
 inline uint64_t __brevll(uint64_t bits) {
