@@ -28,20 +28,20 @@ def pick(random, options):
 def draw_call(spec, random, data):
     """Operands in the spec's order, each a list if it is optional, and attributes.
 
-    `data(shape, scale)` makes the operands that hold data. A square matrix is applied again and
-    again, so its scale is small enough for rounding errors not to grow.
+    `data(shape, scale)` makes the operands that hold data.
     """
     operands = [operand for operand in spec["operands"] if operand["role"] != "live_length"]
     borders = [operand for operand in operands if operand["role"] in ("row_splits", "segment_ids")]
     required = [operand for operand in borders if not operand["count"]]
-    border = pick(random, required or [None, *borders])
+    # Two optional sources of borders exclude each other. Operands with one count come together.
+    border = None if required else pick(random, [None, *borders])
+    counts = dict.fromkeys(operand["count"] for operand in operands)
+    is_given = {count: not count or random.random() < 0.5 for count in counts}
     given = [
         operand
         for operand in operands
         if (
-            operand is border
-            if operand in borders
-            else not operand["count"] or random.random() < 0.5
+            operand is border if operand in borders and not required else is_given[operand["count"]]
         )
     ]
     sizes, index_type = _draw_sizes(given, random), pick(random, ["int32", "int64"])
@@ -57,15 +57,25 @@ def draw_call(spec, random, data):
         if operand in given:
             shape = [size for word in operand["shape"] for size in _dimensions(word, sizes)]
             if operand["broadcasts"]:
-                shape = [pick(random, [size, size, 1]) for size in shape]
+                stays = [operand["along"] not in ("", word) for word in operand["shape"]]
+                shape = [
+                    size if operand["along"] and stays[axis] else pick(random, [size, size, 1])
+                    for axis, size in enumerate(shape)
+                ]
             is_data = operand["role"] == "data"
             values = [
-                data(shape, 1 / (1 + 2 * shape[0]) if _squared(operand) else 1)
+                data(shape, _scale(operand, sizes))
                 if is_data
                 else _positions(operand, shape, sizes, random).astype(index_type)
             ]
         call[operand["name"]] = values if operand["count"] else values[0]
     return call, attributes
+
+
+def _scale(operand, sizes):
+    """What multiplies a state again and again is small enough for rounding errors not to grow."""
+    summed = _squared(operand) | {"keys"} & set(operand["shape"])
+    return 1 / (1 + 2 * sum(sizes[word][0] for word in summed))
 
 
 def _squared(operand):
@@ -76,7 +86,7 @@ def _draw_sizes(operands, random):
     """A list of dimensions for each name."""
     words = [word for operand in operands for word in operand["shape"]]
     names = sorted({word.removesuffix("+1") for word in words if word[-1] not in ".?0"})
-    sizes = {name: [pick(random, SIZES)] for name in names}
+    sizes = {name: [pick(random, SIZES if len(names) < 6 else SIZES[:-2])] for name in names}
     outer, inner = pick(random, [(0, 0), (0, 0), (1, 0), (0, 1), (2, 0), (1, 1), (0, 2)])
     sizes["outer"], sizes["inner"] = (
         [pick(random, SIZES) for _ in range(n)] for n in (outer, inner)

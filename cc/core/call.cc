@@ -34,9 +34,14 @@ const char* Misfit(const Element& element, Types types) {
   }
 }
 
-// A size of 1 fits anything, as an unknown one does.
-Shape WithoutOnes(Shape shape) {
-  if (shape) std::replace(shape->begin(), shape->end(), 1, -1);
+// Where an operand broadcasts, a size of 1 fits anything, as an unknown one does.
+Shape WithoutOnes(const Operand& spec, const Shape& given) {
+  Shape shape = given;
+  for (size_t d = 0; spec.broadcasts && shape && d < shape->size(); ++d) {
+    const std::vector<Word>& words = spec.shape.words;
+    const bool may_be_one = spec.along.empty() || (d < words.size() && words[d].name == spec.along);
+    if (may_be_one && (*shape)[d] == 1) (*shape)[d] = -1;
+  }
   return shape;
 }
 
@@ -129,7 +134,7 @@ Error Call::MatchShape(const Bound<Operand>& operand) {
     }
     sizes_.PlaceAxis(axis, rank);
   }
-  if (sizes_.Match(spec.shape, spec.broadcasts ? WithoutOnes(operand.shape) : operand.shape)) {
+  if (sizes_.Match(spec.shape, WithoutOnes(spec, operand.shape))) {
     return {};
   }
   return Fail(spec.name, " must ", spec.rule, ", ", ToString(sizes_.ShapeOf(spec.shape)),

@@ -47,7 +47,7 @@ struct Operand {
   std::string_view along = {};             // The dimension that it refers to.
   std::string_view may_end_early_if = {};  // A flag that lets row splits leave the last steps out.
   bool may_be_wider = false;               // Whether it may be float32 beside 16-bit data.
-  bool broadcasts = false;                 // Whether any of its sizes may be 1 instead.
+  bool broadcasts = false;                 // Whether its size `along`, or else any, may be 1.
 };
 
 struct Result {
@@ -80,6 +80,7 @@ struct OpSpec {
   // Any further rule, once the shapes fit. A shape function gives it no types, and maybe no sizes.
   Error (*check)(const Call&) = nullptr;
   std::vector<ImpliedSize> implied_sizes = {};
+  bool sums_over_sizes = false;  // Whether a result mixes the entries of other axes than the steps.
 };
 
 }  // namespace keras_scan

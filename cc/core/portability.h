@@ -18,6 +18,13 @@
 #define KS_IN_KERNEL KS_INLINE
 #endif
 
+// The same, for a long function that is called from several places.
+#if defined(__CUDACC__)
+#define KS_CALLED_IN_KERNEL KS_IN_KERNEL
+#else
+#define KS_CALLED_IN_KERNEL __attribute__((noinline))
+#endif
+
 #define KS_INLINE_LAMBDA __attribute__((always_inline))
 
 // Unrolls a short loop fully, so that the array it indexes stays in registers.

@@ -69,6 +69,14 @@ KS_INLINE Lanes<T> Exp(Lanes<T> x) {
   return Select(underflows, V(0), power * Series<InverseFactorial, F::kExpTerms>(r));
 }
 
+// For any x. It overflows a little early, where the power of 2 alone does.
+template <class T>
+KS_INLINE Lanes<T> ExpOfAny(Lanes<T> x) {
+  using V = Lanes<T>;
+  using F = FloatFormat<T>;
+  return Select(x > V((F::kBias + 0.49) * F::kLn2), V(kHighest<T>), Exp(x));
+}
+
 template <class T>
 KS_INLINE Lanes<T> Sigmoid(Lanes<T> x) {
   using V = Lanes<T>;

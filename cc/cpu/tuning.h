@@ -63,6 +63,12 @@ inline constexpr int64_t kMinTaskMultiplyAdds = 2'000'000;
 // Fewer steps than this read a cell's weights where they are.
 inline constexpr int64_t kMinStepsToPack = 8;
 
+// For a matrix recurrence: the tasks that its gradient is cut into if it can be, the most threads,
+// and the state elements that repay waking one.
+inline constexpr int64_t kEnoughMatrixTasks = 16;
+inline constexpr int64_t kMaxMatrixThreads = 64;
+inline constexpr int64_t kMinTaskStateElements = 500'000;
+
 // The widest vector of any target.
 inline constexpr int64_t kMaxVectorBytes = 64;
 

@@ -9,7 +9,7 @@
 #include "cc/core/call.h"
 #include "cc/core/op_spec.h"
 
-#define KS_FOR_EACH_FAMILY(X) X(cell) X(recurrence) X(scan) X(selection)
+#define KS_FOR_EACH_FAMILY(X) X(cell) X(convolution) X(matrix) X(recurrence) X(scan) X(selection)
 
 namespace keras_scan {
 

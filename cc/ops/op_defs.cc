@@ -247,5 +247,111 @@ REGISTER_OP("KerasScan>CellScanGrad")
     .Output("previous: T")
     .SetShapeFn(ShapeFunction("CellScanGrad"));
 
+// The ops below take a state into each row, and give its last one back. Within a row, the state
+// starts again from zeros wherever neighbouring segment_ids differ. `padded` is as in CellScan.
+// Their families' spec.cc files have the shapes. A gradient op takes all that its forward op took.
+#define KS_ROWS                                    \
+  Input("row_splits: Tindex")                      \
+      .Input("segment_ids: num_segment_ids * Tid") \
+      .Attr("num_segment_ids: int >= 0")           \
+      .Attr("T: {float, double}")                  \
+      .Attr("Tindex: {int32, int64} = DT_INT64")   \
+      .Attr("Tid: {int32, int64} = DT_INT64")      \
+      .Attr("reverse: bool = false")               \
+      .Attr("padded: bool = false")
+#define KS_STATE_OVER_ROWS Input("initial_state: T").KS_ROWS.Output("y: T").Output("final_state: T")
+#define KS_GRADIENT_OVER_ROWS    \
+  Input("initial_state: T")      \
+      .Input("dy: T")            \
+      .Input("d_final_state: T") \
+      .KS_ROWS.Output("d_initial_state: T")
+
+// S = decay * S + outer(b, a S) + outer(k, v), and y = q S. A decay is a factor, not a logarithm.
+REGISTER_OP("KerasScan>MatrixRecurrence")
+    .Input("q: T")
+    .Input("k: T")
+    .Input("v: T")
+    .Input("decay: T")
+    .Input("a: num_low_ranks * T")
+    .Input("b: num_low_ranks * T")
+    .KS_STATE_OVER_ROWS.Attr("num_low_ranks: int >= 0")
+    .SetShapeFn(ShapeFunction("MatrixRecurrence"));
+
+REGISTER_OP("KerasScan>MatrixRecurrenceGrad")
+    .Input("q: T")
+    .Input("k: T")
+    .Input("v: T")
+    .Input("decay: T")
+    .Input("a: num_low_ranks * T")
+    .Input("b: num_low_ranks * T")
+    .Output("d_q: T")
+    .Output("d_k: T")
+    .Output("d_v: T")
+    .Output("d_decay: T")
+    .Output("d_a: num_low_ranks * T")
+    .Output("d_b: num_low_ranks * T")
+    .KS_GRADIENT_OVER_ROWS.Attr("num_low_ranks: int >= 0")
+    .SetShapeFn(ShapeFunction("MatrixRecurrenceGrad"));
+
+// S = decay * S, then S += outer(k, beta * (v - k S)), and y = q S.
+REGISTER_OP("KerasScan>DeltaRule")
+    .Input("q: T")
+    .Input("k: T")
+    .Input("v: T")
+    .Input("decay: T")
+    .Input("beta: T")
+    .KS_STATE_OVER_ROWS.SetShapeFn(ShapeFunction("DeltaRule"));
+
+REGISTER_OP("KerasScan>DeltaRuleGrad")
+    .Input("q: T")
+    .Input("k: T")
+    .Input("v: T")
+    .Input("decay: T")
+    .Input("beta: T")
+    .Output("d_q: T")
+    .Output("d_k: T")
+    .Output("d_v: T")
+    .Output("d_decay: T")
+    .Output("d_beta: T")
+    .KS_GRADIENT_OVER_ROWS.SetShapeFn(ShapeFunction("DeltaRuleGrad"));
+
+// S = exp(delta * rates) * S + outer(k, delta * v), and y = q S.
+REGISTER_OP("KerasScan>SelectiveScan")
+    .Input("q: T")
+    .Input("k: T")
+    .Input("v: T")
+    .Input("delta: T")
+    .Input("rates: T")
+    .KS_STATE_OVER_ROWS.SetShapeFn(ShapeFunction("SelectiveScan"));
+
+REGISTER_OP("KerasScan>SelectiveScanGrad")
+    .Input("q: T")
+    .Input("k: T")
+    .Input("v: T")
+    .Input("delta: T")
+    .Input("rates: T")
+    .Output("d_q: T")
+    .Output("d_k: T")
+    .Output("d_v: T")
+    .Output("d_delta: T")
+    .Output("d_rates: T")
+    .KS_GRADIENT_OVER_ROWS.SetShapeFn(ShapeFunction("SelectiveScanGrad"));
+
+// y[t] = bias + the sum of kernel[i] * x[t - reach + i]. The state is the last `reach` inputs.
+REGISTER_OP("KerasScan>CausalConv")
+    .Input("x: T")
+    .Input("kernel: T")
+    .Input("bias: T")
+    .KS_STATE_OVER_ROWS.SetShapeFn(ShapeFunction("CausalConv"));
+
+REGISTER_OP("KerasScan>CausalConvGrad")
+    .Input("x: T")
+    .Input("kernel: T")
+    .Input("bias: T")
+    .Output("d_x: T")
+    .Output("d_kernel: T")
+    .Output("d_bias: T")
+    .KS_GRADIENT_OVER_ROWS.SetShapeFn(ShapeFunction("CausalConvGrad"));
+
 }  // namespace
 }  // namespace keras_scan

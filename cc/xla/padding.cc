@@ -39,9 +39,10 @@ xla::XlaOp WithZeroPadding(xla::XlaOp data, const xla::Shape& shape, int dimensi
   return xla::Select(xla::Lt(xla::Iota(data.builder(), bounds, dimension), size), data, zeros);
 }
 
-// Whether a result is a sum over the dimensions in which it is smaller than the data.
+// One that is smaller than the data is a sum, over the dimensions that it lacks.
 bool HasSummedResult(const Call& call) {
-  return std::any_of(call.results().begin(), call.results().end(),
+  return call.spec().sums_over_sizes ||
+         std::any_of(call.results().begin(), call.results().end(),
                      [&](const Bound<Result>& result) {
                        return result.shape != call.sizes().ShapeOf(result.spec->shape);
                      });

@@ -11,6 +11,8 @@ scan_library(
         "cell_case.cc",
         "cell_test.cc",
         "complex_test.cc",
+        "mixer_case.cc",
+        "mixer_test.cc",
         "reference.cc",
         "scan_case.cc",
         "scan_test.cc",
@@ -19,6 +21,7 @@ scan_library(
     hdrs = [
         "array.h",
         "cell_case.h",
+        "mixer_case.h",
         "run_op.h",
         "scan_case.h",
     ],
@@ -85,7 +88,7 @@ sanitized_test(
 sanitized_test(
     name = "cuda_tsan_test",
     timeout = "eternal",
-    args = ["--gtest_filter=Scan.SumAndRecurrence*:Selection.SumsThe*:Cell.MayBeWide:Cell.KeepsNaN*"],
+    args = ["--gtest_filter=Scan.SumAndRecurrence*:Selection.SumsThe*:Cell.MayBeWide:Cell.KeepsNaN*:Mixer.GivesTheSame*:Mixer.MayHave*"],
     sanitizers = "thread",
     target = ":cuda_test",
 )

@@ -24,6 +24,8 @@ void Configure(int variant, int schedule) {
   thread_count = kThreadCounts[schedule % 3];
 }
 
+size_t WorkspaceBytes(const Call& call) { return cpu::WorkspaceBytes(call); }
+
 Error Run(const Call& call) {
   std::vector<char> workspace(cpu::WorkspaceBytes(call), 0x55);
   std::vector<std::thread> helpers;

@@ -20,6 +20,8 @@ extern const bool kReportsBadIndices;
 // `variant` chooses code that may round differently; `schedule` must never change a bit.
 void Configure(int variant, int schedule);
 
+size_t WorkspaceBytes(const Call& call);
+
 // Runs with a workspace of exactly the size asked for, filled with rubbish.
 Error Run(const Call& call);
 

@@ -1,0 +1,80 @@
+// A thread takes one channel of a part of the steps, and of the same part of the states.
+
+#include <algorithm>
+
+#include "cc/cuda/lane_number.cuh"
+#include "cc/cuda/stream.cuh"
+#include "cc/kernels/convolution/taps.h"
+#include "cc/kernels/families.h"
+
+namespace keras_scan::convolution {
+namespace {
+
+template <class T>
+struct OneChannel {
+  using V = cuda::Number<T>;
+
+  KS_IN_KERNEL V Load(const T* step) const { return V(step[channel]); }
+  KS_IN_KERNEL void Store(T* step, V value) const { step[channel] = value.value; }
+
+  template <class Visitor>
+  KS_IN_KERNEL void operator()(Visitor visit) const {
+    visit(*this);
+  }
+
+  int64_t channel;
+};
+
+template <class T, bool kIsGradient>
+__global__ void Convolve(const ConvolutionCall call, const Arrays<T> arrays, int64_t parts,
+                         T* sums) {
+  const int64_t part = cuda::ThreadIndex() / call.channels;
+  if (part >= parts) return;
+  const Taps<T, OneChannel<T>> taps(call, arrays, {cuda::ThreadIndex() % call.channels});
+  const int64_t steps = call.rows.steps, own = (steps + parts - 1) / parts, end = (part + 1) * own;
+  taps.template OfSteps<kIsGradient>(part * own, end < steps ? end : steps,
+                                     kIsGradient ? sums + part * call.sums() : nullptr);
+  for (int64_t i = part; i < call.rows.count * call.reach; i += parts) {
+    taps.template OfState<kIsGradient>(i);
+  }
+}
+
+template <class T>
+__global__ void AddAllParts(const ConvolutionCall call, const Arrays<T> arrays, int64_t parts,
+                            const T* sums) {
+  if (cuda::ThreadIndex() < call.sums()) AddParts(call, arrays, sums, parts, cuda::ThreadIndex());
+}
+
+// Each part of a gradient has sums of its own, so there are only enough to fill the GPU.
+int64_t Parts(const ConvolutionCall& call) {
+  const int64_t wanted = std::max(call.rows.steps / cuda::kConvolvedSteps, int64_t{1});
+  if (!call.is_gradient) return std::max(wanted, call.rows.count);
+  const int64_t enough =
+      std::min<int64_t>(cuda::kSummingThreads / call.channels, cuda::kMaxCopiesOfSums);
+  return std::clamp<int64_t>(enough, 1, wanted);
+}
+
+template <class T>
+void Launch(const ConvolutionCall& call, const Arrays<T>& arrays, void* workspace,
+            cuda::Stream& stream) {
+  T* const sums = static_cast<T*>(workspace);
+  const int64_t parts = Parts(call);
+  stream.ForEach(call.is_gradient ? Convolve<T, true> : Convolve<T, false>, parts * call.channels,
+                 call, arrays, parts, sums);
+  if (call.is_gradient) stream.ForEach(AddAllParts<T>, call.sums(), call, arrays, parts, sums);
+}
+
+}  // namespace
+
+size_t CudaWorkspaceBytes(const Call& given) {
+  const ConvolutionCall call(given);
+  return call.is_gradient && call.channels > 0 ? Parts(call) * call.sums() * call.element_bytes : 0;
+}
+
+void LaunchOnCuda(const Call& given, void* workspace, cuda::Stream& stream) {
+  const ConvolutionCall call(given);
+  if (call.channels == 0) return;
+  VisitArrays(given, [&](const auto& arrays) { Launch(call, arrays, workspace, stream); });
+}
+
+}  // namespace keras_scan::convolution

@@ -1,0 +1,75 @@
+// Compiled once for each SIMD target.
+
+#include "cc/kernels/convolution/cpu.h"
+// Whatever holds no vectors comes first.
+#include "cc/cpu/simd_begin.h"
+// From here on, functions may use the target's instructions.
+#include "cc/cpu/lane_memory.h"
+#include "cc/kernels/convolution/taps.h"
+
+namespace keras_scan::convolution {
+namespace {
+
+namespace simd = cpu::HWY_NAMESPACE;
+
+template <class T, bool kFull>
+struct Vector {
+  using V = simd::Lanes<T>;
+
+  KS_INLINE V Load(const T* step) const { return simd::LoadLanes<V, kFull>(step + first, count); }
+  KS_INLINE void Store(T* step, V value) const {
+    simd::StoreLanes<kFull>(value, step + first, count);
+  }
+
+  int64_t first, count;
+};
+
+template <class T>
+struct AllChannels {
+  template <class Visitor>
+  KS_INLINE void operator()(Visitor visit) const {
+    constexpr int64_t kLanes = simd::Lanes<T>::kCount;
+    const int64_t end = count;  // The compiler must assume that a vector's store can change it.
+    int64_t first = 0;
+    for (; first + kLanes <= end; first += kLanes) visit(Vector<T, true>{first, kLanes});
+    if (first < end) visit(Vector<T, false>{first, end - first});
+  }
+
+  int64_t count;
+};
+
+template <bool kIsGradient, class T>
+void RunParts(const ConvolutionCall& call, const Arrays<T>& arrays, int64_t parts, void* workspace,
+              const cpu::Threads& threads) {
+  const Taps<T, AllChannels<T>> taps(call, arrays, {call.channels});
+  T* const sums = static_cast<T*>(workspace);
+  cpu::ParallelFor(threads, parts, [&](int64_t part) {
+    const int64_t steps = call.rows.steps, states = call.rows.count * call.reach;
+    taps.template OfSteps<kIsGradient>(steps * part / parts, steps * (part + 1) / parts,
+                                       kIsGradient ? sums + part * call.sums() : nullptr);
+    for (int64_t i = states * part / parts; i < states * (part + 1) / parts; ++i) {
+      taps.template OfState<kIsGradient>(i);
+    }
+  });
+  for (int64_t i = 0; kIsGradient && i < call.sums(); ++i) {
+    AddParts(call, arrays, sums, parts, i);
+  }
+}
+
+}  // namespace
+
+template <cpu::Simd kTarget>
+void Run(const ConvolutionCall& call, const Call& buffers, int64_t parts, void* workspace,
+         const cpu::Threads& threads) {
+  VisitArrays(buffers, [&](const auto& arrays) {
+    call.is_gradient ? RunParts<true>(call, arrays, parts, workspace, threads)
+                     : RunParts<false>(call, arrays, parts, workspace, threads);
+  });
+}
+
+template void Run<cpu::Simd::KS_TARGET>(const ConvolutionCall&, const Call&, int64_t, void*,
+                                        const cpu::Threads&);
+
+}  // namespace keras_scan::convolution
+
+HWY_AFTER_NAMESPACE();
