@@ -1,9 +1,11 @@
-"""Scans, a linear recurrence and channel selection for TensorFlow, with exact dense gradients.
+"""Scans, recurrences and channel selection for TensorFlow, with exact dense gradients.
 
 Importing this package loads the native library, so a SavedModel that uses its ops then loads.
 """
 
 from tf_ops._forms.choice import portable
+from tf_ops._functions.convolution import causal_conv
+from tf_ops._functions.matrix_recurrences import delta_rule, matrix_recurrence, selective_scan
 from tf_ops._functions.recurrence import linear_recurrence
 from tf_ops._functions.scans import cumlogsumexp, cummax, cummin, cumprod, cumsum
 from tf_ops._functions.selection import select_channels
@@ -13,14 +15,18 @@ from tf_ops._loops.scan_groups import scan_groups
 
 __all__ = [
     "build_info",
+    "causal_conv",
     "cumlogsumexp",
     "cummax",
     "cummin",
     "cumprod",
     "cumsum",
+    "delta_rule",
     "linear_recurrence",
+    "matrix_recurrence",
     "portable",
     "ragged_scan",
     "scan_groups",
     "select_channels",
+    "selective_scan",
 ]

@@ -21,6 +21,8 @@ from tf_ops._functions.selection import take
 from tf_ops._loops.any_rows import spread_over_steps
 from tf_ops._loops.fixed_batch import scan_in_fixed_batch
 from tf_ops._loops.row_gradients import without_batch_broadcasts
+from tf_ops._mixers.layout import Layout
+from tf_ops._mixers.run import run_over_rows
 from tf_ops._ragged import (
     checked_row_splits,
     count_up_to,
@@ -46,6 +48,7 @@ from tf_ops._tensorflow.varying_sizes import doubtful_operations
 __all__ = [
     "COMBINERS",
     "CellOperands",
+    "Layout",
     "Values",
     "as_axis",
     "as_coefficient",
@@ -72,6 +75,7 @@ __all__ = [
     "require_same_rows",
     "result_type",
     "row_lengths",
+    "run_over_rows",
     "scan",
     "scan_cell",
     "scan_in_fixed_batch",

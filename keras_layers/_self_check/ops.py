@@ -10,7 +10,7 @@ import tensorflow as tf
 
 import tf_ops
 from keras_layers._self_check.comparison import Comparison
-from keras_layers._sequences.values import flat_values
+from keras_layers._sequences.values import flat_values, map_values
 
 TOLERANCES = {"float32": 1e-4, "float64": 1e-11, "float16": 4e-3, "bfloat16": 3e-2}
 TOLERANCES |= {"int32": 0, "int64": 0, "complex64": 1e-4, "complex128": 1e-11}
@@ -50,6 +50,11 @@ LAYOUTS = [
     Layout("ragged rows", (4000, 3), reverse=True, row_splits=(0, 0, 1, 3500, 3507, 4000)),
 ]
 FEW_ROWS = [Layout("ragged rows", (12, 3), row_splits=(0, 3, 3, 10, 12))]
+# For the ops with a state for each row.
+SEQUENCES = [
+    Layout("segments", (2, 140, 6), segment_length=135),
+    Layout("ragged rows", (30, 36), reverse=True, row_splits=(0, 0, 1, 19, 30)),
+]
 
 
 class Op(NamedTuple):
@@ -83,6 +88,42 @@ def _selection(layout: Layout, x: Any) -> Any:
     return tf_ops.select_channels(x, [-1, 0, 0], axis=-1 if layout.row_splits else 1)
 
 
+def _over_rows(function: Callable[..., Any], layout: Layout, *inputs: Any) -> Any:
+    options = layout.options(inputs[0])
+    del options["axis"]
+    return function(*inputs, **options)[0]
+
+
+def _heads(x: Any, count: int, scale: float = 1) -> Any:
+    return map_values(lambda v: tf.stack(tf.split(v * scale, count, -1), -2), x)
+
+
+def _matrix_recurrence(q: Any, k: Any, v: Any, **options: Any) -> Any:
+    q, k, v = _heads(q, 2, 0.1), _heads(k, 2, 0.1), _heads(v, 2)
+    low_rank = (q, k) if options["reverse"] else None
+    return tf_ops.matrix_recurrence(q, k, v, -abs(k), low_rank=low_rank, **options)
+
+
+def _delta_rule(q: Any, k: Any, v: Any, **options: Any) -> Any:
+    beta = map_values(lambda x: abs(x[..., :1]), v)
+    q, k, v = _heads(q, 1), _heads(k, 1, 0.1), _heads(v, 1)
+    return tf_ops.delta_rule(q, k, v, beta, -0.1 * beta, **options)
+
+
+def _selective_scan(x: Any, b: Any, c: Any, **options: Any) -> Any:
+    step = tf.reshape(flat_values(b), [-1, b.shape[-1]])[0]
+    return tf_ops.selective_scan(x, abs(x), -0.1 * abs(step * step[:, None]), b, c, **options)
+
+
+def _causal_conv(x: Any, weights: Any, **options: Any) -> Any:
+    steps = tf.reshape(flat_values(weights), [-1, x.shape[-1]])
+    return tf_ops.causal_conv(x, steps[:4], steps[4], **options)
+
+
+def _mixer(function: Callable[..., Any], input_count: int) -> Op:
+    return Op(functools.partial(_over_rows, function), FLOATS, SEQUENCES, input_count)
+
+
 def _step(carry: Any, x: Any) -> tuple[Any, Any]:
     return tf.sin(carry + x), carry * x
 
@@ -102,6 +143,10 @@ OPS = {
     "cummin": Op(functools.partial(_extremum, tf_ops.cummin), FLOATS + INTEGERS),
     "cumlogsumexp": Op(functools.partial(_scan, tf_ops.cumlogsumexp), FLOATS),
     "linear_recurrence": Op(_recurrence, FLOATS + COMPLEX, input_count=2),
+    "matrix_recurrence": _mixer(_matrix_recurrence, 3),
+    "delta_rule": _mixer(_delta_rule, 3),
+    "selective_scan": _mixer(_selective_scan, 3),
+    "causal_conv": _mixer(_causal_conv, 2),
     "select_channels": Op(_selection, FLOATS + INTEGERS),
     "ragged_scan": Op(_ragged_scan, ("float32",), FEW_ROWS, allows_xla=False),
     "scan_groups": Op(_scan_groups, ("float32",), FEW_ROWS),

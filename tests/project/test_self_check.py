@@ -31,7 +31,7 @@ def test_a_device_that_is_right_passes(capsys):
 
 
 @pytest.mark.parametrize(
-    "name", [name for name, op in ops.OPS.items() if op.layouts is ops.LAYOUTS]
+    "name", [name for name, op in ops.OPS.items() if op.layouts is not ops.FEW_ROWS]
 )
 def test_its_tolerances_admit_the_emulated_gpu_kernels(name):
     for comparison in ops.comparisons(ops.OPS[name]):

@@ -1,0 +1,56 @@
+"""The causal convolution."""
+
+from typing import Any
+
+import tensorflow as tf
+
+from tf_ops._functions.arguments import Values, refuse_keras_tensors
+from tf_ops._functions.sequences import Sequences
+from tf_ops._mixers.run import run_over_rows
+from tf_ops._tensorflow.graphs import name_scope
+from tf_ops._tensorflow.private import without_autograph
+
+
+@without_autograph
+def causal_conv(
+    x: Any,
+    kernel: Any,
+    bias: Any = None,
+    *,
+    reverse: bool = False,
+    initial_state: Any = None,
+    segment_ids: Any = None,
+    name: str | None = None,
+) -> tuple[Values, tf.Tensor]:
+    """Computes `y[t] = bias + sum(kernel[i] * x[t - (width - 1) + i])`, channel by channel.
+
+    >>> y, state = tf_ops.causal_conv([[[1.0], [2.0], [3.0]]], [[10.0], [1.0]])
+    >>> y.numpy().ravel(), state.numpy().ravel()
+    (array([ 1., 12., 23.], dtype=float32), array([3.], dtype=float32))
+
+    Args:
+        x: `(batch, time, channels)`, dense or ragged.
+        kernel: `(width, channels)`. Its last entry meets the current step.
+        bias: `(channels,)`.
+        reverse, initial_state, segment_ids, name: As in `matrix_recurrence`. The state is the last
+            `width - 1` inputs in the order run, `(batch, width - 1, channels)`.
+
+    Returns:
+        `y`, with the shape and type of `x`; and each row's final state, in float32 at least.
+    """
+    remedy = "use the layer `keras_layers.CausalConv1D`"
+    refuse_keras_tensors("causal_conv", remedy, x, kernel, bias, initial_state, segment_ids)
+    with name_scope(name, "causal_conv"):
+        steps = Sequences(x, "x", "channels", reverse, segment_ids)
+        kernel = steps.whole(steps.as_data(kernel, "kernel"), "kernel", "width channels")
+        if kernel.shape[0] == 0:
+            raise ValueError(f"`kernel` must have a step. Received: kernel.shape={kernel.shape}")
+        steps.sizes["width-1"] = steps.sizes["width"] - 1
+        operands = {
+            "x": steps.values,
+            "kernel": kernel,
+            "bias": steps.whole(bias, "bias", "channels"),
+            "initial_state": steps.whole(initial_state, "initial_state", "batch width-1 channels"),
+        }
+        y, final = run_over_rows("CausalConv", steps.layout, operands)
+        return steps.restore(y), final

@@ -1,0 +1,205 @@
+"""The recurrences whose state is a matrix."""
+
+from typing import Any
+
+import tensorflow as tf
+
+from tf_ops._functions.arguments import Values, refuse_keras_tensors
+from tf_ops._functions.sequences import Sequences
+from tf_ops._mixers.layout import Operands
+from tf_ops._mixers.run import run_over_rows
+from tf_ops._tensorflow.assertions import require
+from tf_ops._tensorflow.graphs import name_scope, on_host, sizes_of
+from tf_ops._tensorflow.private import without_autograph
+
+_REMEDY = "use a layer such as `keras_layers.%s`, or call it inside a layer of your own"
+
+
+@without_autograph
+def matrix_recurrence(
+    q: Any,
+    k: Any,
+    v: Any,
+    log_decay: Any = None,
+    *,
+    low_rank: Any = None,
+    reverse: bool = False,
+    initial_state: Any = None,
+    segment_ids: Any = None,
+    name: str | None = None,
+) -> tuple[Values, tf.Tensor]:
+    """Computes `S = exp(log_decay) * S + outer(k, v)` and `y = q @ S`, for each head and step.
+
+    That is linear attention, RetNet, GLA and Mamba-2, and with `low_rank` RWKV-7. Nothing is scaled
+    or normalised. The arguments with a time axis are all dense, or all ragged with the same rows.
+
+    >>> ones = tf.ones([1, 3, 1, 1])
+    >>> y, state = tf_ops.matrix_recurrence(ones, ones, 4 * ones, tf.math.log([0.5]))
+    >>> y.numpy().ravel()
+    array([4., 6., 7.], dtype=float32)
+
+    Args:
+        q, k: `(batch, time, groups, K)`.
+        v: `(batch, time, heads, V)`. Head `h` reads group `h // (heads / groups)`.
+        log_decay: `(heads,)`, `(batch, time, heads)` or `(batch, time, heads, K)`. -inf is a decay
+            of 0, and None one of 1.
+        low_rank: A pair `(a, b)`, each shaped like `q`. Each step also adds `outer(b, a @ S)`, which
+            reads the old `S`.
+        reverse: Whether to run from each row's end. The outputs stay aligned with the inputs.
+        initial_state: `(batch, heads, K, V)`. Zeros by default.
+        segment_ids: For dense input, integers of shape `(batch, time)`. The state starts again from
+            zeros wherever they change. `initial_state` enters the first segment that is run.
+        name: A name scope for the ops.
+
+    Returns:
+        `y`, with the shape and type of `v`; and each row's final state, in float32 at least.
+    """
+    given = q, k, v, log_decay, low_rank, initial_state, segment_ids
+    refuse_keras_tensors("matrix_recurrence", _REMEDY % "Mamba2", *given)
+    if low_rank is not None and not (isinstance(low_rank, list | tuple) and len(low_rank) == 2):
+        raise ValueError(f"`low_rank` must be a pair (a, b). Received: {type(low_rank).__name__}")
+    with name_scope(name, "matrix_recurrence"):
+        heads = _Heads(q, k, v, log_decay, reverse, segment_ids)
+        pair = {
+            key: heads.given.steps(x, f"low_rank[{i}]", "groups K")
+            for i, (key, x) in enumerate(zip("ab", low_rank or (), strict=False))
+        }
+        return heads.run("MatrixRecurrence", pair, initial_state)
+
+
+@without_autograph
+def delta_rule(
+    q: Any,
+    k: Any,
+    v: Any,
+    beta: Any,
+    log_decay: Any = None,
+    *,
+    reverse: bool = False,
+    initial_state: Any = None,
+    segment_ids: Any = None,
+    name: str | None = None,
+) -> tuple[Values, tf.Tensor]:
+    """Computes `S = exp(log_decay) * S`, `S += outer(k, beta * (v - k @ S))` and `y = q @ S`.
+
+    That is DeltaNet, gated DeltaNet and KDA. It is stable if `beta * |k|^2` is in [0, 2], so
+    normalise `k` first.
+
+    >>> ones = tf.ones([1, 3, 1, 1])
+    >>> y, state = tf_ops.delta_rule(ones, ones, 8 * ones, tf.fill([1, 3, 1], 0.5))
+    >>> y.numpy().ravel()
+    array([4., 6., 7.], dtype=float32)
+
+    Args:
+        q, k, v, log_decay: As in `matrix_recurrence`.
+        beta: `(batch, time, heads)`: how far each step moves its key's value towards `v`.
+        reverse, initial_state, segment_ids, name: As in `matrix_recurrence`.
+
+    Returns:
+        `y` and the final state, as `matrix_recurrence` does.
+    """
+    given = q, k, v, beta, log_decay, initial_state, segment_ids
+    refuse_keras_tensors("delta_rule", _REMEDY % "GatedDeltaNet", *given)
+    with name_scope(name, "delta_rule"):
+        heads = _Heads(q, k, v, log_decay, reverse, segment_ids)
+        beta = heads.grouped(heads.given.steps(beta, "beta", "heads"))
+        return heads.run("DeltaRule", {"beta": beta}, initial_state)
+
+
+@without_autograph
+def selective_scan(
+    x: Any,
+    delta: Any,
+    a: Any,
+    b: Any,
+    c: Any,
+    *,
+    reverse: bool = False,
+    initial_state: Any = None,
+    segment_ids: Any = None,
+    name: str | None = None,
+) -> tuple[Values, tf.Tensor]:
+    """Computes `h = exp(delta * a) * h + delta * x * b` and `y = h @ c`, as Mamba does.
+
+    >>> ones = tf.ones([1, 3, 1])
+    >>> y, state = tf_ops.selective_scan(4 * ones, ones, tf.math.log([[0.5]]), ones, ones)
+    >>> y.numpy().ravel()
+    array([4., 6., 7.], dtype=float32)
+
+    Args:
+        x, delta: `(batch, time, channels)`. No softplus is applied to `delta`.
+        a: `(channels, N)`, usually negative.
+        b, c: `(batch, time, N)`.
+        reverse, initial_state, segment_ids, name: As in `matrix_recurrence`. The state is
+            `(batch, channels, N)`.
+
+    Returns:
+        `y`, with the shape and type of `x`; and each row's final state, in float32 at least.
+    """
+    given = x, delta, a, b, c, initial_state, segment_ids
+    refuse_keras_tensors("selective_scan", _REMEDY % "Mamba", *given)
+    with name_scope(name, "selective_scan"):
+        steps = Sequences(x, "x", "channels", reverse, segment_ids)
+        rates = tf.transpose(steps.whole(steps.as_data(a, "a"), "a", "channels N"))
+        initial = steps.whole(initial_state, "initial_state", "batch channels N")
+        operands = {
+            "q": steps.steps(c, "c", "N"),
+            "k": steps.steps(b, "b", "N"),
+            "v": steps.values,
+            "delta": steps.steps(delta, "delta", "channels"),
+            "rates": rates,
+            "initial_state": tf.transpose(initial, [0, 2, 1]),
+        }
+        y, final = run_over_rows("SelectiveScan", steps.layout, operands)
+        return steps.restore(y), tf.transpose(final, [0, 2, 1])
+
+
+class _Heads:
+    """The arguments that all recurrences with heads have. The ops take the heads by group."""
+
+    def __init__(
+        self, q: Any, k: Any, v: Any, log_decay: Any, reverse: Any, segment_ids: Any
+    ) -> None:
+        self.given = given = Sequences(v, "v", "heads V", reverse, segment_ids)
+        q, k = given.steps(q, "q", "groups K"), given.steps(k, "k", "groups K")
+        heads, groups = given.sizes["heads"], given.sizes["groups"]
+        rule = "The heads of `v` must be a multiple of the groups of `q` and `k`."
+        v = given.values
+        if isinstance(heads, int) and isinstance(groups, int):
+            self._by_group = [groups, heads // max(groups, 1)]
+            if groups * self._by_group[1] != heads:
+                raise ValueError(f"{rule} Received: {heads} heads and {groups} groups")
+        else:
+            with on_host():
+                self._by_group = [groups, heads // tf.maximum(groups, 1)]
+                fits = tf.equal(groups * self._by_group[1], heads)
+            v = require(v, fits, rule, [heads, groups])
+        decay = self.grouped(self._decay(log_decay))
+        self._operands = {"q": q, "k": k, "v": self.grouped(v), "decay": decay}
+
+    def grouped(self, x: tf.Tensor) -> tf.Tensor:
+        """With the heads on axis 1 split by group."""
+        first, _, *rest = sizes_of(x)
+        return tf.reshape(x, [first, *self._by_group, *rest])
+
+    def run(self, op: str, own: Operands, initial_state: Any) -> tuple[Values, tf.Tensor]:
+        initial = self.given.whole(initial_state, "initial_state", "batch heads K V")
+        operands = self._operands | own | {"initial_state": self.grouped(initial)}
+        y, final = run_over_rows(op, self.given.layout, operands)
+        return self.given.restore(y), tf.reshape(final, sizes_of(initial))
+
+    def _decay(self, log_decay: Any) -> tf.Tensor:
+        """`(steps, heads, 1 or K)`."""
+        given = self.given
+        rank = 1 if log_decay is None else given.as_data(log_decay, "log_decay").shape.rank
+        if rank == 1:
+            decay = tf.exp(given.whole(log_decay, "log_decay", "heads"))
+            return tf.expand_dims(tf.broadcast_to(decay, sizes_of(given.values)[:2]), 2)
+        if rank == 3:
+            return tf.expand_dims(tf.exp(given.steps(log_decay, "log_decay", "heads")), 2)
+        if rank == 4:
+            return tf.exp(given.steps(log_decay, "log_decay", "heads K"))
+        raise ValueError(
+            "`log_decay` must have shape (heads,), (batch, time, heads) or (batch, time, heads, K). "
+            f"Received: rank {'unknown' if rank is None else rank}"
+        )
