@@ -24,6 +24,9 @@ struct FloatFormat {
 };
 
 constexpr double InverseFactorial(int n) { return n == 0 ? 1 : InverseFactorial(n - 1) / n; }
+constexpr double OfExp2(int n) {
+  return n == 0 ? 1 : OfExp2(n - 1) * FloatFormat<double>::kLn2 / n;
+}
 constexpr double InverseOdd(int n) { return 1.0 / (2 * n + 1); }
 
 // The sum of kCoefficient(n) x^n for n below kTerms, by halves (Estrin), as Horner's chain is slow.
@@ -69,12 +72,18 @@ KS_INLINE Lanes<T> Exp(Lanes<T> x) {
   return Select(underflows, V(0), power * Series<InverseFactorial, F::kExpTerms>(r));
 }
 
-// For any x. It overflows a little early, where the power of 2 alone does.
+// 2^x for any x, for loops that do little else. With x = k + r, it is 2^k 2^r. The least and the
+// greatest k have the bits of 0 and of infinity, so the range ends half a power early.
 template <class T>
-KS_INLINE Lanes<T> ExpOfAny(Lanes<T> x) {
+KS_INLINE Lanes<T> Exp2(Lanes<T> x) {
   using V = Lanes<T>;
   using F = FloatFormat<T>;
-  return Select(x > V((F::kBias + 0.49) * F::kLn2), V(kHighest<T>), Exp(x));
+  const hn::RebindToUnsigned<typename V::Tag> bits;
+  x = Smaller(V(F::kBias + 1), Larger(V(-F::kBias), x));
+  const V shifted = x + V(F::kRounder + F::kBias), r = x - (shifted - V(F::kRounder + F::kBias));
+  const V power = hn::BitCast(typename V::Tag(),
+                              hn::ShiftLeft<F::kMantissaBits>(hn::BitCast(bits, shifted.raw)));
+  return power * Series<OfExp2, F::kExpTerms - 1>(r);
 }
 
 template <class T>

@@ -52,7 +52,7 @@ struct Number {
   friend KS_INLINE V Larger(V a, V b) { return a.value > b.value ? a : b; }
   friend KS_INLINE V Smaller(V a, V b) { return a.value < b.value ? a : b; }
   friend KS_INLINE V Exp(V a) { return V(std::exp(a.value)); }
-  friend KS_INLINE V ExpOfAny(V a) { return Exp(a); }
+  friend KS_INLINE V Exp2(V a) { return V(std::exp2(a.value)); }
   friend KS_INLINE V Log(V a) { return V(std::log(a.value)); }
   friend KS_INLINE V Tanh(V a) { return V(std::tanh(a.value)); }
   friend KS_INLINE V Sigmoid(V a) { return V(1 / (1 + std::exp(-a.value))); }

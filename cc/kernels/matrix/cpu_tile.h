@@ -13,6 +13,26 @@ namespace keras_scan::matrix::HWY_NAMESPACE {
 namespace simd = cpu::HWY_NAMESPACE;
 namespace hn = hwy::HWY_NAMESPACE;
 
+template <class T>
+KS_INLINE T SumOfLanes(simd::Lanes<T> lanes) {
+  return hn::ReduceSum(typename simd::Lanes<T>::Tag(), lanes.raw);
+}
+
+// Adds up kCount dots. With kKeepsApart, a vector's worth of them gives a lane with the sum of
+// each.
+template <int kCount, bool kKeepsApart, class L, int kStride>
+KS_INLINE L JoinDots(L (*dots)[kStride], int which) {
+  if constexpr (kCount == 1) {
+    return dots[0][which];
+  } else {
+    const L low = JoinDots<kCount / 2, kKeepsApart>(dots, which);
+    const L high = JoinDots<kCount / 2, kKeepsApart>(dots + kCount / 2, which);
+    if constexpr (!kKeepsApart) return low + high;
+    const typename L::Tag tag;
+    return L(hn::ConcatEven(tag, high.raw, low.raw)) + L(hn::ConcatOdd(tag, high.raw, low.raw));
+  }
+}
+
 // step.h describes the interface.
 template <class T>
 struct Tile {
@@ -53,9 +73,7 @@ struct Tile {
   }
 
   KS_INLINE void StoreOnce(T* to, const V& value) const { Store(to, value); }
-  KS_INLINE void AddUp(T* total, L dot) const {
-    *total += hn::ReduceSum(typename L::Tag(), dot.raw);
-  }
+  KS_INLINE void AddUp(T* total, L dot) const { *total += SumOfLanes(dot); }
 
   KS_INLINE void Expect(const T* array, int64_t count) const {
     constexpr int kCacheLineBytes = 64;
@@ -88,9 +106,9 @@ struct Tile {
       KS_UNROLL for (int d = 0; d < kDots; ++d) {
         for (int64_t missing = count; missing < kLanes; ++missing) dots[missing][d] = L(0);
         if (totals[d].is_for_each_key) {
-          AddTo(totals[d].data + first, Join<kLanes, true>(dots, d), count);
+          AddTo(totals[d].data + first, JoinDots<kLanes, true>(dots, d), count);
         } else {
-          of_all_keys[d] = of_all_keys[d] + Join<kLanes, false>(dots, d);
+          of_all_keys[d] = of_all_keys[d] + JoinDots<kLanes, false>(dots, d);
         }
       }
     }
@@ -107,20 +125,6 @@ struct Tile {
  private:
   KS_INLINE int64_t Count(int vector) const {
     return std::min<int64_t>(columns - vector * kLanes, kLanes);
-  }
-
-  // Adds up kCount keys' dots. With kKeepsKeysApart, a whole vector of them gives a lane for each.
-  template <int kCount, bool kKeepsKeysApart, int kStride>
-  KS_INLINE static L Join(const L (*dots)[kStride], int which) {
-    if constexpr (kCount == 1) {
-      return dots[0][which];
-    } else {
-      const L low = Join<kCount / 2, kKeepsKeysApart>(dots, which);
-      const L high = Join<kCount / 2, kKeepsKeysApart>(dots + kCount / 2, which);
-      if constexpr (!kKeepsKeysApart) return low + high;
-      const typename L::Tag tag;
-      return L(hn::ConcatEven(tag, high.raw, low.raw)) + L(hn::ConcatOdd(tag, high.raw, low.raw));
-    }
   }
 
   KS_INLINE static void AddTo(T* totals, L terms, int64_t count) {

@@ -28,7 +28,7 @@ struct Pack {
 template <class L, int kCount> KS_IN_KERNEL auto operator+(const Pack<L, kCount>& a, const Pack<L, kCount>& b) { KS_FOR_EACH_LANE(a.at[i] + b.at[i]); }
 template <class L, int kCount> KS_IN_KERNEL auto operator-(const Pack<L, kCount>& a, const Pack<L, kCount>& b) { KS_FOR_EACH_LANE(a.at[i] - b.at[i]); }
 template <class L, int kCount> KS_IN_KERNEL auto operator*(const Pack<L, kCount>& a, const Pack<L, kCount>& b) { KS_FOR_EACH_LANE(a.at[i] * b.at[i]); }
-template <class L, int kCount> KS_IN_KERNEL auto ExpOfAny(const Pack<L, kCount>& a) { KS_FOR_EACH_LANE(ExpOfAny(a.at[i])); }
+template <class L, int kCount> KS_IN_KERNEL auto Exp2(const Pack<L, kCount>& a) { KS_FOR_EACH_LANE(Exp2(a.at[i])); }
 // clang-format on
 
 template <class L, int kCount>

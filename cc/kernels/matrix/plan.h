@@ -57,7 +57,11 @@ struct Plan {
       copies = shares - 1;
     }
     tasks = lines * shares;
-    workers = std::min(tasks, appetite.workers);
+    // Short rows leave most of a worker's room unused. So all of it is no more than every state.
+    const int64_t states = (steps + call.rows.count) * call.groups * call.heads * tiles_of_head;
+    const int64_t most_workers =
+        call.is_gradient ? CeilDiv(states, worker_size() / state_size) : tasks;
+    workers = std::min({tasks, most_workers, appetite.workers});
     checkpoints_start = workers * worker_size();
     rates_start = checkpoints_start + call.groups * shares * row_states * state_size;
     const Buffer* d_rates = buffers.Find("d_rates");

@@ -184,17 +184,18 @@ struct Selective : RuleBase<At> {
       : Base(step),
         rates(step.Near(kRates)),
         delta(step.Load(step.arrays.delta)),
+        in_bits(V(1.442695040888963407) * delta),
         u(delta * step.Load(step.arrays.v)) {}
 
   KS_IN_KERNEL V Next(int64_t key, const V& old) const {
-    return MulAdd(ExpOfAny(delta * at.tile.Get(rates, key)), old, V(k[key]) * u);
+    return MulAdd(Exp2(in_bits * at.tile.Get(rates, key)), old, V(k[key]) * u);
   }
 
   KS_IN_KERNEL void Back(const T* old, const V& dy) const {
     T* const d_rates = at.Near(kRatesGradient);
     const auto visit = [&](int64_t key, V* sums, L* dots) KS_INLINE_LAMBDA {
       const V l = Adjoint(key, dy), rate = at.tile.Get(rates, key);
-      const V before = ExpOfAny(delta * rate) * l, d_exponent = before * at.tile.Get(old, key);
+      const V before = Exp2(in_bits * rate) * l, d_exponent = before * at.tile.Get(old, key);
       sums[0] = MulAdd(V(k[key]), l, sums[0]);
       sums[1] = MulAdd(rate, d_exponent, sums[1]);
       dots[0] = Dot(l, u);
@@ -207,7 +208,7 @@ struct Selective : RuleBase<At> {
   }
 
   const T* rates;
-  V delta, u;
+  V delta, in_bits, u;  // The second is delta / ln 2.
 };
 
 #undef KS_USING_RULE_BASE

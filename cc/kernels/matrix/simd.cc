@@ -4,7 +4,7 @@
 // Whatever holds no vectors comes first.
 #include "cc/cpu/simd_begin.h"
 // From here on, functions may use the target's instructions.
-#include "cc/kernels/matrix/cpu_tile.h"
+#include "cc/kernels/matrix/cpu_block.h"
 
 namespace keras_scan::matrix {
 namespace {
@@ -13,7 +13,8 @@ template <class Name, class T>
 void RunTasks(const MatrixCall& call, const Plan& plan, const Arrays<T>& arrays, void* workspace,
               int64_t worker, std::atomic<int64_t>& next_task) {
   using Tile = HWY_NAMESPACE::Tile<T>;
-  Walk<Name, Tile> walk(call, plan, arrays, Tile{call.keys}, static_cast<T*>(workspace), worker);
+  Walk<Name, Tile, HWY_NAMESPACE::BlockOf<Name, T>> walk(call, plan, arrays, Tile{call.keys},
+                                                         static_cast<T*>(workspace), worker);
   for (int64_t task; (task = next_task++) < plan.tasks;) {
     call.is_gradient ? walk.template Run<true>(task) : walk.template Run<false>(task);
   }

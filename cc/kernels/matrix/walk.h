@@ -7,12 +7,14 @@
 #define CC_KERNELS_MATRIX_WALK_H_
 
 #include <cstdint>
+#include <type_traits>
 
 #include "cc/kernels/matrix/rules.h"
 
 namespace keras_scan::matrix {
 
-template <class Name, class Tile>
+// A device may have a Block, which takes kChunk steps at once: see cpu_block.h.
+template <class Name, class Tile, class Block = void>
 class Walk {
   using At = Step<Tile>;
   using Rule = typename Name::template On<At>;
@@ -93,6 +95,7 @@ class Walk {
                            KS_INLINE_LAMBDA { return i == 0 ? first : Nth(kept, i - 1); };
     const int64_t last = (end - begin - 1) / kStride;
     if constexpr (kStride == 1) {
+      if (IsBlock(begin, end)) return TakeBlockBack(begin, first);
       V recalled[kChunk];
       KS_NO_UNROLL for (int i = 0; i <= last; ++i) {
         Take<kQueryGradient>(begin + i, state(i), i < last ? state(i + 1) : Near(kRunning),
@@ -114,8 +117,40 @@ class Walk {
   KS_IN_KERNEL void Advance(int64_t begin, int64_t end, T* from, T* to) {
     T* const running = Near(kRunning);
     V recalled;
-    KS_NO_UNROLL for (int64_t time = begin; time < end; ++time) {
-      Take<kOutput>(time, time == begin ? from : running, time + 1 == end ? to : running, recalled);
+    KS_NO_UNROLL for (int64_t time = begin; time < end;) {
+      const int steps = time % kChunk == 0 && IsBlock(time, end) ? kChunk : 1;
+      T *const old = time == begin ? from : running, *const next =
+                                                         time + steps == end ? to : running;
+      steps == 1 ? Take<kOutput>(time, old, next, recalled) : TakeBlock<kOutput>(time, old, next);
+      time += steps;
+    }
+  }
+
+  KS_IN_KERNEL bool IsBlock(int64_t time, int64_t end) const {
+    if (std::is_void_v<Block> || call_.decays != 1 || time + kChunk > end) return false;
+    for (int i = 1; i < kChunk; ++i) {
+      if (row_.RestartsAt(time + i)) return false;
+    }
+    return true;
+  }
+
+  template <Output kOutput>
+  KS_CALLED_IN_KERNEL void TakeBlock([[maybe_unused]] int64_t time, [[maybe_unused]] T* from,
+                                     [[maybe_unused]] T* to) const {
+    if constexpr (!std::is_void_v<Block>) {
+      if (row_.RestartsAt(time)) Clear(from);
+      for (int i = 0; i < kChunk; ++i) Expect<kOutput>(time + i);
+      Block(AtTime(time), AtTime(time + 1)).template Advance<kOutput == kY>(from, to);
+    }
+  }
+
+  KS_CALLED_IN_KERNEL void TakeBlockBack([[maybe_unused]] int64_t time,
+                                         [[maybe_unused]] T* old) const {
+    if constexpr (!std::is_void_v<Block>) {
+      if (row_.RestartsAt(time)) Clear(old);
+      for (int i = 0; i < kChunk; ++i) Expect<kQueryGradient>(time + i);
+      Block(AtTime(time), AtTime(time + 1)).Back(old);
+      if (row_.RestartsAt(time)) Clear(Near(kAdjoint));
     }
   }
 
@@ -151,7 +186,7 @@ class Walk {
   // A tile's steps lie too far apart for the hardware to foresee them.
   template <Output kOutput>
   KS_IN_KERNEL void Expect(int64_t time) const {
-    constexpr int kAhead = kOutput == kQueryGradient ? -kChunk : 4;
+    constexpr int kAhead = kOutput == kQueryGradient ? -kChunk : kChunk;
     if (time + kAhead < 0 || time + kAhead >= row_.length) return;
     const At at = AtTime(time + kAhead);
     const auto of_keys = [&](const T* array) KS_INLINE_LAMBDA {
