@@ -80,6 +80,7 @@ struct OpSpec {
   // Any further rule, once the shapes fit. A shape function gives it no types, and maybe no sizes.
   Error (*check)(const Call&) = nullptr;
   std::vector<ImpliedSize> implied_sizes = {};
+  std::string_view unpadded = {};  // A dimension that XLA must not pad, as its end has a meaning.
   bool sums_over_sizes = false;  // Whether a result mixes the entries of other axes than the steps.
 };
 

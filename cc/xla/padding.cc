@@ -62,7 +62,7 @@ absl::StatusOr<Padding> Padding::Expose(const Call& call, std::vector<xla::XlaOp
     std::vector<std::pair<int, xla::XlaOp>> dynamic;
     for (size_t d = 0; d < dimensions.size(); ++d) {
       if (!shape.is_dynamic_dimension(d)) continue;
-      if (spec.role == Role::kIndices) {
+      if (spec.role == Role::kIndices || dimensions[d].name == call.spec().unpadded) {
         return absl::UnimplementedError("Under XLA, " + std::string(spec.name) +
                                         " must have a fixed size.");
       }

@@ -31,7 +31,7 @@ def cases(draw, kind):
     }
     lengths = [lengths[0]] * len(lengths) if is_dense else lengths
     return Case(
-        kind, lengths, sizes, draw(st.booleans()), is_dense * one_of(0, 3), one_of(*TOLERANCES)
+        kind, lengths, sizes, draw(st.booleans()), is_dense * one_of(0, 3, 12), one_of(*TOLERANCES)
     )
 
 
@@ -273,7 +273,17 @@ def test_mistakes_are_named(message):
         MISTAKES[message]()
 
 
-@pytest.mark.parametrize("mode", [modes.graph, modes.portable_graph])
-def test_sizes_that_are_known_late_are_checked_then(mode):
-    with pytest.raises(tf.errors.InvalidArgumentError, match="`q` must have shape"):
-        mode(tf_ops.matrix_recurrence)(tf.reshape(Q, [3, 2, 2, 4]), Q, V)
+@pytest.mark.parametrize("compiles", [False, True])
+def test_sizes_that_are_known_late_are_checked_then(compiles):
+    run = modes.graph(tf_ops.matrix_recurrence, jit_compile=compiles)
+    with pytest.raises(tf.errors.InvalidArgumentError, match="`q` must have shape|q_must_fit"):
+        run(tf.reshape(Q, [3, 2, 2, 4]), Q, V)
+
+
+@needs_native_build
+def test_xla_may_not_pad_a_kernel():
+    def run(keep):
+        return tf_ops.causal_conv([[[1.0], [2.0]]], tf.boolean_mask([[10.0], [1.0], [5.0]], keep))
+
+    with pytest.raises(tf.errors.OpError, match="kernel must have a fixed size"):
+        modes.xla(run)(tf.constant([True, True, False]))

@@ -10,6 +10,7 @@ from tf_ops._functions.arguments import Values, as_coefficient, as_flag, as_segm
 from tf_ops._mixers.layout import Layout
 from tf_ops._tensorflow.assertions import require
 from tf_ops._tensorflow.graphs import on_host, sizes_of
+from tf_ops._tensorflow.private import is_tracing_for_xla
 
 
 class Sequences:
@@ -90,6 +91,8 @@ class Sequences:
         ]
         if not doubtful:
             return x
+        if is_tracing_for_xla():  # It drops assertions, but refuses to compile this.
+            return tf.broadcast_to(x, wanted, name=f"{name.partition('[')[0]}_must_fit_the_others")
         with on_host():
             fits = tf.reduce_all([tf.equal(*pair) for pair in doubtful])
         return require(x, fits, f"{rule}, as the other arguments have them.", tf.shape(x))

@@ -48,10 +48,10 @@ __global__ void AddAllParts(const ConvolutionCall call, const Arrays<T> arrays, 
 // Each part of a gradient has sums of its own, so there are only enough to fill the GPU.
 int64_t Parts(const ConvolutionCall& call) {
   const int64_t wanted = std::max(call.rows.steps / cuda::kConvolvedSteps, int64_t{1});
-  if (!call.is_gradient) return std::max(wanted, call.rows.count);
+  if (!call.is_gradient) return std::max(wanted, call.reach > 0 ? call.rows.count : 0);
   const int64_t enough =
       std::min<int64_t>(cuda::kSummingThreads / call.channels, cuda::kMaxCopiesOfSums);
-  return std::clamp<int64_t>(enough, 1, wanted);
+  return std::clamp<int64_t>(std::min(enough, call.rows.steps / (call.reach + 1)), 1, wanted);
 }
 
 template <class T>

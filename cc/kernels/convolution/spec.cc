@@ -8,7 +8,7 @@
 namespace keras_scan::convolution {
 
 std::vector<OpSpec> Specs() {
-  return SpecsOverRows(
+  std::vector<OpSpec> specs = SpecsOverRows(
       "CausalConv", "CausalConvGrad",
       {{{"x", "steps channels", "be a matrix"}, "d_x"},
        {{"kernel", "reach+1 channels", "have a step, and the channels of x"}, "d_kernel"},
@@ -16,6 +16,8 @@ std::vector<OpSpec> Specs() {
        {{"initial_state", "rows reach channels", "hold each row's earlier steps"},
         "d_initial_state"}},
       "steps channels");
+  for (OpSpec& spec : specs) spec.unpadded = "reach";
+  return specs;
 }
 
 ConvolutionCall::ConvolutionCall(const Call& call)

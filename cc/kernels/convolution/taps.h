@@ -30,13 +30,13 @@ class Taps {
     for (int64_t number = rows.count > 0 ? rows.At(begin) : 0; number < rows.count && step < end;
          ++number) {
       const Row row = rows[number];
-      for (step = step < row.begin ? row.begin : step; step < end && step < row.begin + row.length;
-           ++step) {
+      const int64_t stop = end < row.begin + row.length ? end : row.begin + row.length;
+      for (step = step < row.begin ? row.begin : step; step < stop;) {
         if constexpr (kIsGradient) {
           InputGradient(row, row.TimeOf(step), Nth(arrays_.d_x, step));
-          AddWeightGradients(row, row.TimeOf(step), sums);
+          AddWeightGradients(row, row.TimeOf(step++), sums);
         } else {
-          Output(row, row.TimeOf(step));
+          step += Outputs(row, row.TimeOf(step), stop - step);
         }
       }
     }
@@ -56,19 +56,29 @@ class Taps {
   }
 
  private:
-  KS_IN_KERNEL void Output(const Row& row, int64_t time) const {
-    const int64_t earliest = Earliest(row, time);
+  // Gives a step's output, and those of the next in memory while their windows are as whole.
+  // Returns how many that was, up to `most`.
+  KS_IN_KERNEL int64_t Outputs(const Row& row, int64_t time, int64_t most) const {
+    const int64_t earliest = Earliest(row, time), channels = call_.channels;
+    int64_t count = 1;
+    while (count < most && earliest >= 0 && earliest == time - call_.reach) {
+      const int64_t next = row.reverse ? time - count : time + count;
+      if (next < call_.reach || row.RestartsAt(row.reverse ? next - call_.reach + 1 : next)) break;
+      ++count;
+    }
     const T *const bias = arrays_.bias, *const kernel = Weights(time, earliest);
-    const Window x = Inputs(row, earliest, time);
-    T* const y = Nth(arrays_.y, row.StepAt(time));
-    const int64_t channels = call_.channels;
-    for_channels_([&](auto at) KS_INLINE_LAMBDA {
-      auto sum = at.Load(bias);
-      x.ForEach([&](int64_t i, const T* input) KS_INLINE_LAMBDA {
-        sum = MulAdd(at.Load(kernel + i * channels), at.Load(input), sum);
+    Window x = Inputs(row, earliest, time);
+    T* y = Nth(arrays_.y, row.StepAt(time));
+    for (int64_t n = 0; n < count; ++n, x.steps += channels, y += channels) {
+      for_channels_([&](auto at) KS_INLINE_LAMBDA {
+        auto sum = at.Load(bias);
+        x.ForEach([&](int64_t i, const T* input) KS_INLINE_LAMBDA {
+          sum = MulAdd(at.Load(kernel + i * channels), at.Load(input), sum);
+        });
+        at.Store(y, sum);
       });
-      at.Store(y, sum);
-    });
+    }
+    return count;
   }
 
   KS_IN_KERNEL void AddWeightGradients(const Row& row, int64_t time, T* sums) const {
@@ -141,9 +151,11 @@ class Taps {
 
   // The first time within reach that is in the same segment.
   KS_IN_KERNEL int64_t Earliest(const Row& row, int64_t time) const {
-    int64_t earliest = row.ids.data ? time : time - call_.reach;
-    while (earliest > time - call_.reach && !row.RestartsAt(earliest)) --earliest;
-    return earliest;
+    const int64_t farthest = time - call_.reach;
+    for (int64_t start = time; row.ids.data && start > farthest && start > 0; --start) {
+      if (row.RestartsAt(start)) return start;
+    }
+    return farthest;
   }
 
   KS_IN_KERNEL void Clear(T* step) const {
