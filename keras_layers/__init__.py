@@ -3,6 +3,10 @@
 Importing this package loads the native library and registers every layer for `keras.saving`.
 """
 
+from keras_layers._mixers.causal_conv import CausalConv1D
+from keras_layers._mixers.gated_delta_net import GatedDeltaNet
+from keras_layers._mixers.mamba import Mamba
+from keras_layers._mixers.mamba2 import Mamba2
 from keras_layers._objectives.loss import RaggedLoss
 from keras_layers._objectives.metric import RaggedMetric
 from keras_layers._recurrent.linear_recurrence import LinearRecurrence
@@ -18,13 +22,17 @@ from keras_layers._scans.ragged_scan import RaggedScan
 from keras_layers._streaming.streaming import Streaming
 
 __all__ = [
+    "CausalConv1D",
     "ChannelMask",
     "CumLogSumExp",
     "CumMax",
     "CumMin",
     "CumProd",
     "CumSum",
+    "GatedDeltaNet",
     "LinearRecurrence",
+    "Mamba",
+    "Mamba2",
     "MinGRU",
     "PerStep",
     "RaggedLoss",

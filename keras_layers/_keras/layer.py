@@ -92,6 +92,14 @@ class SequenceLayer(keras.layers.Layer):
         own = {key: serialize(getattr(self, key)) for key in self._config_keys}
         return {**super().get_config(), **own}
 
+    def _add_parameter(self, name: str, shape: Shape) -> keras.Variable:
+        """A weight with the layer's `<name>_initializer`, regularizer and constraint."""
+        options = {
+            kind: getattr(self, f"{name}_{kind}")
+            for kind in ("initializer", "regularizer", "constraint")
+        }
+        return self.add_weight(name=name, shape=shape, **options)
+
     def _suits_xla(self) -> bool:
         return not any(None in shape[1:] for shape in _shapes_in(self.get_build_config()))
 

@@ -182,13 +182,6 @@ class MinGRU(ScanningLayer):
     def compute_output_spec(self, sequences: keras.KerasTensor, *args: Any, **kwargs: Any) -> Any:
         return output_specs(self, sequences, (*sequences.shape[:2], self.units), self.compute_dtype)
 
-    def _add_parameter(self, name: str, shape: Shape) -> keras.Variable:
-        options = {
-            kind: getattr(self, f"{name}_{kind}")
-            for kind in ("initializer", "regularizer", "constraint")
-        }
-        return self.add_weight(name=name, shape=shape, **options)
-
     def _gates_and_inputs(self, segments: Segments, training: Any) -> tuple[Values, Values]:
         """For the recurrence. In float32 at least: 16 bits round slow gates to 1."""
         steps = segments.steps

@@ -137,6 +137,11 @@ BLOCKS = {
         lambda: [kl.RaggedScan(L.GRUCell(FEATURES, reset_after=False), go_backwards=True)], False
     ),
     "general_cell": cell(functools.partial(L.GRUCell, activation="softsign")),
+    "causal_conv": one(kl.CausalConv1D, 3, activation="tanh"),
+    "backward_causal_conv": Block(lambda: [kl.CausalConv1D(2, go_backwards=True)], False),
+    "mamba": one(kl.Mamba, 2),
+    "mamba2": one(kl.Mamba2, 2, head_size=2, epsilon=0.1),
+    "gated_delta_net": one(kl.GatedDeltaNet, 1, 4, value_heads=2, value_size=2, epsilon=0.1),
     "normalization": Block(lambda: [kl.PerStep(L.LayerNormalization(epsilon=0.1))]),
     "softmax": Block(lambda: [kl.PerStep(L.Softmax())]),
     "stock": Block(lambda: [L.Dropout(0.5), tanh()]),

@@ -10,6 +10,7 @@ import tensorflow as tf
 from keras.src import testing
 
 import keras_layers as kl
+from keras_layers._mixers.mixer import Mixer
 from tests.layers.catalogue import CUMULATIVE, FEATURES
 from tests.support import IS_NATIVE, assert_close, flat, ragged, random_rows
 
@@ -32,6 +33,10 @@ LAYERS = {
     "LinearRecurrence": lambda: kl.LinearRecurrence(reverse=True, return_state=True),
     "MinGRU": lambda: kl.MinGRU(2, True, True, kernel_regularizer="l2", bias_initializer="ones"),
     "MinGRU_last": lambda: kl.MinGRU(2, go_backwards=True, use_bias=False),
+    "CausalConv1D": lambda: kl.CausalConv1D(2, activation="silu", kernel_regularizer="l2"),
+    "Mamba": lambda: kl.Mamba(2, dt_rank=2, conv_size=2),
+    "Mamba2": lambda: kl.Mamba2(2, head_size=1, groups=2, go_backwards=True),
+    "GatedDeltaNet": lambda: kl.GatedDeltaNet(1, 2, value_heads=2),
     "PerStep": lambda: kl.PerStep(keras.layers.Dense(2)),
     "ToRagged": kl.ToRagged,
     "ToPadded": kl.ToPadded,
@@ -117,6 +122,7 @@ def test_a_mask_is_passed_on_with_the_sequence(name):
 def test_xla_is_ruled_out_for_ragged_data_only(name):
     always = name.startswith(("RaggedScan", "PerStep", "To"))
     always &= not (name == "RaggedScan_cell" and IS_NATIVE)
+    always |= isinstance(LAYERS[name](), Mixer) and not IS_NATIVE
     for form, expected in [("dense", not always), ("ragged", False)]:
         layer = LAYERS[name]()
         model_of(layer, form)

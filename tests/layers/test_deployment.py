@@ -123,6 +123,10 @@ CASES = {
         f"{name}_state": (lambda i, n=name: scan(n, exclusive=True)(i.x, i.state), FORMS)
         for name in CUMULATIVE
     },
+    "packed_mamba2": (
+        lambda i: kl.Mamba2(2, head_size=3, return_state=True)(i.x, segment_ids=i.ids),
+        PADDED,
+    ),
     "indices": (lambda i: L.Lambda(peaks, (None, FEATURES))(i.x), ("dense",)),
     "like": (lambda i: kl.ToRagged()([L.Dense(2)(kl.ToPadded()(i.x)), i.x]), ("ragged",)),
     "padded_convolution": (
@@ -134,10 +138,10 @@ CASES = {
 
 # Those that every run of the tests converts. Each public layer must be among them.
 USUAL = {
-    "ragged": "dense max last_mean padded bidirectional own_cell convolution",
-    "masked": "logsumexp zeroed_channel packed packed_sum",
-    "dense": "exclusive_sum recurrence_state stack min_state",
-    "fixed": "channels min prod last_min_gru last_cell",
+    "ragged": "dense max last_mean padded bidirectional own_cell convolution mamba",
+    "masked": "logsumexp zeroed_channel packed packed_sum packed_mamba2",
+    "dense": "exclusive_sum recurrence_state stack min_state causal_conv",
+    "fixed": "channels min prod last_min_gru last_cell gated_delta_net",
 }
 
 

@@ -1,0 +1,1 @@
+"""The layers over the causal convolution and the matrix recurrences."""

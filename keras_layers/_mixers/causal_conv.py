@@ -1,0 +1,94 @@
+"""CausalConv1D."""
+
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from keras_layers._keras.config import serializable
+from keras_layers._mixers.mixer import Mixer, Tensors, as_size
+from keras_layers._mixers.parts import convolve
+from tf_ops._for_layers import Layout, as_flag
+
+
+@serializable
+class CausalConv1D(Mixer):
+    """Convolves each channel with its own last `kernel_size` real steps.
+
+    It computes `tf_ops.causal_conv`. It skips masked steps, and never reads another row or segment.
+
+    >>> keras_layers.CausalConv1D(4, activation="silu")(np.ones((2, 10, 3))).shape
+    TensorShape([2, 10, 3])
+
+    Args:
+        kernel_size: The steps that an output reads, with its own.
+        use_bias, activation, kernel_initializer, bias_initializer, kernel_regularizer,
+        bias_regularizer, kernel_constraint, bias_constraint: As in `keras.layers.Dense`. The kernel
+            is `(kernel_size, features)`.
+        return_state: Whether to return `(y, state)`. The state is the last inputs,
+            `(batch, kernel_size - 1, features)`, in float32 at least.
+        stateful: Whether each batch starts from the last one's final state.
+        go_backwards: Whether to run from each row's end and return the sequence reversed.
+
+    Call arguments:
+        sequences: Ragged or dense, `(batch, time, features)`.
+        initial_state: A list of the states that `return_state` gives.
+        mask: Which steps are real. The others give 0.
+        segment_ids: For dense input, integers of shape `(batch, time)`. The layer starts afresh
+            wherever they change between real steps.
+    """
+
+    _config_keys = (
+        *Mixer._config_keys,
+        "kernel_size",
+        "use_bias",
+        "activation",
+        "kernel_initializer",
+        "bias_initializer",
+        "kernel_regularizer",
+        "bias_regularizer",
+        "kernel_constraint",
+        "bias_constraint",
+    )
+
+    def __init__(
+        self,
+        kernel_size: int,
+        *,
+        use_bias: bool = True,
+        activation: Any = None,
+        kernel_initializer: Any = None,
+        bias_initializer: Any = "zeros",
+        kernel_regularizer: Any = None,
+        bias_regularizer: Any = None,
+        kernel_constraint: Any = None,
+        bias_constraint: Any = None,
+        return_state: bool = False,
+        stateful: bool = False,
+        go_backwards: bool = False,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(return_state, stateful, go_backwards, **kwargs)
+        self.kernel_size = as_size(kernel_size, "kernel_size")
+        self.use_bias = as_flag(use_bias, "use_bias")
+        self.activation = keras.activations.get(activation)
+        self.kernel_initializer = keras.initializers.get(kernel_initializer)
+        self.bias_initializer = keras.initializers.get(bias_initializer)
+        self.kernel_regularizer = keras.regularizers.get(kernel_regularizer)
+        self.bias_regularizer = keras.regularizers.get(bias_regularizer)
+        self.kernel_constraint = keras.constraints.get(kernel_constraint)
+        self.bias_constraint = keras.constraints.get(bias_constraint)
+
+    def get_config(self) -> dict[str, Any]:
+        return super().get_config() | {"activation": keras.activations.serialize(self.activation)}
+
+    def _add_weights(self, features: int) -> None:
+        self.kernel = self._add_parameter("kernel", (self.kernel_size, features))
+        self.bias = self._add_parameter("bias", (features,)) if self.use_bias else None
+
+    def _state_shapes(self, features: int) -> list[tuple[int, ...]]:
+        return [(self.kernel_size - 1, features)]
+
+    def _mix(self, x: tf.Tensor, layout: Layout, states: Tensors) -> tuple[tf.Tensor, Tensors]:
+        y, state = convolve(x, self.kernel, self.bias, layout, states[0])
+        return self.activation(y), [state]

@@ -1,0 +1,114 @@
+"""GatedDeltaNet."""
+
+from typing import Any
+
+import tensorflow as tf
+
+from keras_layers._keras.config import serializable
+from keras_layers._mixers import parts
+from keras_layers._mixers.mixer import Mixer, Tensors, as_size
+from keras_layers._mixers.parts import add_kernel, each_as, normalized, silu
+from tf_ops._for_layers import Layout, run_over_rows
+
+_KEY_EPSILON = 1e-6
+
+
+@serializable
+class GatedDeltaNet(Mixer):
+    """The mixer of Yang et al. (2024), arXiv:2412.06464, with no residual or outer normalisation.
+
+    It computes what `Qwen3NextGatedDeltaNet` of transformers does.
+
+    >>> keras_layers.GatedDeltaNet(2, 16)(np.ones((2, 10, 8))).shape
+    TensorShape([2, 10, 8])
+
+    Args:
+        num_heads: The heads of keys and queries.
+        head_size: The size of a key.
+        value_heads: The heads of values: a multiple of `num_heads`, and by default the same.
+        value_size: The size of a value. By default `head_size`.
+        conv_size: The steps that the convolution reads.
+        epsilon: For the normalisation of each head's output.
+        return_state: Whether to return `(y, conv_state, state)`. They are `(batch, conv_size - 1,
+            2 * num_heads * head_size + value_heads * value_size)` and `(batch, value_heads,
+            head_size, value_size)`, in float32 at least.
+        stateful, go_backwards: As in `CausalConv1D`, whose call arguments it takes too.
+    """
+
+    _config_keys = (
+        *Mixer._config_keys,
+        "num_heads",
+        "head_size",
+        "value_heads",
+        "value_size",
+        "conv_size",
+        "epsilon",
+    )
+
+    def __init__(
+        self,
+        num_heads: int,
+        head_size: int,
+        *,
+        value_heads: int | None = None,
+        value_size: int | None = None,
+        conv_size: int = 4,
+        epsilon: float = 1e-6,
+        return_state: bool = False,
+        stateful: bool = False,
+        go_backwards: bool = False,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(return_state, stateful, go_backwards, **kwargs)
+        self.num_heads = as_size(num_heads, "num_heads")
+        self.head_size = as_size(head_size, "head_size")
+        self.value_heads = as_size(num_heads if value_heads is None else value_heads, "value_heads")
+        self.value_size = as_size(head_size if value_size is None else value_size, "value_size")
+        self.conv_size = as_size(conv_size, "conv_size")
+        self.epsilon = parts.as_epsilon(epsilon)
+        if self.value_heads % self.num_heads:
+            raise ValueError(
+                "`value_heads` must be a multiple of `num_heads`. "
+                f"Received: value_heads={value_heads}, num_heads={num_heads}"
+            )
+
+    def _add_weights(self, features: int) -> None:
+        heads, values = self.value_heads, self.value_heads * self.value_size
+        (_, convolved), _ = self._state_shapes(features)
+        self.in_kernel = add_kernel(self, "in_kernel", features, convolved + values + 2 * heads)
+        self.conv_kernel = add_kernel(self, "conv_kernel", self.conv_size, convolved)
+        self.dt_bias = parts.add_step_bias(self, heads)
+        self.a_log = parts.add_log_rates(self, heads, lowest=0.01)
+        self.norm_scale = self.add_weight((self.value_size,), "ones", name="norm_scale")
+        self.out_kernel = add_kernel(self, "out_kernel", values, features)
+
+    def _state_shapes(self, features: int) -> list[tuple[int, ...]]:
+        convolved = 2 * self.num_heads * self.head_size + self.value_heads * self.value_size
+        return [
+            (self.conv_size - 1, convolved),
+            (self.value_heads, self.head_size, self.value_size),
+        ]
+
+    def _mix(self, x: tf.Tensor, layout: Layout, states: Tensors) -> tuple[tf.Tensor, Tensors]:
+        heads, by_group = self.value_heads, (self.num_heads, self.value_heads // self.num_heads)
+        keys, values = self.num_heads * self.head_size, heads * self.value_size
+        widths = [2 * keys + values, values, heads, heads]
+        x, gate, beta, step = tf.split(self._project(x, self.in_kernel), widths, 1)
+        x, conv_state = parts.convolve(x, self.conv_kernel, None, layout, states[0])
+        q, k, v = tf.split(silu(x), [keys, keys, values], 1)
+        q, k = (
+            normalized(each_as(part, self.num_heads, self.head_size), _KEY_EPSILON, tf.reduce_sum)
+            for part in (q, k)
+        )
+        delta = tf.nn.softplus(step + self._exact(self.dt_bias))
+        operands = {
+            "q": q * self.head_size**-0.5,
+            "k": k,
+            "v": each_as(v, *by_group, self.value_size),
+            "decay": each_as(tf.exp(-tf.exp(self._exact(self.a_log)) * delta), *by_group, 1),
+            "beta": each_as(tf.sigmoid(beta), *by_group),
+            "initial_state": each_as(states[1], *by_group, self.head_size, self.value_size),
+        }
+        y, state = run_over_rows("DeltaRule", layout, operands)
+        y = each_as(normalized(y, self.epsilon) * self._exact(self.norm_scale), values) * silu(gate)
+        return self._project(y, self.out_kernel), [conv_state, each_as(state, *states[1].shape[1:])]

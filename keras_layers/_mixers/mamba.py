@@ -1,0 +1,93 @@
+"""Mamba."""
+
+import math
+from typing import Any
+
+import tensorflow as tf
+
+from keras_layers._keras.config import serializable
+from keras_layers._mixers.mixer import Mixer, Tensors, as_size
+from keras_layers._mixers.parts import add_kernel, add_step_bias, convolve, silu
+from tf_ops._for_layers import Layout, run_over_rows
+
+
+@serializable
+class Mamba(Mixer):
+    """The mixer of Gu and Dao (2023), arXiv:2312.00752, with no residual or outer normalisation.
+
+    It computes what `MambaMixer` of transformers does.
+
+    >>> keras_layers.Mamba()(np.ones((2, 10, 8))).shape
+    TensorShape([2, 10, 8])
+
+    Args:
+        state_size: The entries of the state for each channel.
+        expand: The channels for each input feature.
+        conv_size: The steps that the convolution reads.
+        dt_rank: The rank of the step sizes' projection. "auto" is 1 for every 16 features.
+        return_state: Whether to return `(y, conv_state, state)`. They are `(batch, conv_size - 1,
+            channels)` and `(batch, channels, state_size)`, in float32 at least.
+        stateful, go_backwards: As in `CausalConv1D`, whose call arguments it takes too.
+    """
+
+    _config_keys = (*Mixer._config_keys, "state_size", "expand", "conv_size", "dt_rank")
+
+    def __init__(
+        self,
+        state_size: int = 16,
+        *,
+        expand: int = 2,
+        conv_size: int = 4,
+        dt_rank: int | str = "auto",
+        return_state: bool = False,
+        stateful: bool = False,
+        go_backwards: bool = False,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(return_state, stateful, go_backwards, **kwargs)
+        self.state_size = as_size(state_size, "state_size")
+        self.expand = as_size(expand, "expand")
+        self.conv_size = as_size(conv_size, "conv_size")
+        self.dt_rank = dt_rank if dt_rank == "auto" else as_size(dt_rank, "dt_rank")
+
+    def _add_weights(self, features: int) -> None:
+        channels = self.expand * features
+        rank = math.ceil(features / 16) if self.dt_rank == "auto" else int(self.dt_rank)
+
+        def rising_rates(shape: Any, dtype: Any) -> tf.Tensor:
+            rates = tf.range(1.0, self.state_size + 1)
+            return tf.cast(tf.broadcast_to(tf.math.log(rates), shape), dtype)
+
+        self.in_kernel = add_kernel(self, "in_kernel", features, 2 * channels)
+        self.conv_kernel = add_kernel(self, "conv_kernel", self.conv_size, channels)
+        self.conv_bias = add_kernel(self, "conv_bias", channels, fan_in=self.conv_size)
+        self.x_kernel = add_kernel(self, "x_kernel", channels, rank + 2 * self.state_size)
+        self.dt_kernel = add_kernel(self, "dt_kernel", rank, channels)
+        self.dt_bias = add_step_bias(self, channels)
+        self.a_log = self.add_weight((channels, self.state_size), rising_rates, name="a_log")
+        self.skip = self.add_weight((channels,), "ones", name="skip")
+        self.out_kernel = add_kernel(self, "out_kernel", channels, features)
+
+    def _state_shapes(self, features: int) -> list[tuple[int, ...]]:
+        channels = self.expand * features
+        return [(self.conv_size - 1, channels), (channels, self.state_size)]
+
+    def _mix(self, x: tf.Tensor, layout: Layout, states: Tensors) -> tuple[tf.Tensor, Tensors]:
+        x, gate = tf.split(self._project(x, self.in_kernel), 2, 1)
+        x, conv_state = convolve(x, self.conv_kernel, self.conv_bias, layout, states[0])
+        x = silu(x)
+        widths = [self.dt_kernel.shape[0], self.state_size, self.state_size]
+        step, b, c = tf.split(self._project(x, self.x_kernel), widths, 1)
+        operands = {
+            "q": c,
+            "k": b,
+            "v": x,
+            "delta": tf.nn.softplus(
+                self._project(step, self.dt_kernel) + self._exact(self.dt_bias)
+            ),
+            "rates": tf.transpose(-tf.exp(self._exact(self.a_log))),
+            "initial_state": tf.transpose(states[1], [0, 2, 1]),
+        }
+        y, state = run_over_rows("SelectiveScan", layout, operands)
+        y = (y + self._exact(self.skip) * x) * silu(gate)
+        return self._project(y, self.out_kernel), [conv_state, tf.transpose(state, [0, 2, 1])]

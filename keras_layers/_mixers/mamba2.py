@@ -1,0 +1,113 @@
+"""Mamba2."""
+
+from typing import Any
+
+import tensorflow as tf
+
+from keras_layers._keras.config import serializable
+from keras_layers._mixers import parts
+from keras_layers._mixers.mixer import Mixer, Tensors, as_size
+from keras_layers._mixers.parts import add_kernel, each_as, silu
+from tf_ops._for_layers import Layout, run_over_rows
+
+
+@serializable
+class Mamba2(Mixer):
+    """The mixer of Dao and Gu (2024), arXiv:2405.21060, with no residual or outer normalisation.
+
+    It computes what `Mamba2Mixer` of transformers does.
+
+    >>> keras_layers.Mamba2(16, head_size=4)(np.ones((2, 10, 8))).shape
+    TensorShape([2, 10, 8])
+
+    Args:
+        state_size: The entries of the state for each channel.
+        head_size: The channels that share a decay.
+        groups: How many groups of heads there are, each with its own keys and queries.
+        expand: The channels for each input feature. They must fill `groups` groups of whole heads.
+        conv_size: The steps that the convolution reads.
+        epsilon: For the normalisation of each group's output.
+        return_state: Whether to return `(y, conv_state, state)`. They are `(batch, conv_size - 1,
+            channels + 2 * groups * state_size)` and `(batch, heads, state_size, head_size)`, in
+            float32 at least.
+        stateful, go_backwards: As in `CausalConv1D`, whose call arguments it takes too.
+    """
+
+    _config_keys = (
+        *Mixer._config_keys,
+        "state_size",
+        "head_size",
+        "groups",
+        "expand",
+        "conv_size",
+        "epsilon",
+    )
+
+    def __init__(
+        self,
+        state_size: int = 128,
+        *,
+        head_size: int = 64,
+        groups: int = 1,
+        expand: int = 2,
+        conv_size: int = 4,
+        epsilon: float = 1e-5,
+        return_state: bool = False,
+        stateful: bool = False,
+        go_backwards: bool = False,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(return_state, stateful, go_backwards, **kwargs)
+        self.state_size = as_size(state_size, "state_size")
+        self.head_size = as_size(head_size, "head_size")
+        self.groups = as_size(groups, "groups")
+        self.expand = as_size(expand, "expand")
+        self.conv_size = as_size(conv_size, "conv_size")
+        self.epsilon = parts.as_epsilon(epsilon)
+
+    def _add_weights(self, features: int) -> None:
+        channels = self.expand * features
+        if channels % (self.groups * self.head_size):
+            raise ValueError(
+                "`expand` times the input's features must be a multiple of `groups * head_size`. "
+                f"Received: expand={self.expand}, {features} features, groups={self.groups} and "
+                f"head_size={self.head_size}"
+            )
+        (_, convolved), (heads, *_) = self._state_shapes(features)
+        self.in_kernel = add_kernel(self, "in_kernel", features, channels + convolved + heads)
+        self.conv_kernel = add_kernel(self, "conv_kernel", self.conv_size, convolved)
+        self.conv_bias = add_kernel(self, "conv_bias", convolved, fan_in=self.conv_size)
+        self.dt_bias = parts.add_step_bias(self, heads)
+        self.a_log = parts.add_log_rates(self, heads, lowest=1)
+        self.skip = self.add_weight((heads,), "ones", name="skip")
+        self.norm_scale = self.add_weight((channels,), "ones", name="norm_scale")
+        self.out_kernel = add_kernel(self, "out_kernel", channels, features)
+
+    def _state_shapes(self, features: int) -> list[tuple[int, ...]]:
+        channels = self.expand * features
+        return [
+            (self.conv_size - 1, channels + 2 * self.groups * self.state_size),
+            (channels // self.head_size, self.state_size, self.head_size),
+        ]
+
+    def _mix(self, x: tf.Tensor, layout: Layout, states: Tensors) -> tuple[tf.Tensor, Tensors]:
+        channels, heads = self.out_kernel.shape[0], self.skip.shape[0]
+        by_group, keys = (self.groups, heads // self.groups), self.groups * self.state_size
+        widths = [channels, channels + 2 * keys, heads]
+        gate, x, step = tf.split(self._project(x, self.in_kernel), widths, 1)
+        x, conv_state = parts.convolve(x, self.conv_kernel, self.conv_bias, layout, states[0])
+        x, b, c = tf.split(silu(x), [channels, keys, keys], 1)
+        x = each_as(x, *by_group, self.head_size)
+        delta = tf.nn.softplus(step + self._exact(self.dt_bias))
+        operands = {
+            "q": each_as(c, self.groups, self.state_size),
+            "k": each_as(b, self.groups, self.state_size),
+            "v": each_as(delta, *by_group, 1) * x,
+            "decay": each_as(tf.exp(-tf.exp(self._exact(self.a_log)) * delta), *by_group, 1),
+            "initial_state": each_as(states[1], *by_group, self.state_size, self.head_size),
+        }
+        y, state = run_over_rows("MatrixRecurrence", layout, operands)
+        y = each_as(y + tf.reshape(self._exact(self.skip), [*by_group, 1]) * x, channels)
+        y = each_as(y * silu(gate), self.groups, channels // self.groups)
+        y = each_as(parts.normalized(y, self.epsilon), channels) * self._exact(self.norm_scale)
+        return self._project(y, self.out_kernel), [conv_state, each_as(state, *states[1].shape[1:])]

@@ -1,0 +1,177 @@
+"""The base of the layers that mix a sequence's steps through states of their own."""
+
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from keras_layers._keras.layer import reversed_mask, sequence_spec
+from keras_layers._keras.private import unrounded
+from keras_layers._keras.scanning_layer import Piece, ScanningLayer
+from keras_layers._sequences.declared_shapes import (
+    Shape,
+    explaining_unknown_features,
+    fixed_batch_size,
+)
+from keras_layers._sequences.real_steps import RealSteps
+from keras_layers._sequences.rows import Rows, checked_ids
+from tf_ops._for_layers import (
+    Layout,
+    Values,
+    as_flag,
+    as_integer,
+    is_native,
+    is_tracing_for_xla,
+    wide_type,
+    widened,
+)
+
+Tensors = list[tf.Tensor]
+
+
+class Mixer(ScanningLayer):
+    """Takes care of rows, masks, states and directions. A subclass sees only flat real steps."""
+
+    zero_output_for_mask = True
+    _config_keys: tuple[str, ...] = ("return_state", "stateful", "go_backwards")
+
+    def __init__(
+        self, return_state: bool, stateful: bool, go_backwards: bool, **kwargs: Any
+    ) -> None:
+        super().__init__(**kwargs)
+        self.return_state = as_flag(return_state, "return_state")
+        self.stateful = as_flag(stateful, "stateful")
+        self.go_backwards = as_flag(go_backwards, "go_backwards")
+        self.states: list[keras.Variable] | None = None
+
+    def _add_weights(self, features: int) -> None:
+        raise NotImplementedError
+
+    def _state_shapes(self, features: int) -> list[tuple[int, ...]]:
+        """Without the batch axis."""
+        raise NotImplementedError
+
+    def _mix(self, x: tf.Tensor, layout: Layout, states: Tensors) -> tuple[tf.Tensor, Tensors]:
+        """The outputs and final states. The states are in float32 at least."""
+        raise NotImplementedError
+
+    def build(self, sequences_shape: Shape) -> None:
+        with explaining_unknown_features(sequences_shape):
+            if len(sequences_shape) != 3 or not sequences_shape[2]:
+                raise ValueError(
+                    f"{type(self).__name__} needs input of shape (batch, time, features). "
+                    f"Received: shape {sequences_shape}"
+                )
+        self._features = sequences_shape[2]
+        batch = fixed_batch_size(sequences_shape) if self.stateful else None
+        self._add_weights(self._features)
+        if self.stateful:
+            options = {"trainable": False, "autocast": False, "dtype": self._state_type.name}
+            self.states = [
+                self.add_weight((batch, *shape), "zeros", name=f"state_{i}", **options)
+                for i, shape in enumerate(self._state_shapes(self._features))
+            ]
+
+    def call(
+        self,
+        sequences: Any,
+        initial_state: Any = None,
+        mask: Any = None,
+        sequences_mask: Any = None,  # Where Keras puts the mask if there is a second tensor.
+        segment_ids: Any = None,
+    ) -> Any:
+        steps = RealSteps(self._cast(sequences), sequences_mask if mask is None else mask)
+        y, states = self._run(
+            steps, self.states if initial_state is None else initial_state, segment_ids
+        )
+        for variable, state in zip(self.states or (), states, strict=False):
+            variable.assign(state)
+        y = steps.flip(y) if self.go_backwards else y
+        return (y, *states) if self.return_state else y
+
+    def reset_state(self) -> None:
+        """Makes a stateful layer start its next batch from zeros."""
+        for state in self.states or ():
+            state.assign(tf.zeros(state.shape, state.dtype))
+
+    reset_states = reset_state
+
+    def fresh_states(self, inputs: Any, batch_size: Any) -> Tensors:
+        shapes = self._state_shapes(self._features)
+        return [tf.zeros([batch_size, *shape], self._state_type) for shape in shapes]
+
+    def advance(self, inputs: Any, mask: Any, states: Tensors, training: Any) -> Piece:
+        steps = RealSteps(self._cast(inputs), mask)
+        return Piece(steps, *self._run(steps, states, None))
+
+    def returned_states(self, states: Tensors) -> Tensors:
+        return states
+
+    def compute_mask(self, inputs: Any, previous_mask: Any) -> Any:
+        mask = reversed_mask(previous_mask) if self.go_backwards else previous_mask
+        return [mask] if self.return_state else mask  # Keras pairs masks with the first outputs.
+
+    def compute_output_shape(self, sequences_shape: Shape) -> Any:
+        specs = self.compute_output_spec(keras.KerasTensor(sequences_shape))
+        return keras.tree.map_structure(lambda spec: spec.shape, specs)
+
+    def compute_output_spec(self, sequences: keras.KerasTensor, *args: Any, **kwargs: Any) -> Any:
+        y = sequence_spec(sequences, sequences.shape, self.compute_dtype)
+        if not self.return_state:
+            return y
+        batch, shapes = sequences.shape[0], self._state_shapes(sequences.shape[2])
+        return (y, *(keras.KerasTensor((batch, *shape), self._state_type.name) for shape in shapes))
+
+    @property
+    def _state_type(self) -> tf.DType:
+        return wide_type(tf.as_dtype(self.compute_dtype))
+
+    def _suits_xla(self) -> bool:
+        # Under XLA, the portable form would take one row at a time.
+        return is_native() and super()._suits_xla()
+
+    def _run(self, steps: RealSteps, initial: Any, segment_ids: Any) -> tuple[Values, Tensors]:
+        x = steps.values
+        if not x.shape.is_compatible_with([None, None, self._features]):
+            raise ValueError(
+                f"`{self.name}` takes input of shape (batch, time, {self._features}). "
+                f"Received: shape {x.shape}"
+            )
+        if x.dtype.is_complex:
+            raise TypeError(f"`{self.name}` takes real numbers. Received: dtype={x.dtype.name}")
+        rows, ids = Rows(steps, None, self.go_backwards), checked_ids(segment_ids, steps)
+        ids = None if ids is None else steps.pack_for_any_graph(ids)
+        layout = Layout(rows.splits, ids, self.go_backwards, is_tracing_for_xla())
+        x = tf.ensure_shape(tf.cast(rows.values, self.compute_dtype), [None, self._features])
+        y, states = self._mix(x, layout, self._starting_states(rows, initial))
+        y = rows.unpack(tf.cast(y, self.compute_dtype), holds=False)
+        return y, list(map(rows.leaving, states))
+
+    def _starting_states(self, rows: Rows, initial: Any) -> Tensors:
+        if initial is None:
+            return self.fresh_states(None, rows.count)
+        given = [rows.of_lines(unrounded(state)) for state in keras.tree.flatten(initial)]
+        shapes, wanted = [tuple(x.shape[1:]) for x in given], self._state_shapes(self._features)
+        if shapes != wanted:
+            raise ValueError(
+                f"`initial_state` must hold each row's states, of shapes {wanted}. "
+                f"Received: {shapes}"
+            )
+        if any(state.dtype.is_complex for state in given):
+            raise TypeError("`initial_state` must be real. Received: complex")
+        return [tf.cast(state, self._state_type) for state in given]
+
+    def _exact(self, weight: keras.Variable) -> tf.Tensor:
+        """A weight in the states' type, and not rounded on the way."""
+        return tf.cast(unrounded(weight), self._state_type)
+
+    def _project(self, x: tf.Tensor, kernel: keras.Variable) -> tf.Tensor:
+        """A product in the compute type, and then in the states'."""
+        operands = (tf.cast(unrounded(operand), self.compute_dtype) for operand in (x, kernel))
+        return widened(tf.matmul(*operands))
+
+
+def as_size(value: Any, name: str) -> int:
+    if (size := as_integer(value, name)) < 1:
+        raise ValueError(f"`{name}` must be positive. Received: {name}={value}")
+    return int(size)
