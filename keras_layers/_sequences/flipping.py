@@ -25,3 +25,10 @@ class _Flipped(tf.RaggedTensor):
     def __getitem__(self, key: Any) -> Any:
         is_slices = isinstance(key, tuple) and all(isinstance(part, slice) for part in key)
         return flip_rows(self) if is_slices and key == _FLIP else super().__getitem__(key)
+
+    def __reduce__(self) -> Any:
+        return tf.RaggedTensor.from_row_splits, (self.values, self.row_splits)
+
+
+# Keras knows a ragged tensor by its class's name and module, not by `isinstance`.
+_Flipped.__name__, _Flipped.__module__ = tf.RaggedTensor.__name__, tf.RaggedTensor.__module__

@@ -114,7 +114,8 @@ def test_a_mask_is_passed_on_with_the_sequence(name):
     y = tf.nest.flatten(apply(LAYERS[name](), x))[0]
     mask = getattr(y, "_keras_mask", None)
     if len(y.shape) == 3 and name != "ToRagged":
-        assert np.array_equal(mask, tf.sequence_mask([4, 1, 2]))
+        order = -1 if name == "Mamba2" else 1  # That one goes backwards.
+        assert np.array_equal(mask, tf.sequence_mask([4, 1, 2])[:, ::order])
     else:
         assert mask is None
 

@@ -1,6 +1,7 @@
 """CausalConv1D, Mamba, Mamba2 and GatedDeltaNet: what the shared tests do not cover."""
 
 import functools
+import pickle
 
 import keras
 import numpy as np
@@ -166,6 +167,11 @@ def test_in_bidirectional(name, is_ragged, tmp_path):
         assert_close(y[i][: len(row)], tf.concat([output for output, _ in expected], 1))
         for state, wanted in zip(states, expected[0][1] + expected[1][1], strict=True):
             assert_close(state[i], wanted)
+
+
+def test_a_reversed_ragged_output_can_be_pickled():
+    y = kl.CausalConv1D(2, go_backwards=True)(ragged(random_rows([3, 1], FEATURES)))
+    assert pickle.loads(pickle.dumps(y)).to_list() == y.to_list()
 
 
 def test_the_initial_weights_are_the_papers():
