@@ -27,8 +27,22 @@ SECTIONS = {
         "cell_inference",
         "cell_epochs",
         "cell_growth",
+        "matrix_forward",
+        "matrix_with_gradient",
+        "convolution",
     ],
-    report.DEFAULT: ["forward", "ragged", "selection", "memory", "loops", "cells", "cell_growth"],
+    report.DEFAULT: [
+        "forward",
+        "ragged",
+        "selection",
+        "memory",
+        "loops",
+        "cells",
+        "cell_growth",
+        "matrix_forward",
+        "matrix_with_gradient",
+        "convolution",
+    ],
     report.ONE_THREAD: ["forward", "selection"],
 }
 # Stops glibc from returning large blocks, whose page faults would otherwise hide every kernel.

@@ -11,9 +11,9 @@ from benchmarks import report, timing
 def main(output: Path, setting: str, pattern: str, sections: list[str]) -> None:
     if setting == report.ONE_THREAD:  # Before any framework sizes its thread pool.
         os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
-    from benchmarks import cell_cases, model_cases, op_cases
+    from benchmarks import cell_cases, mixer_cases, model_cases, op_cases
 
-    known = vars(cell_cases) | vars(model_cases) | vars(op_cases)
+    known = vars(cell_cases) | vars(mixer_cases) | vars(model_cases) | vars(op_cases)
     for section in sections:
         for case in known[section]():
             # Memory that is reused would not show as growth.
