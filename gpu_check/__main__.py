@@ -48,7 +48,8 @@ def stages(emulate: bool) -> dict[str, Callable[[bool], None]]:
         found["cuda_graphs"] = checks.cuda_graphs
     for tool in ["second_process"] if emulate else ["memcheck", "racecheck"]:
         found[tool] = partial(under_sanitizer, tool)
-    return found | {"bandwidth": benchmark.bandwidth, "peers": benchmark.peers}
+    timings = (benchmark.bandwidth, benchmark.mixer_speed, benchmark.peers)
+    return found | {stage.__name__: stage for stage in timings}
 
 
 def passes(name: str, stage: Callable[[], None]) -> bool:

@@ -11,7 +11,7 @@ import numpy as np
 
 from benchmarks import report, timing
 from benchmarks.timing import FLOOR, OURS, Case
-from gpu_check import cells, jax_ops, workloads
+from gpu_check import cells, jax_ops, mixers, workloads
 from gpu_check.workloads import Layout, Workload
 
 # Calls are queued in bursts of about this long, so that the GPU does not wait for Python.
@@ -86,6 +86,19 @@ def bandwidth(emulate: bool) -> None:
             "gradient": workloads.selection(*case, gradient=True),
         }
         print_row(f"float32 {case[0]}, {name}", columns, number == 0)
+
+
+def mixer_speed(emulate: bool) -> None:
+    """Prints the times of the matrix recurrences and the convolution."""
+    print("| float32 | Forwards, ms | With gradients, ms | Forwards, billion elements a second |")
+    print("|---|--:|--:|--:|")
+    for name, elements, functions, given in mixers.timed(emulate):
+        bursts = {str(i): Burst(jax.jit(function), given) for i, function in enumerate(functions)}
+        forwards, both = _milliseconds(bursts, emulate).values()
+        print(
+            f"| {name} | {forwards:.3g} | {both:.3g} | {elements / forwards / 1e6:.0f} |",
+            flush=True,
+        )
 
 
 def peers(emulate: bool) -> None:

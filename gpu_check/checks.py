@@ -11,6 +11,7 @@ import numpy as np
 
 from gpu_check import jax_ops
 from gpu_check.cells import cells
+from gpu_check.mixers import mixers
 from tests import op_specs, reference
 
 Shape = tuple[int, ...]
@@ -240,6 +241,7 @@ UNDER_SANITIZER = [
     indices_of_extrema,
     integers_and_selection,
     cells,
+    mixers,
     every_op,
 ]
 ALL = [*UNDER_SANITIZER, precision_and_repeatability, huge_tensor, training]

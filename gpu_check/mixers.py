@@ -1,0 +1,108 @@
+"""The matrix recurrences and the convolution as JAX functions, their check, and what is timed."""
+
+import functools
+import itertools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from gpu_check import jax_ops
+from tests import mixer_reference as reference
+
+OPS = {"delta_rule": "DeltaRule", "selective_scan": "SelectiveScan", "causal_conv": "CausalConv"}
+
+
+def _over_rows(op: str, options: dict[str, Any], operands: dict[str, Any]) -> tuple[Any, Any]:
+    """The operands must be in the op's order."""
+    names = list(operands)
+
+    def run(op: str, arrays: Any, **more: Any) -> tuple[Any, ...]:
+        return tuple(jax_ops.call(op, **dict(zip(names, arrays, strict=True)), **more, **options))
+
+    forward = jax.custom_vjp(lambda *arrays: run(op, arrays))
+    forward.defvjp(
+        lambda *arrays: (run(op, arrays), arrays),
+        lambda arrays, d: run(f"{op}Grad", arrays, dy=d[0], d_final_state=d[1]),
+    )
+    y, final = forward(*operands.values())
+    return y, final
+
+
+def apply(kind: str, options: dict[str, Any], given: dict[str, Any]) -> tuple[Any, Any]:
+    """On the reference's arguments, with a `log_decay` for each step where one belongs."""
+    run = functools.partial(_over_rows, OPS.get(kind, "MatrixRecurrence"), options)
+    state = given["initial_state"]
+    if kind == "causal_conv":
+        return run({name: given[name] for name in ("x", "kernel", "bias", "initial_state")})
+    if kind == "selective_scan":
+        operands = {"q": given["c"], "k": given["b"], "v": given["x"], "delta": given["delta"]}
+        y, final = run(
+            operands | {"rates": given["rates"].T, "initial_state": state.swapaxes(1, 2)}
+        )
+        return y, final.swapaxes(1, 2)
+
+    def grouped(x: Any) -> Any:
+        return x.reshape(len(x), given["q"].shape[1], -1, *x.shape[2:])
+
+    operands = {"q": given["q"], "k": given["k"], "v": grouped(given["v"])}
+    operands["decay"] = grouped(jnp.exp(jnp.atleast_3d(given["log_decay"])))
+    operands |= {"beta": grouped(given["beta"])} if "beta" in given else {}
+    operands |= {name: given[name] for name in "ab" if name in given}
+    y, final = run(operands | {"initial_state": grouped(state)})
+    return y.reshape(given["v"].shape), final.reshape(state.shape)
+
+
+def _with_gradients(kind: str, options: dict[str, Any], given: Any, cotangents: Any = None) -> Any:
+    results, pull_back = jax.vjp(functools.partial(apply, kind, options), given)
+    return results, pull_back(results if cotangents is None else tuple(cotangents))[0]
+
+
+def mixers(is_small: bool) -> None:
+    """Against float64 loops, and their derivatives along random directions."""
+    random, lengths = np.random.default_rng(5), [9, 0, 3] if is_small else [9, 0, 3, 270]
+    sizes = [(3, 5)] if is_small else [(3, 5), (16, 70), (128, 64), (300, 3)]
+    for number, (kind, (keys, values)) in enumerate(itertools.product(reference.KINDS, sizes)):
+        decay, reverse = ["head", "key"][number % 2], number % 3 == 1
+        given = reference.draw(kind, random, lengths, keys=keys, values=values, decay=decay)
+        ids = (random.random(sum(lengths)) < 0.02).cumsum()
+        options = {"row_splits": np.cumsum([0, *lengths]), "segment_ids": ids, "reverse": reverse}
+        shapes = [given.get("v", given.get("x")).shape, given["initial_state"].shape]
+        cotangents = [random.normal(size=shape) for shape in shapes]
+        dtype, tolerance = [("float32", 2e-5), ("float64", 1e-11)][number // 2 % 2]
+        arrays = jax.tree.map(functools.partial(jnp.asarray, dtype=dtype), (given, cotangents))
+        outcome = jax.jit(functools.partial(_with_gradients, kind, options))(*arrays)
+        results, gradients = jax.tree.map(np.asarray, outcome)
+        reference.check(
+            kind, given, (lengths, ids, reverse), cotangents, results, gradients, tolerance
+        )
+
+
+def timed(is_small: bool) -> Iterator[tuple[str, int, list[Callable[..., Any]], Any]]:
+    """A name, the state elements of all steps, the op without and with gradients, and its input."""
+    rows, length, scale = (2, 3, 16) if is_small else (8, 2048, 1)
+    sizes = {  # Groups, heads, K and V. The convolution's K is its width.
+        "linear": (1, 16, 128, 64),
+        "low_rank": (16, 16, 64, 64),
+        "delta_rule": (16, 16, 128, 128),
+        "selective_scan": (1, 1, 16, 1536),
+        "causal_conv": (1, 1, 4, 2048),
+    }
+    random, options = np.random.default_rng(0), {"row_splits": np.arange(rows + 1) * length}
+    for kind, full in sizes.items():
+        groups, heads, keys, values = (max(size // scale, 1) for size in full)
+        row = reference.draw(kind, random, [length], groups, heads, keys, values)
+        given = {
+            name: jnp.concatenate(
+                [jnp.float32(x)] * (1 if name in ("rates", "kernel", "bias") else rows)
+            )
+            for name, x in row.items()
+        }
+        functions: list[Callable[..., Any]] = [
+            functools.partial(apply, kind, options),
+            functools.partial(_with_gradients, kind, options),
+        ]
+        name = f"{kind}, {rows} x {length} steps, {heads} x {keys} x {values}"
+        yield name, rows * length * heads * keys * values, functions, given
