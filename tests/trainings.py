@@ -141,6 +141,7 @@ ALL = OF_LAYERS | OF_EXAMPLES | {"stock_gru_on_plaid": _stock_gru_on_plaid}
 COMPILED = [
     *(f"{form}_{name}" for form in ("dense", "padded") for name in ("scans", "tagger")),
     "padded_tagger_with_ragged_targets",
+    "associative_recall",
     "cdf_from_softmax",
     "cox_regression",
     "image_channels",

@@ -13,6 +13,7 @@ from lifelines import CoxPHFitter, datasets
 import examples
 import tf_ops
 from examples import (
+    associative_recall,
     cdf_from_softmax,
     convolution_on_plaid,
     cox_regression,
@@ -21,6 +22,7 @@ from examples import (
     image_channels,
     linear_recurrent_unit,
     list_mle,
+    mamba2_on_plaid,
     min_gru_on_plaid,
     monotone_curve,
     punctuation_tagger,
@@ -59,7 +61,10 @@ TRAINS = pytest.mark.usefixtures("steps_can_run_on_a_gpu")
 
 def test_no_example_is_left_out():
     names = {module.name for module in pkgutil.iter_modules(examples.__path__)}
-    assert names - set(vars(sys.modules[__name__])) == {"sequence_data"}
+    assert names - set(vars(sys.modules[__name__])) == {
+        "sequence_data",
+        "port_checkpoint",
+    }  # That one is in test_peers.py.
 
 
 @TRAINS
@@ -138,6 +143,19 @@ def test_min_gru_on_plaid():
     results = min_gru_on_plaid.main(epochs=30, seeds=1, rows=64)
     assert list(results) == ["MinGRU", "GRU"]
     assert all(accuracy >= 0.65 for ((accuracy, _),) in results.values())
+
+
+@TRAINS
+def test_mamba2_on_plaid():
+    # The commonest appliance is a sixth of the rows.
+    ((accuracy, _),) = mamba2_on_plaid.main(epochs=4, seeds=1, names=("Mamba2",))["Mamba2"]
+    assert accuracy > 0.25
+
+
+@TRAINS
+def test_associative_recall():
+    # Naming any value that was shown is right a third of the time.
+    assert associative_recall.main(3, 12_000, ("GatedDeltaNet",))["GatedDeltaNet"] > 0.6
 
 
 @TRAINS
