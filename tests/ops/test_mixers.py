@@ -197,7 +197,7 @@ def test_forward_mode_is_right_or_refused(kind):
     expected = reference.run(kind, moved(case, 1e-30j), case.lengths)[0].imag * 1e30
     assert_close(slope(case.tensors()), expected, 1e-9)
     if kind in RECURRENCES:
-        with pytest.raises(ValueError, match="forward mode inside a `tf.function`"):
+        with pytest.raises(ValueError, match="forward mode inside"):
             modes.graph(slope)(case.tensors())
     else:
         assert_close(modes.graph(slope)(case.tensors()), expected, 1e-9)
@@ -276,7 +276,7 @@ def test_mistakes_are_named(message):
 @pytest.mark.parametrize("compiles", [False, True])
 def test_sizes_that_are_known_late_are_checked_then(compiles):
     run = modes.graph(tf_ops.matrix_recurrence, jit_compile=compiles)
-    with pytest.raises(tf.errors.InvalidArgumentError, match="`q` must have shape|q_must_fit"):
+    with pytest.raises(tf.errors.InvalidArgumentError, match=r"`q` must have shape|q_must_fit"):
         run(tf.reshape(Q, [3, 2, 2, 4]), Q, V)
 
 

@@ -43,8 +43,8 @@ def matrix_recurrence(
         v: `(batch, time, heads, V)`. Head `h` reads group `h // (heads / groups)`.
         log_decay: `(heads,)`, `(batch, time, heads)` or `(batch, time, heads, K)`. -inf is a decay
             of 0, and None one of 1.
-        low_rank: A pair `(a, b)`, each shaped like `q`. Each step also adds `outer(b, a @ S)`, which
-            reads the old `S`.
+        low_rank: A pair `(a, b)`, each shaped like `q`. Each step also adds `outer(b, a @ S)`,
+            which reads the old `S`.
         reverse: Whether to run from each row's end. The outputs stay aligned with the inputs.
         initial_state: `(batch, heads, K, V)`. Zeros by default.
         segment_ids: For dense input, integers of shape `(batch, time)`. The state starts again from
@@ -200,6 +200,6 @@ class _Heads:
         if rank == 4:
             return tf.exp(given.steps(log_decay, "log_decay", "heads K"))
         raise ValueError(
-            "`log_decay` must have shape (heads,), (batch, time, heads) or (batch, time, heads, K). "
-            f"Received: rank {'unknown' if rank is None else rank}"
+            "`log_decay` must have shape (heads,), (batch, time, heads) or "
+            f"(batch, time, heads, K). Received: rank {'unknown' if rank is None else rank}"
         )

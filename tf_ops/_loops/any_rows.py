@@ -29,7 +29,7 @@ class RowLoop(NamedTuple):
     def run(
         self, inputs: tf.Tensor, weights: Tensors, initial: Tensors, constants: Tensors
     ) -> tuple[tf.Tensor, Tensors]:
-        """Each step's output, and each row's final states. `constants` has an entry for each row."""
+        """Each step's output, and the final states. A constant has an entry for each row."""
         if self.padded or is_tracing_for_xla():
             form = _step_by_step
         else:

@@ -78,7 +78,7 @@ def _scan(
         old = states[1]
         if layout.segment_ids is not None:
             old = select(border > 0, tf.zeros_like(old), old)
-        new = rule(_each_as(old, state_shape), at | {"rates": rates for rates in weights})
+        new = rule(_each_as(old, state_shape), at | ({"rates": weights[0]} if weights else {}))
         return [_flat(_over_keys(at["q"], new)), _flat(new)]
 
     loop = RowLoop(step, layout.row_splits, layout.reverse, layout.padded)

@@ -11,5 +11,6 @@ from tf_ops._tensorflow import private
 def run_over_rows(op: str, layout: Layout, operands: Operands) -> tuple[tf.Tensor, tf.Tensor]:
     """The `y` and `final_state` of MatrixRecurrence, DeltaRule, SelectiveScan or CausalConv."""
     if choice.is_native() and not private.tangents_of(list(operands.values())):
-        return native.run(op, layout, operands)
+        y, final_state = native.run(op, layout, operands)
+        return y, final_state
     return native.PORTABLE_FORMS[op](layout, operands)
