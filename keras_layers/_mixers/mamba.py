@@ -48,6 +48,10 @@ class Mamba(Mixer):
         self.state_size = as_size(state_size, "state_size")
         self.expand = as_size(expand, "expand")
         self.conv_size = as_size(conv_size, "conv_size")
+        if isinstance(dt_rank, str) and dt_rank != "auto":
+            raise ValueError(
+                f'`dt_rank` must be an integer or "auto". Received: dt_rank={dt_rank!r}'
+            )
         self.dt_rank = dt_rank if dt_rank == "auto" else as_size(dt_rank, "dt_rank")
 
     def _add_weights(self, features: int) -> None:

@@ -80,6 +80,13 @@ class Mixer(ScanningLayer):
         sequences_mask: Any = None,  # Where Keras puts the mask if there is a second tensor.
         segment_ids: Any = None,
     ) -> Any:
+        if isinstance(sequences, tf.Tensor) and sequences.shape.rank is None:
+            sequences = tf.ensure_shape(sequences, [None, None, self._features])
+        if self.states and sequences.shape[0] not in (None, self.states[0].shape[0]):
+            raise ValueError(
+                "A stateful layer needs the batch size that it was built for, "
+                f"{self.states[0].shape[0]}. Received: shape {sequences.shape}"
+            )
         steps = RealSteps(self._cast(sequences), sequences_mask if mask is None else mask)
         y, states = self._run(
             steps, self.states if initial_state is None else initial_state, segment_ids
@@ -150,7 +157,8 @@ class Mixer(ScanningLayer):
     def _starting_states(self, rows: Rows, initial: Any) -> Tensors:
         if initial is None:
             return self.fresh_states(None, rows.count)
-        given = [rows.of_lines(unrounded(state)) for state in keras.tree.flatten(initial)]
+        leaves = [state for state in keras.tree.flatten(initial) if state is not None]
+        given = [rows.of_lines(unrounded(state)) for state in leaves]
         shapes, wanted = [tuple(x.shape[1:]) for x in given], self._state_shapes(self._features)
         if shapes != wanted:
             raise ValueError(

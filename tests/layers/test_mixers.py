@@ -169,6 +169,13 @@ def test_in_bidirectional(name, is_ragged, tmp_path):
             assert_close(state[i], wanted)
 
 
+def test_a_built_layer_takes_input_of_unknown_rank():
+    layer = built("mamba2")
+    assert_close(
+        tf.function(lambda x: layer(x), input_signature=[tf.TensorSpec(None)])(X), layer(X)
+    )
+
+
 def test_a_reversed_ragged_output_can_be_pickled():
     y = kl.CausalConv1D(2, go_backwards=True)(ragged(random_rows([3, 1], FEATURES)))
     assert pickle.loads(pickle.dumps(y)).to_list() == y.to_list()
@@ -188,7 +195,7 @@ def test_the_initial_weights_are_the_papers():
 
 MISTAKES = {
     "`kernel_size` must be positive": lambda: kl.CausalConv1D(0),
-    "`dt_rank` must be an integer": lambda: kl.Mamba(dt_rank="full"),
+    '`dt_rank` must be an integer or "auto"': lambda: kl.Mamba(dt_rank="full"),
     "`epsilon` must be positive": lambda: kl.Mamba2(epsilon=0),
     "multiple of `num_heads`": lambda: kl.GatedDeltaNet(2, 4, value_heads=3),
     r"multiple of `groups \* head_size`": lambda: kl.Mamba2()(X),
@@ -196,6 +203,8 @@ MISTAKES = {
     "size of the last axis": lambda: kl.Mamba()(keras.Input((None, None), ragged=True)),
     "fixed batch size": lambda: kl.Mamba(stateful=True)(keras.Input((3, 2))),
     "must hold each row's states": lambda: kl.Mamba()(X, [tf.ones([2, 3, 8])]),
+    "must hold each row's": lambda: kl.CausalConv1D(2)(X, [None]),
+    "batch size that it was built for, 2": lambda: built("conv", stateful=True)(X[:1]),
     "one entry for each row": lambda: kl.CausalConv1D(2)(X, [tf.ones([3, 1, FEATURES])]),
     r"takes input of shape \(batch, time, 4\)": lambda: built("conv")(X[..., :2]),
 }

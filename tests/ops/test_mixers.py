@@ -254,6 +254,7 @@ MISTAKES = {
     r"`q` must have shape \(batch, time": lambda: tf_ops.matrix_recurrence(Q[0], Q, V),
     "`log_decay` must have shape": lambda: tf_ops.matrix_recurrence(Q, Q, V, tf.ones([2, 3])),
     "`low_rank` must be a pair": lambda: tf_ops.matrix_recurrence(Q, Q, V, low_rank=Q),
+    "`beta` must be a tensor": lambda: tf_ops.delta_rule(Q, Q, V, None),
     "`beta` must have shape": lambda: tf_ops.delta_rule(Q, Q, V, Q[..., 0]),
     "`initial_state` must have": lambda: tf_ops.matrix_recurrence(Q, Q, V, initial_state=V),
     "both dense, or both ragged": lambda: tf_ops.matrix_recurrence(ROWS[0], Q, V),

@@ -64,6 +64,8 @@ class Sequences:
         return self._checked(_with_rank(x, name, axes), name, axes)
 
     def as_data(self, value: Any, name: str) -> Values:
+        if value is None:
+            raise TypeError(f"`{name}` must be a tensor. Received: None")
         x = as_coefficient(value, self.dtype, name)
         return x if x.dtype == self.dtype else tf.cast(x, self.dtype)
 
