@@ -41,14 +41,29 @@ TEST(Mixer, MayHaveManyKeys) {
   }
 }
 
-// Enough columns that their shares add to copies of the gradients. On a CPU, enough for threads.
+// Enough columns that their shares add to copies of the gradients.
+MixerCase Wide(Random& random, int kind, int64_t length) {
+  return {random, kind, {1, 2, kind == MixerCase::kConvolution ? 3 : 9, 270}, {length, 2}};
+}
+
+TEST(Mixer, AddsUpTheSharesOfItsTasks) {
+  Random random(6);
+  for (int i = 0; i < kKinds; ++i) {
+    device::Configure(i, i);
+    ASSERT_NO_FATAL_FAILURE(
+        Wide(random, i, i == MixerCase::kConvolution ? 400 : 9).ExpectCorrect(random));
+  }
+}
+
 TEST(Mixer, GivesTheSameBitsOnEverySchedule) {
   Random random(4);
-  const int64_t length = device::kReportsBadIndices ? 150 : 3;
   for (int i = 0; i < kKinds; ++i) {
-    const MixerCase wide(random, i, {1, 2, i == MixerCase::kConvolution ? 3 : 9, 270}, {length, 2});
+    // A CPU needs more work to use threads, and a convolution to have parts.
+    const int64_t length = i == MixerCase::kConvolution ? 400
+                           : device::kReportsBadIndices ? 150
+                                                        : 2;
+    const MixerCase wide = Wide(random, i, length);
     device::Configure(i, 1);
-    ASSERT_NO_FATAL_FAILURE(wide.ExpectCorrect(random));
     const ByName<Reals> first = wide.Run();
     for (const int schedule : {0, 2}) {
       device::Configure(i, schedule);

@@ -4,35 +4,17 @@
 // Whatever holds no vectors comes first.
 #include "cc/cpu/simd_begin.h"
 // From here on, functions may use the target's instructions.
-#include "cc/cpu/lane_memory.h"
+#include "cc/cpu/vector_span.h"
 #include "cc/kernels/convolution/taps.h"
 
 namespace keras_scan::convolution {
 namespace {
 
-namespace simd = cpu::HWY_NAMESPACE;
-
-template <class T, bool kFull>
-struct Vector {
-  using V = simd::Lanes<T>;
-
-  KS_INLINE V Load(const T* step) const { return simd::LoadLanes<V, kFull>(step + first, count); }
-  KS_INLINE void Store(T* step, V value) const {
-    simd::StoreLanes<kFull>(value, step + first, count);
-  }
-
-  int64_t first, count;
-};
-
 template <class T>
 struct AllChannels {
   template <class Visitor>
   KS_INLINE void operator()(Visitor visit) const {
-    constexpr int64_t kLanes = simd::Lanes<T>::kCount;
-    const int64_t end = count;  // The compiler must assume that a vector's store can change it.
-    int64_t first = 0;
-    for (; first + kLanes <= end; first += kLanes) visit(Vector<T, true>{first, kLanes});
-    if (first < end) visit(Vector<T, false>{first, end - first});
+    cpu::HWY_NAMESPACE::ForEachVector<T>(count, visit);
   }
 
   int64_t count;

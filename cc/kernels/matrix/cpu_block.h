@@ -131,7 +131,7 @@ class Block {
                                  const Triangle<T>& d_qk, const Triangle<T>& d_kk,
                                  DecayAdjoints& of_decays) const {
     T *const d_q = at_.summed[kDQ] + at_.of_keys, *const d_k = at_.summed[kDK] + at_.of_keys;
-    products_.ForEachVectorOfKeys([&](auto keys) KS_INLINE_LAMBDA {
+    simd::ForEachVector<T>(at_.tile.keys, [&](auto keys) KS_INLINE_LAMBDA {
       L q[kChunk], k[kChunk], read_by_q[kChunk], read_by_k[kChunk], written[kChunk];
       Columns<T> columns(at_.tile, old, keys.first);
       columns.Times(dy, read_by_q);

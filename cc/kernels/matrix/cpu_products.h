@@ -4,6 +4,7 @@
 #ifndef CC_KERNELS_MATRIX_CPU_PRODUCTS_H_
 #define CC_KERNELS_MATRIX_CPU_PRODUCTS_H_
 
+#include "cc/cpu/vector_span.h"
 #include "cc/kernels/matrix/cpu_tile.h"
 
 namespace keras_scan::matrix::HWY_NAMESPACE {
@@ -28,18 +29,6 @@ struct KeyRows {
 
   const T* first;
   int64_t stride;
-};
-
-template <class T, bool kFull>
-struct VectorOfKeys {
-  using L = simd::Lanes<T>;
-
-  KS_INLINE L Load(const T* row) const { return simd::LoadLanes<L, kFull>(row + first, count); }
-  KS_INLINE void Store(T* row, L value) const {
-    simd::StoreLanes<kFull>(value, row + first, count);
-  }
-
-  int64_t first, count;
 };
 
 template <class T>
@@ -127,14 +116,6 @@ struct Products {
     return Summed(dots);
   }
 
-  template <class Visitor>
-  KS_INLINE void ForEachVectorOfKeys(Visitor visit) const {
-    const int64_t keys = tile.keys;
-    int64_t first = 0;
-    for (; first + kLanes <= keys; first += kLanes) visit(VectorOfKeys<T, true>{first, kLanes});
-    if (first < keys) visit(VectorOfKeys<T, false>{first, keys - first});
-  }
-
   Tile<T> tile;
 
  private:
@@ -148,7 +129,7 @@ struct Products {
     constexpr int kLong = kChunk - 1 - kShort;
     L of_short[kShort + 1], of_long[kLong + 1];
     KS_UNROLL for (int s = 0; s <= kLong; ++s) of_long[s] = of_short[std::min(s, kShort)] = L(0);
-    ForEachVectorOfKeys([&](auto keys) KS_INLINE_LAMBDA {
+    simd::ForEachVector<T>(tile.keys, [&](auto keys) KS_INLINE_LAMBDA {
       const L short_row = keys.Load(later[kShort]), long_row = keys.Load(later[kLong]);
       KS_UNROLL for (int s = 0; s <= kLong; ++s) {
         const L other = keys.Load(earlier[s]);

@@ -83,8 +83,9 @@ class Walk {
       Unwind<kSpan>(0, row_.length, initial);
     }
     Write(Near(kAdjoint), arrays_.d_initial_state + state);
-    if constexpr (Rule::kHasRates)
+    if constexpr (Rule::kHasRates) {
       Write(Near(kRatesGradient), workspace_ + plan_.rates_start + state);
+    }
   }
 
   // Takes the adjoint back over the times from `begin` to before `end`, given the state at `begin`.
@@ -119,8 +120,8 @@ class Walk {
     V recalled;
     KS_NO_UNROLL for (int64_t time = begin; time < end;) {
       const int steps = time % kChunk == 0 && IsBlock(time, end) ? kChunk : 1;
-      T *const old = time == begin ? from : running, *const next =
-                                                         time + steps == end ? to : running;
+      T* const old = time == begin ? from : running;
+      T* const next = time + steps == end ? to : running;
       steps == 1 ? Take<kOutput>(time, old, next, recalled) : TakeBlock<kOutput>(time, old, next);
       time += steps;
     }
@@ -192,10 +193,9 @@ class Walk {
     const auto of_keys = [&](const T* array) KS_INLINE_LAMBDA {
       if (array) tile_.Expect(array + at.of_keys, call_.keys);
     };
+    const int64_t columns = tile_.columns < plan_.width ? tile_.columns : plan_.width;
     const auto of_values = [&](const T* array) KS_INLINE_LAMBDA {
-      if (array)
-        tile_.Expect(array + at.of_values,
-                     tile_.columns < plan_.width ? tile_.columns : plan_.width);
+      if (array) tile_.Expect(array + at.of_values, columns);
     };
     if constexpr (kOutput == kQueryGradient) {
       of_keys(arrays_.q), of_keys(summed_[kDQ]), of_keys(summed_[kDK]);
