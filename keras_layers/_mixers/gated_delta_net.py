@@ -97,7 +97,7 @@ class GatedDeltaNet(Mixer):
         x, conv_state = parts.convolve(x, self.conv_kernel, None, layout, states[0])
         q, k, v = tf.split(silu(x), [keys, keys, values], 1)
         q, k = (
-            normalized(each_as(part, self.num_heads, self.head_size), _KEY_EPSILON, tf.reduce_sum)
+            parts.unit_length(each_as(part, self.num_heads, self.head_size), _KEY_EPSILON)
             for part in (q, k)
         )
         delta = tf.nn.softplus(step + self._exact(self.dt_bias))

@@ -3,6 +3,7 @@
 import math
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from keras_layers._keras.config import serializable
@@ -59,8 +60,8 @@ class Mamba(Mixer):
         rank = math.ceil(features / 16) if self.dt_rank == "auto" else int(self.dt_rank)
 
         def rising_rates(shape: Any, dtype: Any) -> tf.Tensor:
-            rates = tf.range(1.0, self.state_size + 1)
-            return tf.cast(tf.broadcast_to(tf.math.log(rates), shape), dtype)
+            logs = np.log(np.arange(1, self.state_size + 1))
+            return tf.cast(np.broadcast_to(logs, shape), dtype)
 
         self.in_kernel = add_kernel(self, "in_kernel", features, 2 * channels)
         self.conv_kernel = add_kernel(self, "conv_kernel", self.conv_size, channels)

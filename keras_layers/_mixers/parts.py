@@ -25,9 +25,14 @@ def silu(x: tf.Tensor) -> tf.Tensor:
     return x * tf.sigmoid(x)
 
 
-def normalized(x: tf.Tensor, epsilon: float, norm: Any = tf.reduce_mean) -> tf.Tensor:
-    """With a mean square of 1 along the last axis, or with `tf.reduce_sum` a length of 1."""
-    return x * tf.math.rsqrt(norm(x * x, -1, keepdims=True) + epsilon)
+def unit_length(x: tf.Tensor, epsilon: float) -> tf.Tensor:
+    return x * tf.math.rsqrt(tf.reduce_sum(x * x, -1, keepdims=True) + epsilon)
+
+
+def normalized(x: tf.Tensor, epsilon: float) -> tf.Tensor:
+    """With a mean square of 1. The gradient of `reduce_mean` would copy its count to a GPU."""
+    mean_square = tf.reduce_sum(x * x, -1, keepdims=True) / x.shape[-1]
+    return x * tf.math.rsqrt(mean_square + epsilon)
 
 
 def each_as(x: tf.Tensor, *sizes: int) -> tf.Tensor:

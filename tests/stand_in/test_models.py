@@ -73,6 +73,9 @@ def test_so_is_each_that_a_model_uses(name):
     with recording() as events:
         model.fit(x, y)
     unused = ["ScanV2", "IndexedScan", "ScanGrad", "LinearRecurrence", "LinearRecurrenceGrad"]
+    if name == "ragged_other_layers":  # The mixers allow XLA, so they are among the scans.
+        mixers = ["MatrixRecurrence", "DeltaRule", "SelectiveScan", "CausalConv"]
+        unused += [op + suffix for op in mixers for suffix in ("", "Grad")]
     assert set(events.launches) == {"stock", *modes.OPS} - {f"KerasScan>{op}" for op in unused}
 
 

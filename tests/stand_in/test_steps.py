@@ -28,7 +28,7 @@ COPIES = {
     "padded_tagger": (0, 2),
     "ragged_tagger": (3, 8),
     "padded_tagger_with_ragged_targets": (0, 3),
-    "associative_recall": (0, 3),
+    "associative_recall": (0, 2),
     "cdf_from_softmax": (0, 2),
     "convolution_on_plaid": (2, 9),
     "cox_regression": (0, 2),
