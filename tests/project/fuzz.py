@@ -10,6 +10,7 @@ import sys
 
 import numpy as np
 import tensorflow as tf
+from tensorflow.python.framework import op_def_registry
 
 from tests import op_specs
 
@@ -24,6 +25,15 @@ REFUSALS = (
     ValueError,
     OverflowError,
 )
+
+
+def floats_of(spec):
+    """Those that the op takes. With any other, no call would reach its kernel."""
+    attributes = op_def_registry.get(f"KerasScan>{spec['name']}").attr
+    (taken,) = (
+        attribute.allowed_values.list.type for attribute in attributes if attribute.name == "T"
+    )
+    return [name for name in FLOATS if tf.as_dtype(name).as_datatype_enum in taken]
 
 
 class Fuzzer:
@@ -43,7 +53,7 @@ class Fuzzer:
         return tf.cast(noise * (1 if dtype in FLOATS else 2**29), dtype)
 
     def valid_call(self, spec):
-        dtype = self.pick(FLOATS if self.random.random() < 0.7 else OTHERS)
+        dtype = self.pick(floats_of(spec) if self.random.random() < 0.7 else OTHERS)
         operands, attributes = op_specs.draw_call(
             spec, self.random, lambda shape, _: self.values(shape, dtype)
         )
