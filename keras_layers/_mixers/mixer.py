@@ -8,6 +8,7 @@ import tensorflow as tf
 from keras_layers._keras.layer import reversed_mask, sequence_spec
 from keras_layers._keras.private import unrounded
 from keras_layers._keras.scanning_layer import Piece, ScanningLayer
+from keras_layers._recurrent.recurrence import shapes_of
 from keras_layers._sequences.declared_shapes import (
     Shape,
     explaining_unknown_features,
@@ -119,8 +120,7 @@ class Mixer(ScanningLayer):
         return [mask] if self.return_state else mask  # Keras pairs masks with the first outputs.
 
     def compute_output_shape(self, sequences_shape: Shape) -> Any:
-        specs = self.compute_output_spec(keras.KerasTensor(sequences_shape))
-        return keras.tree.map_structure(lambda spec: spec.shape, specs)
+        return shapes_of(self.compute_output_spec(keras.KerasTensor(sequences_shape)))
 
     def compute_output_spec(self, sequences: keras.KerasTensor, *args: Any, **kwargs: Any) -> Any:
         y = sequence_spec(sequences, sequences.shape, self.compute_dtype)
