@@ -13,6 +13,7 @@ from tf_ops._functions.arguments import (
     as_flag,
     as_integer,
     as_segment_ids,
+    as_size,
     as_values,
 )
 from tf_ops._functions.recurrence import flat_gates
@@ -55,6 +56,7 @@ __all__ = [
     "as_flag",
     "as_integer",
     "as_segment_ids",
+    "as_size",
     "as_values",
     "checked_row_splits",
     "collecting_conditions",

@@ -20,7 +20,6 @@ from tf_ops._for_layers import (
     Layout,
     Values,
     as_flag,
-    as_integer,
     is_native,
     is_tracing_for_xla,
     wide_type,
@@ -177,9 +176,3 @@ class Mixer(ScanningLayer):
         """A product in the compute type, and then in the states'."""
         operands = (tf.cast(unrounded(operand), self.compute_dtype) for operand in (x, kernel))
         return widened(tf.matmul(*operands))
-
-
-def as_size(value: Any, name: str) -> int:
-    if (size := as_integer(value, name)) < 1:
-        raise ValueError(f"`{name}` must be positive. Received: {name}={value}")
-    return int(size)

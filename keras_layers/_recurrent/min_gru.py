@@ -17,7 +17,7 @@ from keras_layers._sequences.declared_shapes import (
 )
 from keras_layers._sequences.real_steps import RealSteps
 from keras_layers._sequences.segments import Segments
-from tf_ops._for_layers import Values, as_flag, as_integer, wide_type, widened, with_ragged_rank
+from tf_ops._for_layers import Values, as_flag, as_size, wide_type, widened, with_ragged_rank
 
 
 @serializable
@@ -91,9 +91,7 @@ class MinGRU(ScanningLayer):
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        self.units = as_integer(units, "units")
-        if self.units < 1:
-            raise ValueError(f"`units` must be positive. Received: units={units}")
+        self.units = as_size(units, "units")
         self.return_sequences = as_flag(return_sequences, "return_sequences")
         self.return_state = as_flag(return_state, "return_state")
         self.go_backwards = as_flag(go_backwards, "go_backwards")

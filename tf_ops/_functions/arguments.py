@@ -52,6 +52,12 @@ def as_integer(value: Any, name: str) -> int:
     raise TypeError(f"`{name}` must be an integer or a constant tensor. Received: {name}={value!r}")
 
 
+def as_size(value: Any, name: str) -> int:
+    if (size := as_integer(value, name)) < 1:
+        raise ValueError(f"`{name}` must be positive. Received: {name}={value}")
+    return size
+
+
 def as_flag(value: Any, name: str) -> bool:
     if type(value) is bool:
         return value
