@@ -57,7 +57,7 @@ class CausalConv1D(Mixer):
         *,
         use_bias: bool = True,
         activation: Any = None,
-        kernel_initializer: Any = None,
+        kernel_initializer: Any = "glorot_uniform",
         bias_initializer: Any = "zeros",
         kernel_regularizer: Any = None,
         bias_regularizer: Any = None,
