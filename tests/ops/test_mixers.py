@@ -75,7 +75,6 @@ def test_rows_that_cross_checkpoints_in_many_tiles(kind, reverse):
 @needs_native_build
 @each_kind
 def test_100_000_steps(kind):
-    """Pieces of the row are checked from the state that the row has there."""
     case = Case(kind, [100_000], {"groups": 1, "heads": 1, "keys": 2, "values": 2}, dtype="float32")
     if kind == "selective_scan":
         case.given["rates"] = -np.abs(case.given["rates"]) - 0.125
