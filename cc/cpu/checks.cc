@@ -1,8 +1,12 @@
 #include "cc/cpu/checks.h"
 
 #include <algorithm>
+#include <atomic>
 #include <cstdint>
 #include <string>
+#include <type_traits>
+
+#include "cc/cpu/tuning.h"
 
 namespace keras_scan::cpu {
 
@@ -14,10 +18,34 @@ std::string Received(const Operand& spec, const Index* values, int64_t position)
          "]=" + std::to_string(values[position]);
 }
 
+// Whether some splits, and the one after them, are in order and not negative. It has no branch, and
+// a fixed count, so that the compiler makes vectors of it.
+template <class Index>
+bool BlockIsSorted(const Index* splits) {
+  using Unsigned = std::make_unsigned_t<Index>;
+  Unsigned signs = splits[0];
+  for (int64_t i = 0; i < kTaskElements; ++i) {
+    signs |= splits[i + 1] | (static_cast<Unsigned>(splits[i + 1]) - splits[i]);
+  }
+  return static_cast<Index>(signs) >= 0;
+}
+
+// The position of the first split that is below the one before, or `count`.
+template <class Index>
+int64_t FirstDecrease(const Index* splits, int64_t count, const Threads& threads) {
+  const int64_t blocks = (count - 1) / kTaskElements;
+  std::atomic<bool> are_sorted = true;
+  ParallelFor(threads, blocks, [&](int64_t block) {
+    if (!BlockIsSorted(splits + block * kTaskElements)) are_sorted = false;
+  });
+  return std::is_sorted_until(splits + (are_sorted ? blocks * kTaskElements : 0), splits + count) -
+         splits;
+}
+
 template <class Index>
 Error CheckRowSplits(const Operand& spec, const Index* splits, int64_t rows, int64_t length,
-                     bool may_end_early) {
-  int64_t fault = std::is_sorted_until(splits, splits + rows + 1) - splits;
+                     bool may_end_early, const Threads& threads) {
+  int64_t fault = FirstDecrease(splits, rows + 1, threads);
   if (fault > rows && (may_end_early ? splits[rows] > length : splits[rows] != length))
     fault = rows;
   if (splits[0] != 0) fault = 0;
@@ -48,13 +76,13 @@ int64_t LiveSize(const Call& call, std::string_view dimension) {
 }
 
 template <class Index>
-Error Check(const Call& call, const Bound<Operand>& operand) {
+Error Check(const Call& call, const Bound<Operand>& operand, const Threads& threads) {
   const Operand& spec = *operand.spec;
   const auto* values = static_cast<const Index*>(operand.data);
   if (spec.role == Role::kRowSplits) {
     const std::string_view flag = spec.may_end_early_if;
     return CheckRowSplits(spec, values, operand.size() - 1, LiveSize(call, spec.along),
-                          !flag.empty() && call.attribute<bool>(flag));
+                          !flag.empty() && call.attribute<bool>(flag), threads);
   }
   if (spec.role == Role::kIndices)
     return CheckIndices(spec, values, operand.size(), LiveSize(call, spec.along));
@@ -63,10 +91,10 @@ Error Check(const Call& call, const Bound<Operand>& operand) {
 
 }  // namespace
 
-Error CheckPositions(const Call& call) {
+Error CheckPositions(const Call& call, const Threads& threads) {
   for (const Bound<Operand>& operand : call.operands()) {
     const auto check = operand.element.bytes == 8 ? Check<int64_t> : Check<int32_t>;
-    if (Error error = check(call, operand)) return error;
+    if (Error error = check(call, operand, threads)) return error;
   }
   return {};
 }

@@ -22,7 +22,7 @@ size_t WorkspaceBytes(const Call& call) {
 }
 
 Error Run(const Call& call, void* workspace, const Threads& threads) {
-  if (Error error = CheckPositions(call)) return error;
+  if (Error error = CheckPositions(call, threads)) return error;
   kLaunchers[FamilyOf(call.spec())].run(call, workspace, threads);
   return {};
 }
