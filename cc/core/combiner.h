@@ -2,9 +2,9 @@
 // stretches of steps. cc/kernels/scan/combiners.h has the combiners themselves.
 //
 // A combiner is written over V, a device's vector of lanes, which supplies arithmetic, comparisons,
-// Select, MulAdd, IsNaN, Larger and Smaller (which give their second argument for a tie or a NaN),
-// Exp (for arguments up to 0) and Log (for arguments from 1). Complex lanes have less: see
-// complex_lanes.h.
+// Select, ZeroWhere, ZeroUnless, MulAdd, IsNaN, WithNaNsOf, Larger and Smaller (which give their
+// second argument for a tie or a NaN), Exp (for arguments up to 0) and Log (for arguments from 1).
+// Complex lanes have less: see complex_lanes.h.
 
 #ifndef CC_CORE_COMBINER_H_
 #define CC_CORE_COMBINER_H_
@@ -42,6 +42,10 @@ struct CombinerTraits {
   static constexpr bool kReorders = kMayReorder;
   // Whether it multiplies its first fields.
   static constexpr bool kMultiplies = false;
+  // Whether Join(Identity, s) is s, even if s is infinite.
+  static constexpr bool kIdentityMayLead = kFieldCount == 1;
+  // Whether Join(s, s) is s.
+  static constexpr bool kIsIdempotent = false;
   // Whether a field holds positions along the axis, which need 64 bits whatever the elements.
   static constexpr bool kHoldsPositions = false;
   // Whether steps that are not negative must never lower the value, however they are grouped.
@@ -49,6 +53,12 @@ struct CombinerTraits {
   // Whether Join is so costly that it pays to work in stages. The combiner then names a Leader,
   // which scans the first field alone, and a Follower, which scans the second through Rescaling.
   static constexpr bool kIsStaged = false;
+
+  // What later steps need of a summary that reaches back to its segment's start.
+  template <class S>
+  static KS_INLINE S AsCarry(S running) {
+    return running;
+  }
 };
 
 // A product over a stretch may overflow where no running value does, which each device must guard

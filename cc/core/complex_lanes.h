@@ -41,6 +41,9 @@ template <class V> KS_INLINE auto IsNaN(ComplexLanes<V> a) { return IsNaN(a.real
 template <class Mask, class V> KS_INLINE ComplexLanes<V> Select(Mask mask, ComplexLanes<V> yes, ComplexLanes<V> no) {
   return {Select(mask, yes.real, no.real), Select(mask, yes.imag, no.imag)};
 }
+template <class Mask, class V> KS_INLINE ComplexLanes<V> ZeroWhere(Mask mask, ComplexLanes<V> a) {
+  return {ZeroWhere(mask, a.real), ZeroWhere(mask, a.imag)};
+}
 
 template <class V> KS_INLINE V Conjugate(V a) { return a; }
 template <class V> KS_INLINE ComplexLanes<V> Conjugate(ComplexLanes<V> a) { return {a.real, V(0) - a.imag}; }

@@ -12,22 +12,23 @@ namespace keras_scan {
 
 // A hint may lie outside the array, where pointer arithmetic may not.
 template <class T>
-KS_INLINE void PrefetchAt(const T* array, int64_t offset) {
-  __builtin_prefetch(
-      reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(array) + offset * sizeof(T)));
+KS_INLINE void PrefetchAt(const T* array, int64_t offset, int64_t ahead = 0) {
+  uintptr_t start = reinterpret_cast<uintptr_t>(array) + ahead * sizeof(T);
+  asm("" : "+r"(start));  // Or GCC would add `ahead` again in each turn of a loop.
+  __builtin_prefetch(reinterpret_cast<const void*>(start + offset * sizeof(T)));
 }
 
 // A site whose loads and stores are hints. The compiler drops the pass's arithmetic.
 template <class Vector, class Condition>
 struct PrefetchSite {
   using V = Vector;
-  int64_t offset;
+  int64_t offset, ahead;
   Condition first = {}, last = {}, has_state = {};
   V position = V(0);
 
   template <class T>
   KS_INLINE V Load(const T* p) const {
-    PrefetchAt(p, offset);
+    PrefetchAt(p, offset, ahead);
     return V(0);
   }
 
@@ -52,10 +53,11 @@ struct PrefetchSite {
   // clang-format on
 };
 
+// What the pass's Load and its Store will use may be asked for at different distances.
 template <class V, class Condition, class Pass>
-KS_INLINE void Prefetch(const Pass& pass, int64_t offset) {
-  const PrefetchSite<V, Condition> at{offset};
-  pass.Store(at, pass.Load(at));
+KS_INLINE void Prefetch(const Pass& pass, int64_t offset, int64_t for_load, int64_t for_store) {
+  using Site = PrefetchSite<V, Condition>;
+  pass.Store(Site{offset, for_store}, pass.Load(Site{offset, for_load}));
 }
 
 }  // namespace keras_scan

@@ -9,6 +9,7 @@ FOR_EVERY_CPU = [
     "checks.h",
     "device_scheduler.h",
     "simd.h",
+    "task_marks.h",
     "task_segments.h",
     "task_window.h",
     "threads.h",

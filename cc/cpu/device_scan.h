@@ -13,15 +13,20 @@ namespace keras_scan::cpu::HWY_NAMESPACE {
 class PassRunner {
  public:
   PassRunner(const Job& job, void* workspace, const Threads& threads)
-      : job_(job), scheduler_(job), workspace_(static_cast<char*>(workspace)), threads_(threads) {}
+      : job_(job),
+        scheduler_(job, threads.count),
+        workspace_(static_cast<char*>(workspace)),
+        threads_(threads) {}
 
   void* scratch_array(int index) const { return workspace_ + index * job_.scratch_array_bytes(); }
 
   template <class Pass>
   void operator()(const Pass& pass, const Route& route) const {
-    const bool is_narrow = 2 * route.view.inner <= Walker<Pass>::kLanes;
-    const Kernel kernel{&pass, is_narrow ? NarrowWalker<Pass>::Walk : WideWalker<Pass>::Walk,
-                        Walker<Pass>::PrependCarry};
+    const Kernel kernel =
+        route.view.inner <=
+                PartOf<LanesFor<typename Pass::Combiner, typename Pass::Element>>::kCount
+            ? NarrowWalker<Pass>::KernelFor(pass)
+            : WideWalker<Pass>::KernelFor(pass);
     scheduler_.Run(kernel, route, workspace_ + job_.scratch_bytes(), threads_);
   }
 

@@ -2,15 +2,16 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cstring>
 #include <new>
-#include <optional>
-#include <utility>
 
-#include "cc/cpu/task_segments.h"
 #include "cc/cpu/tuning.h"
 
 namespace keras_scan::cpu {
 namespace {
+
+// Two fields of complex128.
+constexpr int64_t kMaxSummaryBytes = 2 * sizeof(Complex<double>);
 
 // What a task leaves for the next one along the length. Its carry follows it in memory.
 struct alignas(kMaxVectorBytes) Link {
@@ -18,7 +19,7 @@ struct alignas(kMaxVectorBytes) Link {
 
   void* carry() { return this + 1; }
   void Publish() { ready.store(1, std::memory_order_release); }
-  const void* AwaitCarry() {
+  void* AwaitCarry() {
     WaitFor(ready, 1);
     return carry();
   }
@@ -44,89 +45,54 @@ class Scheduler::Task {
   }
 
   void Run() const {
-    Piece whole[kPiecesPerBatch];
-    int count = 0;
-    std::optional<Piece> entering, leaving;
-    const Task task = *this;  // Local copies stay in registers while `whole` is written.
-    const Route route = route_;
-    ForEachSegment(route.view, route.borders, low_, high_, [&](Segment segment) KS_INLINE_LAMBDA {
-      const int64_t line_start = segment.line * route.view.length;
-      const int64_t begin = line_start + segment.begin, end = line_start + segment.end;
-      const int64_t state = task.StateOffset(segment, route);
-      const int64_t origin = route.borders.source == Borders::kRowSplits ? begin : line_start;
-      if (begin >= task.low_ && end <= task.high_) {  // The usual case, kept cheap for tiny rows.
-        const bool skips = route.skips_first;
-        const int64_t first = route.reverse ? end - 1 - skips : begin + skips;
-        const int64_t offset = first * route.view.inner + task.channel_;
-        whole[count++] = {offset, first - origin, end - begin - skips, state, true, true, skips};
-      } else if (const Piece piece = Clip(begin, end, origin, state); piece.opens && piece.closes) {
-        whole[count++] = piece;
-      } else {
-        (piece.opens ? leaving : entering) = piece;
-      }
-      if (count == kPiecesPerBatch) WalkInOrder(whole, std::exchange(count, 0));
-    });
-    if (leaving) {
-      Walk({&*leaving, 1, width_, nullptr, own_link()->carry()});
-      own_link()->Publish();
-    }
-    if (count > 0) WalkInOrder(whole, count);
-    if (entering) Continue(*entering);
+    thread_local Marks marks;
+    plan_.link_bytes_ == 0 ? WalkWholeLines(marks) : WalkBetweenLinks(marks);
   }
 
  private:
-  KS_INLINE int64_t StateOffset(Segment segment, const Route& route) const {
-    if (route.state_end == Route::kNoState) return -1;
-    const int64_t end = route.state_is_at_low_end() ? segment.begin : segment.end - 1;
-    if (!route.HasStateAt(end, route.borders.LiveLength(route.view))) return -1;
-    return (segment.line * route.borders.rows() + segment.row) * route.view.inner + channel_;
+  void WalkWholeLines(Marks& marks) const {
+    alignas(kMaxVectorBytes) char carry[kMaxTaskWidth * kMaxSummaryBytes];
+    std::memset(carry, 0, plan_.carry_bytes_);
+    for (int64_t done = 0; done < high_ - low_; done += marks.steps()) {
+      const int64_t steps = std::min(high_ - low_ - done, Marks::kMaxSteps);
+      const int64_t low = route_.reverse ? high_ - done - steps : low_ + done;
+      marks.Draw(route_, low, low + steps, kernel_.holds_positions);
+      Walk({marks, 0, steps, channel_, width_, carry});
+    }
   }
 
-  // This task's part of the segment of steps [begin, end), whose positions count from `origin`.
-  Piece Clip(int64_t begin, int64_t end, int64_t origin, int64_t state_offset) const {
-    const bool reverse = route_.reverse;
-    const bool fills = route_.skips_first && (reverse ? end <= high_ : begin >= low_);
-    if (route_.skips_first) reverse ? --end : ++begin;
-    const bool opens = reverse ? end <= high_ : begin >= low_;
-    const bool closes = reverse ? begin >= low_ : end <= high_;
-    begin = std::max(begin, low_);
-    end = std::min(end, high_);
-    const int64_t first = reverse ? end - 1 : begin;
-    return {first * route_.view.inner + channel_,
-            first - origin,
-            end - begin,
-            state_offset,
-            opens,
-            closes,
-            fills};
+  // What the next task waits for is done first, and what waits for the task before is done last.
+  void WalkBetweenLinks(Marks& marks) const {
+    marks.Draw(route_, low_, high_, kernel_.holds_positions);
+    const int64_t restart = marks.NextRestart(0, marks.steps());
+    if (restart == marks.steps())
+      return PassThrough({marks, 0, restart, channel_, width_, own_link()->carry()});
+    Walk({marks, restart, marks.steps(), channel_, width_, own_link()->carry()});
+    own_link()->Publish();
+    if (restart > 0) Walk({marks, 0, restart, channel_, width_, previous_link()->AwaitCarry()});
   }
 
-  // Scans a piece whose segment started in an earlier task.
-  void Continue(const Piece& piece) const {
-    Link* previous = link(index_ - plan_.channel_blocks_);
-    if (piece.closes) return Walk({&piece, 1, width_, previous->AwaitCarry()});
-    // With the total published first, the next task need not wait for this one's scan.
-    Walk({&piece, 1, width_, nullptr, own_link()->carry(), /*only_total=*/true});
-    if (!kernel_.prepend_carry(previous->AwaitCarry(), own_link()->carry(), width_)) {
-      Walk({&piece, 1, width_, previous->carry(), own_link()->carry()});
+  // For a task that lies inside one segment. With its total published first, the next task need not
+  // wait for its scan.
+  void PassThrough(Piece piece) const {
+    kernel_.total(kernel_.pass, route_, piece);
+    void* earlier = previous_link()->AwaitCarry();
+    if (!kernel_.prepend_carry(earlier, piece.carry, width_)) {
+      std::memcpy(piece.carry, earlier, plan_.carry_bytes_);
+      Walk(piece);
       return own_link()->Publish();
     }
     own_link()->Publish();
+    piece.carry = earlier;
     // Memory would now stand idle, so it fetches the task that this thread is likely to take next.
-    Batch scan{&piece, 1, width_, previous->carry()};
-    scan.steps_ahead = threads_ / plan_.channel_blocks_ * plan_.task_steps_;
-    Walk(scan);
+    piece.steps_ahead = threads_ / plan_.channel_blocks_ * plan_.task_steps_;
+    Walk(piece);
   }
 
-  // Segments go the way that steps do, so that what is prefetched comes next.
-  void WalkInOrder(Piece* pieces, int count) const {
-    if (route_.reverse) std::reverse(pieces, pieces + count);
-    Walk({pieces, count, width_});
-  }
-
-  void Walk(const Batch& batch) const { kernel_.walk(kernel_.pass, route_, batch); }
+  void Walk(const Piece& piece) const { kernel_.walk(kernel_.pass, route_, piece); }
   Link* link(int64_t i) const { return reinterpret_cast<Link*>(links_ + i * plan_.link_bytes_); }
   Link* own_link() const { return link(index_); }
+  Link* previous_link() const { return link(index_ - plan_.channel_blocks_); }
 
   const Scheduler& plan_;
   const Kernel& kernel_;
@@ -138,24 +104,30 @@ class Scheduler::Task {
   int64_t channel_, width_;
 };
 
-Scheduler::Scheduler(const Job& job) {
+Scheduler::Scheduler(const Job& job, int threads) {
   const View& view = job.view;
-  // Blocks of equal width, each starting on a vector of the narrowest elements.
-  const int64_t even_width = CeilDiv(view.inner, CeilDiv(view.inner, kMaxTaskWidth));
-  task_width_ = std::min(view.inner, RoundUp(even_width, kMaxVectorBytes / 2));
-  channel_blocks_ = CeilDiv(view.inner, task_width_);
-
+  const auto cut_channels = [&](int64_t blocks) {
+    // Of equal width, each starting on a vector of the narrowest elements.
+    task_width_ = std::min(view.inner, RoundUp(CeilDiv(view.inner, blocks), kMinTaskWidth));
+    channel_blocks_ = CeilDiv(view.inner, task_width_);
+  };
+  cut_channels(CeilDiv(view.inner, kMaxTaskWidth));
   task_steps_ = std::max(kMinTaskSteps, RoundUp(kTaskElements / task_width_, kMaxVectorBytes / 2));
+
   const bool may_be_a_cdf = job.carry_may_dip && view.length <= kLongestCdf;
-  const bool keeps_lines_whole =
-      view.length <= task_steps_ || may_be_a_cdf || view.outer * channel_blocks_ >= kEnoughLines;
+  const int64_t strips = std::max<int64_t>(view.inner / kMinTaskWidth, 1);
+  const bool is_short = view.length <= task_steps_;
+  const bool keeps_lines_whole = is_short || may_be_a_cdf || view.outer * strips >= kEnoughLines;
   if (keeps_lines_whole) task_steps_ = RoundUp(task_steps_, view.length);
   step_blocks_ = CeilDiv(view.steps(), task_steps_);
-
-  if (!keeps_lines_whole) {
-    const int64_t vector_bytes = job.widths.summary_parts * kMaxVectorBytes;
-    link_bytes_ = sizeof(Link) + RoundUp(task_width_ * job.widths.summary_bytes, vector_bytes);
+  if (keeps_lines_whole && !is_short) {
+    // Wide steps are walked in order, so how their channels are shared out changes no bit.
+    cut_channels(std::clamp<int64_t>(CeilDiv(threads, step_blocks_), channel_blocks_, strips));
   }
+
+  carry_bytes_ =
+      RoundUp(task_width_ * job.widths.summary_bytes, job.widths.summary_parts * kMaxVectorBytes);
+  if (!keeps_lines_whole) link_bytes_ = sizeof(Link) + carry_bytes_;
 }
 
 size_t Scheduler::workspace_bytes() const {
@@ -172,7 +144,7 @@ void Scheduler::Run(const Kernel& kernel, const Route& route, void* workspace,
 }
 
 size_t WorkspaceBytesFor(const Job& job) {
-  return job.view.size() == 0 ? 0 : job.scratch_bytes() + Scheduler(job).workspace_bytes();
+  return job.view.size() == 0 ? 0 : job.scratch_bytes() + Scheduler(job, 1).workspace_bytes();
 }
 
 }  // namespace keras_scan::cpu

@@ -12,43 +12,36 @@
 
 #include "cc/core/job.h"
 #include "cc/core/route.h"
+#include "cc/cpu/task_marks.h"
 #include "cc/cpu/threads.h"
 
 namespace keras_scan::cpu {
 
-// The part of a segment that lies in one task.
+// Steps that a kernel takes at once.
 struct Piece {
-  int64_t offset;        // Of the first step walked, in elements.
-  int64_t position;      // Of that step, as a site gives it.
-  int64_t steps;         // May be 0.
-  int64_t state_offset;  // Of the segment's initial state, or -1.
-  bool opens, closes;    // Whether the segment starts, or ends, with this piece.
-  bool fills;            // Whether the step before the piece is skipped, and this task's to fill.
-};
-
-// Work for a kernel. Carries are in the kernel's own format, and come with a single piece.
-struct Batch {
-  const Piece* pieces;
-  int count;
-  int64_t width;  // Channels, from each piece's offset.
-  const void* carry_in = nullptr;
-  void* carry_out = nullptr;
-  bool only_total = false;  // Nothing is stored but the carry.
+  const Marks& marks;
+  int64_t begin, end;  // As the marks count steps.
+  int64_t channel, width;
+  void* carry;              // In the kernel's own format.
   int64_t steps_ahead = 0;  // How far on to prefetch, if the piece itself is in the cache.
 };
 
 // A pass, compiled for one SIMD target.
 struct Kernel {
   const void* pass;
-  void (*walk)(const void* pass, const Route& route, const Batch& batch);
+  // Scans a piece from its carry, which it leaves as that of the next.
+  void (*walk)(const void* pass, const Route& route, const Piece& piece);
+  // Gives a piece without a restart its total as its carry, and stores nothing else.
+  void (*total)(const void* pass, const Route& route, const Piece& piece);
   // False if the result is not to be trusted, as a partial product may have overflowed.
   bool (*prepend_carry)(const void* earlier, void* later, int64_t width);
+  bool holds_positions;
 };
 
 class Scheduler {
  public:
-  // The job must not be empty.
-  explicit Scheduler(const Job& job);
+  // The job must not be empty. The workspace does not depend on `threads`.
+  Scheduler(const Job& job, int threads);
 
   size_t workspace_bytes() const;
 
@@ -61,6 +54,7 @@ class Scheduler {
 
   int64_t task_steps_, task_width_;
   int64_t step_blocks_, channel_blocks_;
+  size_t carry_bytes_;
   size_t link_bytes_ = 0;  // A task's flag and carry, or 0 if no segment crosses tasks.
 };
 

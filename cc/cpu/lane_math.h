@@ -56,7 +56,9 @@ KS_INLINE Reduced<T> Reduce(Lanes<T> x) {
   const hn::RebindToUnsigned<typename V::Tag> bits;
   const V shifted = MulAdd(x, V(1 / F::kLn2), V(F::kRounder + F::kBias));
   const V k = shifted - V(F::kRounder + F::kBias);
-  const V r = MulAdd(k, V(-F::kLn2Low), MulAdd(k, V(-F::kLn2High), x));
+  const V r = std::is_same_v<T, WideFloat>
+                  ? MulAdd(k, V(-F::kLn2), x)
+                  : MulAdd(k, V(-F::kLn2Low), MulAdd(k, V(-F::kLn2High), x));
   const V power = hn::BitCast(typename V::Tag(),
                               hn::ShiftLeft<F::kMantissaBits>(hn::BitCast(bits, shifted.raw)));
   return {power, r};
@@ -67,9 +69,9 @@ template <class T>
 KS_INLINE Lanes<T> Exp(Lanes<T> x) {
   using V = Lanes<T>;
   using F = FloatFormat<T>;
-  const auto [power, r] = Reduce(x);
+  auto [power, r] = Reduce(x);
   const auto underflows = V((1 - F::kBias) * F::kLn2) > x;
-  return Select(underflows, V(0), power * Series<InverseFactorial, F::kExpTerms>(r));
+  return ZeroWhere(underflows, power * Series<InverseFactorial, F::kExpTerms>(r));
 }
 
 // 2^x for any x, for loops that do little else. With x = k + r, it is 2^k 2^r. The least and the
@@ -99,7 +101,7 @@ template <class T>
 KS_INLINE Lanes<T> Tanh(Lanes<T> x) {
   using V = Lanes<T>;
   const V saturated(-40);
-  const auto [power, r] = Reduce(Larger(saturated, V(-2) * V(hn::Abs(x.raw))));
+  auto [power, r] = Reduce(Larger(saturated, V(-2) * V(hn::Abs(x.raw))));
   const V series = Series<InverseFactorial, FloatFormat<T>::kExpTerms, 1>(r);
   const V m = MulAdd(power * r, series, power - V(1));
   return hn::CopySign((m / (m + V(2))).raw, x.raw);

@@ -18,16 +18,51 @@ using HighwayType =
 template <class T, class V>
 using StoredTag = hn::Rebind<HighwayType<T>, typename PartOf<V>::Tag>;
 
+// For part of a vector, Highway's AVX2 code branches to load, and masks to store. The reverse is
+// faster, by far on AMD's CPUs, which run a masked store as microcode.
+template <class Tag>
+inline constexpr bool kHasAvx2Masks = HWY_TARGET == HWY_AVX2 && sizeof(hn::TFromD<Tag>) >= 4;
+
 template <bool kFull, class Tag, class T>
 KS_INLINE auto LoadRaw(Tag tag, const T* from, int64_t count) {
   const auto* elements = reinterpret_cast<const HighwayType<T>*>(from);
-  return kFull ? hn::LoadU(tag, elements) : hn::LoadN(tag, elements, count);
+  if constexpr (kFull) {
+    return hn::LoadU(tag, elements);
+  } else if constexpr (kHasAvx2Masks<Tag>) {
+    return hn::MaskedLoad(hn::FirstN(tag, count), tag, elements);
+  } else {
+    return hn::LoadN(tag, elements, count);
+  }
+}
+
+// Stores the first lanes as two halves that may overlap.
+template <class Tag>
+KS_INLINE void StoreInHalves(hn::Vec<Tag> vector, Tag tag, hn::TFromD<Tag>* to, int64_t count) {
+  constexpr int64_t kHalf = hn::MaxLanes(tag) / 2;
+  if constexpr (kHalf == 0) {
+    if (count > 0) hn::StoreU(vector, tag, to);
+  } else {
+    const hn::Half<Tag> half;
+    if (count == 2 * kHalf) return hn::StoreU(vector, tag, to);
+    if (count <= kHalf) return StoreInHalves(hn::LowerHalf(half, vector), half, to, count);
+    const hn::RebindToUnsigned<Tag> indices;
+    const auto from = hn::And(hn::Iota(indices, count - kHalf), hn::Set(indices, 2 * kHalf - 1));
+    const auto last = hn::TableLookupLanes(vector, hn::IndicesFromVec(tag, from));
+    hn::StoreU(hn::LowerHalf(half, vector), half, to);
+    hn::StoreU(hn::LowerHalf(half, last), half, to + count - kHalf);
+  }
 }
 
 template <bool kFull, class Tag, class T>
 KS_INLINE void StoreRaw(hn::Vec<Tag> vector, Tag tag, T* to, int64_t count) {
   auto* elements = reinterpret_cast<HighwayType<T>*>(to);
-  kFull ? hn::StoreU(vector, tag, elements) : hn::StoreN(vector, tag, elements, count);
+  if constexpr (kFull) {
+    hn::StoreU(vector, tag, elements);
+  } else if constexpr (kHasAvx2Masks<Tag>) {
+    StoreInHalves(vector, tag, elements, count);
+  } else {
+    hn::StoreN(vector, tag, elements, count);
+  }
 }
 
 template <class V, class Stored>

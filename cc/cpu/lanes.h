@@ -44,6 +44,12 @@ using LanesFor =
 
 template <class T>
 struct LaneMask {
+  static KS_INLINE LaneMask All(bool holds) {
+    const typename Lanes<T>::Tag tag;
+    return {
+        hn::MaskFromVec(hn::BitCast(tag, hn::Set(hn::RebindToSigned<decltype(tag)>(), -holds)))};
+  }
+
   hn::Mask<typename Lanes<T>::Tag> raw;
 };
 
@@ -83,9 +89,48 @@ KS_INLINE Lanes<T> Select(LaneMask<T> mask, Lanes<T> yes, Lanes<T> no) {
   return hn::IfThenElse(mask.raw, yes.raw, no.raw);
 }
 
+// Before AVX-512, a mask is a vector, and logic on it is cheaper than a selection.
+inline constexpr bool kMasksAreVectors = HWY_TARGET > HWY_AVX3;
+
+// The same as Select. With a constant `no`, it is one to three simple instructions.
+template <class T>
+KS_INLINE Lanes<T> SelectByLogic(LaneMask<T> mask, Lanes<T> yes, Lanes<T> no) {
+  if (!kMasksAreVectors) return Select(mask, yes, no);
+  const typename Lanes<T>::Tag tag;
+  const hn::RebindToUnsigned<decltype(tag)> bits;
+  const auto where = hn::BitCast(bits, hn::VecFromMask(tag, mask.raw));
+  return hn::BitCast(tag, hn::Or(hn::And(where, hn::BitCast(bits, yes.raw)),
+                                 hn::And(hn::Not(where), hn::BitCast(bits, no.raw))));
+}
+
+template <class T>
+KS_INLINE Lanes<T> ZeroWhere(LaneMask<T> mask, Lanes<T> value) {
+  return SelectByLogic(mask, Lanes<T>(0), value);
+}
+
+template <class T>
+KS_INLINE Lanes<T> ZeroUnless(LaneMask<T> mask, Lanes<T> value) {
+  return SelectByLogic(mask, value, Lanes<T>(0));
+}
+
+template <class T>
+KS_INLINE Lanes<T> ZeroWhere(bool condition, Lanes<T> value) {
+  return condition ? Lanes<T>(0).raw : value.raw;
+}
+
 template <class T>
 KS_INLINE Lanes<T> Select(bool condition, Lanes<T> yes, Lanes<T> no) {
   return condition ? yes.raw : no.raw;
+}
+
+// NaN where `source` is, and otherwise `value`.
+template <class T>
+KS_INLINE Lanes<T> WithNaNsOf(Lanes<T> source, Lanes<T> value) {
+  if constexpr (std::is_integral_v<T> || !kMasksAreVectors) {
+    return Select(IsNaN(source), source, value);
+  } else {
+    return hn::Or(value.raw, hn::VecFromMask(typename Lanes<T>::Tag(), IsNaN(source).raw));
+  }
 }
 
 // Only x86's instructions treat ties and NaN as these must.
@@ -103,6 +148,34 @@ template <class T>
 KS_INLINE bool Any(LaneMask<T> mask) {
   return !hn::AllFalse(typename Lanes<T>::Tag(), mask.raw);
 }
+
+// Moves lanes: each takes the one that its index names, modulo their number.
+template <class V>
+class Permutation {
+  using Tag = typename V::Tag;
+  // AVX2 moves only 32 bits at a time, and Highway would convert the indices at every use.
+  static constexpr bool kInHalves = HWY_TARGET == HWY_AVX2 && sizeof(typename V::Scalar) == 8;
+  using Moved = std::conditional_t<kInHalves, hn::Repartition<uint32_t, Tag>, Tag>;
+
+ public:
+  Permutation() = default;
+  KS_INLINE explicit Permutation(typename V::Indices from) {
+    const hn::DFromV<decltype(from)> tag;
+    from = hn::And(from, hn::Set(tag, V::kCount - 1));
+    if constexpr (kInHalves) {
+      const auto low = hn::Add(from, from), high = hn::Add(low, hn::Set(tag, 1));
+      from = hn::Or(low, hn::ShiftLeft<32>(high));
+    }
+    table_ = hn::IndicesFromVec(Moved(), hn::BitCast(hn::RebindToUnsigned<Moved>(), from));
+  }
+
+  KS_INLINE V operator()(V lanes) const {
+    return hn::BitCast(Tag(), hn::TableLookupLanes(hn::BitCast(Moved(), lanes.raw), table_));
+  }
+
+ private:
+  decltype(hn::IndicesFromVec(Moved(), hn::Zero(hn::RebindToUnsigned<Moved>()))) table_;
+};
 
 // A condition that is the same in every lane.
 struct Uniform {

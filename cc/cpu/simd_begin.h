@@ -11,6 +11,7 @@
 #include <string_view>
 #include <tuple>
 #include <type_traits>
+#include <vector>
 
 #include "cc/core/broadcast.h"
 #include "cc/core/job.h"

@@ -1,4 +1,12 @@
-// What the CPU's two walkers share.
+// What the CPU's two walkers share: the order in which a piece's steps are taken.
+//
+// Steps are of three kinds. Plain ones lie inside a segment, and test nothing. Marked ones may
+// restart, and select by the marks instead of branching, so tiny rows cost no wrong guess. A stop
+// goes alone. With vectors of 4 steps, and a row that opens at each capital:
+//
+//   A  a  aaaa aaaa  aaBb bCDd dEee  eeee eeee  e   e
+//   stops   plain        marked        plain  marked stop
+//
 // Included after simd_begin.h.
 
 #ifndef CC_CPU_TASK_WALKER_H_
@@ -11,7 +19,8 @@
 
 namespace keras_scan::cpu::HWY_NAMESPACE {
 
-template <class Pass>
+// Derived keeps the carry. It has WalkPlain, WalkMarked, WalkAlone and steps_in_a_vector.
+template <class Pass, class Derived>
 class Walker {
  public:
   using C = typename Pass::Combiner;
@@ -19,8 +28,64 @@ class Walker {
   using S = Summary<V, C::kFields>;
   static constexpr int64_t kLanes = PartOf<V>::kCount;
 
-  static constexpr bool kStateIsFirst = Pass::kStateEnd == Route::kStateAtFirst;
+  static Kernel KernelFor(const Pass& pass) {
+    return {&pass, Derived::Walk, Derived::Total, PrependCarry, C::kHoldsPositions};
+  }
 
+ protected:
+  KS_INLINE Walker(const void* pass, const Route& route, const Piece& piece)
+      : pass_(*static_cast<const Pass*>(pass)),
+        marks_(piece.marks),
+        stride_(route.stride()),
+        width_(piece.width),
+        channel_(piece.channel),
+        offset_(marks_.first_in_memory() * route.view.inner + piece.channel),
+        stores_ahead_(stride_ * std::max(CeilDiv(kPrefetchElements, width_),
+                                         C::kIsStaged ? kStageVectors : kMinTileSteps)),
+        loads_ahead_(piece.steps_ahead > 0 ? stride_ * piece.steps_ahead : stores_ahead_),
+        skips_first_(route.skips_first) {
+    if (C::kHoldsPositions) CountPositionsFrom(piece.begin, marks_.PositionOf(route, piece.begin));
+  }
+
+  KS_INLINE void WalkSteps(int64_t step, int64_t end) {
+    const Stop *stop = marks_.stops().data(), *last = stop + marks_.stops().size();
+    while (stop < last && stop->step < step) ++stop;
+    for (;; step = stop++->step + 1) {
+      const bool meets_stop = stop < last && stop->step < end;
+      WalkBetweenStops(step, meets_stop ? stop->step : end);
+      if (!meets_stop) return;
+      CountPositionsFrom(stop->step, stop->position);
+      if (skips_first_ && marks_.IsSkipped(stop->step)) {
+        Fill(*stop);
+      } else {
+        derived().WalkAlone(*stop);
+      }
+    }
+  }
+
+  // Walks the vector of a stop's channels from `channel` on.
+  template <bool kFull>
+  KS_INLINE S WalkStop(const Stop& stop, int64_t channel, S carry) const {
+    auto at = StopSite<kFull>(stop, channel);
+    S step = pass_.Load(at), running = at.first ? step : C::Join(carry, step);
+    pass_.Store(at, running);
+    return running;
+  }
+
+  KS_INLINE int64_t OffsetOf(int64_t step) const { return offset_ + step * stride_; }
+  KS_INLINE int64_t PositionOf(int64_t step) const {
+    return C::kHoldsPositions ? position_ + (stride_ < 0 ? -step : step) : 0;
+  }
+
+  KS_INLINE void PrefetchFor(int64_t offset) const {
+    Prefetch<V, Uniform>(pass_, offset, loads_ahead_, stores_ahead_);
+  }
+
+  const Pass pass_;
+  const Marks& marks_;
+  const int64_t stride_, width_;
+
+ private:
   static bool PrependCarry(const void* earlier, void* later, int64_t width) {
     for (int64_t i = 0; i * kLanes < width; ++i) {
       S& carry = static_cast<S*>(later)[i];
@@ -32,91 +97,55 @@ class Walker {
     return true;
   }
 
- protected:
-  KS_INLINE Walker(const Pass& pass, const Route& route, const Batch& batch)
-      : pass_(pass),
-        stride_(route.stride()),
-        width_(batch.width),
-        ahead_(stride_ * std::max({batch.steps_ahead, CeilDiv(kPrefetchElements, width_),
-                                   C::kIsStaged * kStageVectors})),
-        stores_(!batch.only_total) {}
+  KS_INLINE Derived& derived() { return static_cast<Derived&>(*this); }
 
-  // The site of `count` channels of one step of a piece. If kIsInside, it is at neither end.
-  template <bool kFull, bool kIsInside>
-  KS_INLINE Site<V, kFull> StepSite(const Piece& piece, int64_t step, int64_t channel,
-                                    int64_t count) const {
-    const bool first = !kIsInside && Pass::kSeesFirst && piece.opens && step == 0;
-    const bool last = !kIsInside && Pass::kSeesLast && piece.closes && step == piece.steps - 1;
-    const bool has_state = !kIsInside && HWY_UNLIKELY(step == StepWithState(piece));
-    return {piece.offset + step * stride_ + channel,
-            count,
-            stride_,
-            {first},
-            {last},
-            {has_state},
-            piece.state_offset + channel,
-            V(PositionOf(piece, step))};
-  }
-
-  // The step of a piece that a state belongs to, or -1.
-  static KS_INLINE int64_t StepWithState(const Piece& piece) {
-    if (piece.state_offset < 0 || !(kStateIsFirst ? piece.opens : piece.closes)) return -1;
-    return kStateIsFirst ? 0 : piece.steps - 1;
-  }
-
-  KS_INLINE int64_t PositionOf(const Piece& piece, int64_t step) const {
-    return piece.position + (stride_ < 0 ? -step : step);
-  }
-
-  template <class AnySite>
-  KS_INLINE void PrefetchFor(const AnySite& at) const {
-    Prefetch<V, Uniform>(pass_, at.offset + ahead_);
-  }
-
-  // The most steps that WalkSteps takes at once.
-  static KS_INLINE int64_t TileSteps(int64_t width) {
-    return C::kIsStaged ? kStageVectors : CeilDiv(kTileElements, width);
-  }
-
-  // Walks steps [begin, end) of a piece, in one vector of channels.
-  template <bool kFull, bool kIsInside = false>
-  KS_INLINE S WalkSteps(const Piece& piece, int64_t begin, int64_t end, int64_t channel,
-                        int64_t count, S running) const {
-    const auto site = [&](int64_t step) KS_INLINE_LAMBDA {
-      return StepSite<kFull, kIsInside>(piece, step, channel, count);
-    };
-    S staged[kStageVectors];  // A staged combiner's stores are a stage of their own.
-    for (int64_t step = begin; step < end; ++step) {
-      PrefetchFor(site(step));
-      running = C::Join(running, pass_.Load(site(step)));
-      if (C::kIsStaged) {
-        staged[step - begin] = running;
-      } else if (stores_) {
-        pass_.Store(site(step), running);
-      }
+  KS_INLINE void WalkBetweenStops(int64_t begin, int64_t end) {
+    const int64_t each = derived().steps_in_a_vector();
+    for (int64_t step = begin; step < end;) {
+      const int64_t plain_end = marks_.NextRestart(step, end + Pass::kSeesLast) - Pass::kSeesLast;
+      step = derived().WalkPlain(step, plain_end);
+      if (step == end) break;
+      // Going back to plain steps pays only if they last a while.
+      const bool is_crowded = marks_.RestartsFrom(step) >> each >> Pass::kSeesLast != 0;
+      const int64_t vectors = C::kIsStaged ? kStageVectors : is_crowded ? kMarkedVectors : 1;
+      const int64_t marked_end = std::min(step + vectors * each, end);
+      derived().WalkMarked(step, marked_end);
+      step = marked_end;
     }
-    for (int64_t step = begin; C::kIsStaged && stores_ && step < end; ++step) {
-      pass_.Store(site(step), staged[step - begin]);
+    // Each skipped step was walked as a segment of its own.
+    for (int64_t step = begin; skips_first_ && (step = marks_.NextSkipped(step, end)) < end;
+         ++step) {
+      Fill({step, 0, -1, 0});
     }
-    return running;
   }
 
-  KS_INLINE void FillSkippedStep(const Piece& piece) const {
-    const bool is_alone = piece.closes && piece.steps == 0;
-    const bool has_state = piece.state_offset >= 0 && (kStateIsFirst || is_alone);
+  KS_INLINE void Fill(const Stop& stop) const {
     for (int64_t channel = 0; channel < width_; channel += kLanes) {
-      Site<V, false> at{piece.offset - stride_ + channel, std::min(kLanes, width_ - channel),
-                        stride_};
-      at.has_state = {has_state};
-      at.state_offset = piece.state_offset + channel;
-      pass_.Fill(at);
+      pass_.Fill(StopSite<false>(stop, channel));
     }
   }
 
-  const Pass pass_;
-  const int64_t stride_, width_;
-  const int64_t ahead_;  // From a site to the one that is prefetched with it.
-  const bool stores_;
+  template <bool kFull>
+  KS_INLINE Site<V, kFull> StopSite(const Stop& stop, int64_t channel) const {
+    return {OffsetOf(stop.step) + channel,
+            std::min(kLanes, width_ - channel),
+            stride_,
+            {(stop.restarts & 1) != 0},
+            {(stop.restarts & 2) != 0},
+            {stop.state_offset >= 0},
+            stop.state_offset + channel_ + channel,
+            V(PositionOf(stop.step))};
+  }
+
+  KS_INLINE void CountPositionsFrom(int64_t step, int64_t position) {
+    position_ = position - (stride_ < 0 ? -step : step);
+  }
+
+  const int64_t channel_;
+  const int64_t offset_;                      // Of step 0.
+  const int64_t stores_ahead_, loads_ahead_;  // From a site to what is prefetched with it.
+  const bool skips_first_;
+  int64_t position_ = 0;  // That step 0 would have, if it were in the current row.
 };
 
 }  // namespace keras_scan::cpu::HWY_NAMESPACE

@@ -1,4 +1,4 @@
-// The walker for steps of a vector or more: a lane a channel.
+// The walker for steps of more than a vector: a lane for each channel, and one step after another.
 // Included after simd_begin.h.
 
 #ifndef CC_CPU_TASK_WALKER_WIDE_H_
@@ -9,54 +9,113 @@
 namespace keras_scan::cpu::HWY_NAMESPACE {
 
 template <class Pass>
-class WideWalker : Walker<Pass> {
-  using Base = Walker<Pass>;
-  using Base::kLanes, Base::width_;
+class WideWalker : public Walker<Pass, WideWalker<Pass>> {
+  using Base = Walker<Pass, WideWalker>;
+  friend Base;
+  using Base::kLanes, Base::marks_, Base::pass_, Base::stride_, Base::width_;
   using typename Base::C, typename Base::S, typename Base::V;
+  using Mask = typename PartOf<V>::Mask;
 
- public:
-  static void Walk(const void* pass, const Route& route, const Batch& batch) {
-    const WideWalker walker(*static_cast<const Pass*>(pass), route, batch);
-    const int64_t tile_steps = Base::TileSteps(batch.width);
-    const int64_t vectors = CeilDiv(batch.width, kLanes);
-    S own_carries[kMaxTaskWidth / kLanes];
-    S* carries = batch.carry_out ? static_cast<S*>(batch.carry_out) : own_carries;
-    if (batch.carry_in) std::memcpy(carries, batch.carry_in, vectors * sizeof(S));
-    for (int i = 0; i < batch.count; ++i) walker.WalkPiece(batch.pieces[i], tile_steps, carries);
+  static void Walk(const void* pass, const Route& route, const Piece& piece) {
+    WideWalker(pass, route, piece).WalkSteps(piece.begin, piece.end);
   }
 
- private:
-  KS_INLINE WideWalker(const Pass& pass, const Route& route, const Batch& batch)
-      : Base(pass, route, batch) {}
+  static void Total(const void* pass, const Route& route, const Piece& piece) {
+    const WideWalker walker(pass, route, piece);
+    std::fill_n(walker.carries_, CeilDiv(piece.width, kLanes), C::template Identity<V>());
+    walker.template ForEachColumn<false>(piece.begin, piece.end,
+                                         [&](auto site, int64_t steps, S total) KS_INLINE_LAMBDA {
+                                           for (int64_t i = 0; i < steps; ++i) {
+                                             walker.PrefetchFor(site(i).offset);
+                                             total = C::Join(total, walker.pass_.Load(site(i)));
+                                           }
+                                           return total;
+                                         });
+  }
 
-  KS_INLINE void WalkPiece(const Piece piece, int64_t tile_steps, S* carries) const {
-    if (piece.fills) this->FillSkippedStep(piece);
-    for (int64_t begin = 0; begin < piece.steps; begin += tile_steps) {
-      const int64_t end = std::min(begin + tile_steps, piece.steps);
-      const bool starts = begin == 0 && (piece.opens || !this->stores_);
-      const S identity = C::template Identity<V>();
-      const int64_t whole = width_ / kLanes, rest = width_ % kLanes;
-      // Channels go the way that steps do, so that memory is one stream.
-      const int64_t direction = this->stride_ < 0 ? -1 : 1;
-      const auto walk_whole_vectors = [&](auto is_inside) KS_INLINE_LAMBDA {
-        for (int64_t left = whole, i = direction < 0 ? whole - 1 : 0; left > 0;
-             --left, i += direction) {
-          carries[i] = this->template WalkSteps<true, is_inside>(
-              piece, begin, end, i * kLanes, kLanes, !is_inside && starts ? identity : carries[i]);
+  KS_INLINE WideWalker(const void* pass, const Route& route, const Piece& piece)
+      : Base(pass, route, piece),
+        carries_(static_cast<S*>(piece.carry)),
+        tile_steps_(C::kIsStaged
+                        ? kStageVectors
+                        : std::clamp(kTileElements / width_, kMinTileSteps, kMarkedVectors)) {}
+
+  static constexpr int64_t steps_in_a_vector() { return 1; }
+
+  KS_INLINE int64_t WalkPlain(int64_t begin, int64_t end) const {
+    WalkSites<false>(begin, end);
+    return std::max(begin, end);
+  }
+  KS_INLINE void WalkMarked(int64_t begin, int64_t end) const { WalkSites<true>(begin, end); }
+
+  KS_INLINE void WalkAlone(Stop stop) const {
+    int64_t i = 0;
+    for (; (i + 1) * kLanes <= width_; ++i) {
+      this->PrefetchFor(this->OffsetOf(stop.step) + i * kLanes);
+      carries_[i] = this->template WalkStop<true>(stop, i * kLanes, carries_[i]);
+    }
+    if (i * kLanes < width_)
+      carries_[i] = this->template WalkStop<false>(stop, i * kLanes, carries_[i]);
+  }
+
+  template <bool kIsMarked>
+  KS_INLINE void WalkSites(int64_t begin, int64_t end) const {
+    ForEachColumn<kIsMarked>(begin, end, [&](auto site, int64_t steps, S carry) KS_INLINE_LAMBDA {
+      S staged[kStageVectors];  // A staged combiner's stores are a stage of their own.
+      int64_t i = 0;
+      do {
+        auto at = site(i);
+        this->PrefetchFor(at.offset);
+        carry = at.template Continue<C>(C::AsCarry(carry), pass_.Load(at));
+        if constexpr (C::kIsStaged) {
+          staged[i] = carry;
+        } else {
+          pass_.Store(at, carry);
         }
+      } while (++i < steps);
+      for (i = 0; C::kIsStaged && i < steps; ++i) pass_.Store(site(i), staged[i]);
+      return C::AsCarry(carry);
+    });
+  }
+
+  // Cuts steps into tiles, and those into columns of one vector, whose carry can stay in registers.
+  // Each gets the carry that walk(site of each step, steps, carry) returns.
+  template <bool kIsMarked, class Walk>
+  KS_INLINE void ForEachColumn(int64_t begin, int64_t end, Walk walk) const {
+    const int64_t whole = width_ / kLanes, rest = width_ % kLanes;
+    // Columns go the way that steps do, so that memory is one stream.
+    const int64_t direction = stride_ < 0 ? -1 : 1, first = stride_ < 0 ? whole - 1 : 0;
+    for (int64_t step = begin; step < end; step += tile_steps_) {
+      const int64_t steps = std::min(tile_steps_, end - step), offset = this->OffsetOf(step);
+      const uint32_t restarts = kIsMarked ? marks_.RestartsFrom(step) : 0;
+      const auto walk_column = [&](int64_t column, int64_t count, auto is_full) KS_INLINE_LAMBDA {
+        const auto site = [&](int64_t i) KS_INLINE_LAMBDA {
+          return SiteAt<kIsMarked, is_full>(offset + column * kLanes + i * stride_, count, step + i,
+                                            restarts >> i);
+        };
+        carries_[column] = walk(site, steps, carries_[column]);
       };
-      // Passes that look at the ends have too much to test at every step.
-      if (Pass::kSeesFirst && begin > 0 && end < piece.steps) {
-        walk_whole_vectors(std::true_type());
-      } else {
-        walk_whole_vectors(std::false_type());
+      for (int64_t left = whole, column = first; left > 0; --left, column += direction) {
+        walk_column(column, kLanes, std::true_type());
       }
-      if (rest > 0) {
-        carries[whole] = this->template WalkSteps<false>(piece, begin, end, whole * kLanes, rest,
-                                                         starts ? identity : carries[whole]);
-      }
+      if (rest > 0) walk_column(whole, rest, std::false_type());
     }
   }
+
+  template <bool kIsMarked, bool kFull>
+  KS_INLINE auto SiteAt(int64_t offset, int64_t count, int64_t step, uint32_t restarts) const {
+    Site<V, kFull> at{offset, count, stride_};
+    at.position = V(this->PositionOf(step));
+    if constexpr (kIsMarked) {
+      const Mask first = Mask::All(restarts & 1);
+      return MarkedSite<V, kFull>{at, first, Mask::All(restarts & 2), {hn::Not(first.raw)}};
+    } else {
+      return at;
+    }
+  }
+
+  S* const carries_;
+  const int64_t tile_steps_;
 };
 
 }  // namespace keras_scan::cpu::HWY_NAMESPACE

@@ -16,23 +16,25 @@ inline constexpr int64_t kMinTaskSteps = 128;
 // Channels in a task, at most. Their running values stay in the L1 cache.
 inline constexpr int64_t kMaxTaskWidth = 1024;
 
+// Channels that repay a task of their own. They fill the widest vector of the narrowest elements.
+inline constexpr int64_t kMinTaskWidth = 32;
+
 // This many independent lines saturate memory, so they are not cut along their length.
 inline constexpr int64_t kEnoughLines = 8;
 
 // Sums this short are not cut either, if that could make them decrease.
 inline constexpr int64_t kLongestCdf = 10'000;
 
-// Elements that the wide walker walks a vector of channels at a time, its carry in registers.
+// Elements that the wide walker takes a column at a time, and the steps that they span at least.
+// With more steps, wide ones would compete for the same places in the L1 cache.
 inline constexpr int64_t kTileElements = 256;
+inline constexpr int64_t kMinTileSteps = 2;
 
 // How far ahead memory is requested. The hardware's own prefetcher loses its way at each border.
 inline constexpr int64_t kPrefetchElements = 1024;
 
-// Segments handed to a kernel at once, to spread the cost of the call over tiny rows.
-inline constexpr int kPiecesPerBatch = 256;
-
-// Narrow segments share vectors if they average at most this many steps.
-inline constexpr int64_t kSharedSteps = 16;
+// Vectors that are walked as marked ones at a time, where restarts are close together.
+inline constexpr int64_t kMarkedVectors = 16;
 
 // Vectors that one stage of a long computation runs over before the next does. The CPU overlaps
 // only so many instructions, and a staged combiner's Join is more than that.
@@ -42,6 +44,10 @@ inline constexpr int64_t kStageVectors = 16;
 // walk. The wide walker goes back by up to two tiles.
 inline constexpr int64_t kWindowElements = 4096;
 inline constexpr int64_t kWindowMargin = 2 * kTileElements;
+
+// For a selection: the words that a plan of shuffles covers at least, and the uses that repay it.
+inline constexpr int64_t kMinShuffledWords = 128;
+inline constexpr int64_t kMinUsesOfAPlan = 16;
 
 // Copies of the sums for gates that repeat, at most, and the shares in each that repay a copy.
 inline constexpr int64_t kMaxCopiesOfSums = 64;
@@ -68,6 +74,8 @@ inline constexpr int64_t kMinStepsToPack = 8;
 inline constexpr int64_t kEnoughMatrixTasks = 16;
 inline constexpr int64_t kMaxMatrixThreads = 64;
 inline constexpr int64_t kMinTaskStateElements = 500'000;
+
+inline constexpr int64_t kCacheLineBytes = 64;
 
 // The widest vector of any target.
 inline constexpr int64_t kMaxVectorBytes = 64;

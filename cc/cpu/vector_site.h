@@ -16,6 +16,22 @@ KS_INLINE Summary<V, kFields> SelectSummary(Mask mask, Summary<V, kFields> yes,
   return no;
 }
 
+// Joins `earlier` on in the lanes of the mask. A selection costs AVX2 up to three instructions, so
+// where the identity can stand in for `earlier`, it is put there by logic.
+template <class C, class Mask, class V, int kFields>
+KS_INLINE Summary<V, kFields> JoinWhere(Mask mask, Summary<V, kFields> earlier,
+                                        Summary<V, kFields> later) {
+  if constexpr (!C::kIdentityMayLead || kIsComplex<V> || !kMasksAreVectors) {
+    return SelectSummary(mask, C::Join(earlier, later), later);
+  } else {
+    Summary<V, kFields> identity = C::template Identity<V>();
+    KS_UNROLL for (int f = 0; f < kFields; ++f) {
+      earlier.field[f] = SelectByLogic(mask, earlier.field[f], identity.field[f]);
+    }
+    return C::Join(earlier, later);
+  }
+}
+
 // Where an array's elements from `offset` on can be read. A neighbour has a window of its own.
 template <bool kIsNeighbour, class T>
 KS_INLINE const T* Locate(const T* array, int64_t offset, int64_t /*stride*/) {
@@ -41,6 +57,7 @@ KS_INLINE const T* Locate(const Broadcasted<T>& array, int64_t offset, int64_t s
 template <class Vector, bool kFull, bool kIsSpaced = false>
 struct Site {
   using V = Vector;
+  static constexpr bool kIsMarked = false;
   int64_t offset, count, stride;
   Uniform first = {false}, last = {false}, has_state = {false};
   int64_t state_offset = 0;
@@ -82,22 +99,26 @@ struct Site {
   }
 };
 
-// Its lanes belong to several segments, none with a state. It reads across borders and discards
+// Its lanes may be at the ends of segments, but have no state. It reads across borders and discards
 // what it finds there, so it must not lie at the tensor's edge.
-template <class V>
-struct SharedSite : Site<V, false> {
-  typename PartOf<V>::Mask first, last;
-  typename PartOf<V>::Indices depth;  // Steps since each lane's segment began.
-  typename PartOf<V>::Mask began_here;
+template <class V, bool kFull>
+struct MarkedSite : Site<V, kFull> {
+  using Mask = typename PartOf<V>::Mask;
+  static constexpr bool kIsMarked = true;
+
+  Mask first, last;
+  Mask takes_carry;
+  typename PartOf<V>::Indices barriers =
+      {};  // For Packing: the restarts, and the site's first step.
 
   // clang-format off
-  template <class Array> KS_INLINE V Before(const Array& p) const { return Select(first, V(0), this->Beside(p, -this->stride)); }
-  template <class T> KS_INLINE V After(const T* p) const { return Select(last, V(0), this->Beside(p, this->stride)); }
+  template <class Array> KS_INLINE V Before(const Array& p) const { return ZeroWhere(first, this->Beside(p, -this->stride)); }
+  template <class T> KS_INLINE V After(const T* p) const { return ZeroWhere(last, this->Beside(p, this->stride)); }
   // clang-format on
 
   template <class C, class S>
   KS_INLINE S Continue(S carry, S scanned) const {
-    return SelectSummary(began_here, scanned, C::Join(carry, scanned));
+    return JoinWhere<C>(takes_carry, carry, scanned);
   }
 };
 

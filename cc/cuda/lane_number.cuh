@@ -51,12 +51,15 @@ struct Number {
   friend KS_INLINE V NegMulAdd(V a, V b, V c) { return V(std::fma(-a.value, b.value, c.value)); }
   friend KS_INLINE V Larger(V a, V b) { return a.value > b.value ? a : b; }
   friend KS_INLINE V Smaller(V a, V b) { return a.value < b.value ? a : b; }
+  friend KS_INLINE V WithNaNsOf(V source, V a) { return Select(IsNaN(source), source, a); }
   friend KS_INLINE V Exp(V a) { return V(std::exp(a.value)); }
   friend KS_INLINE V Exp2(V a) { return V(std::exp2(a.value)); }
   friend KS_INLINE V Log(V a) { return V(std::log(a.value)); }
   friend KS_INLINE V Tanh(V a) { return V(std::tanh(a.value)); }
   friend KS_INLINE V Sigmoid(V a) { return V(1 / (1 + std::exp(-a.value))); }
   friend KS_INLINE V Select(Truth holds, V a, V b) { return V(holds.value ? a.value : b.value); }
+  friend KS_INLINE V ZeroWhere(Truth holds, V a) { return Select(holds, V(0), a); }
+  friend KS_INLINE V ZeroUnless(Truth holds, V a) { return Select(holds, a, V(0)); }
   friend KS_INLINE Truth operator==(V a, V b) { return {a.value == b.value}; }
   friend KS_INLINE Truth operator>(V a, V b) { return {a.value > b.value}; }
   friend KS_INLINE Truth IsNaN(V a) { return {!(a.value >= a.value)}; }

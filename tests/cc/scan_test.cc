@@ -1,5 +1,6 @@
 #include <cmath>
 #include <cstdlib>
+#include <numeric>
 
 #include "gtest/gtest.h"
 #include "tests/cc/device.h"
@@ -155,6 +156,46 @@ TEST(Scan, SumAndRecurrenceHaveTheSameBitsOnEverySchedule) {
   }
 }
 
+// A CPU shares out the channels of one wide line by the number of its threads.
+TEST(Scan, AWideLineHasTheSameBitsOnEverySchedule) {
+  Random random = Seeded(108);
+  for (int c = 0; c <= static_cast<int>(CombinerKind::kRecurrence); ++c) {
+    const View view{1, 150, 260 + Below(random, 40)};
+    const ScanCase scan =
+        ScanCase::DrawWithOptions(random, static_cast<CombinerKind>(c), DataType::kFloat32, view);
+    device::Configure(c, 0);
+    const ScanResults first = scan.Run();
+    device::Configure(c, 2);
+    scan.ExpectCorrect();
+    const ScanResults again = scan.Run();
+    if (scan.live_length) continue;  // Padding may hold anything.
+    ASSERT_TRUE(again.y == first.y && again.dx == first.dx) << scan.Describe();
+  }
+}
+
+// Float32 has loops of its own for each narrow width, and on a GPU for plain lines. Each line is
+// as short as a vector, or longer than a tile.
+TEST(Scan, PlainFloat32LinesAreRightInBothDirections) {
+  Random random = Seeded(109);
+  for (int c = 0; c <= static_cast<int>(CombinerKind::kRecurrence); ++c) {
+    for (int i = 0; i < 12; ++i) {
+      device::Configure(i / 2, i);
+      const int64_t inner = i < 8 ? 1 : OneOf<int64_t>(random, {2, 3, 4, 5, 8});
+      const int64_t length =
+          i / 4 == 0 ? 1 + Below(random, 70) : 2 * Tile() / inner + Below(random, 99);
+      const View view{1 + Tile() / length / inner, length, inner};
+      ScanCase scan =
+          ScanCase::Draw(random, static_cast<CombinerKind>(c), DataType::kFloat32, view);
+      scan.source = Borders::kLines;
+      scan.live_length.reset();
+      scan.initial.clear();
+      scan.exclusive = false;
+      scan.reverse = i % 2;
+      scan.ExpectCorrect();
+    }
+  }
+}
+
 // Carries in float32 are off by 1e-5 and more at these lengths.
 TEST(Scan, ALongRunOfTenthsKeepsThePrecisionBound) {
   for (const View view :
@@ -246,6 +287,27 @@ TEST(Scan, ASumOfProbabilitiesNeverDecreases) {
     for (int64_t e = 0; e < scan.view.size(); ++e) {
       if (e / scan.view.inner % scan.view.length == 0) continue;
       ASSERT_GE(sums[e], sums[e - scan.view.inner]) << scan.Describe() << ": " << e;
+    }
+  }
+}
+
+// A CPU checks them in blocks, on several threads.
+TEST(Scan, OneFaultAmongManyRowSplitsIsFound) {
+  if (!device::kReportsBadIndices) return;
+  constexpr int64_t kRows = 70'000;
+  for (const int64_t fault : {1, 32'767, 32'768, 32'769, 65'536, 65'537, 69'999}) {
+    for (const Real split : {Real(fault - 2), -Real(INFINITY), Real(INFINITY)}) {
+      device::Configure(fault, fault);
+      ScanCase scan;
+      scan.type = DataType::kInt32;
+      scan.index_type = fault % 2 ? DataType::kInt32 : DataType::kInt64;
+      scan.view = {1, kRows, 1};
+      scan.x = Reals(kRows, 1);
+      scan.source = Borders::kRowSplits;
+      scan.borders.resize(kRows + 1);
+      std::iota(scan.borders.begin(), scan.borders.end(), 0);
+      scan.borders[fault] = split;
+      scan.Run(/*must_be_refused=*/true);
     }
   }
 }

@@ -76,8 +76,7 @@ struct Tile {
   KS_INLINE void AddUp(T* total, L dot) const { *total += SumOfLanes(dot); }
 
   KS_INLINE void Expect(const T* array, int64_t count) const {
-    constexpr int kCacheLineBytes = 64;
-    for (int64_t i = 0; i < count; i += kCacheLineBytes / sizeof(T)) PrefetchAt(array, i);
+    for (int64_t i = 0; i < count; i += cpu::kCacheLineBytes / sizeof(T)) PrefetchAt(array, i);
   }
 
   // The dots of a vector's worth of keys are summed together, which takes a fraction of the

@@ -24,9 +24,10 @@ struct RecurrencePass : PassTraits<Affine, T> {
 
   template <class Site, class V = typename Site::V>
   KS_INLINE Affine::S<V> Load(const Site& at) const {
-    const V gate = at.Load(a), input = at.Load(b);
-    return {Select(at.first, V(0), gate),
-            Any(at.has_state) ? MulAdd(gate, initial.Load(at), input) : input};
+    const V gate = at.Load(a);
+    V input = at.Load(b);
+    if (Any(at.has_state)) input = MulAdd(gate, initial.Load(at), input);
+    return {ZeroWhere(at.first, gate), input};
   }
   template <class Site, class S>
   KS_INLINE void Store(const Site& at, S running) const {
@@ -39,8 +40,8 @@ struct RecurrencePass : PassTraits<Affine, T> {
 // One step's share in the gradient of its gate, l[t] h[t-1]. The site is of a backward walk.
 template <class Site, class V, class T>
 KS_INLINE V GateGradient(const Site& at, V adjoint, V h_before, const States<T>& initial) {
-  const V share = ProductOrZero(adjoint, Conjugate(Select(at.last, initial.Load(at), h_before)));
-  return Select(at.last, Select(at.has_state, share, V(0)), share);
+  if (Any(at.has_state)) return ProductOrZero(adjoint, Conjugate(initial.Load(at)));
+  return ZeroWhere(at.last, ProductOrZero(adjoint, Conjugate(h_before)));
 }
 
 // The gradient runs the other way, so Before is step t+1 and After is step t-1. With the adjoint

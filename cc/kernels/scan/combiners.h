@@ -36,6 +36,7 @@ struct Product : CombinerTraits<1, true, false> {
 
 template <bool kIsMax>
 struct Extremum : CombinerTraits<1, false, true> {
+  static constexpr bool kIsIdempotent = true;
   template <class V> using S = Summary<V, 1>;
   template <class V> static KS_INLINE S<V> Identity() {
     return {V(kIsMax ? kLowest<typename V::Scalar> : kHighest<typename V::Scalar>)};
@@ -44,7 +45,7 @@ struct Extremum : CombinerTraits<1, false, true> {
   template <class V> static KS_INLINE V Value(S<V> s) { return s.field[0]; }
   template <class V> static KS_INLINE S<V> Join(S<V> earlier, S<V> later) {
     const V a = Value(earlier), b = Value(later);
-    return {Select(IsNaN(a), a, kIsMax ? Larger(a, b) : Smaller(a, b))};
+    return {WithNaNsOf(a, kIsMax ? Larger(a, b) : Smaller(a, b))};
   }
 };
 using Max = Extremum<true>;
@@ -57,8 +58,8 @@ struct WithPosition : CombinerTraits<2, false, false> {
   template <class V> using S = Summary<V, 2>;
   template <class V> static KS_INLINE S<V> Identity() { return {E::Value(E::template Identity<V>()), V(-1)}; }
   template <class V> static KS_INLINE S<V> Join(S<V> earlier, S<V> later) {
-    const auto [v1, p1] = earlier.field;
-    const auto [v2, p2] = later.field;
+    const auto& [v1, p1] = earlier.field;
+    const auto& [v2, p2] = later.field;
     const V value = E::Value(E::Join(E::Of(v1), E::Of(v2)));
     const V if_later_wins = Select(p2 > V(-1), p2, p1);
     return {value, Select(IsNaN(v2), if_later_wins, Select(v2 == value, if_later_wins, p1))};
@@ -71,6 +72,7 @@ struct Affine : CombinerTraits<2, true, false> {
   template <class V> using S = Summary<V, 2>;
   template <class V> static KS_INLINE S<V> Identity() { return {V(1), V(0)}; }
   template <class V> static KS_INLINE V Value(S<V> s) { return s.field[1]; }
+  template <class V> static KS_INLINE S<V> AsCarry(S<V> s) { return {V(0), Value(s)}; }
   template <class V> static KS_INLINE S<V> Join(S<V> earlier, S<V> later) {
     const auto& [a1, b1] = earlier.field;  // GCC would take a copy of complex lanes through memory.
     const auto& [a2, b2] = later.field;
@@ -80,22 +82,25 @@ struct Affine : CombinerTraits<2, true, false> {
 
 // Affine for gates of 0 or 1. It selects where Affine multiplies, so 0 stops an infinity too.
 struct GatedSum : Affine {
+  static constexpr bool kIdentityMayLead = true;
   template <class V> static KS_INLINE S<V> Join(S<V> earlier, S<V> later) {
-    const auto [a1, b1] = earlier.field;
-    const auto [a2, b2] = later.field;
-    return {a2 * a1, Select(a2 == V(0), b2, b1 + b2)};
+    const auto& [a1, b1] = earlier.field;
+    const auto& [a2, b2] = later.field;
+    return {a2 * a1, ZeroWhere(a2 == V(0), b1) + b2};
   }
 };
 
 // x * y, where a 0 wins over an infinity, as that may be a finite value that overflowed.
 template <class V> KS_INLINE V ProductOrZero(V x, V y) {
   const V product = x * y;
-  return Select(IsNaN(x) | IsNaN(y), product, Select((x == V(0)) | (y == V(0)), V(0), product));
+  if (__builtin_expect(!Any(IsNaN(product)), true)) return product;
+  const auto has_zero = IsNaN(product) & ((x == V(0)) | (y == V(0)));
+  return Select(IsNaN(x) | IsNaN(y), product, ZeroWhere(has_zero, product));
 }
 
 // exp(low - high) for low <= high, where equal infinities give 1.
 template <class V> KS_INLINE V ExpOfGap(V low, V high) {
-  return Exp(Select(low == high, V(0), low - high));
+  return Exp(ZeroWhere(low == high, low - high));
 }
 
 // A sum of exponentials as {m, s}, which stands for s * exp(m), with m the greatest exponent.
@@ -110,14 +115,14 @@ struct LogSumExp : CombinerTraits<2, true, true> {
   template <class V> static KS_INLINE S<V> Of(V x) { return {x, V(1)}; }
   template <class V> static KS_INLINE V Value(S<V> s) { return s.field[0] + Log(s.field[1]); }
   template <class V> static KS_INLINE S<V> Join(S<V> earlier, S<V> later) {
-    const auto [m1, s1] = earlier.field;
+    const auto& [m1, s1] = earlier.field;
     const V m = Max::Value(Max::Join(Max::Of(m1), Max::Of(later.field[0])));
-    const auto [a, b] = Rescaling(m1, later, m).field;
-    return {m, MulAdd(a, s1, b)};
+    auto rescaling = Rescaling(m1, later, m);
+    return {m, MulAdd(rescaling.field[0], s1, rescaling.field[1])};
   }
   // Given the maxima before and after a stretch, s is a recurrence. One side needs no scaling.
   template <class V> static KS_INLINE Affine::S<V> Rescaling(V m_before, S<V> stretch, V m_after) {
-    const auto [m, s] = stretch.field;
+    const auto& [m, s] = stretch.field;
     const auto stretch_leads = m > m_before;
     const V scale = ExpOfGap(Select(stretch_leads, m_before, m), m_after);
     return {Select(stretch_leads, scale, V(1)), Select(stretch_leads, s, scale * s)};

@@ -14,7 +14,7 @@ namespace keras_scan {
 // The summary of a step, after that of any state that enters there.
 template <class C, class T, class Site>
 KS_INLINE auto StepOf(const Site& at, const T* x, const States<T>& initial) {
-  const auto step = C::Of(at.Load(x));
+  auto step = C::Of(at.Load(x));
   return Any(at.has_state) ? C::Join(C::Of(initial.Load(at)), step) : step;
 }
 
@@ -149,13 +149,13 @@ struct ExtremumGradientPass : GradientPass<GatedSum, T> {
   }
   template <class Site, class V = typename Site::V>
   KS_INLINE GatedSum::S<V> Load(const Site& at) const {
-    return {Select(Wins(at.Before(this->x), at.Before(this->y)), V(0), V(1)), at.Load(this->dy)};
+    return {ZeroWhere(Wins(at.Before(this->x), at.Before(this->y)), V(1)), at.Load(this->dy)};
   }
   template <class Site, class S, class V = typename Site::V>
   KS_INLINE void Store(const Site& at, S adjoint) const {
     const auto wins = Wins(at.Load(this->x), at.Load(this->y));
-    if (Any(at.has_state)) this->GiveState(at, Select(wins, V(0), GatedSum::Value(adjoint)));
-    at.Store(this->dx, Select(wins, GatedSum::Value(adjoint), V(0)));
+    if (Any(at.has_state)) this->GiveState(at, ZeroWhere(wins, GatedSum::Value(adjoint)));
+    at.Store(this->dx, ZeroUnless(wins, GatedSum::Value(adjoint)));
   }
 };
 
@@ -176,7 +176,7 @@ struct LogSumExpWeightsPass : PassTraits<LogSumExp, T> {
   }
   template <class Site, class S>
   KS_INLINE void Store(const Site& at, S running) const {
-    const auto [m, s] = running.field;
+    const auto& [m, s] = running.field;
     at.Store(maxima, m);
     at.Store(weights, at.Load(dy) / s);
   }
@@ -205,7 +205,7 @@ struct LogSumExpGradientPass : GradientPass<LogSumExp, T> {
   }
   template <class V>
   static KS_INLINE V Share(V l, V input, V m) {
-    return Select(input == V(kLowest<typename V::Scalar>), V(0), l * ExpOfGap(input, m));
+    return ZeroWhere(input == V(kLowest<typename V::Scalar>), l * ExpOfGap(input, m));
   }
 };
 
