@@ -61,6 +61,27 @@ TEST(Selection, MatchesPlainLoopsWithAnyIndices) {
   }
 }
 
+// Enough lines for a CPU to plan its shuffles, with channels in order, shuffled, few and repeated.
+TEST(Selection, MatchesPlainLoopsOnManyShortLines) {
+  Random random(3);
+  for (int i = 0; i < 96; ++i) {
+    device::Configure(i, i / 3);
+    const bool gradient = Below(random, 2);
+    View view{0, OneOf<int64_t>(random, {1, 3, 8, 17, 75}),
+              OneOf<int64_t>(random, {1, 1, 2, 3, 9})};
+    Reals indices;
+    const int64_t one_in = OneOf<int64_t>(random, {1, 2, 2, 9});
+    for (int64_t c = 0; c < view.length; ++c) {
+      if (c == i % view.length || Below(random, one_in) == 0) indices.push_back(c);
+    }
+    if (i % 4 == 0) std::shuffle(indices.begin(), indices.end(), random);
+    if (i % 5 == 0 && !gradient) indices.push_back(indices.front());
+    view.outer = 3000 / (indices.size() * view.inner) + 40 + Below(random, 50);
+    const auto type = static_cast<DataType>(Below(random, gradient ? 4 : 6));
+    ASSERT_NO_FATAL_FAILURE(ExpectCorrect(random, gradient, type, view, indices));
+  }
+}
+
 // Lists of every length, from thousands of uses of one channel to one use of each.
 TEST(Selection, SumsTheGradientsOfManyRepeatedIndices) {
   Random random(2);

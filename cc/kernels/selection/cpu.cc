@@ -1,9 +1,5 @@
 #include "cc/kernels/selection/cpu.h"
 
-#include <algorithm>
-
-#include "cc/cpu/threads.h"
-#include "cc/cpu/tuning.h"
 #include "cc/kernels/families.h"
 
 namespace keras_scan::selection {
@@ -17,15 +13,7 @@ void RunOnCpu(const Call& given, void* workspace, const cpu::Threads& threads) {
   const SelectCall call(given);
   if (call.result_size() == 0) return;
   const ChannelMap map(call, workspace);
-  const int64_t channels = call.result_channels(), slices = call.view.outer * channels;
-  int64_t task_slices = CeilDiv(cpu::kTaskElements, call.view.inner);
-  if (task_slices > channels) task_slices = RoundUp(task_slices, channels);
-  cpu::WithTargetFor(call.result_size(), [&](auto target) {
-    const auto select = SelectSlices<target>;
-    cpu::ParallelFor(threads, CeilDiv(slices, task_slices), [&](int64_t task) {
-      select(call, map, task * task_slices, std::min(slices, (task + 1) * task_slices));
-    });
-  });
+  cpu::WithTargetFor(call.result_size(), [&](auto target) { Run<target>(call, map, threads); });
 }
 
 }  // namespace keras_scan::selection

@@ -4,9 +4,9 @@
 // Whatever holds no vectors comes first.
 #include "cc/cpu/simd_begin.h"
 // From here on, functions may use the target's instructions.
-#include "cc/core/prefetch.h"
 #include "cc/cpu/lane_memory.h"
 #include "cc/kernels/scan/combiners.h"
+#include "cc/kernels/selection/cpu_shuffles.h"
 
 namespace keras_scan::selection {
 
@@ -26,80 +26,53 @@ KS_INLINE void ForEachSlice(const SelectCall& call, int64_t begin, int64_t end, 
   }
 }
 
-// Moves slices as `words` words each; a channel with no source becomes zero.
+// Calls work(begin, end) for ranges of the result's slices. Any of over a line has whole groups.
+template <class Work>
+void ShareSlices(const SelectCall& call, int64_t lines_in_a_group, const cpu::Threads& threads,
+                 Work work) {
+  const int64_t channels = call.result_channels(), slices = call.view.outer * channels;
+  int64_t each = CeilDiv(cpu::kTaskElements, call.view.inner);
+  if (each >= channels) each = RoundUp(each, lines_in_a_group * channels);
+  cpu::ParallelFor(threads, CeilDiv(slices, each),
+                   [&](int64_t task) { work(task * each, std::min(slices, (task + 1) * each)); });
+}
+
+// A channel with no source becomes zero. With kWords, a copy is no call.
+template <class Word, int kWords = 0>
+void CopySlices(const SelectCall& call, const ChannelMap& map, int64_t begin, int64_t end) {
+  const int64_t words = kWords > 0 ? kWords : call.view.inner * call.element_bytes / sizeof(Word);
+  const auto* input = static_cast<const Word*>(call.input);
+  auto* result = static_cast<Word*>(call.result);
+  const int64_t* sources = map.first;
+  ForEachSlice(call, begin, end,
+               [=](int64_t slice, int64_t line, int64_t channel) KS_INLINE_LAMBDA {
+                 const int64_t source = sources[channel];
+                 Word* to = result + slice * words;
+                 if (source < 0) {
+                   std::memset(to, 0, words * sizeof(Word));
+                 } else {
+                   std::memcpy(to, input + (line + source) * words, words * sizeof(Word));
+                 }
+               });
+}
+
 template <class Word>
-class SliceMover {
- public:
-  SliceMover(const SelectCall& call, const ChannelMap& map, int64_t words)
-      : call_(call),
-        sources_(map.first),
-        words_(words),
-        input_(static_cast<const Word*>(call.input)),
-        result_(static_cast<Word*>(call.result)) {}
-
-  void Move(int64_t begin, int64_t end) const {
-    const int64_t widest = std::max(call_.input_channels(), call_.result_channels()) * words_;
-    if (widest <= kLanes) begin = PermuteLines(begin, end, kLanes / widest);
-    if (words_ == 1) {
-      CopySlices(begin, end, std::integral_constant<int64_t, 1>());
-    } else {
-      CopySlices(begin, end, words_);
+void MoveSlices(const SelectCall& call, const ChannelMap& map, const cpu::Threads& threads) {
+  const int64_t words = call.view.inner * call.element_bytes / sizeof(Word);
+  const int64_t channels = call.result_channels();
+  static constexpr decltype(&CopySlices<Word>) kCopies[] = {
+      CopySlices<Word>, CopySlices<Word, 1>, CopySlices<Word, 2>, CopySlices<Word, 3>,
+      CopySlices<Word, 4>};
+  const Shuffles<Word> shuffles(call, map, words);
+  ShareSlices(call, shuffles.lines_in_a_group(), threads, [&](int64_t begin, int64_t end) {
+    if (begin % channels == 0) {
+      begin = channels * shuffles.Move(static_cast<const Word*>(call.input),
+                                       static_cast<Word*>(call.result), begin / channels,
+                                       end / channels);
     }
-  }
-
- private:
-  using Tag = hn::ScalableTag<Word>;
-  static constexpr int64_t kLanes = hn::MaxLanes(Tag());
-
-  template <class Count>
-  KS_INLINE void CopySlices(int64_t begin, int64_t end, Count words) const {
-    const auto copy = [=, *this](int64_t slice, int64_t line, int64_t channel) KS_INLINE_LAMBDA {
-      Word* to = result_ + slice * words;
-      if (sources_[channel] < 0) {
-        std::memset(to, 0, words * sizeof(Word));
-      } else {
-        std::memcpy(to, input_ + (line + sources_[channel]) * words, words * sizeof(Word));
-      }
-    };
-    ForEachSlice(call_, begin, end, copy);
-  }
-
-  // Moves `group` lines with each table lookup. Returns the first slice that is left to copy.
-  int64_t PermuteLines(int64_t begin, int64_t end, int64_t group) const {
-    const int64_t channels = call_.result_channels();
-    const int64_t read = call_.input_channels() * words_, written = channels * words_;
-    Word from[kLanes] = {}, keep[kLanes] = {};
-    for (int64_t lane = 0; lane < group * written; ++lane) {
-      const int64_t source = sources_[lane % written / words_];
-      if (source < 0) continue;
-      from[lane] = lane / written * read + source * words_ + lane % words_;
-      keep[lane] = static_cast<Word>(-1);
-    }
-    const auto table = hn::IndicesFromVec(Tag(), hn::LoadU(Tag(), from));
-    const auto mask = hn::LoadU(Tag(), keep);
-
-    // Whole vectors are read and written, so stop while their spare lanes are still this range's.
-    const int64_t spare_lines = CeilDiv(kLanes, std::max<int64_t>(std::min(read, written), 1));
-    const int64_t last_line = read == 0 ? -1 : end / channels - spare_lines;
-    const int64_t lines_ahead = cpu::kPrefetchElements / kLanes * group;
-    const Word* input = input_;
-    Word* result = result_;
-    int64_t line = begin / channels;
-    for (; line <= last_line; line += group) {
-      PrefetchAt(input, (line + lines_ahead) * read);
-      PrefetchAt(result, (line + lines_ahead) * written);
-      const auto moved = hn::TableLookupLanes(hn::LoadU(Tag(), input + line * read), table);
-      hn::StoreU(hn::And(moved, mask), Tag(), result + line * written);
-    }
-    return line * channels;
-  }
-
-  const SelectCall& call_;
-  const int64_t* sources_;
-  int64_t words_;
-  const Word* input_;
-  Word* result_;
-};
+    kCopies[words < 5 ? words : 0](call, map, begin, end);
+  });
+}
 
 template <class T>
 void SumSlices(const SelectCall& call, const ChannelMap& map, int64_t begin, int64_t end) {
@@ -122,20 +95,20 @@ void SumSlices(const SelectCall& call, const ChannelMap& map, int64_t begin, int
 }  // namespace
 
 template <cpu::Simd kTarget>
-void SelectSlices(const SelectCall& call, const ChannelMap& map, int64_t begin, int64_t end) {
+void Run(const SelectCall& call, const ChannelMap& map, const cpu::Threads& threads) {
   if (map.sums) {
-    return VisitFloatType(call.type,
-                          [&](auto zero) { SumSlices<decltype(zero)>(call, map, begin, end); });
+    return ShareSlices(call, 1, threads, [&](int64_t begin, int64_t end) {
+      VisitFloatType(call.type,
+                     [&](auto zero) { SumSlices<decltype(zero)>(call, map, begin, end); });
+    });
   }
   const int64_t bytes = call.view.inner * call.element_bytes;
-  if (bytes % 8 == 0) return SliceMover<uint64_t>(call, map, bytes / 8).Move(begin, end);
-  if (bytes % 4 == 0) return SliceMover<uint32_t>(call, map, bytes / 4).Move(begin, end);
-  if (bytes % 2 == 0) return SliceMover<uint16_t>(call, map, bytes / 2).Move(begin, end);
-  SliceMover<uint8_t>(call, map, bytes).Move(begin, end);
+  if (bytes % 4 == 0) return MoveSlices<uint32_t>(call, map, threads);
+  if (bytes % 2 == 0) return MoveSlices<uint16_t>(call, map, threads);
+  MoveSlices<uint8_t>(call, map, threads);
 }
 
-template void SelectSlices<cpu::Simd::KS_TARGET>(const SelectCall&, const ChannelMap&, int64_t,
-                                                 int64_t);
+template void Run<cpu::Simd::KS_TARGET>(const SelectCall&, const ChannelMap&, const cpu::Threads&);
 
 }  // namespace keras_scan::selection
 
