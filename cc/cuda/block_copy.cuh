@@ -51,7 +51,7 @@ class TileCopy {
       const int head = -Misalignment(tensor) & (kLanes - 1);
       const int tail = size - ((size - head) & (kLanes - 1));
       const int first = head + thread * kLanes, stride = kThreads * kLanes;
-      Every<kLanes>(tensor + first, stride, shared + first, stride, tail - first);
+      Every<kLanes, kWordsPerThread>(tensor + first, stride, shared + first, stride, tail - first);
       const int loose = thread < head ? thread : (tail > head ? tail : head) + thread - head;
       Every<1>(tensor + loose, kThreads, shared + loose, kThreads, loose < size);
     }
@@ -82,19 +82,25 @@ class TileCopy {
                   shared + first, steps_at_once * tiling_.channels, size - first);
   }
 
-  // Moves kCount elements at each stride, up to `room` elements on in shared memory.
-  template <int kCount, class Element, class T>
+  // Moves kCount elements at each stride, up to `room` elements on in shared memory. Unrolling pays
+  // where the strides are constants.
+  template <int kCount, int kUnroll = 1, class Element, class T>
   __device__ __forceinline__ static void Every(Element* tensor, int64_t tensor_stride, T* shared,
                                                int stride, int room) {
     using Word = std::conditional_t<kCount == 1, T, uint4>;
-    const auto advance = [&] { tensor += tensor_stride, shared += stride, room -= stride; };
-    if constexpr (!std::is_const_v<Element>) {
-      KS_NO_UNROLL for (; room > 0; advance()) {
-        *reinterpret_cast<Word*>(tensor) = *reinterpret_cast<const Word*>(shared);
+    if constexpr (!std::is_const_v<Element> || sizeof(Word) >= kSmallestAsyncCopy) {
+      KS_NO_UNROLL while (room > 0) {
+        KS_UNROLL for (int i = 0; i < kUnroll; ++i) {
+          if (i * stride >= room) continue;
+          if constexpr (std::is_const_v<Element>) {
+            __pipeline_memcpy_async(shared + i * stride, tensor + i * tensor_stride, sizeof(Word));
+          } else {
+            *reinterpret_cast<Word*>(tensor + i * tensor_stride) =
+                *reinterpret_cast<const Word*>(shared + i * stride);
+          }
+        }
+        tensor += kUnroll * tensor_stride, shared += kUnroll * stride, room -= kUnroll * stride;
       }
-    } else if constexpr (sizeof(Word) >= kSmallestAsyncCopy) {
-      KS_NO_UNROLL for (; room > 0; advance())
-          __pipeline_memcpy_async(shared, tensor, sizeof(Word));
     } else {
       KS_NO_UNROLL while (room > 0) {
         Word words[kWordsPerThread] = {};

@@ -89,6 +89,9 @@ struct Staging<Pass, ArrayList<Arrays...>> {
   static_assert(kRunSteps >= ShortestRun(kWidths),
                 "The workspace is too small for this pass's tiles.");
 
+  static constexpr int kBytesRead =  // For each step.
+      ((StagedArray<Pass, Arrays>::kIsRead * sizeof(typename StagedArray<Pass, Arrays>::T)) + ...);
+
   struct Shared : StagedArray<Pass, Arrays>::template Buffer<kRunSteps>... {};
 
   // Starts reading the tile. Returns the pass with each array at the tile's first step, on chip.

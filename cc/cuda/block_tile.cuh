@@ -16,8 +16,9 @@ namespace keras_scan::cuda {
 struct Tile {
   uint32_t index_along, index_across;
   int64_t first_step, first_channel;
-  int64_t offset;       // Of that step and channel, in elements.
-  int steps, channels;  // Fewer than the tiling's at the tensor's edges.
+  int64_t offset;           // Of that step and channel, in elements.
+  int64_t position_before;  // In its line, of the step before the first.
+  int steps, channels;      // Fewer than the tiling's at the tensor's edges.
 
   Tile() = default;
   __device__ Tile(const Route& route, const Tiling& tiling, uint32_t number) {
@@ -27,6 +28,7 @@ struct Tile {
     first_step = int64_t{index_along} * tiling.steps;
     first_channel = int64_t{index_across} * tiling.channels;
     offset = route.StepInMemory(first_step) * view.inner + first_channel;
+    position_before = static_cast<uint64_t>(first_step + view.length - 1) % view.length;
     steps = index_along + 1 < tiling.tiles_along ? tiling.steps : view.steps() - first_step;
     channels =
         index_across + 1 < tiling.tiles_across ? tiling.channels : view.inner - first_channel;

@@ -4,6 +4,7 @@
 #define CC_CUDA_DEVICE_LAUNCH_CUH_
 
 #include <optional>
+#include <type_traits>
 
 #include "cc/cuda/device_marks.cuh"
 #include "cc/cuda/device_plan.h"
@@ -34,11 +35,23 @@ class PassLauncher {
       marks_.emplace(job_.view, job_.borders, words, stream_);
     }
     const Links links = tiling.is_linked ? Links(workspace_ + offsets_.links) : Links();
-    stream_.Launch(ScanTiles<Pass>, tiling.tiles(), pass, route, tiling, *marks_, links,
+    stream_.Launch(KernelFor<Pass>(route), tiling.tiles(), pass, route, tiling, *marks_, links,
                    job_.broadcast);
   }
 
  private:
+  template <class Pass>
+  static auto KernelFor(const Route& route) {
+    using C = typename Pass::Combiner;
+    // Each kernel takes time to compile, and the others' arithmetic outweighs their offsets.
+    if constexpr (std::is_same_v<typename Pass::Element, float> && !C::kIsStaged &&
+                  !C::kHoldsPositions) {
+      if (IsPlain(route))
+        return route.reverse ? ScanPlainTiles<Pass, true> : ScanPlainTiles<Pass, false>;
+    }
+    return ScanTiles<Pass>;
+  }
+
   const Job& job_;
   const WorkspaceOffsets offsets_;
   char* workspace_;

@@ -19,10 +19,12 @@ class Marks {
   // Enqueues the marking of `words`, which must be clear. Row splits out of range are ignored.
   Marks(const View& view, const Borders& borders, uint32_t* words, Stream& stream);
 
-  // Bit i says whether a border lies just before step `step + i - 1`, in the order walked.
-  __device__ __forceinline__ uint64_t Window(const Route& route, int64_t step) const {
+  // Bit i says whether a border lies just before step `step + i - 1`, in the order walked. Step
+  // `step - 1` is `walked` steps on from the start of some line.
+  __device__ __forceinline__ uint64_t Window(const Route& route, int64_t step,
+                                             uint64_t walked) const {
     const int64_t length = route.view.length;
-    const int64_t position = static_cast<uint64_t>(step + length - 1) % length;
+    const int64_t position = walked < static_cast<uint64_t>(length) ? walked : walked % length;
     const auto in_each_line = [&](int64_t border) {
       const int64_t distance = border - position + (border < position ? length : 0);
       return distance < kWindowBits ? every_line_ << distance : 0;

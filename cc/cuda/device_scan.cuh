@@ -15,11 +15,11 @@
 
 namespace keras_scan::cuda {
 
-// Complex numbers need more registers, so one block fewer is resident.
-template <class Pass>
-__global__ void __launch_bounds__(kThreads, kResidentBlocks - kIsComplex<typename Pass::Element>)
-    ScanTiles(const Pass pass, const Route route, const Tiling tiling, const Marks marks,
-              const Links links, const Broadcast broadcast) {
+// kUnroll is for a run without borders.
+template <int kUnroll, class Pass>
+__device__ __forceinline__ void ScanTile(const Pass& pass, const Route& route, const Tiling& tiling,
+                                         const Marks& marks, const Links& links,
+                                         const Broadcast& broadcast) {
   using Element = typename Pass::Element;
   using Combiner = typename Pass::Combiner;
   using Linker = LookBack<Combiner, Element>;
@@ -40,7 +40,7 @@ __global__ void __launch_bounds__(kThreads, kResidentBlocks - kIsComplex<typenam
   const Tile& tile = shared.tile;
   const Pass staged = Staging<Pass>::Read(pass, shared.arrays, route, tiling, tile, broadcast);
   const Seat seat(tiling);
-  const LaneScan<Pass, Staging<Pass>::kRunSteps> run(route, tiling, tile, seat, marks);
+  const LaneScan<Pass, Staging<Pass>::kRunSteps, kUnroll> run(route, tiling, tile, seat, marks);
   if (threadIdx.x == 0) shared.needs_carry = !run.opens_with_restart();
   AwaitTileCopies();
 
@@ -61,6 +61,34 @@ __global__ void __launch_bounds__(kThreads, kResidentBlocks - kIsComplex<typenam
   run.Store(staged, block.Extend(carry));
   __syncthreads();
   Staging<Pass>::Write(pass, staged, route, tiling, tile);
+}
+
+// The sizes are parameters so that they stand in the kernel's name, for profilers and `make sass`.
+// Complex numbers need more registers, so one block fewer is resident.
+template <class Pass, int kRunSteps = Staging<Pass>::kRunSteps,
+          int kBytesRead = Staging<Pass>::kBytesRead>
+__global__ void __launch_bounds__(kThreads, kResidentBlocks - kIsComplex<typename Pass::Element>)
+    ScanTiles(const Pass pass, const Route route, const Tiling tiling, const Marks marks,
+              const Links links, const Broadcast broadcast) {
+  ScanTile<kUnrolledSteps>(pass, route, tiling, marks, links, broadcast);
+}
+
+// Lines of single elements, with no other borders, no skipped steps and no states.
+inline bool IsPlain(const Route& route) {
+  return route.view.inner == 1 && route.borders.source == Borders::kLines &&
+         !route.borders.live_length && !route.skips_first && route.state_end == Route::kNoState;
+}
+
+// The same for a plain route. With its constants, a run is straight code with fixed offsets.
+template <class Pass, bool kReverse, int kRunSteps = Staging<Pass>::kRunSteps,
+          int kBytesRead = Staging<Pass>::kBytesRead>
+__global__ void __launch_bounds__(kThreads, kResidentBlocks)
+    ScanPlainTiles(const Pass pass, const Route route, Tiling tiling, const Marks marks,
+                   const Links links, const Broadcast broadcast) {
+  tiling.channels = tiling.tiles_across = 1;
+  tiling.runs = kThreads;
+  const Route plain{{route.view.outer, route.view.length, 1}, Borders(), kReverse};
+  ScanTile<kRunSteps>(pass, plain, tiling, marks, links, broadcast);
 }
 
 }  // namespace keras_scan::cuda

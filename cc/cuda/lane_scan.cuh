@@ -32,7 +32,7 @@ struct RunBorders {
   __device__ void Advance() { restarts >>= 1, skipped >>= 1, first >>= 1, last >>= 1; }
 };
 
-template <class Pass, int kSteps>
+template <class Pass, int kSteps, int kUnrollWithoutBorders>
 class LaneScan {
   using Combiner = typename Pass::Combiner;
   using Element = typename Pass::Element;
@@ -48,7 +48,8 @@ class LaneScan {
                                       const Seat& seat, const Marks& marks)
       : route_(route), tiling_(tiling), tile_(tile), seat_(seat) {
     if (exists()) {
-      window_ = marks.Window(route, first_step()) & ((uint64_t{4} << kSteps) - 1);
+      window_ = marks.Window(route, first_step(), tile.position_before + seat.run * kSteps) &
+                ((uint64_t{4} << kSteps) - 1);
     }
     warp_has_borders_ = __ballot_sync(kAllLanes, window_ != 0) != 0;
   }
@@ -96,7 +97,7 @@ class LaneScan {
   __device__ __forceinline__ void Walk(const Pass& pass, Visitor visit) const {
     if (!exists()) return;
     if (!warp_has_borders_) {
-      Loop<kUnrolledSteps, false>(pass, RunBorders(), visit);
+      Loop<kUnrollWithoutBorders, false>(pass, RunBorders(), visit);
     } else if (route_.state_end == Route::kNoState) {
       Loop<kUnrolledSteps, false>(pass, borders(), visit);
     } else {

@@ -28,7 +28,7 @@ __device__ Stretch ShuffleUp(Stretch stretch, int distance) {
 // Lane l holds channel l % channels. Gives its channel's total up to and including itself.
 template <class Stretch>
 __device__ __forceinline__ Stretch WarpScan(Stretch own, int channels) {
-  KS_NO_UNROLL for (int distance = channels; distance < kWarpSize; distance *= 2) {
+  KS_UNROLL for (int distance = channels; distance < kWarpSize; distance *= 2) {
     const Stretch earlier = ShuffleUp(own, distance);
     if (Lane() >= distance) own = earlier.Then(own);
   }
