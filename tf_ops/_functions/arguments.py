@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import tensorflow as tf
 
-from tf_ops._forms.dtypes import NATIVE_INTEGERS, wide_type
+from tf_ops._forms.dtypes import NATIVE_FLOATS, NATIVE_INTEGERS, wide_type
 
 Values: TypeAlias = tf.Tensor | tf.RaggedTensor
 
@@ -40,6 +40,19 @@ def refuse_keras_tensors(function: str, remedy: str, *arguments: Any) -> None:
                     f"`tf_ops.{function}` cannot take a KerasTensor. While building a model, "
                     f"{remedy}. Received: {leaf}"
                 )
+
+
+def is_ready(x: Any, *options: Any) -> bool:
+    """Whether a primitive can take `x` as it is: dense floats in an eager call, with no options.
+
+    Arranging them would cost a small call nearly as much as TensorFlow's dispatch does.
+    """
+    return (
+        isinstance(x, tf.Tensor)
+        and x.dtype in NATIVE_FLOATS
+        and all(option is None for option in options)
+        and tf.executing_eagerly()
+    )
 
 
 def as_integer(value: Any, name: str) -> int:

@@ -7,6 +7,7 @@ import tensorflow as tf
 from tf_ops import _ragged
 from tf_ops._forms import choice
 from tf_ops._forms.dtypes import COMPLEX, NATIVE_FLOATS
+from tf_ops._forms.primitives import Route
 from tf_ops._functions import columns
 from tf_ops._functions.arguments import (
     Values,
@@ -14,6 +15,7 @@ from tf_ops._functions.arguments import (
     as_coefficient,
     as_flag,
     as_values,
+    is_ready,
     refuse_keras_tensors,
 )
 from tf_ops._functions.arrangement import arrange
@@ -54,6 +56,13 @@ def linear_recurrence(
         `h`, with the shape and type of `b`.
     """
     reverse = as_flag(reverse, "reverse")
+    is_like_b = isinstance(a, tf.Tensor) and isinstance(b, tf.Tensor) and a.dtype is b.dtype
+    if (
+        is_like_b
+        and is_ready(b, initial_state, segment_ids)
+        and a.shape.as_list() == b.shape.as_list()
+    ):
+        return choice.current().recurrence(a, b, None, Route(as_axis(axis, b.shape), reverse))
     remedy = "use the layer `keras_layers.LinearRecurrence`"
     refuse_keras_tensors("linear_recurrence", remedy, a, b, initial_state, segment_ids)
     with name_scope(name, "linear_recurrence"):
@@ -87,11 +96,15 @@ def _goes_by_columns(a: Values, b: Values, axis: int) -> bool:
 
 def flat_gates(a: Values, b: Values, axis: int) -> tf.Tensor:
     """`a` with the rank that `b` has when it is flattened for `axis`. No gate is repeated."""
-    misfit = f"`a` must broadcast to `b`, of shape {b.shape}. Received: a.shape={a.shape}"
+    shapes = b.shape, a.shape
+
+    def misfit() -> str:
+        return "`a` must broadcast to `b`, of shape {}. Received: a.shape={}".format(*shapes)
+
     if isinstance(a, tf.RaggedTensor) and (
         not isinstance(b, tf.RaggedTensor) or a.shape.rank != b.shape.rank
     ):
-        raise ValueError(misfit)
+        raise ValueError(misfit())
     if isinstance(b, tf.RaggedTensor):
         b = _ragged.with_ragged_rank(b, axis)
         a = _ragged.with_ragged_rank(a, getattr(b, "ragged_rank", 0))
@@ -100,7 +113,7 @@ def flat_gates(a: Values, b: Values, axis: int) -> tf.Tensor:
     elif isinstance(b, tf.RaggedTensor) and None not in (a.shape.rank, b.shape.rank):
         row_axes = a.shape[: max(a.shape.rank - b.flat_values.shape.rank + 1, 0)]
         if a.shape.rank > b.shape.rank or any(size not in (1, None) for size in row_axes):
-            raise ValueError(f"With ragged `b`, dense `a` must broadcast to one step. {misfit}")
+            raise ValueError(f"With ragged `b`, dense `a` must broadcast to one step. {misfit()}")
         a = tf.squeeze(a, list(range(row_axes.rank))) if row_axes.rank else a
 
     b = getattr(b, "flat_values", b)
@@ -111,7 +124,7 @@ def flat_gates(a: Values, b: Values, axis: int) -> tf.Tensor:
     pairs = zip(reversed(a.shape.as_list()), reversed(b.shape.as_list()), strict=False)
     fits = all(size in (None, 1, wanted) or wanted is None for size, wanted in pairs)
     if a.shape.rank > b.shape.rank or not fits:
-        raise ValueError(misfit)
+        raise ValueError(misfit())
     for _ in range(b.shape.rank - a.shape.rank):
         a = tf.expand_dims(a, 0)
     return a

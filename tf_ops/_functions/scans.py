@@ -8,6 +8,7 @@ from tf_ops._combiners import COMBINERS
 from tf_ops._forms import choice
 from tf_ops._forms.combiner import Combiner
 from tf_ops._forms.dtypes import NATIVE_FLOATS, NATIVE_INTEGERS
+from tf_ops._forms.primitives import Route
 from tf_ops._functions import columns
 from tf_ops._functions.arguments import (
     Values,
@@ -15,6 +16,7 @@ from tf_ops._functions.arguments import (
     as_coefficient,
     as_flag,
     as_values,
+    is_ready,
     refuse_keras_tensors,
 )
 from tf_ops._functions.arrangement import arrange
@@ -172,6 +174,9 @@ def scan(
 ) -> Any:
     """Any of the above, by its combiner's name."""
     exclusive, reverse = as_flag(exclusive, "exclusive"), as_flag(reverse, "reverse")
+    if return_indices is False and is_ready(x, segment_ids, initial_state):
+        route = Route(as_axis(axis, x.shape), reverse)
+        return choice.current().scan(combiner, x, route, exclusive)
     record = COMBINERS[combiner]
     remedy = f"use the layer `keras_layers.{record.layer}`"
     refuse_keras_tensors("cum" + combiner, remedy, x, segment_ids, initial_state)

@@ -67,7 +67,9 @@ def take(values: Values, indices: tf.Tensor, axis: int = 0) -> Values:
 
 
 def _as_indices(indices: Any) -> np.ndarray:
-    constant = tf.get_static_value(indices) if tf.is_tensor(indices) else indices
+    # For all else, `tf.is_tensor` takes a quarter of a small call.
+    is_tensor = not isinstance(indices, list | tuple | np.ndarray) and tf.is_tensor(indices)
+    constant = tf.get_static_value(indices) if is_tensor else indices
     if constant is None:
         raise TypeError(f"`indices` must be known while tracing. Received: indices={indices!r}")
     array = np.asarray(constant)
