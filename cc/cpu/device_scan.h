@@ -22,11 +22,10 @@ class PassRunner {
 
   template <class Pass>
   void operator()(const Pass& pass, const Route& route) const {
+    using V = LanesFor<typename Pass::Combiner, typename Pass::Element>;
+    const bool is_narrow = route.view.inner <= PartOf<V>::kCount;
     const Kernel kernel =
-        route.view.inner <=
-                PartOf<LanesFor<typename Pass::Combiner, typename Pass::Element>>::kCount
-            ? NarrowWalker<Pass>::KernelFor(pass)
-            : WideWalker<Pass>::KernelFor(pass);
+        is_narrow ? NarrowWalker<Pass>::KernelFor(pass) : WideWalker<Pass>::KernelFor(pass);
     scheduler_.Run(kernel, route, workspace_ + job_.scratch_bytes(), threads_);
   }
 

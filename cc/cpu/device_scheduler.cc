@@ -57,7 +57,7 @@ class Scheduler::Task {
       const int64_t steps = std::min(high_ - low_ - done, Marks::kMaxSteps);
       const int64_t low = route_.reverse ? high_ - done - steps : low_ + done;
       marks.Draw(route_, low, low + steps, kernel_.holds_positions);
-      Walk({marks, 0, steps, channel_, width_, carry});
+      Walk(PieceOf(marks, 0, steps, carry));
     }
   }
 
@@ -66,10 +66,10 @@ class Scheduler::Task {
     marks.Draw(route_, low_, high_, kernel_.holds_positions);
     const int64_t restart = marks.NextRestart(0, marks.steps());
     if (restart == marks.steps())
-      return PassThrough({marks, 0, restart, channel_, width_, own_link()->carry()});
-    Walk({marks, restart, marks.steps(), channel_, width_, own_link()->carry()});
+      return PassThrough(PieceOf(marks, 0, restart, own_link()->carry()));
+    Walk(PieceOf(marks, restart, marks.steps(), own_link()->carry()));
     own_link()->Publish();
-    if (restart > 0) Walk({marks, 0, restart, channel_, width_, previous_link()->AwaitCarry()});
+    if (restart > 0) Walk(PieceOf(marks, 0, restart, previous_link()->AwaitCarry()));
   }
 
   // For a task that lies inside one segment. With its total published first, the next task need not
@@ -87,6 +87,10 @@ class Scheduler::Task {
     // Memory would now stand idle, so it fetches the task that this thread is likely to take next.
     piece.steps_ahead = threads_ / plan_.channel_blocks_ * plan_.task_steps_;
     Walk(piece);
+  }
+
+  Piece PieceOf(const Marks& marks, int64_t begin, int64_t end, void* carry) const {
+    return {marks, begin, end, channel_, width_, plan_.tile_steps_, carry};
   }
 
   void Walk(const Piece& piece) const { kernel_.walk(kernel_.pass, route_, piece); }
@@ -124,6 +128,11 @@ Scheduler::Scheduler(const Job& job, int threads) {
     // Wide steps are walked in order, so how their channels are shared out changes no bit.
     cut_channels(std::clamp<int64_t>(CeilDiv(threads, step_blocks_), channel_blocks_, strips));
   }
+
+  tile_steps_ = std::clamp(kTileElements / task_width_, kMinTileSteps, kMarkedVectors);
+  // Each column of a tile starts at its first step again, which must still be in the window.
+  if (job.broadcast.repeats() > 1)
+    tile_steps_ = std::min(tile_steps_, 1 + kWindowMargin / view.inner);
 
   carry_bytes_ =
       RoundUp(task_width_ * job.widths.summary_bytes, job.widths.summary_parts * kMaxVectorBytes);

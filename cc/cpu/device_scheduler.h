@@ -22,6 +22,7 @@ struct Piece {
   const Marks& marks;
   int64_t begin, end;  // As the marks count steps.
   int64_t channel, width;
+  int64_t tile_steps;       // For the wide walker.
   void* carry;              // In the kernel's own format.
   int64_t steps_ahead = 0;  // How far on to prefetch, if the piece itself is in the cache.
 };
@@ -52,7 +53,7 @@ class Scheduler {
 
   int64_t tasks() const { return step_blocks_ * channel_blocks_; }
 
-  int64_t task_steps_, task_width_;
+  int64_t task_steps_, task_width_, tile_steps_;
   int64_t step_blocks_, channel_blocks_;
   size_t carry_bytes_;
   size_t link_bytes_ = 0;  // A task's flag and carry, or 0 if no segment crosses tasks.

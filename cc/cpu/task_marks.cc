@@ -1,18 +1,104 @@
 #include "cc/cpu/task_marks.h"
 
+#include "cc/core/types.h"
 #include "cc/cpu/task_segments.h"
 
 namespace keras_scan::cpu {
 
-static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "Bits::From reads words by the byte.");
+static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "Words are read and packed by the byte.");
+
+namespace {
+
+// A border is named by the step just above it in memory. These two give those in [begin, end).
+template <class Index, class Visitor>
+void ForEachSplit(const Route& route, int64_t begin, int64_t end, Visitor visit) {
+  const auto* first = static_cast<const Index*>(route.borders.values.data);
+  const Index* last = first + route.borders.values.size;
+  const int64_t length = route.view.length;
+  for (int64_t line = begin / length * length; line < end; line += length) {
+    const Index* split = std::lower_bound(first, last, begin - line);
+    const Index* limit = std::lower_bound(split, last, end - line);
+    for (; split < limit; ++split) visit(line + *split);
+  }
+}
+
+template <class Index>
+void FlagChanges(const Route& route, int64_t begin, int64_t end, uint8_t* flags) {
+  const auto* ids = static_cast<const Index*>(route.borders.values.data);
+  int64_t step = std::max<int64_t>(begin, 1);
+  uint8_t block[16];  // The compiler makes vectors of a fixed count that nothing aliases.
+  for (end = std::min(end, route.view.steps()); step + 16 <= end; step += 16) {
+    for (int i = 0; i < 16; ++i) block[i] = ids[step + i] != ids[step + i - 1];
+    std::memcpy(flags + (step - begin), block, 16);
+  }
+  for (; step < end; ++step) flags[step - begin] = ids[step] != ids[step - 1];
+}
+
+// Makes a bit of each byte, which is 0 or 1. One multiplication gathers eight, in either order.
+void PackBytes(const uint8_t* bytes, int64_t count, bool reverse, uint64_t* words) {
+  const uint64_t gather = reverse ? 0x8040201008040201 : 0x0102040810204080;
+  const int64_t stride = reverse ? -8 : 8;
+  int64_t from = reverse ? count - 8 : 0;
+  for (int64_t i = 0; i < count / 64; ++i) {
+    uint64_t word = 0;
+    KS_UNROLL for (int shift = 0; shift < 64; shift += 8, from += stride) {
+      uint64_t eight;
+      std::memcpy(&eight, bytes + from, 8);
+      word |= eight * gather >> 56 << shift;
+    }
+    words[i] = word;
+  }
+}
+
+}  // namespace
+
+template <class Index>
+void Marks::MarkBorders(const Route& route) {
+  const int64_t length = route.view.length, live = route.borders.LiveLength(route.view);
+  const int64_t words = steps_ / 64 + 3;
+  std::fill_n(restarts_.words, words, 0);
+  // The step that a border opens lies above it in memory, or below it in reverse.
+  const int64_t origin = first_in_memory_ + route.reverse, direction = route.reverse ? -1 : 1;
+  // From the border before step -1 to the one after the last step, where the tensor has them.
+  const int64_t lowest = route.reverse ? origin - steps_ : origin - 1;
+  const int64_t begin = std::max<int64_t>(lowest, 0);
+  const int64_t end = std::min(lowest + steps_ + 1, route.view.steps()) + 1;
+  const auto mark = [=](int64_t border) { restarts_.Set((border - origin) * direction); };
+
+  const Borders::Source source = route.borders.source;
+  if (source == Borders::kRowSplits && route.borders.rows() < length / kStepsInAShortRow) {
+    ForEachSplit<Index>(route, begin, end, mark);
+  } else if (source != Borders::kLines) {
+    // Short rows would wait for each other's bits to be stored, so their borders are bytes at
+    // first.
+    const int64_t count = 64 * (words - 1);
+    std::fill_n(bytes_, count, 0);
+    const int64_t below = route.reverse ? count - Bits::kMargin - steps_ : Bits::kMargin;
+    uint8_t* const flags = bytes_ + below - 1 + (begin - lowest);
+    if (source == Borders::kSegmentIds) {
+      FlagChanges<Index>(route, begin, end, flags);
+    } else {
+      ForEachSplit<Index>(route, begin, end, [=](int64_t border) { flags[border - begin] = 1; });
+    }
+    PackBytes(bytes_, count, route.reverse, restarts_.words);
+  }
+  // The ends of lines. XLA's padding is walked as a segment of its own.
+  for (const int64_t position : {int64_t{0}, live}) {
+    if (position == length) break;
+    const int64_t first = RoundUp(std::max<int64_t>(begin - position, 0), length) + position;
+    for (int64_t border = first; border < end; border += length) mark(border);
+  }
+  if (!route.skips_first) return;
+  std::copy_n(restarts_.words, words, skipped_.words);
+  for (int64_t i = 1; i < words; ++i) {
+    restarts_.words[i] |= skipped_.words[i] << 1 | skipped_.words[i - 1] >> 63;
+  }
+}
 
 void Marks::Draw(const Route& route, int64_t low, int64_t high, bool holds_positions) {
   steps_ = high - low;
   first_in_memory_ = route.reverse ? high - 1 : low;
-  // A border next to the range decides whether the step at that end is a first or a last.
-  low = std::max<int64_t>(low - 1, 0);
-  high = std::min(high + 2, route.view.steps());
-  MarkBorders(route, low, high);
+  route.borders.values.is_64_bit ? MarkBorders<int64_t>(route) : MarkBorders<int32_t>(route);
   stops_.clear();
   if (holds_positions || route.state_end != Route::kNoState) StopAtRows(route, low, high);
   StopAtEdges(route);
@@ -23,40 +109,10 @@ int64_t Marks::PositionOf(const Route& route, int64_t step) const {
   return route.borders.InRow(in_memory % route.view.length);
 }
 
-void Marks::MarkBorders(const Route& route, int64_t low, int64_t high) {
-  const int64_t length = route.view.length, words = steps_ / 64 + 3;
-  std::fill_n(restarts_.words, words, 0);
-  // The step that a border opens lies above it in memory, or below it in reverse.
-  const int64_t origin = first_in_memory_ + route.reverse, direction = route.reverse ? -1 : 1;
-  const auto mark_below = [&, steps = steps_](int64_t in_memory, auto add) KS_INLINE_LAMBDA {
-    const uint64_t after = (in_memory - origin) * direction + 1;  // The step's successor.
-    if (after > static_cast<uint64_t>(steps + 1)) return;
-    add(restarts_.words[(after + Bits::kMargin - 1) >> 6], uint64_t{1} << ((after - 1) & 63));
-  };
-  // Segments come in order, so their word can stay in a register. Tiny ones would wait for memory.
-  uint64_t *latest = nullptr, bits = 0;
-  ForEachSegment(route.view, route.borders, low, high, [&](Segment segment) KS_INLINE_LAMBDA {
-    mark_below(segment.line * length + segment.begin,
-               [&](uint64_t& word, uint64_t bit) KS_INLINE_LAMBDA {
-                 word = bits = (bits & -uint64_t{&word == latest}) | bit;
-                 latest = &word;
-               });
-  });
-  const auto add = [](uint64_t& word, uint64_t bit) { word |= bit; };
-  mark_below(route.view.steps(), add);
-  // XLA's padding is walked as a segment of its own.
-  if (const int64_t live = route.borders.LiveLength(route.view); live < length) {
-    for (int64_t line = low / length; line * length < high; ++line)
-      mark_below(line * length + live, add);
-  }
-  if (!route.skips_first) return;
-  std::copy_n(restarts_.words, words, skipped_.words);
-  for (int64_t i = 1; i < words; ++i) {
-    restarts_.words[i] |= skipped_.words[i] << 1 | skipped_.words[i - 1] >> 63;
-  }
-}
-
 void Marks::StopAtRows(const Route& route, int64_t low, int64_t high) {
+  // A stop may belong to a row whose skipped step lies just outside the range.
+  low = std::max<int64_t>(low - 1, 0);
+  high = std::min(high + 1, route.view.steps());
   Borders rows = route.borders;
   if (rows.source == Borders::kSegmentIds) rows.source = Borders::kLines;
   const bool has_states = route.state_end != Route::kNoState;
@@ -67,8 +123,8 @@ void Marks::StopAtRows(const Route& route, int64_t low, int64_t high) {
     const auto stop_at = [&](int64_t position, bool unless_skipped) KS_INLINE_LAMBDA {
       const int64_t step = StepOf(route, row.line * route.view.length + position);
       if (step < 0 || step >= steps_ || (unless_skipped && IsSkipped(step))) return;
-      stops_.emplace_back() = {step, position - row.begin, state,
-                               RestartsFrom(step)};  // push_back's copy would stall.
+      // push_back would copy it through the stack, and wait for that.
+      stops_.emplace_back() = {step, position - row.begin, state, RestartsFrom(step)};
     };
     // A skipped step shares its state with the next one, if their segment goes on.
     if (follows_skipped && !at_low_end) stop_at(row.end - 2, true);

@@ -56,6 +56,8 @@ class Marks {
   struct Bits {
     static constexpr int64_t kMargin = 64;  // Before step 0, for the step walked before it.
 
+    void Set(int64_t step) { words[(step + kMargin) >> 6] |= uint64_t{1} << (step & 63); }
+
     KS_INLINE uint32_t From(int64_t step) const {
       uint64_t word;
       std::memcpy(&word, reinterpret_cast<const char*>(words) + ((step + kMargin) >> 3), 8);
@@ -73,7 +75,8 @@ class Marks {
     uint64_t words[kMaxSteps / 64 + 3];
   };
 
-  void MarkBorders(const Route& route, int64_t low, int64_t high);
+  template <class Index>
+  void MarkBorders(const Route& route);
   void StopAtRows(const Route& route, int64_t low, int64_t high);
   void StopAtEdges(const Route& route);
 
@@ -83,6 +86,7 @@ class Marks {
 
   int64_t steps_, first_in_memory_;
   Bits skipped_, restarts_;
+  uint8_t bytes_[kMaxSteps + 2 * Bits::kMargin];
   std::vector<Stop> stops_;
 };
 

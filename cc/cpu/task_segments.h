@@ -29,18 +29,6 @@ KS_INLINE void VisitRows(const Borders& borders, int64_t line, int64_t low, int6
   }
 }
 
-// The first of the ids in [from, limit) that is not `id`. Blocks of them are compared as vectors.
-template <class Index>
-KS_INLINE const Index* FindOther(Index id, const Index* from, const Index* limit) {
-  constexpr int kBlock = 16;
-  for (; limit - from >= kBlock; from += kBlock) {
-    Index differences = 0;
-    for (int i = 0; i < kBlock; ++i) differences |= from[i] ^ id;
-    if (differences != 0) break;
-  }
-  return std::find_if(from, limit, [id](Index other) { return other != id; });
-}
-
 template <class Index, class Visitor>
 KS_INLINE void VisitRuns(const Index* ids, int64_t length, int64_t line, int64_t low, int64_t high,
                          Visitor& visit) {
@@ -48,7 +36,8 @@ KS_INLINE void VisitRuns(const Index* ids, int64_t length, int64_t line, int64_t
   while (begin > std::max<int64_t>(low - kLookAround, 0) && ids[begin - 1] == ids[low]) --begin;
   const Index* limit = ids + std::min(high + kLookAround, length);
   while (begin < high) {
-    const int64_t end = FindOther(ids[begin], ids + begin + 1, limit) - ids;
+    const auto differs = [id = ids[begin]](Index other) { return other != id; };
+    const int64_t end = std::find_if(ids + begin + 1, limit, differs) - ids;
     visit(Segment{line, 0, begin, end});
     begin = end;
   }

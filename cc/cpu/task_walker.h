@@ -7,6 +7,8 @@
 //   A  a  aaaa aaaa  aaBb bCDd dEee  eeee eeee  e   e
 //   stops   plain        marked        plain  marked stop
 //
+// Summaries and sites are never const locals: GCC 12 would keep those in memory.
+//
 // Included after simd_begin.h.
 
 #ifndef CC_CPU_TASK_WALKER_H_
@@ -112,9 +114,9 @@ class Walker {
       derived().WalkMarked(step, marked_end);
       step = marked_end;
     }
+    if (!skips_first_) return;
     // Each skipped step was walked as a segment of its own.
-    for (int64_t step = begin; skips_first_ && (step = marks_.NextSkipped(step, end)) < end;
-         ++step) {
+    for (int64_t step = begin; (step = marks_.NextSkipped(step, end)) < end; ++step) {
       Fill({step, 0, -1, 0});
     }
   }

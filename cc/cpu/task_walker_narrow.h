@@ -44,8 +44,9 @@ class NarrowWalker : public Walker<Pass, NarrowWalker<Pass>> {
   template <bool kFull>
   KS_INLINE Site<V, kFull> SiteOf(int64_t step, int64_t steps) const {
     auto at = packing_.template SiteAt<kFull>(this->OffsetOf(step), steps);
-    if constexpr (C::kHoldsPositions)
+    if constexpr (C::kHoldsPositions) {
       at.position = packing_.Positions(this->PositionOf(step), steps);
+    }
     return at;
   }
 
@@ -126,9 +127,9 @@ class NarrowWalker : public Walker<Pass, NarrowWalker<Pass>> {
       pass_.Store(at, running);
       if (levels == 0) {
         carry_ = C::AsCarry(running);
-      } else if constexpr (at.kIsMarked) {
+      } else if constexpr (at.kIsMarked || (C::kFields > 1 && kLanes > 4)) {
         carry_ = C::AsCarry(packing_.Total(running, at));
-      } else {  // Joining again keeps the permute off the chain of carries.
+      } else {  // A short turn would wait for its carry, so this keeps the permute off that chain.
         carry_ = C::AsCarry(C::Join(carry_, packing_.Total(scanned, at)));
       }
     }

@@ -1,4 +1,4 @@
-// The walker for steps of more than a vector: a lane for each channel, and one step after another.
+// The walker for steps of more than a vector: a lane for each channel.
 // Included after simd_begin.h.
 
 #ifndef CC_CPU_TASK_WALKER_WIDE_H_
@@ -23,22 +23,20 @@ class WideWalker : public Walker<Pass, WideWalker<Pass>> {
   static void Total(const void* pass, const Route& route, const Piece& piece) {
     const WideWalker walker(pass, route, piece);
     std::fill_n(walker.carries_, CeilDiv(piece.width, kLanes), C::template Identity<V>());
-    walker.template ForEachColumn<false>(piece.begin, piece.end,
-                                         [&](auto site, int64_t steps, S total) KS_INLINE_LAMBDA {
-                                           for (int64_t i = 0; i < steps; ++i) {
-                                             walker.PrefetchFor(site(i).offset);
-                                             total = C::Join(total, walker.pass_.Load(site(i)));
-                                           }
-                                           return total;
-                                         });
+    const auto add = [&](auto site, int64_t steps, S total) KS_INLINE_LAMBDA {
+      for (int64_t i = 0; i < steps; ++i) {
+        walker.PrefetchFor(site(i).offset);
+        total = C::Join(total, walker.pass_.Load(site(i)));
+      }
+      return total;
+    };
+    walker.template ForEachColumn<false>(piece.begin, piece.end, add);
   }
 
   KS_INLINE WideWalker(const void* pass, const Route& route, const Piece& piece)
       : Base(pass, route, piece),
         carries_(static_cast<S*>(piece.carry)),
-        tile_steps_(C::kIsStaged
-                        ? kStageVectors
-                        : std::clamp(kTileElements / width_, kMinTileSteps, kMarkedVectors)) {}
+        tile_steps_(C::kIsStaged ? kStageVectors : piece.tile_steps) {}
 
   static constexpr int64_t steps_in_a_vector() { return 1; }
 
@@ -54,8 +52,9 @@ class WideWalker : public Walker<Pass, WideWalker<Pass>> {
       this->PrefetchFor(this->OffsetOf(stop.step) + i * kLanes);
       carries_[i] = this->template WalkStop<true>(stop, i * kLanes, carries_[i]);
     }
-    if (i * kLanes < width_)
+    if (i * kLanes < width_) {
       carries_[i] = this->template WalkStop<false>(stop, i * kLanes, carries_[i]);
+    }
   }
 
   template <bool kIsMarked>
