@@ -8,7 +8,7 @@ BAZEL := $(BIN)/python -m bazel.launcher
 PYTEST_FLAGS := -n auto --maxprocesses 4 --dist worksteal -q
 PYTEST := $(BIN)/python -m pytest $(PYTEST_FLAGS)
 SEES_GPU := import tensorflow as tf; exit(not tf.config.list_physical_devices("GPU"))
-CC_FILES = $(shell find cc gpu_check tests -name '*.cc' -o -name '*.h' -o -name '*.cu' -o -name '*.cuh')
+CC_FILES = $(shell find benchmarks cc gpu_check tests -name '*.cc' -o -name '*.h' -o -name '*.cu' -o -name '*.cuh')
 BAZEL_FILES = BUILD WORKSPACE $(shell find bazel cc tests tf_ops -name '*BUILD' -o -name '*.bzl')
 BUILDIFIER = $(shell $(BIN)/python -m bazel.conda buildifier)/bin/buildifier
 # Every op, layer and form, without the slow ways of running them.
@@ -27,7 +27,7 @@ export TF_ENABLE_ONEDNN_OPTS ?= 0
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: test-programs test-cc test-python test-gpu
-.PHONY: demo quick test versions bench lint format setup native clean
+.PHONY: demo quick test versions bench sass lint format setup native clean
 
 # Where there is no GPU, the demo leaves CUDA out.
 demo:
@@ -77,6 +77,9 @@ versions-%: $(INSTALLED)
 
 bench: setup
 	@$(BIN)/python -m benchmarks $(ARGS)
+
+sass: $(INSTALLED)
+	@KERAS_SCAN_CUDA=1 $(BIN)/python -m gpu_check.sass $(ARGS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

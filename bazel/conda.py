@@ -18,6 +18,7 @@ TOOLS = {
     "highway": ("libhwy=1.3.0",),
     # The newest toolkit that runs on the drivers and GPUs that TensorFlow supports.
     "nvcc": ("cuda-nvcc-impl=12.9", "cuda-cudart-static=12.9"),
+    "nvdisasm": ("cuda-nvdisasm=13.0",),
     # For CI and `make versions`.
     **{f"python3.{minor}": (f"python=3.{minor}", "python-gil") for minor in (11, 13, 14)},
 }
