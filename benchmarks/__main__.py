@@ -21,6 +21,7 @@ SECTIONS = {
         "types",
         "options",
         "sizes",
+        "eager_calls",
         "training",
         "loops",
         "cells",
@@ -43,7 +44,18 @@ SECTIONS = {
         "matrix_with_gradient",
         "convolution",
     ],
-    report.ONE_THREAD: ["forward", "selection"],
+    report.AVX2: [
+        "forward",
+        "gradient_alone",
+        "ragged",
+        "selection",
+        "cells",
+        "matrix_forward",
+        "matrix_with_gradient",
+        "convolution",
+    ],
+    report.ONE_THREAD: ["bare_loops"],
+    report.AVX2_ONE_THREAD: ["bare_loops"],
 }
 # Stops glibc from returning large blocks, whose page faults would otherwise hide every kernel.
 REUSE_MEMORY = {
@@ -51,6 +63,21 @@ REUSE_MEMORY = {
     "MALLOC_TRIM_THRESHOLD_": "8000000000",
     "MALLOC_ARENA_MAX": "1",
 }
+# For our kernels, oneDNN, MKL, PyTorch's own and XLA.
+ONLY_AVX2 = {
+    "KERAS_SCAN_SIMD": "AVX2",
+    "ONEDNN_MAX_CPU_ISA": "AVX2",
+    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+    "ATEN_CPU_CAPABILITY": "avx2",
+    "XLA_FLAGS": "--xla_cpu_max_isa=AVX2",
+}
+
+
+def environment_for(setting: str) -> dict[str, str]:
+    inherited = {name: value for name, value in os.environ.items() if name not in REUSE_MEMORY}
+    allocator = {} if setting == report.DEFAULT else REUSE_MEMORY
+    vectors = ONLY_AVX2 if setting in (report.AVX2, report.AVX2_ONE_THREAD) else {}
+    return inherited | allocator | vectors | {"CUDA_VISIBLE_DEVICES": ""}
 
 
 def describe_machine() -> dict[str, object]:
@@ -81,12 +108,6 @@ def main() -> None:
     for setting in options.settings:
         if sections := [name for name in SECTIONS[setting] if name in options.sections]:
             print(f"==> {setting}: {', '.join(sections)}", flush=True)
-            environment = {
-                name: value for name, value in os.environ.items() if name not in REUSE_MEMORY
-            }
-            environment |= {"CUDA_VISIBLE_DEVICES": ""} | (
-                {} if setting == report.DEFAULT else REUSE_MEMORY
-            )
             command = [
                 sys.executable,
                 "-m",
@@ -96,7 +117,7 @@ def main() -> None:
                 options.only,
                 *sections,
             ]
-            if subprocess.run(command, env=environment).returncode != 0:
+            if subprocess.run(command, env=environment_for(setting)).returncode != 0:
                 sys.exit(f"The benchmark failed; what it measured so far is in {lines}.")
 
     rows = [report.Row(*json.loads(line)) for line in lines.read_text().splitlines()]

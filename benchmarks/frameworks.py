@@ -46,10 +46,17 @@ def stock(function: Function | None) -> dict[str, Function | None]:
     return {"TF": function, "TF, XLA": function}
 
 
-def floor(like: np.ndarray, reads: int = 1) -> Contenders:
-    """One elementwise pass that reads this many arrays and writes one."""
+def floor(like: np.ndarray, reads: int = 1, splits: np.ndarray | None = None) -> Contenders:
+    """One elementwise pass that reads this many arrays and writes one. It reads any splits too."""
     function = {1: tf.negative, 2: tf.multiply}.get(reads, lambda *inputs: tf.add_n(inputs))
-    return contenders([like.copy() for _ in range(reads)], {FLOOR: function})
+    arrays = [like.copy() for _ in range(reads)]
+    if splits is None:
+        return contenders(arrays, {FLOOR: function})
+    # As floats, since TensorFlow's reductions of integers are slower than memory.
+    return contenders(
+        [splits.view("float32"), *arrays],
+        {FLOOR: lambda splits, *inputs: (tf.reduce_sum(splits), function(*inputs))},
+    )
 
 
 def _in_tensorflow(

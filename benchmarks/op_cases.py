@@ -12,18 +12,30 @@ from benchmarks.frameworks import Function, contenders, floor, jax, ours, stock,
 from benchmarks.timing import FLOOR, OURS, Case
 from tf_ops._kernels.library import raw_ops
 
-SHAPES = [(1, 4194304), (1024, 4096), (65536, 64), (16, 1024, 256), (2, 524288, 4)]
+SHAPES = [
+    (1, 4194304),
+    (4, 1048576),
+    (1024, 4096),
+    (65536, 64),
+    (64, 32768, 2),
+    (64, 21840, 3),
+    (2, 524288, 4),
+    (56, 750, 75),
+    (16, 1024, 256),
+]
+# For the sections that take long.
+FEW_SHAPES = [(1, 4194304), (1024, 4096), (65536, 64), (2, 524288, 4), (16, 1024, 256)]
 SCANS = ["cumsum", "cumprod", "cummax", "cummin", "cumlogsumexp"]
 OPS = [*SCANS, "recurrence"]
 RANDOM = np.random.default_rng(0)
-DENSE = {"row_splits": [], "segment_ids": [], "axis": 1}
 
 
 def inputs_for(op: str, shape: tuple[int, ...]) -> list[np.ndarray]:
     noise = RANDOM.standard_normal(shape, "float32")
     if op == "recurrence":
         return [RANDOM.uniform(0.5, 1, shape).astype("float32"), noise]
-    return [1 + 1e-4 * noise if op == "cumprod" else noise]
+    # Nearer to 1, the float32 products of some peers round with a bias.
+    return [1 + 1e-3 * noise if op == "cumprod" else noise]
 
 
 def our_op(op: str) -> Function:
@@ -87,40 +99,50 @@ def forward() -> Iterator[Case]:
 
 def with_gradient() -> Iterator[Case]:
     for op in OPS:
-        for shape in SHAPES[1:4]:
+        for shape in [(1024, 4096), (65536, 64), (16, 1024, 256)]:
             inputs, (dy,) = inputs_for(op, shape), inputs_for("cumsum", shape)
             if op in ("cummax", "cummin"):  # Frameworks differ in who gets the gradient of a tie.
                 inputs = [RANDOM.permutation(dy.size).astype("float32").reshape(shape)]
             yield Case(f"{op} {shape}", contenders(inputs, ours(our_op(op)) | peers(op), dy), 2e-2)
 
 
+def _ragged_layouts() -> Iterator[tuple[str, tuple[int, int], np.ndarray]]:
+    """A name, the shape of the flat values, and the row splits."""
+    for name, lengths, channels in [
+        ("uneven", np.ceil(RANDOM.lognormal(4.4, 1, 2048)), 16),
+        ("uneven, 1 channel", np.ceil(RANDOM.lognormal(4.4, 1, 31_000)), 1),
+        ("tiny", RANDOM.integers(1, 5, 104_858), 16),
+        ("tiny, 1 channel", RANDOM.integers(1, 5, 1_677_722), 1),
+    ]:
+        splits = np.cumsum([0, *lengths], dtype="int64")
+        yield name, (int(splits[-1]), channels), splits
+
+
 def gradient_alone() -> Iterator[Case]:
     """The backward kernels, against a pass over as many arrays as they read and write."""
+    dense = [(str(shape), shape, None) for shape in SHAPES]
     for op in OPS:
-        for shape in SHAPES:
+        for name, shape, splits in [*dense, *_ragged_layouts()]:
             inputs, (dy,) = inputs_for(op, shape), inputs_for("cumsum", shape)
+            route = {
+                "initial_state": [],
+                "row_splits": [] if splits is None else [tf.constant(splits)],
+                "segment_ids": [],
+                "axis": int(splits is None),
+            }
             if op == "recurrence":
-                kernel = functools.partial(
-                    raw_ops.keras_scan_linear_recurrence_grad_v2, initial_state=[], **DENSE
-                )
+                y = raw_ops.keras_scan_linear_recurrence_v2(*inputs, **route)
+                kernel = functools.partial(raw_ops.keras_scan_linear_recurrence_grad_v2, **route)
             else:
-                kernel = functools.partial(
-                    raw_ops.keras_scan_scan_grad_v2, initial_state=[], combiner=op[3:], **DENSE
-                )
+                route["combiner"] = op[3:]
+                y = raw_ops.keras_scan_scan_v2(*inputs, **route)
+                kernel = functools.partial(raw_ops.keras_scan_scan_grad_v2, **route)
             reads = {"cumsum": 1, "cumlogsumexp": 2, "recurrence": 4}.get(op, 3)
-            operands = [inputs[0], our_op(op)(*inputs).numpy(), dy]
-            yield Case(f"{op} {shape}", floor(dy, reads) | contenders(operands, {OURS: kernel}))
+            entrants = contenders([inputs[0], y.numpy(), dy], {OURS: kernel})
+            yield Case(f"{op} {name}", floor(dy, reads, splits) | entrants)
 
 
 def ragged() -> Iterator[Case]:
-    uneven = np.ceil(RANDOM.lognormal(4.4, 1, 2048)).astype(int)
-    layouts = {
-        "even": (np.full(2048, 128), 16),
-        "uneven": (uneven, 16),
-        "tiny": (RANDOM.integers(1, 5, 104_858), 16),
-        "tiny, 1 channel": (RANDOM.integers(1, 5, 1_677_722), 1),
-    }
-
     def on_rows(function: Function, splits: tf.Tensor) -> Function:
         def run(*values: tf.Tensor) -> tf.Tensor:
             return function(
@@ -133,27 +155,33 @@ def ragged() -> Iterator[Case]:
         return tf.cumsum(x, axis=1)
 
     for op in OPS:
-        for name, (lengths, channels) in layouts.items():
-            splits = tf.constant(np.cumsum([0, *lengths]))
-            inputs = inputs_for(op, (lengths.sum(), channels))
-            functions: dict[str, Function | None] = {OURS: on_rows(our_op(op), splits)}
+        for name, shape, splits in _ragged_layouts():
+            inputs, rows = inputs_for(op, shape), tf.constant(splits)
+            functions: dict[str, Function | None] = {OURS: on_rows(our_op(op), rows)}
             if op == "cumsum":
-                functions["TF"] = on_rows(stock_cumsum, splits)
-            yield Case(
-                f"{op}, {name}", floor(inputs[0], len(inputs)) | contenders(inputs, functions)
-            )
+                functions["TF"] = on_rows(stock_cumsum, rows)
+            entrants = contenders(inputs, functions)
+            yield Case(f"{op} {name}", floor(inputs[0], len(inputs), splits) | entrants)
 
 
 def selection() -> Iterator[Case]:
-    (x,), kept = inputs_for("cumsum", (32, 256, 256, 8)), [1, 2, 3, 4, 6]
+    """About 5 in 8 of the channels of axis 1, in order."""
+    last_axis = [(524288, 8), (65536, 64), (55924, 75), (1024, 4096)]
+    for shape in [*last_axis, *((65536 // n, 64, n) for n in (2, 3, 4, 75)), (16, 1024, 256)]:
+        yield from _selections(shape)
+
+
+def _selections(shape: tuple[int, ...]) -> Iterator[Case]:
+    (x,) = inputs_for("cumsum", shape)
+    kept = np.sort(RANDOM.permutation(shape[1])[: 5 * shape[1] // 8])
     functions = {
-        **ours(lambda x: tf_ops.select_channels(x, kept)),
-        **stock(lambda x: tf.gather(x, kept, axis=-1)),
-        "PyTorch": lambda x: x[..., kept],
-        "JAX": lambda x: x[..., np.array(kept)],
-        "NumPy": lambda x: x.take(kept, -1),
+        **ours(lambda x: tf_ops.select_channels(x, kept, axis=1)),
+        **stock(lambda x: tf.gather(x, kept, axis=1)),
+        "PyTorch": lambda x: x.index_select(1, torch.from_numpy(kept)),
+        "JAX": lambda x: x[:, kept],
+        "NumPy": lambda x: x.take(kept, 1),
     }
-    yield Case("5 of 8 channels, forwards", floor(x) | contenders([x], functions))
+    yield Case(f"forwards {shape}", floor(x) | contenders([x], functions))
 
     def backwards(function: Function) -> Function:
         def run(dy: tf.Tensor) -> tf.Tensor:
@@ -167,13 +195,13 @@ def selection() -> Iterator[Case]:
         for name, function in functions.items()
         if function and name.startswith((OURS, "TF"))
     }
-    yield Case("5 of 8 channels, backwards", floor(x) | contenders([x[..., kept]], in_tensorflow))
+    yield Case(f"backwards {shape}", floor(x) | contenders([x[:, kept]], in_tensorflow))
 
 
 def types() -> Iterator[Case]:
     """Each type against float32, which is the column keras-scan."""
     for op in OPS:
-        for shape in SHAPES:
+        for shape in FEW_SHAPES:
             inputs = inputs_for(op, shape)
             entrants = contenders(inputs, {OURS: our_op(op)})
             for dtype in (tf.bfloat16, tf.float16, tf.float64):
@@ -184,7 +212,7 @@ def types() -> Iterator[Case]:
 
 def options() -> Iterator[Case]:
     """Each option, against a pass over as many bytes as it must read and write."""
-    for shape in SHAPES:
+    for shape in FEW_SHAPES:
         a, b = inputs_for("recurrence", shape)
         state = inputs_for("cumsum", shape[:1] + shape[2:])
         yield Case(
@@ -216,10 +244,24 @@ def sizes() -> Iterator[Case]:
         yield Case(
             f"cumsum of {size:,}", floor(x) | contenders([x], {OURS: our_op("cumsum"), **some})
         )
-    small = tf.constant(inputs_for("cumsum", (1000,))[0])
+
+
+def eager_calls() -> Iterator[Case]:
+    """On 1,000 values, where nearly all the time is Python's and TensorFlow's."""
+    a, b = (tf.constant(array) for array in inputs_for("recurrence", (4, 250)))
+    rows = tf.RaggedTensor.from_row_lengths(tf.reshape(b, [-1]), [250] * 4)
+    kept = [1, 2, 5]
+    yield Case("cumsum", {OURS: lambda: tf_ops.cumsum(b, 1), "TF": lambda: tf.cumsum(b, 1)})
     yield Case(
-        "eager cumsum of 1,000",
-        {OURS: lambda: tf_ops.cumsum(small), "TF": lambda: tf.cumsum(small)},
+        "ragged cumsum",
+        {OURS: lambda: tf_ops.cumsum(rows, 1).values, "TF": lambda: tf.cumsum(rows, 1).values},
+    )
+    yield Case(
+        "select_channels",
+        {OURS: lambda: tf_ops.select_channels(b, kept), "TF": lambda: tf.gather(b, kept, axis=1)},
+    )
+    yield Case(
+        "recurrence", {FLOOR: lambda: a * b, OURS: lambda: tf_ops.linear_recurrence(a, b, 1)}
     )
 
 

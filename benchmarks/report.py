@@ -4,9 +4,10 @@ import itertools
 from pathlib import Path
 from typing import NamedTuple
 
-from benchmarks.timing import FLOOR, OURS
+from benchmarks.timing import BARE, FLOOR, OURS
 
 REUSED, DEFAULT, ONE_THREAD = "memory reused", "default allocator", "one thread"
+AVX2, AVX2_ONE_THREAD = "AVX2", "AVX2, one thread"
 PEERS = ["TF", "TF, XLA", "PyTorch", "JAX", "NumPy"]
 
 
@@ -19,8 +20,9 @@ class Row(NamedTuple):
 
     def ratios(self) -> dict[str, float]:
         ours, ratios = self.figures[OURS], {}
-        if self.figures.get(FLOOR):
-            ratios["ours / floor"] = ours / self.figures[FLOOR]
+        for name in (FLOOR, BARE):
+            if self.figures.get(name):
+                ratios[f"ours / {name}"] = ours / self.figures[name]
         peers = [figure for name, figure in self.figures.items() if name.split(",")[0] in PEERS]
         if ours and peers:
             ratios["best peer / ours"] = min(peers) / ours

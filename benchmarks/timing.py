@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-OURS, FLOOR = "keras-scan", "floor"
+OURS, FLOOR, BARE = "keras-scan", "floor", "bare loop"
 Contenders = dict[str, Callable[[], Any]]
 
 SECONDS_A_TURN = 0.03

@@ -9,11 +9,15 @@ from benchmarks import report, timing
 
 
 def main(output: Path, setting: str, pattern: str, sections: list[str]) -> None:
-    if setting == report.ONE_THREAD:  # Before any framework sizes its thread pool.
+    if setting in (
+        report.ONE_THREAD,
+        report.AVX2_ONE_THREAD,
+    ):  # Before any framework sizes its thread pool.
         os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
-    from benchmarks import cell_cases, mixer_cases, model_cases, op_cases
+    from benchmarks import bare_cases, cell_cases, mixer_cases, model_cases, op_cases
 
-    known = vars(cell_cases) | vars(mixer_cases) | vars(model_cases) | vars(op_cases)
+    modules = bare_cases, cell_cases, mixer_cases, model_cases, op_cases
+    known = {name: value for module in modules for name, value in vars(module).items()}
     for section in sections:
         for case in known[section]():
             # Memory that is reused would not show as growth.

@@ -6,8 +6,8 @@ import sys
 import numpy as np
 import pytest
 
-from benchmarks import timing
-from tests.support import run
+from benchmarks import bare_cases, timing
+from tests.support import needs_native_build, run
 
 
 def test_one_case_gives_a_table_json_and_a_plot(tmp_path):
@@ -18,6 +18,16 @@ def test_one_case_gives_a_table_json_and_a_plot(tmp_path):
     (row,) = json.loads((tmp_path / "results.json").read_text())["rows"]
     assert {timing.OURS, timing.FLOOR, "JAX", "NumPy"} <= set(row["figures"])
     assert (tmp_path / "forward.png").exists()
+
+
+@needs_native_build
+def test_the_bare_loops_compute_what_the_kernels_do(monkeypatch):
+    monkeypatch.setattr(bare_cases, "SHAPES", [(2, 65536), (9, 64), (8, 64, 3), (1, 16384, 4)])
+    cases = list(bare_cases.bare_loops())
+    if not cases:
+        pytest.skip("The bare loops need AVX2.")
+    for case in cases:
+        timing.check_agreement(case)
 
 
 @pytest.mark.parametrize("wrong", [[1, 2.1], [1, np.nan], [1]])
