@@ -54,9 +54,10 @@ struct CombinerTraits {
   // which scans the first field alone, and a Follower, which scans the second through Rescaling.
   static constexpr bool kIsStaged = false;
 
-  // What later steps need of a summary that reaches back to its segment's start.
+  // What later steps need of a summary that reaches back to its segment's start. This file is
+  // compiled for no SIMD target, so it must not pass vectors by value.
   template <class S>
-  static KS_INLINE S AsCarry(S running) {
+  static KS_INLINE const S& AsCarry(const S& running) {
     return running;
   }
 };
