@@ -13,6 +13,8 @@ namespace {
 // Two fields of complex128.
 constexpr int64_t kMaxSummaryBytes = 2 * sizeof(Complex<double>);
 
+thread_local Marks thread_marks;
+
 // What a task leaves for the next one along the length. Its carry follows it in memory.
 struct alignas(kMaxVectorBytes) Link {
   std::atomic<int64_t> ready{0};
@@ -45,7 +47,7 @@ class Scheduler::Task {
   }
 
   void Run() const {
-    thread_local Marks marks;
+    Marks& marks = thread_marks;
     plan_.link_bytes_ == 0 ? WalkWholeLines(marks) : WalkBetweenLinks(marks);
   }
 
