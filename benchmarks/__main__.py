@@ -54,7 +54,7 @@ SECTIONS = {
         "matrix_with_gradient",
         "convolution",
     ],
-    report.ONE_THREAD: ["bare_loops"],
+    report.ONE_THREAD: ["forward", "selection", "bare_loops"],
     report.AVX2_ONE_THREAD: ["bare_loops"],
 }
 # Stops glibc from returning large blocks, whose page faults would otherwise hide every kernel.

@@ -9,10 +9,8 @@ from benchmarks import report, timing
 
 
 def main(output: Path, setting: str, pattern: str, sections: list[str]) -> None:
-    if setting in (
-        report.ONE_THREAD,
-        report.AVX2_ONE_THREAD,
-    ):  # Before any framework sizes its thread pool.
+    # Before any framework sizes its thread pool.
+    if setting in (report.ONE_THREAD, report.AVX2_ONE_THREAD):
         os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
     from benchmarks import bare_cases, cell_cases, mixer_cases, model_cases, op_cases
 
