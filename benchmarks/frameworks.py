@@ -52,7 +52,7 @@ def floor(like: np.ndarray, reads: int = 1, splits: np.ndarray | None = None) ->
     arrays = [like.copy() for _ in range(reads)]
     if splits is None:
         return contenders(arrays, {FLOOR: function})
-    # As floats, since TensorFlow's reductions of integers are slower than memory.
+    # Only their bytes matter, so they are summed as floats.
     return contenders(
         [splits.view("float32"), *arrays],
         {FLOOR: lambda splits, *inputs: (tf.reduce_sum(splits), function(*inputs))},
