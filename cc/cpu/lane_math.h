@@ -18,9 +18,9 @@ struct FloatFormat {
   static constexpr double kLn2 = 0.693147180559945309417;
   // ln 2 in two parts. The first is so short that its product with any exponent is exact.
   static constexpr T kLn2High = 0.693359375, kLn2Low = -2.1219444005469058277e-4;
-  // Enough terms of each series for the data's precision. The short ones are within 1e-8.
-  static constexpr int kExpTerms = std::is_same_v<Lane, double> ? 14 : 8;
-  static constexpr int kLogTerms = std::is_same_v<Lane, double> ? 10 : 5;
+  // Enough terms of each series for the type's precision.
+  static constexpr int kExpTerms = std::is_same_v<T, double> ? 14 : 8;
+  static constexpr int kLogTerms = std::is_same_v<T, double> ? 10 : 5;
 };
 
 constexpr double InverseFactorial(int n) { return n == 0 ? 1 : InverseFactorial(n - 1) / n; }
@@ -40,6 +40,20 @@ KS_INLINE Lanes<T> Series(Lanes<T> x) {
     return MulAdd(Series<kCoefficient, kTerms, kFrom + kStride, 2 * kStride>(x * x), x,
                   Series<kCoefficient, kTerms, kFrom, 2 * kStride>(x * x));
   }
+}
+
+// Minimax fits for float32 data in float64 lanes, from the highest power. Horner's rule has the
+// fewest instructions, and the scans that use these overlap its chains by working in stages.
+// exp(r) for |r| <= ln(2) / 2, within 4e-9, and 2 atanh(z) / z in z^2 for |z| < 0.172, within 1e-9.
+inline constexpr double kExpFit[] = {
+    1.3814613093e-3, 8.3687098318e-3, 4.1668387365e-2, 0.16666520690, 0.49999993452, 1, 1};
+inline constexpr double kLogFit[] = {0.29871727914, 0.39977541569, 0.66666776382, 2};
+
+template <class T, int kTerms>
+KS_INLINE Lanes<T> Horner(const double (&coefficients)[kTerms], Lanes<T> x) {
+  Lanes<T> sum(coefficients[0]);
+  KS_UNROLL for (int n = 1; n < kTerms; ++n) sum = MulAdd(sum, x, Lanes<T>(coefficients[n]));
+  return sum;
 }
 
 // With x = k ln 2 + r, exp(x) is 2^k exp(r).
@@ -71,7 +85,9 @@ KS_INLINE Lanes<T> Exp(Lanes<T> x) {
   using F = FloatFormat<T>;
   auto [power, r] = Reduce(x);
   const auto underflows = V((1 - F::kBias) * F::kLn2) > x;
-  return ZeroWhere(underflows, power * Series<InverseFactorial, F::kExpTerms>(r));
+  const V rest =
+      std::is_same_v<T, WideFloat> ? Horner(kExpFit, r) : Series<InverseFactorial, F::kExpTerms>(r);
+  return ZeroWhere(underflows, power * rest);
 }
 
 // 2^x for any x, for loops that do little else. With x = k + r, it is 2^k 2^r. The least and the
@@ -120,8 +136,9 @@ KS_INLINE Lanes<T> Log(Lanes<T> x) {
   const V m = hn::BitCast(tag, hn::Sub(x_bits, hn::ShiftLeft<F::kMantissaBits>(exponent)));
   const V shifted = hn::BitCast(tag, hn::Add(exponent, hn::BitCast(bits, V(F::kRounder).raw)));
   const V z = (m - V(1)) / (m + V(1));
-  return MulAdd(shifted - V(F::kRounder), V(F::kLn2),
-                (z + z) * Series<InverseOdd, F::kLogTerms>(z * z));
+  const V rest = std::is_same_v<T, WideFloat> ? z * Horner(kLogFit, z * z)
+                                              : (z + z) * Series<InverseOdd, F::kLogTerms>(z * z);
+  return MulAdd(shifted - V(F::kRounder), V(F::kLn2), rest);
 }
 
 }  // namespace keras_scan::cpu::HWY_NAMESPACE
