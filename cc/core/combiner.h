@@ -4,6 +4,7 @@
 // A combiner is written over V, a device's vector of lanes, which supplies arithmetic, comparisons,
 // Select, ZeroWhere, ZeroUnless, MulAdd, IsNaN, WithNaNsOf, Larger and Smaller (which give their
 // second argument for a tie or a NaN), Exp (for arguments up to 0) and Log (for arguments from 1).
+// A field may hold a condition, as V::Flag() or 0, for EitherFlag and ZeroWhereFlagged.
 // Complex lanes have less: see complex_lanes.h.
 
 #ifndef CC_CORE_COMBINER_H_

@@ -30,6 +30,9 @@ struct Lanes {
   KS_INLINE Lanes(hn::Vec<Tag> vector) : raw(vector) {}
   KS_INLINE explicit Lanes(Scalar value) : raw(hn::Set(Tag(), value)) {}
 
+  // A flag is all of a lane's bits, or none.
+  static KS_INLINE Lanes Flag() { return hn::Not(hn::Zero(Tag())); }
+
   hn::Vec<Tag> raw;
 };
 
@@ -121,6 +124,16 @@ KS_INLINE Lanes<T> ZeroWhere(bool condition, Lanes<T> value) {
 template <class T>
 KS_INLINE Lanes<T> Select(bool condition, Lanes<T> yes, Lanes<T> no) {
   return condition ? yes.raw : no.raw;
+}
+
+template <class T>
+KS_INLINE Lanes<T> EitherFlag(Lanes<T> a, Lanes<T> b) {
+  return hn::Or(a.raw, b.raw);
+}
+
+template <class T>
+KS_INLINE Lanes<T> ZeroWhereFlagged(Lanes<T> flag, Lanes<T> value) {
+  return hn::AndNot(flag.raw, value.raw);
 }
 
 // NaN where `source` is, and otherwise `value`.

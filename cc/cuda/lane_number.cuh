@@ -42,6 +42,9 @@ struct Number {
   Number() = default;
   KS_INLINE explicit Number(T value) : value(value) {}
 
+  // Any number above 0 is a flag.
+  static KS_INLINE V Flag() { return V(1); }
+
   // clang-format off
   friend KS_INLINE V operator+(V a, V b) { return V(Wrapping(a.value) + Wrapping(b.value)); }
   friend KS_INLINE V operator*(V a, V b) { return V(Wrapping(a.value) * Wrapping(b.value)); }
@@ -60,6 +63,8 @@ struct Number {
   friend KS_INLINE V Select(Truth holds, V a, V b) { return V(holds.value ? a.value : b.value); }
   friend KS_INLINE V ZeroWhere(Truth holds, V a) { return Select(holds, V(0), a); }
   friend KS_INLINE V ZeroUnless(Truth holds, V a) { return Select(holds, a, V(0)); }
+  friend KS_INLINE V EitherFlag(V a, V b) { return a + b; }
+  friend KS_INLINE V ZeroWhereFlagged(V flag, V a) { return ZeroUnless(flag == V(0), a); }
   friend KS_INLINE Truth operator==(V a, V b) { return {a.value == b.value}; }
   friend KS_INLINE Truth operator>(V a, V b) { return {a.value > b.value}; }
   friend KS_INLINE Truth IsNaN(V a) { return {!(a.value >= a.value)}; }

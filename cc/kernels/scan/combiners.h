@@ -80,13 +80,17 @@ struct Affine : CombinerTraits<2, true, false> {
   }
 };
 
-// Affine for gates of 0 or 1. It selects where Affine multiplies, so 0 stops an infinity too.
-struct GatedSum : Affine {
+// A sum that starts again at some steps, as {whether it has, sum}. Not even an infinity passes.
+struct RestartingSum : CombinerTraits<2, true, false> {
   static constexpr bool kIdentityMayLead = true;
+  template <class V> using S = Summary<V, 2>;
+  template <class V> static KS_INLINE S<V> Identity() { return {V(0), V(0)}; }
+  template <class V> static KS_INLINE V Value(S<V> s) { return s.field[1]; }
+  template <class V> static KS_INLINE S<V> AsCarry(S<V> s) { return {V(0), Value(s)}; }
   template <class V> static KS_INLINE S<V> Join(S<V> earlier, S<V> later) {
-    const auto& [a1, b1] = earlier.field;
-    const auto& [a2, b2] = later.field;
-    return {a2 * a1, ZeroWhere(a2 == V(0), b1) + b2};
+    const auto& [restarts1, sum1] = earlier.field;
+    const auto& [restarts2, sum2] = later.field;
+    return {EitherFlag(restarts1, restarts2), ZeroWhereFlagged(restarts2, sum1) + sum2};
   }
 };
 

@@ -137,7 +137,7 @@ struct ProductGradientPass : GradientPass<Affine, T> {
 
 // a[t] = 0 where x[t] wins, else 1, and dx[t] = l[t] where it wins. The latest of equals wins.
 template <class T>
-struct ExtremumGradientPass : GradientPass<GatedSum, T> {
+struct ExtremumGradientPass : GradientPass<RestartingSum, T> {
   static constexpr bool kSeesFirst = true;
   using Self = ExtremumGradientPass;
   using Arrays =
@@ -148,14 +148,14 @@ struct ExtremumGradientPass : GradientPass<GatedSum, T> {
     return (x == y) | IsNaN(x);
   }
   template <class Site, class V = typename Site::V>
-  KS_INLINE GatedSum::S<V> Load(const Site& at) const {
-    return {ZeroWhere(Wins(at.Before(this->x), at.Before(this->y)), V(1)), at.Load(this->dy)};
+  KS_INLINE RestartingSum::S<V> Load(const Site& at) const {
+    return {ZeroUnless(Wins(at.Before(this->x), at.Before(this->y)), V::Flag()), at.Load(this->dy)};
   }
   template <class Site, class S, class V = typename Site::V>
   KS_INLINE void Store(const Site& at, S adjoint) const {
     const auto wins = Wins(at.Load(this->x), at.Load(this->y));
-    if (Any(at.has_state)) this->GiveState(at, ZeroWhere(wins, GatedSum::Value(adjoint)));
-    at.Store(this->dx, ZeroUnless(wins, GatedSum::Value(adjoint)));
+    if (Any(at.has_state)) this->GiveState(at, ZeroWhere(wins, RestartingSum::Value(adjoint)));
+    at.Store(this->dx, ZeroUnless(wins, RestartingSum::Value(adjoint)));
   }
 };
 
