@@ -49,8 +49,10 @@ template <class T>
 struct LaneMask {
   static KS_INLINE LaneMask All(bool holds) {
     const typename Lanes<T>::Tag tag;
-    return {
-        hn::MaskFromVec(hn::BitCast(tag, hn::Set(hn::RebindToSigned<decltype(tag)>(), -holds)))};
+    if (HWY_TARGET <= HWY_AVX3) return {hn::FirstN(tag, holds * Lanes<T>::kCount)};
+    const hn::RebindToSigned<decltype(tag)> bits;
+    static constexpr hn::TFromD<decltype(bits)> kWords[] = {0, -1};
+    return {hn::MaskFromVec(hn::BitCast(tag, hn::Set(bits, kWords[holds])))};
   }
 
   hn::Mask<typename Lanes<T>::Tag> raw;

@@ -107,7 +107,7 @@ class WideWalker : public Walker<Pass, WideWalker<Pass>> {
     at.position = V(this->PositionOf(step));
     if constexpr (kIsMarked) {
       const Mask first = Mask::All(restarts & 1);
-      return MarkedSite<V, kFull>{at, first, Mask::All(restarts & 2), {hn::Not(first.raw)}};
+      return MarkedSite<V, kFull>{at, {first, Mask::All(restarts & 2), Mask::All(~restarts & 1)}};
     } else {
       return at;
     }

@@ -39,7 +39,7 @@ class Packing {
   static constexpr int kLanes = Part::kCount;
 
  public:
-  static constexpr int kMaxLevels = hwy::CeilLog2(kLanes);
+  static constexpr int kMaxLevels = Cuts<V>::kMaxLevels;
 
   KS_INLINE Packing(int64_t width, int64_t stride)
       : width_(width), stride_(stride), backwards_(-(stride < 0)), steps_(kLanes / int(width)) {
@@ -62,11 +62,11 @@ class Packing {
       const Indices in_block = hn::And(turn, Splat((1 << level) - 1));
       const Indices distance = hn::Mul(hn::Add(in_block, Splat(1)), Splat(stride));
       sources_[level] = Table(hn::Sub(lane, hn::IfThenElseZero(joins, distance)));
-      has_source_[level] = {hn::RebindMask(Tag(), joins)};
       const Indices before_block = hn::Sub(hn::Shr(own_bit_, in_block), Splat(1));
       passed_[level] = hn::IfThenElse(joins, hn::AndNot(before_block, bits_so_far_), Splat(-1));
       levels_ += 1 << level < steps_;
     }
+    uncut_ = CutsOf(0);
   }
 
   // How many steps a vector holds.
@@ -96,10 +96,17 @@ class Packing {
   template <bool kFull>
   KS_INLINE MarkedSite<V, kFull> Marked(Site<V, kFull> at, int64_t steps, uint32_t restarts) const {
     // A site has the lowest lanes. In reverse, those that it lacks would have come first.
-    const int absent = kFull ? 0 : backwards_ & (steps_ - steps);
-    const Indices bits = Splat(restarts << absent);
-    return {at, Has(bits, own_bit_), Has(bits, hn::Add(own_bit_, own_bit_)),
-            HasNone(bits, bits_so_far_), hn::Or(bits, Splat(1 << absent))};
+    return {at, CutsOf(restarts, kFull ? 0 : backwards_ & (steps_ - steps))};
+  }
+
+  KS_INLINE Cuts<V> CutsOf(uint32_t restarts, int absent = 0) const {
+    const Indices bits = Splat(restarts << absent), barriers = hn::Or(bits, Splat(1 << absent));
+    Cuts<V> cuts{Has(bits, own_bit_), Has(bits, hn::Add(own_bit_, own_bit_)),
+                 HasNone(bits, bits_so_far_), HasNone(barriers, own_bit_)};
+    KS_UNROLL for (int level = 0; level < kMaxLevels; ++level) {
+      cuts.joins[level] = HasNone(barriers, passed_[level]);
+    }
+    return cuts;
   }
 
   // The running summaries of a site's steps. `levels` is levels(), which may be given as a
@@ -121,7 +128,7 @@ class Packing {
   // What each lane of `scanned` was one step earlier. Meaningless where a segment begins.
   template <class S, class AnySite>
   KS_INLINE S Previous(S scanned, S carry, const AnySite& at) const {
-    return SelectSummary(HasNone(Barriers(at), own_bit_), Permute(scanned, previous_), carry);
+    return SelectSummary(CutsAt(at).has_previous, Permute(scanned, previous_), carry);
   }
 
   // The summary of a site's last step, in the lanes of every step.
@@ -132,6 +139,10 @@ class Packing {
   template <class S>
   KS_INLINE S Total(S scanned, const MarkedSite<V, false>& at) const {
     return Permute(scanned, LastStepOf(at.count));
+  }
+  template <class C, class S, class AnySite, class Levels>
+  KS_INLINE S TotalOf(S steps, const AnySite& at, Levels levels) const {
+    return Total(Scan<C>(steps, at, levels), at);
   }
   template <class S>
   KS_INLINE S Spread(S one_step) const {
@@ -193,7 +204,7 @@ class Packing {
 
   template <class C, class AnySite, class S>
   KS_INLINE S JoinLevel(int level, const AnySite& at, int, S earlier, S later) const {
-    return JoinWhere<C>(HasSource(level, at), earlier, later);
+    return JoinWhere<C>(CutsAt(at).joins[level], earlier, later);
   }
   // Four lanes of a known direction select by constants, which is AVX2's cheapest instruction.
   template <class C, int kLevels, bool kIsReversed, class S>
@@ -210,23 +221,13 @@ class Packing {
     return low;
   }
 
-  template <bool kFull>
-  static KS_INLINE Indices Barriers(const Site<V, kFull>&) {
-    return Splat(1);
-  }
-  template <bool kFull>
-  static KS_INLINE Indices Barriers(const MarkedSite<V, kFull>& at) {
-    return at.barriers;
-  }
-
-  // Whether each lane joins a step at this level, which must be in the site and the lane's segment.
-  template <bool kFull>
-  KS_INLINE Mask HasSource(int level, const Site<V, kFull>&) const {
-    return has_source_[level];
-  }
-  template <bool kFull>
-  KS_INLINE Mask HasSource(int level, const MarkedSite<V, kFull>& at) const {
-    return HasNone(at.barriers, passed_[level]);
+  template <class AnySite>
+  KS_INLINE const Cuts<V>& CutsAt(const AnySite& at) const {
+    if constexpr (AnySite::kIsMarked) {
+      return at;
+    } else {
+      return uncut_;
+    }
   }
 
   const int64_t width_, stride_;
@@ -234,13 +235,13 @@ class Packing {
   const int steps_;
   int levels_ = 0;
   Indices channels_, places_;  // Of each lane: its channel, and its step in memory order.
-  Indices own_bit_,
-      bits_so_far_;  // Steps as bits, in the order walked: its own, and all up to that.
+  // Steps as bits, in the order walked: the lane's own, and all up to that.
+  Indices own_bit_, bits_so_far_;
   Table previous_, last_step_;
-  // For each level: the lane that is joined, whether there is one, and the steps passed over.
+  // For each level: the lane that is joined, and the steps passed over.
   Table sources_[kMaxLevels];
-  Mask has_source_[kMaxLevels];
   Indices passed_[kMaxLevels];
+  Cuts<V> uncut_;
 };
 
 }  // namespace keras_scan::cpu::HWY_NAMESPACE

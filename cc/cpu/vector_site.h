@@ -99,17 +99,25 @@ struct Site {
   }
 };
 
-// Its lanes may be at the ends of segments, but have no state. It reads across borders and discards
-// what it finds there, so it must not lie at the tensor's edge.
-template <class V, bool kFull>
-struct MarkedSite : Site<V, kFull> {
+// Where the borders inside a vector lie, as the lanes that each question holds for.
+template <class V>
+struct Cuts {
   using Mask = typename PartOf<V>::Mask;
-  static constexpr bool kIsMarked = true;
+  static constexpr int kMaxLevels = hwy::CeilLog2(PartOf<V>::kCount);
 
   Mask first, last;
   Mask takes_carry;
-  typename PartOf<V>::Indices barriers =
-      {};  // For Packing: the restarts, and the site's first step.
+  // For Packing: whether the step before is in the vector, and whether a lane joins at each level.
+  Mask has_previous = {};
+  Mask joins[kMaxLevels] = {};
+};
+
+// Its lanes may be at the ends of segments, but have no state. It reads across borders and discards
+// what it finds there, so it must not lie at the tensor's edge.
+template <class V, bool kFull>
+struct MarkedSite : Site<V, kFull>, Cuts<V> {
+  using Cuts<V>::first, Cuts<V>::last;
+  static constexpr bool kIsMarked = true;
 
   // clang-format off
   template <class Array> KS_INLINE V Before(const Array& p) const { return ZeroWhere(first, this->Beside(p, -this->stride)); }
@@ -118,7 +126,7 @@ struct MarkedSite : Site<V, kFull> {
 
   template <class C, class S>
   KS_INLINE S Continue(S carry, S scanned) const {
-    return JoinWhere<C>(takes_carry, carry, scanned);
+    return JoinWhere<C>(this->takes_carry, carry, scanned);
   }
 };
 
