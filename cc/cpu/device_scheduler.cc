@@ -131,7 +131,7 @@ Scheduler::Scheduler(const Job& job, int threads) {
     cut_channels(std::clamp<int64_t>(CeilDiv(threads, step_blocks_), channel_blocks_, strips));
   }
 
-  tile_steps_ = std::clamp(kTileElements / task_width_, kMinTileSteps, kMarkedVectors);
+  tile_steps_ = std::clamp<int64_t>(kTileElements / task_width_, 1, kMarkedVectors);
   // Each column of a tile starts at its first step again, which must still be in the window.
   if (job.broadcast.repeats() > 1)
     tile_steps_ = std::min(tile_steps_, 1 + kWindowMargin / view.inner);

@@ -35,6 +35,11 @@ class Walker {
   }
 
  protected:
+  // Common shapes have loops of their own. For all types, that would take too long to compile.
+  static constexpr bool kIsTuned = std::is_same_v<typename Pass::Element, float> &&
+                                   !C::kHoldsPositions && HWY_TARGET != HWY_SSE2;
+  static constexpr int kInCacheLine = kCacheLineBytes / sizeof(typename Pass::Element);
+
   KS_INLINE Walker(const void* pass, const Route& route, const Piece& piece)
       : pass_(*static_cast<const Pass*>(pass)),
         marks_(piece.marks),
@@ -43,8 +48,9 @@ class Walker {
         channel_(piece.channel),
         offset_(marks_.first_in_memory() * route.view.inner + piece.channel),
         stores_ahead_(stride_ * std::max(CeilDiv(kPrefetchElements, width_),
-                                         C::kIsStaged ? kStageVectors : kMinTileSteps)),
+                                         C::kIsStaged ? kStageVectors : 1)),
         loads_ahead_(piece.steps_ahead > 0 ? stride_ * piece.steps_ahead : stores_ahead_),
+        prefetches_(PrefetchesStreams() || !IsStream(route, piece)),
         skips_first_(route.skips_first) {
     if (C::kHoldsPositions) CountPositionsFrom(piece.begin, marks_.PositionOf(route, piece.begin));
   }
@@ -74,13 +80,30 @@ class Walker {
     return running;
   }
 
+  // The end of the plain steps from `step` on.
+  KS_INLINE int64_t PlainEnd(int64_t step, int64_t end) const {
+    return marks_.NextRestart(step, end + Pass::kSeesLast) - Pass::kSeesLast;
+  }
+
+  // Whether the next restart is so near that going back to plain steps would not pay.
+  KS_INLINE bool IsCrowded(int64_t step) const {
+    if (!C::kIsStaged) return marks_.RestartsFrom(step) >> Pass::kSeesLast != 0;
+    const int64_t near = std::min(step + kMinPlainStagedSteps, marks_.steps());
+    return marks_.NextRestart(step, near) < near;
+  }
+
   KS_INLINE int64_t OffsetOf(int64_t step) const { return offset_ + step * stride_; }
   KS_INLINE int64_t PositionOf(int64_t step) const {
     return C::kHoldsPositions ? position_ + (stride_ < 0 ? -step : step) : 0;
   }
 
   KS_INLINE void PrefetchFor(int64_t offset) const {
-    Prefetch<V, Uniform>(pass_, offset, loads_ahead_, stores_ahead_);
+    if (prefetches_) Prefetch<V, Uniform>(pass_, offset, loads_ahead_, stores_ahead_);
+  }
+
+  // For a total. Fetching the outputs too would leave memory nothing to do during the scan.
+  KS_INLINE void PrefetchLoadsFor(int64_t offset) const {
+    if (prefetches_) pass_.Load(PrefetchSite<V, Uniform>{offset, loads_ahead_});
   }
 
   const Pass pass_;
@@ -99,18 +122,19 @@ class Walker {
     return true;
   }
 
+  // Whether the CPU can foresee what to fetch. It misses loads of part of a vector, too.
+  static KS_INLINE bool IsStream(const Route& route, const Piece& piece) {
+    const bool loads_whole_vectors = piece.width > kLanes || int(kLanes) % int(piece.width) == 0;
+    return piece.steps_ahead == 0 && piece.width == route.view.inner && loads_whole_vectors;
+  }
+
   KS_INLINE Derived& derived() { return static_cast<Derived&>(*this); }
 
   KS_INLINE void WalkBetweenStops(int64_t begin, int64_t end) {
-    const int64_t each = derived().steps_in_a_vector();
     for (int64_t step = begin; step < end;) {
-      const int64_t plain_end = marks_.NextRestart(step, end + Pass::kSeesLast) - Pass::kSeesLast;
-      step = derived().WalkPlain(step, plain_end);
+      step = derived().WalkPlain(step, end);
       if (step == end) break;
-      // Going back to plain steps pays only if they last a while.
-      const bool is_crowded = marks_.RestartsFrom(step) >> each >> Pass::kSeesLast != 0;
-      const int64_t vectors = C::kIsStaged ? kStageVectors : is_crowded ? kMarkedVectors : 1;
-      const int64_t marked_end = std::min(step + vectors * each, end);
+      const int64_t marked_end = std::min(MarkedEnd(step, end), end);
       derived().WalkMarked(step, marked_end);
       step = marked_end;
     }
@@ -119,6 +143,15 @@ class Walker {
     for (int64_t step = begin; (step = marks_.NextSkipped(step, end)) < end; ++step) {
       Fill({step, 0, -1, 0});
     }
+  }
+
+  KS_INLINE int64_t MarkedEnd(int64_t step, int64_t end) {
+    const int64_t each = derived().steps_in_a_vector();
+    if (!IsCrowded(step + each)) return step + each;
+    do {
+      step += kMarkedVectors * each;
+    } while (step < end && IsCrowded(step));
+    return step;
   }
 
   KS_INLINE void Fill(const Stop& stop) const {
@@ -146,7 +179,7 @@ class Walker {
   const int64_t channel_;
   const int64_t offset_;                      // Of step 0.
   const int64_t stores_ahead_, loads_ahead_;  // From a site to what is prefetched with it.
-  const bool skips_first_;
+  const bool prefetches_, skips_first_;
   int64_t position_ = 0;  // That step 0 would have, if it were in the current row.
 };
 

@@ -72,6 +72,7 @@ class NarrowWalker : public Walker<Pass, NarrowWalker<Pass>> {
 
   // Takes whole vectors only, and returns the step after them.
   KS_INLINE int64_t WalkPlain(int64_t begin, int64_t end) {
+    end = this->PlainEnd(begin, end);
     if constexpr (kIsComplex<V>) {
       if (width_ == 1) begin = WalkRuns<true>(begin, end, carry_);
     }
@@ -264,7 +265,7 @@ class NarrowWalker : public Walker<Pass, NarrowWalker<Pass>> {
       S by_lane = C::template Identity<V>();
       for (; step + kVectors * each <= end; step += kVectors * each) {
         KS_UNROLL for (int i = 0; i < kVectors * kLanes; i += kInCacheLine) {
-          this->PrefetchFor(this->OffsetOf(step) + i);
+          this->PrefetchLoadsFor(this->OffsetOf(step) + i);
         }
         const int64_t lowest = stride_ < 0 ? step + (kVectors - 1) * each : step;
         S folded = Fold<kVectors, kFull>(lowest, to_next, levels);

@@ -15,6 +15,9 @@ class WideWalker : public Walker<Pass, WideWalker<Pass>> {
   using Base::kLanes, Base::marks_, Base::pass_, Base::stride_, Base::width_;
   using typename Base::C, typename Base::S, typename Base::V;
   using Mask = typename PartOf<V>::Mask;
+  // Columns of a cache line need one mask and one prefetch for each step.
+  static constexpr int kColumnVectors =
+      Base::kIsTuned && !C::kIsStaged ? Base::kInCacheLine / kLanes : 1;
 
   static void Walk(const void* pass, const Route& route, const Piece& piece) {
     WideWalker(pass, route, piece).WalkSteps(piece.begin, piece.end);
@@ -23,12 +26,13 @@ class WideWalker : public Walker<Pass, WideWalker<Pass>> {
   static void Total(const void* pass, const Route& route, const Piece& piece) {
     const WideWalker walker(pass, route, piece);
     std::fill_n(walker.carries_, CeilDiv(piece.width, kLanes), C::template Identity<V>());
-    const auto add = [&](auto site, int64_t steps, S total) KS_INLINE_LAMBDA {
+    const auto add = [&](auto site, int64_t steps, auto& totals) KS_INLINE_LAMBDA {
       for (int64_t i = 0; i < steps; ++i) {
-        walker.PrefetchFor(site(i).offset);
-        total = C::Join(total, walker.pass_.Load(site(i)));
+        walker.PrefetchLoadsFor(site(i, 0).offset);
+        ForEach(totals, [&](S& total, int k) KS_INLINE_LAMBDA {
+          total = C::Join(total, walker.pass_.Load(site(i, k)));
+        });
       }
-      return total;
     };
     walker.template ForEachColumn<false>(piece.begin, piece.end, add);
   }
@@ -36,11 +40,25 @@ class WideWalker : public Walker<Pass, WideWalker<Pass>> {
   KS_INLINE WideWalker(const void* pass, const Route& route, const Piece& piece)
       : Base(pass, route, piece),
         carries_(static_cast<S*>(piece.carry)),
-        tile_steps_(C::kIsStaged ? kStageVectors : piece.tile_steps) {}
+        tile_steps_(TileSteps(piece)) {}
+
+  static KS_INLINE int64_t TileSteps(const Piece& piece) {
+    if (C::kIsStaged) return kStageVectors;
+    const bool is_one_column = piece.width == kColumnVectors * kLanes;
+    return is_one_column ? kMarkedVectors : piece.tile_steps;
+  }
+
+  // Unlike a loop, this leaves the array in registers.
+  template <int kFrom = 0, int kCount, class Visitor>
+  static KS_INLINE void ForEach(S (&carries)[kCount], Visitor visit) {
+    visit(carries[kFrom], kFrom);
+    if constexpr (kFrom + 1 < kCount) ForEach<kFrom + 1>(carries, visit);
+  }
 
   static constexpr int64_t steps_in_a_vector() { return 1; }
 
   KS_INLINE int64_t WalkPlain(int64_t begin, int64_t end) const {
+    end = this->PlainEnd(begin, end);
     WalkSites<false>(begin, end);
     return std::max(begin, end);
   }
@@ -59,45 +77,58 @@ class WideWalker : public Walker<Pass, WideWalker<Pass>> {
 
   template <bool kIsMarked>
   KS_INLINE void WalkSites(int64_t begin, int64_t end) const {
-    ForEachColumn<kIsMarked>(begin, end, [&](auto site, int64_t steps, S carry) KS_INLINE_LAMBDA {
+    const auto scan = [&](auto site, int64_t steps, auto& carries) KS_INLINE_LAMBDA {
       S staged[kStageVectors];  // A staged combiner's stores are a stage of their own.
       int64_t i = 0;
       do {
-        auto at = site(i);
-        this->PrefetchFor(at.offset);
-        carry = at.template Continue<C>(C::AsCarry(carry), pass_.Load(at));
-        if constexpr (C::kIsStaged) {
-          staged[i] = carry;
-        } else {
-          pass_.Store(at, carry);
-        }
+        this->PrefetchFor(site(i, 0).offset);
+        ForEach(carries, [&](S& carry, int k) KS_INLINE_LAMBDA {
+          auto at = site(i, k);
+          S running = at.template Continue<C>(C::AsCarry(carry), pass_.Load(at));
+          if constexpr (C::kIsStaged) {
+            staged[i] = running;
+          } else {
+            pass_.Store(at, running);
+          }
+          carry = C::AsCarry(running);
+        });
       } while (++i < steps);
-      for (i = 0; C::kIsStaged && i < steps; ++i) pass_.Store(site(i), staged[i]);
-      return C::AsCarry(carry);
-    });
+      for (i = 0; C::kIsStaged && i < steps; ++i) pass_.Store(site(i, 0), staged[i]);
+    };
+    ForEachColumn<kIsMarked>(begin, end, scan);
   }
 
-  // Cuts steps into tiles, and those into columns of one vector, whose carry can stay in registers.
-  // Each gets the carry that walk(site of each step, steps, carry) returns.
+  // Cuts steps into tiles, and those into columns, whose carries can stay in registers. For each it
+  // calls walk(site of each step and vector, steps, array of a carry for each vector).
   template <bool kIsMarked, class Walk>
   KS_INLINE void ForEachColumn(int64_t begin, int64_t end, Walk walk) const {
     const int64_t whole = width_ / kLanes, rest = width_ % kLanes;
+    const int64_t columns = whole / kColumnVectors;
     // Columns go the way that steps do, so that memory is one stream.
-    const int64_t direction = stride_ < 0 ? -1 : 1, first = stride_ < 0 ? whole - 1 : 0;
+    const int64_t direction = stride_ < 0 ? -1 : 1, first = stride_ < 0 ? columns - 1 : 0;
     for (int64_t step = begin; step < end; step += tile_steps_) {
       const int64_t steps = std::min(tile_steps_, end - step), offset = this->OffsetOf(step);
       const uint32_t restarts = kIsMarked ? marks_.RestartsFrom(step) : 0;
-      const auto walk_column = [&](int64_t column, int64_t count, auto is_full) KS_INLINE_LAMBDA {
-        const auto site = [&](int64_t i) KS_INLINE_LAMBDA {
-          return SiteAt<kIsMarked, is_full>(offset + column * kLanes + i * stride_, count, step + i,
-                                            restarts >> i);
+      const auto walk_column = [&](int64_t vector, auto vectors, auto is_full) KS_INLINE_LAMBDA {
+        const auto site = [&](int64_t i, int64_t k) KS_INLINE_LAMBDA {
+          return SiteAt<kIsMarked, is_full>(offset + (vector + k) * kLanes + i * stride_,
+                                            is_full ? kLanes : rest, step + i, restarts >> i);
         };
-        carries_[column] = walk(site, steps, carries_[column]);
+        S carries[decltype(vectors)::value];
+        ForEach(carries, [&](S& carry, int k) KS_INLINE_LAMBDA { carry = carries_[vector + k]; });
+        walk(site, steps, carries);
+        ForEach(carries, [&](S& carry, int k) KS_INLINE_LAMBDA { carries_[vector + k] = carry; });
       };
-      for (int64_t left = whole, column = first; left > 0; --left, column += direction) {
-        walk_column(column, kLanes, std::true_type());
+      constexpr std::integral_constant<int, 1> kOne;
+      for (int64_t left = columns, column = first; left > 0; --left, column += direction) {
+        walk_column(column * kColumnVectors, std::integral_constant<int, kColumnVectors>(),
+                    std::true_type());
       }
-      if (rest > 0) walk_column(whole, rest, std::false_type());
+      if constexpr (kColumnVectors > 1) {
+        for (int64_t i = columns * kColumnVectors; i < whole; ++i)
+          walk_column(i, kOne, std::true_type());
+      }
+      if (rest > 0) walk_column(whole, kOne, std::false_type());
     }
   }
 

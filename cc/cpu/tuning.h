@@ -25,23 +25,36 @@ inline constexpr int64_t kEnoughLines = 8;
 // Sums this short are not cut either, if that could make them decrease.
 inline constexpr int64_t kLongestCdf = 10'000;
 
-// Elements that the wide walker takes a column at a time, and the steps that they span at least.
-// With more steps, wide ones would compete for the same places in the L1 cache.
-inline constexpr int64_t kTileElements = 256;
-inline constexpr int64_t kMinTileSteps = 2;
+// Elements that the wide walker takes a column at a time. With more, memory would be read so far
+// out of order that AMD's CPUs take up to twice as long.
+inline constexpr int64_t kTileElements = 64;
 
-// How far ahead memory is requested. It gains a tenth over the hardware's own prefetcher.
+// How far ahead memory is requested.
 inline constexpr int64_t kPrefetchElements = 1024;
+
+// Whether to request memory that is read in order. That gains Intel's CPUs a tenth over their own
+// prefetcher, and costs AMD's up to a third.
+inline bool PrefetchesStreams() {
+#ifdef __x86_64__
+  return !__builtin_cpu_is("amd");
+#else
+  return true;
+#endif
+}
 
 // Rows that average no more steps than this are marked through bytes.
 inline constexpr int64_t kStepsInAShortRow = 16;
 
-// Vectors that are walked as marked ones at a time, where restarts are close together.
+// Vectors that are walked as marked ones at a time, where restarts are close together. No tile has
+// more steps.
 inline constexpr int64_t kMarkedVectors = 16;
 
 // Vectors that one stage of a long computation runs over before the next does. The CPU overlaps
 // only so many instructions, and a staged combiner's Join is more than that.
 inline constexpr int64_t kStageVectors = 16;
+
+// Fewer steps than this between restarts would leave too many plain stages part empty.
+inline constexpr int64_t kMinPlainStagedSteps = 128;
 
 // Elements of a broadcast array that are expanded at once, and how many of them lie behind the
 // walk. The wide walker goes back by up to a tile.
