@@ -18,6 +18,7 @@ void ForEachSplit(const Route& route, int64_t begin, int64_t end, Visitor visit)
   for (int64_t line = begin / length * length; line < end; line += length) {
     const Index* split = std::lower_bound(first, last, begin - line);
     const Index* limit = std::lower_bound(split, last, end - line);
+#pragma GCC unroll 4
     for (; split < limit; ++split) visit(line + *split);
   }
 }

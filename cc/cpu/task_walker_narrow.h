@@ -13,11 +13,13 @@ template <class Pass>
 class NarrowWalker : public Walker<Pass, NarrowWalker<Pass>> {
   using Base = Walker<Pass, NarrowWalker>;
   friend Base;
-  using Base::kLanes, Base::marks_, Base::pass_, Base::stride_, Base::width_;
+  using Base::kInCacheLine, Base::kIsTuned, Base::kLanes, Base::marks_, Base::pass_, Base::stride_,
+      Base::width_;
   using typename Base::C, typename Base::S, typename Base::V;
-  // Each shape of vector has a loop of its own. For all types, that would take too long to compile.
-  static constexpr bool kIsTuned = std::is_same_v<typename Pass::Element, float> &&
-                                   !C::kHoldsPositions && HWY_TARGET != HWY_SSE2;
+  static constexpr int kMaxLevels = Packing<V>::kMaxLevels;
+  // Four steps and the one after them have so few patterns of restarts that a table holds them all.
+  static constexpr bool kLooksUpCuts = kIsTuned && kLanes == 4;
+  static constexpr int kPatterns = kLooksUpCuts ? 2 << kLanes : 1;
   // Float32 data has room to spare in its float64 lanes, and so has a 16-bit sum in float32.
   static constexpr bool kMayNeedMending = C::kNeverDips
                                               ? std::is_same_v<typename Pass::Element, double>
@@ -26,6 +28,10 @@ class NarrowWalker : public Walker<Pass, NarrowWalker<Pass>> {
 
   static void Walk(const void* pass, const Route& route, const Piece& piece) {
     NarrowWalker walker(pass, route, piece);
+    Cuts<V> cuts[kPatterns];
+    for (int i = 0; kLooksUpCuts && piece.width == 1 && i < kPatterns; ++i)
+      cuts[i] = walker.packing_.CutsOf(i);
+    walker.cuts_ = cuts;
     walker.carry_ = *static_cast<S*>(piece.carry);
     walker.WalkSteps(piece.begin, piece.end);
     *static_cast<S*>(piece.carry) = walker.carry_;
@@ -53,49 +59,68 @@ class NarrowWalker : public Walker<Pass, NarrowWalker<Pass>> {
   // Calls visit(whether whole vectors are full, their levels), with constants if kIsTuned.
   template <int kLevels = 0, class Visitor>
   KS_INLINE auto WithShape(Visitor visit) const {
-    if constexpr (kIsTuned && kLevels <= Packing<V>::kMaxLevels) {
-      if (packing_.steps() * width_ != kLanes || packing_.levels() != kLevels)
+    if constexpr (kIsTuned && kLevels <= kMaxLevels) {
+      if (!packing_.fills_vectors() || packing_.levels() != kLevels) {
         return WithShape<kLevels + 1>(visit);
+      }
       if constexpr (HWY_TARGET == HWY_AVX2 && kLevels > 0 && !C::kReorders) {
         if (stride_ < 0) return visit(std::true_type(), FixedLevels<kLevels, true>());
         return visit(std::true_type(), FixedLevels<kLevels, false>());
       } else {
         return visit(std::true_type(), std::integral_constant<int, kLevels>());
       }
+    } else if constexpr (kIsTuned && kLanes == 4) {
+      HWY_ASSUME(width_ == 3);  // No other leaves a lane empty.
+      return visit(std::false_type(), std::integral_constant<int, 0>());
     } else {
-      if constexpr (!kIsTuned) {
-        if (packing_.fills_vectors()) return visit(std::true_type(), packing_.levels());
+      if (!kIsTuned && packing_.fills_vectors()) {
+        return visit(std::bool_constant<!kIsTuned>(), packing_.levels());
       }
       return visit(std::false_type(), packing_.levels());
     }
   }
 
-  // Takes whole vectors only, and returns the step after them.
+  // Takes whole vectors only, and returns the step after them. It may pass lone borders.
   KS_INLINE int64_t WalkPlain(int64_t begin, int64_t end) {
-    end = this->PlainEnd(begin, end);
     if constexpr (kIsComplex<V>) {
-      if (width_ == 1) begin = WalkRuns<true>(begin, end, carry_);
+      if (width_ == 1) begin = WalkRuns<true>(begin, this->PlainEnd(begin, end), carry_);
     }
-    const int64_t each = packing_.steps();
-    return WithShape([&](auto is_full, auto levels) KS_INLINE_LAMBDA {
-      const auto site = [&](int64_t step) KS_INLINE_LAMBDA { return SiteOf<is_full>(step, each); };
-      return WalkVectors(begin, end - each + 1, site, levels);
-    });
+    return WithShape([&](auto is_full, auto levels)
+                         KS_INLINE_LAMBDA { return WalkPlain<is_full>(begin, end, levels); });
+  }
+
+  template <bool kFull, class Levels>
+  KS_INLINE int64_t WalkPlain(int64_t step, int64_t end, Levels levels) {
+    const int64_t each = kIsTuned && kLanes == 4 && !kFull ? 1 : packing_.steps();
+    const auto site = [&](int64_t from) KS_INLINE_LAMBDA { return SiteOf<kFull>(from, each); };
+    for (;; step += each) {
+      step = WalkVectors(step, this->PlainEnd(step, end) - each + 1, site, levels);
+      // With one channel, leaving this loop for a lone border would cost as much as several
+      // vectors.
+      if (!kIsTuned || C::kIsStaged || Levels() != kMaxLevels) return step;
+      if (step + each > end || this->IsCrowded(step + each)) return step;
+      WalkFullMarked(step, step + each);
+    }
+  }
+
+  // For one channel. It too takes whole vectors only.
+  KS_INLINE int64_t WalkFullMarked(int64_t begin, int64_t end) {
+    const auto site = [&](int64_t step) KS_INLINE_LAMBDA -> MarkedSite<V, true> {
+      const uint32_t restarts = marks_.RestartsFrom(step);
+      if (kLooksUpCuts) return {SiteOf<true>(step, kLanes), cuts_[restarts % kPatterns]};
+      return {SiteOf<true>(step, kLanes), packing_.CutsOf(restarts)};
+    };
+    if constexpr (kIsTuned) return WalkVectors(begin, end - kLanes + 1, site, kMaxLevels);
+    return begin;
   }
 
   KS_INLINE void WalkMarked(int64_t begin, int64_t end) {
-    const auto marked = [&](auto is_full) KS_INLINE_LAMBDA {
-      return [&, is_full](int64_t step) KS_INLINE_LAMBDA {
-        const int64_t steps = is_full ? kLanes : std::min(packing_.steps(), end - step);
-        return packing_.Marked(SiteOf<is_full>(step, steps), steps, marks_.RestartsFrom(step));
-      };
+    if (width_ == 1) begin = WalkFullMarked(begin, end);
+    const auto site = [&](int64_t step) KS_INLINE_LAMBDA {
+      const int64_t steps = std::min(packing_.steps(), end - step);
+      return packing_.Marked(SiteOf<false>(step, steps), steps, marks_.RestartsFrom(step));
     };
-    if constexpr (kIsTuned) {
-      if (width_ == 1)
-        begin =
-            WalkVectors(begin, end - kLanes + 1, marked(std::true_type()), Packing<V>::kMaxLevels);
-    }
-    WalkVectors(begin, end, marked(std::false_type()), packing_.levels());
+    WalkVectors(begin, end, site, packing_.levels());
   }
 
   KS_INLINE void WalkAlone(const Stop& stop) {
@@ -223,7 +248,7 @@ class NarrowWalker : public Walker<Pass, NarrowWalker<Pass>> {
         this->PrefetchFor(start + i * kLanes * stride_);
         running[i] = total = C::Join(total, pass_.Load(site(i)));
       }
-      S ends = C::Join(carry, packing_.template Scan<C>(total, lanes, Packing<V>::kMaxLevels));
+      S ends = C::Join(carry, packing_.template Scan<C>(total, lanes, kMaxLevels));
       if (HWY_UNLIKELY(Any(IsNaN(C::Value(ends) - C::Value(ends))))) break;
       S before = packing_.Previous(ends, carry, lanes);
       for (int64_t i = 0; kStores && i < run; ++i)
@@ -244,14 +269,9 @@ class NarrowWalker : public Walker<Pass, NarrowWalker<Pass>> {
     for (; step < end; step += packing_.steps()) {
       const int64_t steps = std::min(packing_.steps(), end - step);
       auto at = packing_.Marked(SiteOf<false>(step, steps), steps, 0);
-      total = C::Join(total, TotalOfVector(pass_.Load(at), at, packing_.levels()));
+      total = C::Join(total, packing_.template TotalOf<C>(pass_.Load(at), at, packing_.levels()));
     }
     return total;
-  }
-
-  template <class AnySite, class Levels>
-  KS_INLINE S TotalOfVector(S steps, const AnySite& at, Levels levels) const {
-    return packing_.Total(packing_.template Scan<C>(steps, at, levels), at);
   }
 
   // Adds several vectors at a time to a total. Returns the step after them.
@@ -259,7 +279,6 @@ class NarrowWalker : public Walker<Pass, NarrowWalker<Pass>> {
   KS_INLINE int64_t AddFolds(int64_t step, int64_t end, Levels levels, S& total) const {
     if constexpr (kFull || kIsTuned) {
       constexpr int kVectors = kIsTuned && !C::kReorders ? 8 : 4;
-      constexpr int kInCacheLine = kCacheLineBytes / sizeof(typename Pass::Element);
       const int64_t each = packing_.steps(), to_next = stride_ < 0 ? -each : each;
       const auto any_site = SiteOf<kFull>(step, each);
       S by_lane = C::template Identity<V>();
@@ -272,10 +291,11 @@ class NarrowWalker : public Walker<Pass, NarrowWalker<Pass>> {
         if constexpr (C::kReorders) {
           by_lane = C::Join(by_lane, folded);
         } else {
-          total = C::Join(total, TotalOfVector(folded, any_site, levels));
+          total = C::Join(total, packing_.template TotalOf<C>(folded, any_site, levels));
         }
       }
-      if constexpr (C::kReorders) total = C::Join(total, TotalOfVector(by_lane, any_site, levels));
+      if constexpr (C::kReorders)
+        total = C::Join(total, packing_.template TotalOf<C>(by_lane, any_site, levels));
     }
     return step;
   }
@@ -297,6 +317,7 @@ class NarrowWalker : public Walker<Pass, NarrowWalker<Pass>> {
   }
 
   const Packing<V> packing_;
+  const Cuts<V>* cuts_ = nullptr;
   S carry_;
 };
 

@@ -115,6 +115,31 @@ TEST(Scan, BordersMayStandAnywhereAroundTheEndOfATile) {
   }
 }
 
+// A CPU has loops for lone borders and for crowded ones, and goes from one to the other.
+TEST(Scan, ShortRowsAndLongOnesMayAlternate) {
+  Random random = Seeded(110);
+  for (int c = 0; c <= static_cast<int>(CombinerKind::kRecurrence); ++c) {
+    for (const int64_t inner : {1, 1, 3, 16, 20, 36}) {
+      for (int flags = 0; flags < 6; ++flags) {
+        Reals splits{0};
+        while (splits.back() < (inner == 1 ? 3000 : 400)) {
+          splits.push_back(splits.back() + Below(random, OneOf<int64_t>(random, {3, 9, 45, 300})));
+        }
+        device::Configure(flags, c);
+        const View view{1, static_cast<int64_t>(splits.back()), inner};
+        ScanCase scan =
+            ScanCase::Draw(random, static_cast<CombinerKind>(c), DataType::kFloat32, view);
+        scan.live_length.reset();
+        scan.initial.clear();
+        scan.reverse = flags & 1;
+        scan.source = Borders::kRowSplits;
+        scan.borders = splits;
+        scan.ExpectCorrect();
+      }
+    }
+  }
+}
+
 // Each way to broadcast [outer, length, inner], with sums that span tasks and copies.
 TEST(Scan, GradientsOfBroadcastGatesAreRightAndRepeatable) {
   Random random = Seeded(107);
