@@ -53,6 +53,7 @@ struct CombinerTraits {
   static constexpr bool kNeverDips = false;
   // Whether Join is so costly that it pays to work in stages. The combiner then names a Leader,
   // which scans the first field alone, and a Follower, which scans the second through Rescaling.
+  // While the first field stands still, an Adder scans the second, as Rescaled gives it.
   static constexpr bool kIsStaged = false;
 
   // What later steps need of a summary that reaches back to its segment's start. This file is

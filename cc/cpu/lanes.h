@@ -164,6 +164,11 @@ KS_INLINE bool Any(LaneMask<T> mask) {
   return !hn::AllFalse(typename Lanes<T>::Tag(), mask.raw);
 }
 
+template <class T>
+KS_INLINE bool All(LaneMask<T> mask) {
+  return hn::AllTrue(typename Lanes<T>::Tag(), mask.raw);
+}
+
 // Moves lanes: each takes the one that its index names, modulo their number.
 template <class V>
 class Permutation {

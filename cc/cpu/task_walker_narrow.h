@@ -6,6 +6,7 @@
 
 #include "cc/cpu/task_walker.h"
 #include "cc/cpu/vector_packing.h"
+#include "cc/cpu/vector_stage.h"
 
 namespace keras_scan::cpu::HWY_NAMESPACE {
 
@@ -188,44 +189,18 @@ class NarrowWalker : public Walker<Pass, NarrowWalker<Pass>> {
     carry_ = packing_.Total(running, at);
   }
 
-  // Scanning the first field, and then the second, takes one Rescaling rather than a Join a level.
   template <class Sites, class Levels>
   KS_INLINE int64_t WalkInStages(int64_t step, int64_t limit, Sites site, Levels levels) {
-    using Leader = typename C::Leader;
-    using Follower = typename C::Follower;
-    using Field = Summary<V, 1>;
     const int64_t each = packing_.steps();
-    Field first{carry_.field[0]}, second{carry_.field[1]};
     while (step < limit) {
-      V before[kStageVectors], firsts[kStageVectors], seconds[kStageVectors];
-      S rescalings[kStageVectors];
-      int64_t count = 0;
-      for (; count < kStageVectors && step + count * each < limit; ++count) {
-        auto at = site(step + count * each);
-        Field scanned = packing_.template Scan<Leader>(Field{pass_.Load(at).field[0]}, at, levels);
-        Field running = at.template Continue<Leader>(first, scanned);
-        before[count] = packing_.Previous(running, first, at).field[0];
-        firsts[count] = running.field[0];
-        first = packing_.Total(running, at);
+      const int64_t count = CeilDiv<int>(std::min(limit - step, kStageVectors * each), each);
+      const auto in_stage = [&](int64_t i) KS_INLINE_LAMBDA { return site(step + i * each); };
+      for (int64_t i = 0; i < count; i += std::max<int64_t>(kInCacheLine / kLanes, 1)) {
+        this->PrefetchFor(in_stage(i).offset);
       }
-      for (int64_t i = 0; i < count; ++i) {
-        auto at = site(step + i * each);
-        this->PrefetchFor(at.offset);
-        rescalings[i] = C::Rescaling(before[i], pass_.Load(at), firsts[i]);
-      }
-      for (int64_t i = 0; i < count; ++i) {
-        auto at = site(step + i * each);
-        S scanned = packing_.template Scan<Follower>(rescalings[i], at, levels);
-        seconds[i] =
-            Follower::Value(at.template Continue<Follower>(S{V(0), second.field[0]}, scanned));
-        second = packing_.Total(Field{seconds[i]}, at);
-      }
-      for (int64_t i = 0; i < count; ++i) {
-        pass_.Store(site(step + i * each), S{firsts[i], seconds[i]});
-      }
+      carry_ = Stage(pass_, packing_, in_stage, count, levels).Walk(carry_);
       step += count * each;
     }
-    carry_ = {first.field[0], second.field[0]};
     return step;
   }
 
@@ -277,7 +252,13 @@ class NarrowWalker : public Walker<Pass, NarrowWalker<Pass>> {
   // Adds several vectors at a time to a total. Returns the step after them.
   template <bool kFull, class Levels>
   KS_INLINE int64_t AddFolds(int64_t step, int64_t end, Levels levels, S& total) const {
-    if constexpr (kFull || kIsTuned) {
+    if constexpr (C::kIsStaged) {
+      const int64_t each = packing_.steps(), count = (end - step) / each;
+      const auto site = [&](int64_t i)
+                            KS_INLINE_LAMBDA { return SiteOf<kFull>(step + i * each, each); };
+      total = C::Join(total, Stage(pass_, packing_, site, count, levels).Total());
+      step += count * each;
+    } else if constexpr (kFull || kIsTuned) {
       constexpr int kVectors = kIsTuned && !C::kReorders ? 8 : 4;
       const int64_t each = packing_.steps(), to_next = stride_ < 0 ? -each : each;
       const auto any_site = SiteOf<kFull>(step, each);

@@ -140,6 +140,32 @@ TEST(Scan, ShortRowsAndLongOnesMayAlternate) {
   }
 }
 
+// A CPU takes a shorter way where no channel has a new maximum.
+TEST(Scan, ALogSumExpHasTheSameBitsWhateverTheChannelsBesideIt) {
+  Random random = Seeded(111);
+  for (const auto type : {DataType::kFloat32, DataType::kFloat64}) {
+    for (const int64_t inner : {2, 3, 4}) {
+      for (int target = 0; target < 3; ++target) {
+        device::Configure(target, 0);
+        ScanCase scan = ScanCase::Draw(random, CombinerKind::kLogSumExp, type, {1, 1500, inner});
+        scan.live_length.reset();
+        scan.initial.clear();
+        scan.source = Borders::kLines;
+        scan.borders.clear();
+        scan.reverse = false;
+        const ScanResults beside_noise = scan.Run();
+        for (int64_t step = 0; step < scan.view.length; ++step) scan.x[step * inner] = step;
+        scan.ExpectCorrect();
+        const ScanResults beside_ramp = scan.Run();
+        for (int64_t i = inner + 1; i < scan.view.size(); i += inner) {
+          ASSERT_EQ(beside_ramp.y[i], beside_noise.y[i]) << scan.Describe() << " at " << i;
+          ASSERT_EQ(beside_ramp.dx[i], beside_noise.dx[i]) << scan.Describe() << " at " << i;
+        }
+      }
+    }
+  }
+}
+
 // Each way to broadcast [outer, length, inner], with sums that span tasks and copies.
 TEST(Scan, GradientsOfBroadcastGatesAreRightAndRepeatable) {
   Random random = Seeded(107);

@@ -112,6 +112,7 @@ struct LogSumExp : CombinerTraits<2, true, true> {
   static constexpr bool kIsStaged = true;
   using Leader = Max;
   using Follower = Affine;
+  using Adder = Sum;
   template <class V> using S = Summary<V, 2>;
   template <class V> static KS_INLINE S<V> Identity() {
     return {V(kLowest<typename V::Scalar>), V(0)};
@@ -123,6 +124,10 @@ struct LogSumExp : CombinerTraits<2, true, true> {
     const V m = Max::Value(Max::Join(Max::Of(m1), Max::Of(later.field[0])));
     auto rescaling = Rescaling(m1, later, m);
     return {m, MulAdd(rescaling.field[0], s1, rescaling.field[1])};
+  }
+  // The s of a stretch, under a maximum that is at least its own.
+  template <class V> static KS_INLINE V Rescaled(S<V> stretch, V m) {
+    return ExpOfGap(stretch.field[0], m) * stretch.field[1];
   }
   // Given the maxima before and after a stretch, s is a recurrence. One side needs no scaling.
   template <class V> static KS_INLINE Affine::S<V> Rescaling(V m_before, S<V> stretch, V m_after) {
