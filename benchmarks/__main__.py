@@ -62,6 +62,8 @@ REUSE_MEMORY = {
     "MALLOC_MMAP_MAX_": "0",
     "MALLOC_TRIM_THRESHOLD_": "8000000000",
     "MALLOC_ARENA_MAX": "1",
+    # Or whoever reuses NumPy's blocks would get huge pages, by chance.
+    "NUMPY_MADVISE_HUGEPAGE": "0",
 }
 # For our kernels, oneDNN, MKL, PyTorch's own and XLA.
 ONLY_AVX2 = {

@@ -46,9 +46,13 @@ def stock(function: Function | None) -> dict[str, Function | None]:
     return {"TF": function, "TF, XLA": function}
 
 
+def elementwise(reads: int) -> Function:
+    return {1: tf.negative, 2: tf.multiply}.get(reads, lambda *inputs: tf.add_n(inputs))
+
+
 def floor(like: np.ndarray, reads: int = 1, splits: np.ndarray | None = None) -> Contenders:
     """One elementwise pass that reads this many arrays and writes one. It reads any splits too."""
-    function = {1: tf.negative, 2: tf.multiply}.get(reads, lambda *inputs: tf.add_n(inputs))
+    function = elementwise(reads)
     arrays = [like.copy() for _ in range(reads)]
     if splits is None:
         return contenders(arrays, {FLOOR: function})

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -106,8 +106,17 @@ def with_gradient() -> Iterator[Case]:
             yield Case(f"{op} {shape}", contenders(inputs, ours(our_op(op)) | peers(op), dy), 2e-2)
 
 
-def _ragged_layouts() -> Iterator[tuple[str, tuple[int, int], np.ndarray]]:
-    """A name, the shape of the flat values, and the row splits."""
+class Layout(NamedTuple):
+    name: str
+    shape: tuple[int, ...]  # Of the flat values, if it has row splits.
+    splits: np.ndarray | None = None
+
+    @property
+    def axis(self) -> int:
+        return int(self.splits is None)
+
+
+def _ragged_layouts() -> Iterator[Layout]:
     for name, lengths, channels in [
         ("uneven", np.ceil(RANDOM.lognormal(4.4, 1, 2048)), 16),
         ("uneven, 1 channel", np.ceil(RANDOM.lognormal(4.4, 1, 31_000)), 1),
@@ -115,31 +124,40 @@ def _ragged_layouts() -> Iterator[tuple[str, tuple[int, int], np.ndarray]]:
         ("tiny, 1 channel", RANDOM.integers(1, 5, 1_677_722), 1),
     ]:
         splits = np.cumsum([0, *lengths], dtype="int64")
-        yield name, (int(splits[-1]), channels), splits
+        yield Layout(name, (int(splits[-1]), channels), splits)
+
+
+def layouts() -> list[Layout]:
+    return [*(Layout(str(shape), shape) for shape in SHAPES), *_ragged_layouts()]
+
+
+def kernels(op: str, layout: Layout) -> tuple[Function, Function]:
+    """The native op, and its gradient, which takes the first input, the result and dy."""
+    route: dict[str, Any] = {
+        "initial_state": [],
+        "row_splits": [] if layout.splits is None else [tf.constant(layout.splits)],
+        "segment_ids": [],
+        "axis": layout.axis,
+    }
+    if op == "recurrence":
+        forward = raw_ops.keras_scan_linear_recurrence_v2
+        backward = raw_ops.keras_scan_linear_recurrence_grad_v2
+    else:
+        route["combiner"] = op[3:]
+        forward, backward = raw_ops.keras_scan_scan_v2, raw_ops.keras_scan_scan_grad_v2
+    # The last result is the gradient of the initial state, which there is none of.
+    return functools.partial(forward, **route), lambda *inputs: backward(*inputs, **route)[:-1]
 
 
 def gradient_alone() -> Iterator[Case]:
     """The backward kernels, against a pass over as many arrays as they read and write."""
-    dense = [(str(shape), shape, None) for shape in SHAPES]
     for op in OPS:
-        for name, shape, splits in [*dense, *_ragged_layouts()]:
-            inputs, (dy,) = inputs_for(op, shape), inputs_for("cumsum", shape)
-            route = {
-                "initial_state": [],
-                "row_splits": [] if splits is None else [tf.constant(splits)],
-                "segment_ids": [],
-                "axis": int(splits is None),
-            }
-            if op == "recurrence":
-                y = raw_ops.keras_scan_linear_recurrence_v2(*inputs, **route)
-                kernel = functools.partial(raw_ops.keras_scan_linear_recurrence_grad_v2, **route)
-            else:
-                route["combiner"] = op[3:]
-                y = raw_ops.keras_scan_scan_v2(*inputs, **route)
-                kernel = functools.partial(raw_ops.keras_scan_scan_grad_v2, **route)
+        for layout in layouts():
+            inputs, (dy,) = inputs_for(op, layout.shape), inputs_for("cumsum", layout.shape)
+            forward, backward = kernels(op, layout)
             reads = {"cumsum": 1, "cumlogsumexp": 2, "recurrence": 4}.get(op, 3)
-            entrants = contenders([inputs[0], y.numpy(), dy], {OURS: kernel})
-            yield Case(f"{op} {name}", floor(dy, reads, splits) | entrants)
+            entrants = contenders([inputs[0], forward(*inputs).numpy(), dy], {OURS: backward})
+            yield Case(f"{op} {layout.name}", floor(dy, reads, layout.splits) | entrants)
 
 
 def ragged() -> Iterator[Case]:

@@ -22,6 +22,7 @@ class Case(NamedTuple):
     # design, as whole models do.
     tolerance: float | None = 2e-3
     measures_memory: bool = False
+    rounds: int = 5
 
 
 def if_installed(peer: str) -> Any:

@@ -27,7 +27,7 @@ def main(output: Path, setting: str, pattern: str, sections: list[str]) -> None:
                     name: timing.peak_mebibytes(run) for name, run in case.contenders.items()
                 }
             else:
-                figures = timing.median_milliseconds(case.contenders)
+                figures = timing.median_milliseconds(case.contenders, case.rounds)
             unit = "MiB" if case.measures_memory else "ms"
             row = report.Row(setting, section, case.name, unit, figures)
             print(f"  {section}: {case.name}: {figures[timing.OURS]:.3g} {unit}", flush=True)

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from benchmarks import bare_cases, timing
+from benchmarks.op_cases import Layout
 from tests.support import needs_native_build, run
 
 
@@ -22,7 +23,11 @@ def test_one_case_gives_a_table_json_and_a_plot(tmp_path):
 
 @needs_native_build
 def test_the_bare_loops_compute_what_the_kernels_do(monkeypatch):
-    monkeypatch.setattr(bare_cases, "SHAPES", [(2, 65536), (9, 64), (8, 64, 3), (1, 16384, 4)])
+    shapes = [(2, 65536), (9, 64), (8, 63, 2), (8, 63, 3), (1, 16384, 4), (2, 9, 75), (2, 9, 256)]
+    splits = np.cumsum([0, 1, 4, 2, 3, 1, 1, 70, 17, 2])
+    layouts = [Layout(str(shape), shape) for shape in shapes]
+    layouts += [Layout("ragged", (splits[-1], channels), splits) for channels in (1, 16)]
+    monkeypatch.setattr(bare_cases, "layouts", lambda: layouts)
     cases = list(bare_cases.bare_loops())
     if not cases:
         pytest.skip("The bare loops need AVX2.")
