@@ -14,46 +14,27 @@
 #ifndef CC_CPU_TASK_WALKER_H_
 #define CC_CPU_TASK_WALKER_H_
 
-#include "cc/core/pass.h"
-#include "cc/core/prefetch.h"
-#include "cc/cpu/lane_math.h"
-#include "cc/cpu/vector_site.h"
+#include "cc/cpu/task_piece.h"
 
 namespace keras_scan::cpu::HWY_NAMESPACE {
 
-// Derived keeps the carry. It has WalkPlain, WalkMarked, WalkAlone and steps_in_a_vector.
-template <class Pass, class Derived>
-class Walker {
- public:
-  using C = typename Pass::Combiner;
-  using V = LanesFor<C, typename Pass::Element>;
-  using S = Summary<V, C::kFields>;
-  static constexpr int64_t kLanes = PartOf<V>::kCount;
+// Steps is PieceSteps, or derives from it. Derived keeps the carry. It has a kernel's Walk and
+// Total, and WalkPlain, WalkMarked, WalkAlone and steps_in_a_vector.
+template <class Steps, class Derived>
+class Walker : public Steps {
+  using Steps::CountPositionsFrom, Steps::OffsetOf, Steps::PositionOf;
+  using Steps::kLanes, Steps::marks_, Steps::pass_, Steps::stride_, Steps::width_;
+  using typename Steps::C, typename Steps::Pass, typename Steps::S, typename Steps::V;
+  friend Derived;
 
+ public:
   static Kernel KernelFor(const Pass& pass) {
     return {&pass, Derived::Walk, Derived::Total, PrependCarry, C::kHoldsPositions};
   }
 
- protected:
-  // Common shapes have loops of their own. For all types, that would take too long to compile.
-  static constexpr bool kIsTuned = std::is_same_v<typename Pass::Element, float> &&
-                                   !C::kHoldsPositions && HWY_TARGET != HWY_SSE2;
-  static constexpr int kInCacheLine = kCacheLineBytes / sizeof(typename Pass::Element);
-
+ private:
   KS_INLINE Walker(const void* pass, const Route& route, const Piece& piece)
-      : pass_(*static_cast<const Pass*>(pass)),
-        marks_(piece.marks),
-        stride_(route.stride()),
-        width_(piece.width),
-        channel_(piece.channel),
-        offset_(marks_.first_in_memory() * route.view.inner + piece.channel),
-        stores_ahead_(stride_ * std::max(CeilDiv(kPrefetchElements, width_),
-                                         C::kIsStaged ? kStageVectors : 1)),
-        loads_ahead_(piece.steps_ahead > 0 ? stride_ * piece.steps_ahead : stores_ahead_),
-        prefetches_(PrefetchesStreams() || !IsStream(route, piece)),
-        skips_first_(route.skips_first) {
-    if (C::kHoldsPositions) CountPositionsFrom(piece.begin, marks_.PositionOf(route, piece.begin));
-  }
+      : Steps(pass, route, piece), channel_(piece.channel), skips_first_(route.skips_first) {}
 
   KS_INLINE void WalkSteps(int64_t step, int64_t end) {
     const Stop *stop = marks_.stops().data(), *last = stop + marks_.stops().size();
@@ -92,25 +73,6 @@ class Walker {
     return marks_.NextRestart(step, near) < near;
   }
 
-  KS_INLINE int64_t OffsetOf(int64_t step) const { return offset_ + step * stride_; }
-  KS_INLINE int64_t PositionOf(int64_t step) const {
-    return C::kHoldsPositions ? position_ + (stride_ < 0 ? -step : step) : 0;
-  }
-
-  KS_INLINE void PrefetchFor(int64_t offset) const {
-    if (prefetches_) Prefetch<V, Uniform>(pass_, offset, loads_ahead_, stores_ahead_);
-  }
-
-  // For a total. Fetching the outputs too would leave memory nothing to do during the scan.
-  KS_INLINE void PrefetchLoadsFor(int64_t offset) const {
-    if (prefetches_) pass_.Load(PrefetchSite<V, Uniform>{offset, loads_ahead_});
-  }
-
-  const Pass pass_;
-  const Marks& marks_;
-  const int64_t stride_, width_;
-
- private:
   static bool PrependCarry(const void* earlier, void* later, int64_t width) {
     for (int64_t i = 0; i * kLanes < width; ++i) {
       S& carry = static_cast<S*>(later)[i];
@@ -120,12 +82,6 @@ class Walker {
       }
     }
     return true;
-  }
-
-  // Whether the CPU can foresee what to fetch. It misses loads of part of a vector, too.
-  static KS_INLINE bool IsStream(const Route& route, const Piece& piece) {
-    const bool loads_whole_vectors = piece.width > kLanes || int(kLanes) % int(piece.width) == 0;
-    return piece.steps_ahead == 0 && piece.width == route.view.inner && loads_whole_vectors;
   }
 
   KS_INLINE Derived& derived() { return static_cast<Derived&>(*this); }
@@ -172,15 +128,8 @@ class Walker {
             V(PositionOf(stop.step))};
   }
 
-  KS_INLINE void CountPositionsFrom(int64_t step, int64_t position) {
-    position_ = position - (stride_ < 0 ? -step : step);
-  }
-
   const int64_t channel_;
-  const int64_t offset_;                      // Of step 0.
-  const int64_t stores_ahead_, loads_ahead_;  // From a site to what is prefetched with it.
-  const bool prefetches_, skips_first_;
-  int64_t position_ = 0;  // That step 0 would have, if it were in the current row.
+  const bool skips_first_;
 };
 
 }  // namespace keras_scan::cpu::HWY_NAMESPACE

@@ -9,8 +9,8 @@
 namespace keras_scan::cpu::HWY_NAMESPACE {
 
 template <class Pass>
-class WideWalker : public Walker<Pass, WideWalker<Pass>> {
-  using Base = Walker<Pass, WideWalker>;
+class WideWalker : public Walker<PieceSteps<Pass>, WideWalker<Pass>> {
+  using Base = Walker<PieceSteps<Pass>, WideWalker>;
   friend Base;
   using Base::kLanes, Base::marks_, Base::pass_, Base::stride_, Base::width_;
   using typename Base::C, typename Base::S, typename Base::V;
