@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import runpy
 import shutil
 import subprocess
 import sys
@@ -37,6 +38,12 @@ class Toolkit(TypedDict):
 
 class ToolkitError(RuntimeError):
     """The CUDA settings cannot be met."""
+
+
+def nvcc_command(toolkit: Toolkit) -> list[str]:
+    """With the flags that Bazel gives it."""
+    nvcc_flags = runpy.run_path(str(Path(__file__).with_name("nvcc_flags.bzl")))["nvcc_flags"]
+    return [toolkit["nvcc"], *nvcc_flags(toolkit)]
 
 
 def choose() -> Toolkit | None:

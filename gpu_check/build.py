@@ -1,7 +1,6 @@
 """Builds the launchers and the CUDA handler into one library. Only the emulator needs Bazel."""
 
 import os
-import runpy
 import shutil
 import subprocess
 import sys
@@ -39,8 +38,7 @@ def build(folder: Path, emulate: bool) -> Path:
         ]
     else:
         toolkit = cuda_toolkit.choose() or sys.exit("No nvcc that fits this machine was found.")
-        nvcc_flags = runpy.run_path(str(ROOT / "bazel/nvcc_flags.bzl"))["nvcc_flags"]
-        link = [toolkit["nvcc"], *nvcc_flags(toolkit)]
+        link = cuda_toolkit.nvcc_command(toolkit)
         commands = _commands([*link, *headers], KERNELS) + _commands(
             [*host, "-O1"], HANDLER + SPECS
         )

@@ -7,7 +7,6 @@ import argparse
 import functools
 import os
 import re
-import runpy
 import subprocess
 import sys
 import tempfile
@@ -91,9 +90,8 @@ def path_length(code: list[str]) -> int:
 @functools.cache
 def _nvcc() -> list[str]:
     toolkit = cuda_toolkit.choose() or sys.exit("No nvcc was found. Set KERAS_SCAN_CUDA=1.")
-    nvcc_flags = runpy.run_path(str(ROOT / "bazel/nvcc_flags.bzl"))["nvcc_flags"]
     # The last flag asks for PTX too, which a cubin cannot hold.
-    return [toolkit["nvcc"], *nvcc_flags({**toolkit, "architectures": [ARCHITECTURE]})[:-1]]
+    return cuda_toolkit.nvcc_command({**toolkit, "architectures": [ARCHITECTURE]})[:-1]
 
 
 def _output(*command: str | Path) -> str:
