@@ -40,12 +40,12 @@ class WideWalker : public Walker<PieceSteps<Pass>, WideWalker<Pass>> {
   KS_INLINE WideWalker(const void* pass, const Route& route, const Piece& piece)
       : Base(pass, route, piece),
         carries_(static_cast<S*>(piece.carry)),
-        tile_steps_(TileSteps(piece)) {}
+        tile_steps_(TileSteps(route, piece)) {}
 
-  static KS_INLINE int64_t TileSteps(const Piece& piece) {
+  static KS_INLINE int64_t TileSteps(const Route& route, const Piece& piece) {
     if (C::kIsStaged) return kStageVectors;
-    const bool is_one_column = piece.width == kColumnVectors * kLanes;
-    return is_one_column ? kMarkedVectors : piece.tile_steps;
+    const bool fits_a_column = route.view.inner <= kColumnVectors * kLanes;
+    return fits_a_column ? kMarkedVectors : piece.tile_steps;
   }
 
   // Unlike a loop, this leaves the array in registers.
