@@ -46,6 +46,10 @@ def _placed(like: np.ndarray, offset: int) -> np.ndarray:
     return copy
 
 
+def _results(name: str) -> int:
+    return 2 if name == "recurrence gradient" else 1
+
+
 def _bare_loop(
     library: ctypes.CDLL, name: str, layout: Layout, inputs: Sequence[np.ndarray]
 ) -> Function:
@@ -54,7 +58,7 @@ def _bare_loop(
     sizes = len(splits) - 1, math.prod(layout.shape[layout.axis + 1 :])
     # A load waits for a recent store at the same place in another page.
     read = [_placed(array, 2048 + 128 * i) for i, array in enumerate(inputs)]
-    written = [_placed(inputs[0], 128 * i) for i in range(1 + (name == "recurrence gradient"))]
+    written = [_placed(inputs[0], 128 * i) for i in range(_results(name))]
 
     def run() -> list[np.ndarray]:
         addresses = [array.ctypes.data for array in (*(read * 3)[:3], *(written * 2)[:2])]
@@ -70,8 +74,10 @@ def _case(
     library: ctypes.CDLL, name: str, layout: Layout, kernel: Function, inputs: list[np.ndarray]
 ) -> Case:
     tensors = [tf.constant(array) for array in inputs]
+    # A second result counts as one more array to read.
+    passed = tensors + [tf.constant(inputs[0].copy()) for _ in range(_results(name) - 1)]
     contenders = {
-        FLOOR: functools.partial(elementwise(len(inputs)), *tensors),
+        FLOOR: functools.partial(elementwise(len(passed)), *passed),
         OURS: functools.partial(kernel, *tensors),
         BARE: _bare_loop(library, name, layout, inputs),
     }

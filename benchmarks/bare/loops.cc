@@ -63,29 +63,53 @@ struct Loop {
 
   // Each loop is short enough for the CPU to overlap its turns.
   void WalkInStages(int64_t begin, int64_t end, int64_t ahead, S carry) const {
+    // Early in a row, a new maximum is too likely to be worth looking for.
+    const int64_t settled = begin + kMinPlainStagedSteps * kInner;
     S lead{V{}, carry.gate}, sum{V{}, carry.value}, steps[kStageVectors];
-    V leads[kStageVectors];
     for (; begin < end; begin += kStageVectors * kUsed) {
       const int count = std::min(kStageVectors, (end - begin + kUsed - 1) / kUsed);
-      for (int k = 0; k < count; ++k) {
-        S running = Max<V>::Join(lead, P::template Scan<Max<V>>(Read(begin + k * kUsed)));
-        steps[k].gate = P::Previous(running, lead).value;
-        leads[k] = running.value;
-        lead = P::Last(running);
+      if (begin >= settled && Stands(lead, begin, count)) {
+        for (int k = 0; k < count; ++k) {
+          Prefetch(begin + k * kUsed, ahead);
+          steps[k].value = Op::ExpOfGap(Read(begin + k * kUsed).value, lead.value);
+        }
+        for (int k = 0; k < count; ++k) {
+          S scanned = P::template Scan<Sum>(steps[k]);
+          steps[k] = {lead.value, sum.value + scanned.value};
+          sum = Sum::Join(sum, P::Last(scanned));
+        }
+      } else {
+        ScanAsLeadChanges(begin, count, ahead, lead, sum, steps);
       }
       for (int k = 0; k < count; ++k) {
-        Prefetch(begin + k * kUsed, ahead);
-        const V x = Read(begin + k * kUsed).value, before = steps[k].gate, one = V{} + 1;
-        const V scale = Op::ExpOfGap(x > before ? before : x, leads[k]);
-        steps[k] = {x > before ? scale : one, x > before ? one : scale};
+        Write(begin + k * kUsed, steps[k].gate + Op::Log(steps[k].value), Bits<V>{});
       }
-      for (int k = 0; k < count; ++k) {
-        steps[k].value = Recurrence::Join(sum, P::template Scan<Recurrence>(steps[k])).value;
-        sum = P::Last(steps[k]);
-      }
-      for (int k = 0; k < count; ++k) {
-        Write(begin + k * kUsed, leads[k] + Op::Log(steps[k].value), Bits<V>{});
-      }
+    }
+  }
+
+  bool Stands(S lead, int64_t begin, int count) const {
+    Bits<V> stands = ~Bits<V>{};
+    for (int k = 0; k < count; ++k) stands &= Read(begin + k * kUsed).value <= lead.value;
+    return All(V(stands | (P::Numbers() >= kUsed)));
+  }
+
+  void ScanAsLeadChanges(int64_t begin, int count, int64_t ahead, S& lead, S& sum, S* steps) const {
+    V leads[kStageVectors];
+    for (int k = 0; k < count; ++k) {
+      S running = Max<V>::Join(lead, P::template Scan<Max<V>>(Read(begin + k * kUsed)));
+      steps[k].gate = P::Previous(running, lead).value;
+      leads[k] = running.value;
+      lead = P::Last(running);
+    }
+    for (int k = 0; k < count; ++k) {
+      Prefetch(begin + k * kUsed, ahead);
+      const V x = Read(begin + k * kUsed).value, before = steps[k].gate, one = V{} + 1;
+      const V scale = Op::ExpOfGap(x > before ? before : x, leads[k]);
+      steps[k] = {x > before ? scale : one, x > before ? one : scale};
+    }
+    for (int k = 0; k < count; ++k) {
+      steps[k] = {leads[k], Recurrence::Join(sum, P::template Scan<Recurrence>(steps[k])).value};
+      sum = P::Last(steps[k]);
     }
   }
 

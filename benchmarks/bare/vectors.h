@@ -17,11 +17,13 @@ using Doubles [[gnu::vector_size(64)]] = double;
 using Floats [[gnu::vector_size(64)]] = float;
 inline Doubles Widen(const float* from) { return _mm512_cvtps_pd(_mm256_loadu_ps(from)); }
 inline void Store(Doubles value, float* to) { _mm256_storeu_ps(to, _mm512_cvtpd_ps(value)); }
+inline bool All(Doubles mask) { return _mm512_movepi64_mask(__m512i(mask)) == 0xff; }
 #else
 using Doubles [[gnu::vector_size(32)]] = double;
 using Floats [[gnu::vector_size(32)]] = float;
 inline Doubles Widen(const float* from) { return _mm256_cvtps_pd(_mm_loadu_ps(from)); }
 inline void Store(Doubles value, float* to) { _mm_storeu_ps(to, _mm256_cvtpd_ps(value)); }
+inline bool All(Doubles mask) { return _mm256_movemask_pd(mask) == 0xf; }
 #endif
 
 inline void Store(Floats value, float* to) { std::memcpy(to, &value, sizeof(value)); }
