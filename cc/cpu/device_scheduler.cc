@@ -131,10 +131,12 @@ Scheduler::Scheduler(const Job& job, int threads) {
     cut_channels(std::clamp<int64_t>(CeilDiv(threads, step_blocks_), channel_blocks_, strips));
   }
 
-  tile_steps_ = std::clamp<int64_t>(kTileElements / task_width_, 1, kMarkedVectors);
+  const bool gates_repeat = job.broadcast.repeats() > 1;
+  tile_steps_ = job.widths.element_bytes == 2 || gates_repeat
+                    ? std::clamp(kLongTileElements / task_width_, kMinLongTileSteps, kMarkedVectors)
+                    : std::clamp<int64_t>(kTileElements / task_width_, 1, kMarkedVectors);
   // Each column of a tile starts at its first step again, which must still be in the window.
-  if (job.broadcast.repeats() > 1)
-    tile_steps_ = std::min(tile_steps_, 1 + kWindowMargin / view.inner);
+  if (gates_repeat) tile_steps_ = std::min(tile_steps_, 1 + kWindowMargin / view.inner);
 
   carry_bytes_ =
       RoundUp(task_width_ * job.widths.summary_bytes, job.widths.summary_parts * kMaxVectorBytes);

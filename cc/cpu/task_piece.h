@@ -64,8 +64,13 @@ class PieceSteps {
  private:
   // Whether the CPU can foresee what to fetch. AMD's learn nothing from loads of part of a vector.
   static KS_INLINE bool IsStream(const Route& route, const Piece& piece) {
-    const bool loads_whole_vectors = piece.width > kLanes || int(kLanes) % int(piece.width) == 0;
-    return piece.steps_ahead == 0 && piece.width == route.view.inner && loads_whole_vectors;
+    if (piece.steps_ahead > 0 || piece.width < route.view.inner) return false;
+    if (piece.width > kLanes) {
+      const bool has_short_tiles = (piece.tile_steps - 1) * piece.width < kTileElements;
+      return has_short_tiles && !C::kIsStaged;
+    }
+    const bool lanes_take_runs = kIsComplex<V> && piece.width == 1;
+    return int(kLanes) % int(piece.width) == 0 && !lanes_take_runs;
   }
 
   const int64_t offset_;                      // Of step 0.

@@ -29,6 +29,11 @@ inline constexpr int64_t kLongestCdf = 10'000;
 // out of order that AMD's CPUs take up to twice as long.
 inline constexpr int64_t kTileElements = 64;
 
+// The same, and the steps that they span at least, where arithmetic takes longer than memory does:
+// for 16-bit elements, and for gates that repeat.
+inline constexpr int64_t kLongTileElements = 256;
+inline constexpr int64_t kMinLongTileSteps = 2;
+
 // How far ahead memory is requested.
 inline constexpr int64_t kPrefetchElements = 1024;
 
