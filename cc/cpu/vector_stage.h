@@ -23,7 +23,7 @@ class Stage {
                   Levels levels)
       : pass_(pass), packing_(packing), site_(site), count_(count), levels_(levels) {}
 
-  // Takes up to kStageVectors, and returns the carry after them. Both ways give the same bits.
+  // Takes up to kStageVectors, and returns the carry after them. Both ways give the same values.
   KS_INLINE S Walk(S carry) const {
     if constexpr (!decltype(site_(0))::kIsMarked) {
       const V lead = carry.field[0];

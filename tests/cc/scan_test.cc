@@ -141,7 +141,7 @@ TEST(Scan, ShortRowsAndLongOnesMayAlternate) {
 }
 
 // A CPU takes a shorter way where no channel has a new maximum.
-TEST(Scan, ALogSumExpHasTheSameBitsWhateverTheChannelsBesideIt) {
+TEST(Scan, ALogSumExpHasTheSameValuesWhateverTheChannelsBesideIt) {
   Random random = Seeded(111);
   for (const auto type : {DataType::kFloat32, DataType::kFloat64}) {
     for (const int64_t inner : {2, 3, 4}) {
