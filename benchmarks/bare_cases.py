@@ -17,7 +17,7 @@ import tensorflow as tf
 import tf_ops
 from benchmarks.frameworks import Function, elementwise
 from benchmarks.op_cases import Layout, inputs_for, kernels, layouts
-from benchmarks.timing import BARE, FLOOR, OURS, Case
+from benchmarks.timing import BARE, FLOOR, OURS, Case, Contenders
 
 _FLAGS = {
     "AVX3": ["-mavx512f", "-mavx512vl", "-mavx512dq", "-mfma"],
@@ -76,7 +76,7 @@ def _case(
     tensors = [tf.constant(array) for array in inputs]
     # A second result counts as one more array to read.
     passed = tensors + [tf.constant(inputs[0].copy()) for _ in range(_results(name) - 1)]
-    contenders = {
+    contenders: Contenders = {
         FLOOR: functools.partial(elementwise(len(passed)), *passed),
         OURS: functools.partial(kernel, *tensors),
         BARE: _bare_loop(library, name, layout, inputs),

@@ -47,7 +47,8 @@ def stock(function: Function | None) -> dict[str, Function | None]:
 
 
 def elementwise(reads: int) -> Function:
-    return {1: tf.negative, 2: tf.multiply}.get(reads, lambda *inputs: tf.add_n(inputs))
+    by_reads: dict[int, Function] = {1: tf.negative, 2: tf.multiply}
+    return by_reads.get(reads, lambda *inputs: tf.add_n(inputs))
 
 
 def floor(like: np.ndarray, reads: int = 1, splits: np.ndarray | None = None) -> Contenders:
