@@ -4,17 +4,10 @@ namespace keras_scan {
 namespace {
 
 OpSpec WithRows(OpSpec spec) {
-  spec.operands.insert(
-      spec.operands.end(),
-      {{"row_splits",
-        "rows+1",
-        "have one more entry than the rows",
-        {},
-        Role::kRowSplits,
-        "steps",
-        /*may_end_early_if=*/"padded"},
-       {"segment_ids", "steps", "fit the steps", "num_segment_ids", Role::kSegmentIds, "steps"},
-       {"live_length", "", "be a scalar", {}, Role::kLiveLength, "steps"}});
+  spec.operands.insert(spec.operands.end(), {RowSplits(),
+                                             {"segment_ids", "steps", "fit the steps",
+                                              "num_segment_ids", Role::kSegmentIds, "steps"},
+                                             LiveSteps()});
   spec.attributes = {{"reverse", false}, {"padded", false}};
   for (const Operand& operand : spec.operands) {
     if (!operand.count.empty() && spec.attributes.back().name != operand.count) {
@@ -34,6 +27,15 @@ Rows::Rows(const Call& call)
       padded(call.attribute<bool>("padded")),
       splits(call.Indices("row_splits")),
       ids(call.Find("segment_ids") ? call.Indices("segment_ids") : IndexArray()) {}
+
+Operand RowSplits() {
+  Operand splits{"row_splits", "rows+1",         "have one more entry than the rows",
+                 {},           Role::kRowSplits, "steps"};
+  splits.may_end_early_if = "padded";
+  return splits;
+}
+
+Operand LiveSteps() { return {"live_length", "", "be a scalar", {}, Role::kLiveLength, "steps"}; }
 
 std::vector<OpSpec> SpecsOverRows(std::string_view name, std::string_view gradient_name,
                                   const std::vector<Differentiable>& operands, Pattern y_shape) {

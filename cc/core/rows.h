@@ -43,6 +43,9 @@ struct Rows {
     return Borders{Borders::kRowSplits, splits}.RowAt(step);
   }
 
+  // Those that lie in a row.
+  KS_INLINE int64_t used_steps() const { return Split(count); }
+
   // Within the steps even if the row splits are invalid, as nothing checks them on a GPU.
   KS_INLINE int64_t Split(int64_t number) const {
     const int64_t split = splits[number];
@@ -54,6 +57,10 @@ struct Rows {
   bool padded;  // Whether steps may follow the last row. Their results are 0.
   IndexArray splits, ids;
 };
+
+// The operands that cut the dimension "steps" into "rows". The op needs the attribute padded.
+Operand RowSplits();
+Operand LiveSteps();
 
 // An operand that has a gradient, and the name of that.
 struct Differentiable {

@@ -7,7 +7,7 @@
 
 #include "cc/core/call.h"
 #include "cc/core/portability.h"
-#include "cc/core/segments.h"
+#include "cc/core/rows.h"
 
 namespace keras_scan::cell {
 
@@ -23,15 +23,9 @@ struct Cursor {
 struct CellCall {
   explicit CellCall(const Call& call);
 
-  // Within the steps even if the row splits are invalid, as nothing checks them on a GPU.
-  KS_INLINE int64_t Split(int64_t row) const {
-    const int64_t split = row_splits[row];
-    return split < 0 ? 0 : split > steps ? steps : split;
-  }
-
-  KS_INLINE Cursor Start(int64_t row) const {
-    const int64_t begin = Split(row), end = Split(row + 1);
-    return {row, stride > 0 ? begin : end - 1, end > begin ? end - begin : 0};
+  KS_INLINE Cursor Start(int64_t number) const {
+    const Row row = rows[number];
+    return {number, stride > 0 ? row.begin : row.begin + row.length - 1, row.length};
   }
 
   KS_INLINE void Advance(Cursor& cursor) const {
@@ -45,9 +39,9 @@ struct CellCall {
   Kind kind;
   Activation activation;
   bool is_gradient, is_double;
-  int64_t steps, rows, units, gates, states, biases;
+  Rows rows;
+  int64_t units, gates, states, biases;
   int64_t stride;  // From one step to the next that is walked: 1 or -1.
-  IndexArray row_splits;
 };
 
 // Those that the op does not have are null.

@@ -26,27 +26,27 @@ int64_t PackedBytes(const CellCall& call) {
 }
 
 int64_t MultiplyAdds(const CellCall& call) {
-  return call.steps * call.gates * call.units * call.units;
+  return call.rows.steps * call.gates * call.units * call.units;
 }
 
 }  // namespace
 
 Plan::Plan(const CellCall& call, void* workspace, int threads)
-    : seat_bytes(SeatBytes(call)), rows_(call.rows) {
+    : seat_bytes(SeatBytes(call)), rows_(call.rows.count) {
   const auto length = [&](int64_t row) { return call.Start(row).steps_left; };
   std::iota(rows_.begin(), rows_.end(), 0);
   std::sort(rows_.begin(), rows_.end(), [&](auto a, auto b) { return length(a) > length(b); });
 
   const int64_t worthwhile = 1 + MultiplyAdds(call) / cpu::kMinTaskMultiplyAdds;
-  tasks = std::min({int64_t{threads}, worthwhile, call.rows, cpu::kMaxCellTasks});
+  tasks = std::min({int64_t{threads}, worthwhile, call.rows.count, cpu::kMaxCellTasks});
   seats = 0;
   if (tasks > 0) {
     // With more seats, the short rows would end early and leave the longest to run alone.
     const int64_t longest = std::max<int64_t>(length(rows_.front()), 1);
     const int64_t busy =
-        std::max(CeilDiv(call.Split(call.rows), tasks * longest), cpu::kProductRows);
+        std::max(CeilDiv(call.rows.used_steps(), tasks * longest), cpu::kProductRows);
     const int64_t turns = CeilDiv(busy, cpu::kMaxCellSeats);  // Rows of one length take even turns.
-    seats = std::min(CeilDiv(busy, turns), CeilDiv(call.rows, tasks));
+    seats = std::min(CeilDiv(busy, turns), CeilDiv(call.rows.count, tasks));
   }
   next_ = tasks * seats;
 
@@ -64,7 +64,7 @@ std::optional<int64_t> Plan::NextRow(int64_t task, int64_t taken) {
 size_t CpuWorkspaceBytes(const Call& given) {
   const CellCall call(given);
   // Rounding each task's share up adds fewer seats than there are rows.
-  const int64_t seats = std::min(2 * call.rows, cpu::kMaxCellTasks * cpu::kMaxCellSeats);
+  const int64_t seats = std::min(2 * call.rows.count, cpu::kMaxCellTasks * cpu::kMaxCellSeats);
   return kMaxVectorBytes + PackedBytes(call) + seats * SeatBytes(call);
 }
 

@@ -47,11 +47,11 @@ class Batch {
   KS_IN_KERNEL void Run() {
     const int64_t first_row = int64_t{blockIdx.x} * kCellRows;
     int64_t longest = 0;
-    for (int64_t row = first_row; row < first_row + kCellRows && row < call_.rows; ++row) {
+    for (int64_t row = first_row; row < first_row + kCellRows && row < call_.rows.count; ++row) {
       const int64_t length = call_.Start(row).steps_left;
       longest = length > longest ? length : longest;
     }
-    if (first_row + row_ < call_.rows) {
+    if (first_row + row_ < call_.rows.count) {
       cursor_ = call_.Start(first_row + row_);
       Visit([](const auto& unit) KS_INLINE_LAMBDA { unit.BeginRow(); });
       EndRowIfDone();
@@ -118,7 +118,7 @@ class Batch {
 
 // Even with no rows, there may be steps to clear.
 KS_INLINE int64_t Blocks(const CellCall& call) {
-  return call.rows == 0 ? 1 : (call.rows - 1) / kCellRows + 1;
+  return call.rows.count == 0 ? 1 : (call.rows.count - 1) / kCellRows + 1;
 }
 
 // Seats that do not fit in shared memory are in the workspace.
@@ -132,8 +132,8 @@ __global__ __launch_bounds__(kThreads) void RunRows(const CellCall call, const A
   const int64_t threads = Blocks(call) * kThreads;
   KS_UNROLL
   for (const auto [data, width] : arrays.step_results) {
-    const int64_t first = call.Split(call.rows) * width + cuda::ThreadIndex();
-    for (int64_t i = first; i < call.steps * width; i += threads) data[i] = 0;
+    const int64_t first = call.rows.used_steps() * width + cuda::ThreadIndex();
+    for (int64_t i = first; i < call.rows.steps * width; i += threads) data[i] = 0;
   }
 }
 

@@ -19,7 +19,7 @@ void RunPass(const CellCall& call, const Arrays<T>& arrays, Plan& plan,
   for (int gate = 0; gate < call.gates; ++gate) {
     weights[gate] = {arrays.weights + gate * call.units, call.units, call.units,
                      call.gates * call.units};
-    if (call.steps >= cpu::kMinStepsToPack || !weights[gate].has_whole_strips()) {
+    if (call.rows.steps >= cpu::kMinStepsToPack || !weights[gate].has_whole_strips()) {
       free_memory = weights[gate].PackInto(free_memory);
     }
   }
@@ -27,7 +27,7 @@ void RunPass(const CellCall& call, const Arrays<T>& arrays, Plan& plan,
     HWY_NAMESPACE::Batch<Pass, T>(call, arrays, weights, plan, task).Run();
   });
   for (const auto [data, width] : arrays.step_results) {
-    std::fill(data + call.Split(call.rows) * width, data + call.steps * width, 0);
+    std::fill(data + call.rows.used_steps() * width, data + call.rows.steps * width, 0);
   }
 }
 

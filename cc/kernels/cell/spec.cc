@@ -27,17 +27,10 @@ constexpr char kForEachGate[] = "have the cell's gates", kForEachRow[] = "hold e
 constexpr char kForEachStep[] = "fit the steps";
 
 OpSpec OverRows(std::string_view name, std::vector<Operand> operands, std::vector<Result> results) {
-  operands.insert(operands.end(),
-                  {{"initial_state", kStates, kForEachRow},
-                   {"mask", "gates rows units", "fit the rows", "num_masks"},
-                   {"row_splits",
-                    "rows+1",
-                    "have one more entry than the rows",
-                    {},
-                    Role::kRowSplits,
-                    "steps",
-                    /*may_end_early_if=*/"padded"},
-                   {"live_length", "", "be a scalar", {}, Role::kLiveLength, "steps"}});
+  operands.insert(operands.end(), {{"initial_state", kStates, kForEachRow},
+                                   {"mask", "gates rows units", "fit the rows", "num_masks"},
+                                   RowSplits(),
+                                   LiveSteps()});
   const Attributes attributes = {
       {"cell", std::string("gru"), {"simple_rnn", "gru", "gru_reset_before", "lstm"}},
       {"activation", std::string("tanh"), {"tanh", "relu", "linear"}},
@@ -83,14 +76,12 @@ CellCall::CellCall(const Call& call)
       activation(static_cast<Activation>(call.choice("activation"))),
       is_gradient(call.Find("dy")),
       is_double(call.element().type == DataType::kFloat64),
-      steps(call.sizes().Product("steps")),
-      rows(call.sizes().Product("rows")),
+      rows(call),
       units(call.sizes().Product("units")),
       gates(call.sizes().Product("gates")),
       states(call.sizes().Product("states")),
       biases(call.sizes().Product("biases")),
-      stride(call.attribute<bool>("reverse") == is_gradient ? 1 : -1),
-      row_splits(call.Indices("row_splits")) {}
+      stride(rows.reverse == is_gradient ? 1 : -1) {}
 
 template <class T>
 Arrays<T>::Arrays(const Call& call)

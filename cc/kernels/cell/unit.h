@@ -48,7 +48,7 @@ struct Unit {
   // In an array of [parts, rows, units].
   template <class Element>
   KS_IN_KERNEL Element* OfRow(Element* array, int part) const {
-    return array + (part * call.rows + cursor.row) * call.units + index;
+    return array + (part * call.rows.count + cursor.row) * call.units + index;
   }
 
   // In an array of [steps, parts, units], of which the next step will use the same part.
