@@ -58,6 +58,12 @@ struct Rows {
   IndexArray splits, ids;
 };
 
+// Calls `visit` with a family's Arrays, in the call's type: float or double.
+template <template <class> class Arrays, class Visitor>
+void VisitArrays(const Call& call, Visitor visit) {
+  call.element().bytes == 8 ? visit(Arrays<double>(call)) : visit(Arrays<float>(call));
+}
+
 // The operands that cut the dimension "steps" into "rows". The op needs the attribute padded.
 Operand RowSplits();
 Operand LiveSteps();

@@ -38,7 +38,8 @@ struct CellCall {
 
   Kind kind;
   Activation activation;
-  bool is_gradient, is_double;
+  bool is_gradient;
+  int element_bytes;
   Rows rows;
   int64_t units, gates, states, biases;
   int64_t stride;  // From one step to the next that is walked: 1 or -1.

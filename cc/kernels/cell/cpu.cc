@@ -12,7 +12,7 @@ namespace {
 using cpu::kMaxVectorBytes;
 
 int64_t BytesOfUnits(const CellCall& call) {
-  return RoundUp(call.units * (call.is_double ? 8 : 4), kMaxVectorBytes);
+  return RoundUp(call.units * call.element_bytes, kMaxVectorBytes);
 }
 
 // One more vector in each seat, and in each strip of weights, spreads them over the cache's sets.

@@ -138,7 +138,7 @@ __global__ __launch_bounds__(kThreads) void RunRows(const CellCall call, const A
 }
 
 size_t WorkspaceBytes(const CellCall& call) {
-  const int64_t bytes = call.seat_size() * call.units * kCellRows * (call.is_double ? 8 : 4);
+  const int64_t bytes = call.seat_size() * call.units * kCellRows * call.element_bytes;
   return bytes <= cuda::kCellSharedBytes ? 0 : Blocks(call) * bytes;
 }
 

@@ -75,7 +75,7 @@ CellCall::CellCall(const Call& call)
     : kind(static_cast<Kind>(call.choice("cell"))),
       activation(static_cast<Activation>(call.choice("activation"))),
       is_gradient(call.Find("dy")),
-      is_double(call.element().type == DataType::kFloat64),
+      element_bytes(call.element().bytes),
       rows(call),
       units(call.sizes().Product("units")),
       gates(call.sizes().Product("gates")),

@@ -230,7 +230,7 @@ struct CellPass {
 template <class Visitor>
 void VisitPass(const CellCall& call, const Call& buffers, Visitor visit) {
   const auto with_arrays = [&](auto pass) {
-    call.is_double ? visit(pass, Arrays<double>(buffers)) : visit(pass, Arrays<float>(buffers));
+    VisitArrays<Arrays>(buffers, [&](const auto& arrays) { visit(pass, arrays); });
   };
   VisitCell(call.kind, [&](auto cell) {
     using Cell = decltype(cell);

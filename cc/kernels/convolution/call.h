@@ -42,12 +42,6 @@ KS_INLINE void AddParts(const ConvolutionCall& call, const Arrays<T>& arrays, co
   (index < of_kernel ? arrays.d_kernel[index] : arrays.d_bias[index - of_kernel]) = total;
 }
 
-// Calls `visit` with the call's arrays.
-template <class Visitor>
-void VisitArrays(const Call& call, Visitor visit) {
-  call.element().bytes == 8 ? visit(Arrays<double>(call)) : visit(Arrays<float>(call));
-}
-
 }  // namespace keras_scan::convolution
 
 #endif  // CC_KERNELS_CONVOLUTION_CALL_H_

@@ -74,7 +74,7 @@ size_t CudaWorkspaceBytes(const Call& given) {
 void LaunchOnCuda(const Call& given, void* workspace, cuda::Stream& stream) {
   const ConvolutionCall call(given);
   if (call.channels == 0) return;
-  VisitArrays(given, [&](const auto& arrays) { Launch(call, arrays, workspace, stream); });
+  VisitArrays<Arrays>(given, [&](const auto& arrays) { Launch(call, arrays, workspace, stream); });
 }
 
 }  // namespace keras_scan::convolution

@@ -43,7 +43,7 @@ void RunParts(const ConvolutionCall& call, const Arrays<T>& arrays, int64_t part
 template <cpu::Simd kTarget>
 void Run(const ConvolutionCall& call, const Call& buffers, int64_t parts, void* workspace,
          const cpu::Threads& threads) {
-  VisitArrays(buffers, [&](const auto& arrays) {
+  VisitArrays<Arrays>(buffers, [&](const auto& arrays) {
     call.is_gradient ? RunParts<true>(call, arrays, parts, workspace, threads)
                      : RunParts<false>(call, arrays, parts, workspace, threads);
   });

@@ -224,8 +224,7 @@ struct RuleName {
 template <class Visitor>
 void VisitRule(const MatrixCall& call, const Call& buffers, Visitor visit) {
   const auto with_arrays = [&](auto name) {
-    call.element_bytes == 8 ? visit(name, Arrays<double>(buffers))
-                            : visit(name, Arrays<float>(buffers));
+    VisitArrays<Arrays>(buffers, [&](const auto& arrays) { visit(name, arrays); });
   };
   switch (call.kind) {
     case Kind::kLinear:

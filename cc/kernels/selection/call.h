@@ -11,10 +11,10 @@
 namespace keras_scan::selection {
 
 // y[o, k, i] = x[o, indices[k], i], or its gradient, which sums dy into the shape of x.
-struct SelectCall {
-  explicit SelectCall(const Call& call);
+struct SelectionCall {
+  explicit SelectionCall(const Call& call);
 
-  bool gradient;
+  bool is_gradient;
   DataType type;  // Only a gradient computes; a selection moves bytes.
   int element_bytes;
   View view;  // Of x: `length` counts its channels.
@@ -23,8 +23,8 @@ struct SelectCall {
   const void* input;
   void* result;
 
-  KS_INLINE int64_t input_channels() const { return gradient ? indices.size : view.length; }
-  KS_INLINE int64_t result_channels() const { return gradient ? view.length : indices.size; }
+  KS_INLINE int64_t input_channels() const { return is_gradient ? indices.size : view.length; }
+  KS_INLINE int64_t result_channels() const { return is_gradient ? view.length : indices.size; }
   KS_INLINE int64_t result_size() const { return view.outer * result_channels() * view.inner; }
 
   // The channel that indices[k] names, or -1 if it is out of range.

@@ -11,7 +11,7 @@
 namespace keras_scan::selection {
 
 template <cpu::Simd kTarget>
-void Run(const SelectCall& call, const ChannelMap& map, const cpu::Threads& threads);
+void Run(const SelectionCall& call, const ChannelMap& map, const cpu::Threads& threads);
 
 }  // namespace keras_scan::selection
 

@@ -13,17 +13,17 @@ namespace keras_scan::selection {
 
 // Linked lists that end in -1. Only the gradient of repeated indices has lists longer than one.
 struct ChannelMap {
-  static size_t WorkspaceBytes(const SelectCall& call) {
-    return (call.result_channels() + call.input_channels() * call.gradient) * sizeof(int64_t);
+  static size_t WorkspaceBytes(const SelectionCall& call) {
+    return (call.result_channels() + call.input_channels() * call.is_gradient) * sizeof(int64_t);
   }
 
   // The indices must be in range.
-  ChannelMap(const SelectCall& call, void* workspace)
+  ChannelMap(const SelectionCall& call, void* workspace)
       : first(static_cast<int64_t*>(workspace)), next(first + call.result_channels()) {
     std::fill_n(first, call.result_channels(), -1);
     for (int64_t k = call.indices.size - 1; k >= 0; --k) {
       const int64_t channel = call.Channel(k);
-      if (call.gradient) {
+      if (call.is_gradient) {
         next[k] = first[channel];
         sums |= next[k] >= 0;
         first[channel] = k;

@@ -22,7 +22,7 @@ class Shuffles {
 
  public:
   // A slice is `words` words. There is no plan where copying each slice would be as fast.
-  Shuffles(const selection::SelectCall& call, const selection::ChannelMap& map, int64_t words)
+  Shuffles(const selection::SelectionCall& call, const selection::ChannelMap& map, int64_t words)
       : line_read_(call.input_channels() * words), line_written_(call.result_channels() * words) {
     if (words >= 2 * kLanes || line_read_ == 0) return;
     lines_ = CeilDiv(kMinShuffledWords, std::min(line_read_, line_written_));

@@ -19,7 +19,7 @@ namespace {
 using cuda::Convert, cuda::kRepeatBlocks, cuda::Phases;
 
 struct Indices {
-  __device__ int64_t Of(const SelectCall& call, int64_t k) const { return call.Channel(k); }
+  __device__ int64_t Of(const SelectionCall& call, int64_t k) const { return call.Channel(k); }
 };
 
 // Sorted uses that are summed ahead, if all are of one channel, to shorten a long list.
@@ -42,36 +42,36 @@ struct Uses {
   uint64_t* keys;    // Twice over, to sort between. The first half ends up sorted.
   void* chunk_sums;  // [lines, chunks, inner]
 
-  static size_t ClearedBytes(const SelectCall& call) {
+  static size_t ClearedBytes(const SelectionCall& call) {
     return sizeof(Header) + call.view.length * sizeof(Entry);
   }
-  static size_t Bytes(const SelectCall& call) {
+  static size_t Bytes(const SelectionCall& call) {
     return ClearedBytes(call) + call.view.length * sizeof(Range) +
            2 * call.indices.size * sizeof(uint64_t) + ChunkSums(call) * sizeof(double);
   }
-  KS_INLINE static int64_t ChunkSums(const SelectCall& call) {
+  KS_INLINE static int64_t ChunkSums(const SelectionCall& call) {
     return call.view.outer * (call.indices.size / kChunk) * call.view.inner;
   }
 
-  Uses(const SelectCall& call, void* workspace)
+  Uses(const SelectionCall& call, void* workspace)
       : header(static_cast<Header*>(workspace)),
         last(reinterpret_cast<Entry*>(header + 1)),
         ranges(reinterpret_cast<Range*>(last + call.view.length)),
         keys(reinterpret_cast<uint64_t*>(ranges + call.view.length)),
         chunk_sums(keys + 2 * call.indices.size) {}
 
-  __device__ int64_t Of(const SelectCall&, int64_t channel) const { return last[channel] - 1; }
+  __device__ int64_t Of(const SelectionCall&, int64_t channel) const { return last[channel] - 1; }
 };
 
 // A key orders uses by channel, then by position. Indices out of range have channel -1.
-__device__ uint64_t FirstKey(const SelectCall& call, int64_t channel) {
+__device__ uint64_t FirstKey(const SelectionCall& call, int64_t channel) {
   return static_cast<uint64_t>(channel + 1) * call.indices.size;
 }
-__device__ int64_t ChannelOf(const SelectCall& call, uint64_t key) {
+__device__ int64_t ChannelOf(const SelectionCall& call, uint64_t key) {
   return key / call.indices.size - 1;
 }
 
-__global__ void FindUses(const SelectCall call, const Uses uses) {
+__global__ void FindUses(const SelectionCall call, const Uses uses) {
   const int64_t k = ThreadIndex(), channel = k < call.indices.size ? call.Channel(k) : -1;
   if (channel >= 0 && atomicMax(uses.last + channel, Uses::Entry(k + 1)) != 0) {
     atomicMax(&uses.header->has_repeats, 1ull);
@@ -89,7 +89,7 @@ __device__ int64_t MergedPlace(const uint64_t* keys, int64_t count, int64_t widt
   return (i & ~width) + low - other;
 }
 
-__global__ void __launch_bounds__(kThreads) SortUses(const SelectCall call, const Uses uses) {
+__global__ void __launch_bounds__(kThreads) SortUses(const SelectionCall call, const Uses uses) {
   if (uses.header->has_repeats == 0) return;
   __shared__ uint64_t ticket;
   Phases phases(uses.header->counters, ticket);
@@ -124,8 +124,9 @@ __device__ __forceinline__ Total SumOver(Uses::Range range, Term term) {
 
 // The sum of dy over some sorted uses of a channel, at one line and inner position.
 template <class T>
-__device__ __forceinline__ Accumulator<Sum, T> SumOfUses(const SelectCall& call, const Uses& uses,
-                                                         Place at, Uses::Range range) {
+__device__ __forceinline__ Accumulator<Sum, T> SumOfUses(const SelectionCall& call,
+                                                         const Uses& uses, Place at,
+                                                         Uses::Range range) {
   const T* dy = static_cast<const T*>(call.input) +
                 at.along[kLine] * call.indices.size * call.view.inner + at.along[kWord];
   const uint64_t first_key = FirstKey(call, at.along[kChannel]);
@@ -136,7 +137,7 @@ __device__ __forceinline__ Accumulator<Sum, T> SumOfUses(const SelectCall& call,
 
 // If an index repeats, has the grid call visit(index, place) for a tensor [lines, channels, inner].
 template <class Visitor>
-__device__ __forceinline__ void IfRepeated(const SelectCall& call, const Uses& uses,
+__device__ __forceinline__ void IfRepeated(const SelectionCall& call, const Uses& uses,
                                            int64_t channels, Visitor visit) {
   if (uses.header->has_repeats == 0) return;
   const Place shape{call.view.outer, channels, call.view.inner};
@@ -146,7 +147,7 @@ __device__ __forceinline__ void IfRepeated(const SelectCall& call, const Uses& u
 }
 
 template <class T>
-__global__ void __launch_bounds__(kThreads) SumChunks(const SelectCall call, const Uses uses) {
+__global__ void __launch_bounds__(kThreads) SumChunks(const SelectionCall call, const Uses uses) {
   IfRepeated(call, uses, call.indices.size / kChunk, [&](int64_t i, Place at) {
     const Uses::Range chunk{at.along[kChannel] * kChunk, (at.along[kChannel] + 1) * kChunk};
     const int64_t channel = at.along[kChannel] = ChannelOf(call, uses.keys[chunk.begin]);
@@ -156,7 +157,7 @@ __global__ void __launch_bounds__(kThreads) SumChunks(const SelectCall call, con
 }
 
 template <class T>
-__global__ void __launch_bounds__(kThreads) SumRepeats(const SelectCall call, const Uses uses) {
+__global__ void __launch_bounds__(kThreads) SumRepeats(const SelectionCall call, const Uses uses) {
   using Total = Accumulator<Sum, T>;
   IfRepeated(call, uses, call.view.length, [&](int64_t i, Place at) {
     if (uses.last[at.along[kChannel]] == 0) return;
@@ -180,7 +181,7 @@ __global__ void __launch_bounds__(kThreads) SumRepeats(const SelectCall call, co
 }
 
 template <class T>
-void LaunchGradient(const SelectCall& call, void* workspace, Stream& stream) {
+void LaunchGradient(const SelectionCall& call, void* workspace, Stream& stream) {
   const int64_t count = call.indices.size;
   if (count > 0 && call.view.length >= INT64_MAX / count) {
     return stream.Fail("the selection has too many channels and indices");
@@ -201,14 +202,14 @@ void LaunchGradient(const SelectCall& call, void* workspace, Stream& stream) {
 }  // namespace
 
 size_t CudaWorkspaceBytes(const Call& given) {
-  const SelectCall call(given);
-  return call.gradient && call.result_size() > 0 ? Uses::Bytes(call) : 0;
+  const SelectionCall call(given);
+  return call.is_gradient && call.result_size() > 0 ? Uses::Bytes(call) : 0;
 }
 
 void LaunchOnCuda(const Call& given, void* workspace, Stream& stream) {
-  const SelectCall call(given);
+  const SelectionCall call(given);
   if (call.result_size() == 0) return;
-  if (!call.gradient) return LaunchGather(call, Indices{}, stream);
+  if (!call.is_gradient) return LaunchGather(call, Indices{}, stream);
   VisitFloatType(call.type,
                  [&](auto zero) { LaunchGradient<decltype(zero)>(call, workspace, stream); });
 }

@@ -34,7 +34,7 @@ struct Grid {
   Place shape, part;
   Axis axis = kLine;
 
-  Grid(const SelectCall& call, int64_t words)
+  Grid(const SelectionCall& call, int64_t words)
       : shape{call.view.outer, call.result_channels(), words}, part(shape) {
     for (const Axis inner : {kWord, kChannel}) {
       const int64_t size = shape.along[axis];
@@ -53,7 +53,7 @@ struct Grid {
 // negative.
 template <class Word, Axis kAxis, class Source>
 __global__ void __launch_bounds__(kThreads)
-    Gather(const SelectCall call, const Grid grid, const Source source) {
+    Gather(const SelectionCall call, const Grid grid, const Source source) {
   if (ThreadIndex() >= grid.part.size()) return;
   const Place first = grid.part.PlaceOf(ThreadIndex());
   const auto place = [&](int i) {
@@ -83,7 +83,7 @@ __global__ void __launch_bounds__(kThreads)
 }
 
 template <class Source>
-void LaunchGather(const SelectCall& call, Source source, Stream& stream) {
+void LaunchGather(const SelectionCall& call, Source source, Stream& stream) {
   const int64_t bytes = call.view.inner * call.element_bytes;
   const uintptr_t low_bits =
       bytes | reinterpret_cast<uintptr_t>(call.input) | reinterpret_cast<uintptr_t>(call.result);

@@ -16,7 +16,7 @@ using namespace cpu::HWY_NAMESPACE;
 
 // Calls visit(slice, the first input slice of its line, its result channel).
 template <class Visitor>
-KS_INLINE void ForEachSlice(const SelectCall& call, int64_t begin, int64_t end, Visitor visit) {
+KS_INLINE void ForEachSlice(const SelectionCall& call, int64_t begin, int64_t end, Visitor visit) {
   const int64_t inputs = call.input_channels(), results = call.result_channels();
   int64_t input_line = begin / results * inputs;
   for (int64_t slice = begin, channel = begin % results; slice < end; channel = 0) {
@@ -28,7 +28,7 @@ KS_INLINE void ForEachSlice(const SelectCall& call, int64_t begin, int64_t end, 
 
 // Calls work(begin, end) for ranges of the result's slices. Any of over a line has whole groups.
 template <class Work>
-void ShareSlices(const SelectCall& call, int64_t lines_in_a_group, const cpu::Threads& threads,
+void ShareSlices(const SelectionCall& call, int64_t lines_in_a_group, const cpu::Threads& threads,
                  Work work) {
   const int64_t channels = call.result_channels(), slices = call.view.outer * channels;
   int64_t each = CeilDiv(cpu::kTaskElements, call.view.inner);
@@ -39,7 +39,7 @@ void ShareSlices(const SelectCall& call, int64_t lines_in_a_group, const cpu::Th
 
 // A channel with no source becomes zero. With kWords, a copy is no call.
 template <class Word, int kWords = 0>
-void CopySlices(const SelectCall& call, const ChannelMap& map, int64_t begin, int64_t end) {
+void CopySlices(const SelectionCall& call, const ChannelMap& map, int64_t begin, int64_t end) {
   const int64_t words = kWords > 0 ? kWords : call.view.inner * call.element_bytes / sizeof(Word);
   const auto* input = static_cast<const Word*>(call.input);
   auto* result = static_cast<Word*>(call.result);
@@ -57,7 +57,7 @@ void CopySlices(const SelectCall& call, const ChannelMap& map, int64_t begin, in
 }
 
 template <class Word>
-void MoveSlices(const SelectCall& call, const ChannelMap& map, const cpu::Threads& threads) {
+void MoveSlices(const SelectionCall& call, const ChannelMap& map, const cpu::Threads& threads) {
   const int64_t words = call.view.inner * call.element_bytes / sizeof(Word);
   const int64_t channels = call.result_channels();
   static constexpr decltype(&CopySlices<Word>) kCopies[] = {
@@ -75,7 +75,7 @@ void MoveSlices(const SelectCall& call, const ChannelMap& map, const cpu::Thread
 }
 
 template <class T>
-void SumSlices(const SelectCall& call, const ChannelMap& map, int64_t begin, int64_t end) {
+void SumSlices(const SelectionCall& call, const ChannelMap& map, int64_t begin, int64_t end) {
   using V = Lanes<Accumulator<Sum, T>>;
   const auto* dy = static_cast<const T*>(call.input);
   auto* dx = static_cast<T*>(call.result);
@@ -95,7 +95,7 @@ void SumSlices(const SelectCall& call, const ChannelMap& map, int64_t begin, int
 }  // namespace
 
 template <cpu::Simd kTarget>
-void Run(const SelectCall& call, const ChannelMap& map, const cpu::Threads& threads) {
+void Run(const SelectionCall& call, const ChannelMap& map, const cpu::Threads& threads) {
   if (map.sums) {
     return ShareSlices(call, 1, threads, [&](int64_t begin, int64_t end) {
       VisitFloatType(call.type,
@@ -108,7 +108,8 @@ void Run(const SelectCall& call, const ChannelMap& map, const cpu::Threads& thre
   MoveSlices<uint8_t>(call, map, threads);
 }
 
-template void Run<cpu::Simd::KS_TARGET>(const SelectCall&, const ChannelMap&, const cpu::Threads&);
+template void Run<cpu::Simd::KS_TARGET>(const SelectionCall&, const ChannelMap&,
+                                        const cpu::Threads&);
 
 }  // namespace keras_scan::selection
 

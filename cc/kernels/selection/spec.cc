@@ -46,8 +46,8 @@ std::vector<OpSpec> Specs() {
   };
 }
 
-SelectCall::SelectCall(const Call& call)
-    : gradient(call.Find("dy") != nullptr),
+SelectionCall::SelectionCall(const Call& call)
+    : is_gradient(call.Find("dy") != nullptr),
       type(call.element().type),
       element_bytes(call.element().bytes),
       view(call.ViewAround("channels")),
