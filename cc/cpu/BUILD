@@ -8,6 +8,7 @@ package(default_visibility = [
 FOR_EVERY_CPU = [
     "checks.h",
     "device_scheduler.h",
+    "memory.h",
     "simd.h",
     "task_marks.h",
     "task_segments.h",

@@ -5,6 +5,7 @@
 #include <cstring>
 #include <new>
 
+#include "cc/cpu/memory.h"
 #include "cc/cpu/tuning.h"
 
 namespace keras_scan::cpu {
@@ -149,8 +150,7 @@ size_t Scheduler::workspace_bytes() const {
 
 void Scheduler::Run(const Kernel& kernel, const Route& route, void* workspace,
                     const Threads& threads) const {
-  char* links =
-      reinterpret_cast<char*>(RoundUp(reinterpret_cast<uintptr_t>(workspace), alignof(Link)));
+  char* links = Aligned(workspace, alignof(Link));
   for (int64_t i = 0; link_bytes_ > 0 && i < tasks(); ++i) new (links + i * link_bytes_) Link;
   ParallelFor(threads, tasks(),
               [&](int64_t i) { Task(*this, kernel, route, links, i, threads.count).Run(); });

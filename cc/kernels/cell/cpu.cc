@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "cc/cpu/memory.h"
 #include "cc/cpu/tuning.h"
 #include "cc/kernels/families.h"
 
@@ -50,8 +51,7 @@ Plan::Plan(const CellCall& call, void* workspace, int threads)
   }
   next_ = tasks * seats;
 
-  packed_weights = static_cast<char*>(workspace);
-  packed_weights += -reinterpret_cast<uintptr_t>(workspace) % kMaxVectorBytes;
+  packed_weights = cpu::Aligned(workspace, kMaxVectorBytes);
   seat_memory_ = packed_weights + PackedBytes(call);
 }
 

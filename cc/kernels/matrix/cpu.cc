@@ -1,10 +1,9 @@
 #include "cc/kernels/matrix/cpu.h"
 
 #include <algorithm>
-#include <cstring>
 #include <functional>
 
-#include "cc/cpu/threads.h"
+#include "cc/cpu/memory.h"
 #include "cc/cpu/tuning.h"
 #include "cc/kernels/families.h"
 
@@ -13,22 +12,9 @@ namespace {
 
 constexpr Appetite kAppetite{cpu::kEnoughMatrixTasks, cpu::kMaxMatrixThreads, 64};
 
-// Calls work(begin, end) on pieces of a range, in parallel.
-template <class Work>
-void InPieces(const cpu::Threads& threads, int64_t size, int64_t piece, Work work) {
-  cpu::ParallelFor(threads, CeilDiv(size, piece),
-                   [&](int64_t i) { work(i * piece, std::min(size, (i + 1) * piece)); });
-}
-
-void Clear(const cpu::Threads& threads, void* memory, int64_t bytes) {
-  InPieces(threads, bytes, 8 * cpu::kTaskElements, [&](int64_t begin, int64_t end) {
-    std::memset(static_cast<char*>(memory) + begin, 0, end - begin);
-  });
-}
-
 template <class T>
 void Add(const Addends<T>& addends, const cpu::Threads& threads) {
-  InPieces(threads, addends.size, cpu::kTaskElements, [&](int64_t begin, int64_t end) {
+  cpu::InParts(threads, addends.size, cpu::kTaskElements, [&](int64_t begin, int64_t end) {
     for (int64_t n = 0; n < addends.count; ++n) {
       const T* terms = addends.first + n * addends.stride;
       std::transform(terms + begin, terms + end, addends.result + begin, addends.result + begin,
@@ -47,14 +33,14 @@ size_t CpuWorkspaceBytes(const Call& given) {
 
 void RunOnCpu(const Call& given, void* workspace, const cpu::Threads& threads) {
   const MatrixCall call(given);
-  ClearResults(call, given, [&](void* memory, size_t bytes) { Clear(threads, memory, bytes); });
+  ClearResults(call, given,
+               [&](void* memory, size_t bytes) { cpu::Clear(threads, memory, bytes); });
   if (call.has_no_state()) return;
 
   const Plan plan(call, given, kAppetite);
-  char* const aligned =
-      static_cast<char*>(workspace) + -reinterpret_cast<uintptr_t>(workspace) % kTileBytes;
+  char* const aligned = cpu::Aligned(workspace, kTileBytes);
   void* const copies = aligned + plan.copies_start * call.element_bytes;
-  Clear(threads, copies, plan.copies * plan.copy_size() * call.element_bytes);
+  cpu::Clear(threads, copies, plan.copies * plan.copy_size() * call.element_bytes);
 
   const int64_t elements =
       (call.rows.steps + call.rows.count) * call.groups * call.heads * call.keys * call.values;

@@ -1,9 +1,9 @@
 #include "cc/kernels/recurrence/cpu.h"
 
 #include <algorithm>
-#include <cstring>
 
 #include "cc/cpu/device_scheduler.h"
+#include "cc/cpu/memory.h"
 #include "cc/cpu/tuning.h"
 #include "cc/kernels/families.h"
 
@@ -26,12 +26,9 @@ size_t CpuWorkspaceBytes(const Call& given) {
 
 void RunOnCpu(const Call& given, void* workspace, const cpu::Threads& threads) {
   const RecurrenceCall call(given);
-  const auto clear = [](void* memory, size_t bytes) {
-    if (bytes > 0) std::memset(memory, 0, bytes);
-  };
-  clear(call.states.gradient, call.states.gradient_bytes);
+  cpu::Clear(threads, call.states.gradient, call.states.gradient_bytes);
   if (call.is_empty()) {
-    if (call.da) clear(call.da->data, call.da->bytes());
+    if (call.da) cpu::Clear(threads, call.da->data, call.da->bytes());
     return;
   }
   cpu::WithTargetFor(call.route.view.size(),
