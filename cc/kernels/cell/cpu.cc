@@ -33,17 +33,19 @@ int64_t MultiplyAdds(const CellCall& call) {
 }  // namespace
 
 Plan::Plan(const CellCall& call, void* workspace, int threads)
-    : seat_bytes(SeatBytes(call)), rows_(call.rows.count) {
+    : seat_bytes(SeatBytes(call)),
+      rows_(static_cast<int64_t*>(workspace)),
+      row_count_(call.rows.count) {
   const auto length = [&](int64_t row) { return call.Start(row).steps_left; };
-  std::iota(rows_.begin(), rows_.end(), 0);
-  std::sort(rows_.begin(), rows_.end(), [&](auto a, auto b) { return length(a) > length(b); });
+  std::iota(rows_, rows_ + row_count_, 0);
+  std::sort(rows_, rows_ + row_count_, [&](auto a, auto b) { return length(a) > length(b); });
 
   const int64_t worthwhile = 1 + MultiplyAdds(call) / cpu::kMinTaskMultiplyAdds;
   tasks = std::min({int64_t{threads}, worthwhile, call.rows.count, cpu::kMaxCellTasks});
   seats = 0;
   if (tasks > 0) {
     // With more seats, the short rows would end early and leave the longest to run alone.
-    const int64_t longest = std::max<int64_t>(length(rows_.front()), 1);
+    const int64_t longest = std::max<int64_t>(length(rows_[0]), 1);
     const int64_t busy =
         std::max(CeilDiv(call.rows.used_steps(), tasks * longest), cpu::kProductRows);
     const int64_t turns = CeilDiv(busy, cpu::kMaxCellSeats);  // Rows of one length take even turns.
@@ -51,21 +53,22 @@ Plan::Plan(const CellCall& call, void* workspace, int threads)
   }
   next_ = tasks * seats;
 
-  packed_weights = cpu::Aligned(workspace, kMaxVectorBytes);
+  packed_weights = cpu::Aligned(rows_ + row_count_, kMaxVectorBytes);
   seat_memory_ = packed_weights + PackedBytes(call);
 }
 
 std::optional<int64_t> Plan::NextRow(int64_t task, int64_t taken) {
   // The first rows are dealt, or the first task to start would take all the longest.
-  const size_t rank = taken < seats ? task + taken * tasks : next_++;
-  return rank < rows_.size() ? std::optional(rows_[rank]) : std::nullopt;
+  const int64_t rank = taken < seats ? task + taken * tasks : next_++;
+  return rank < row_count_ ? std::optional(rows_[rank]) : std::nullopt;
 }
 
 size_t CpuWorkspaceBytes(const Call& given) {
   const CellCall call(given);
   // Rounding each task's share up adds fewer seats than there are rows.
   const int64_t seats = std::min(2 * call.rows.count, cpu::kMaxCellTasks * cpu::kMaxCellSeats);
-  return kMaxVectorBytes + PackedBytes(call) + seats * SeatBytes(call);
+  return call.rows.count * sizeof(int64_t) + kMaxVectorBytes + PackedBytes(call) +
+         seats * SeatBytes(call);
 }
 
 void RunOnCpu(const Call& given, void* workspace, const cpu::Threads& threads) {

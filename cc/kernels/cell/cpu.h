@@ -7,7 +7,6 @@
 #include <atomic>
 #include <cstdint>
 #include <optional>
-#include <vector>
 
 #include "cc/cpu/simd.h"
 #include "cc/cpu/threads.h"
@@ -31,7 +30,8 @@ class Plan {
   char* packed_weights;
 
  private:
-  std::vector<int64_t> rows_;
+  int64_t* rows_;  // From the longest. In the workspace, where a lack of memory is an error.
+  int64_t row_count_;
   std::atomic<int64_t> next_;
   char* seat_memory_;
 };
