@@ -34,6 +34,15 @@ const char* Misfit(const Element& element, Types types) {
   }
 }
 
+std::string Received(const Element& element) {
+  if (element.type == DataType::kOther) return " Received: another type";
+  const char* kind = element.is_complex                    ? "complex"
+                     : IsInteger(element.type)             ? "int"
+                     : element.type == DataType::kBFloat16 ? "bfloat"
+                                                           : "float";
+  return " Received: dtype=" + (kind + std::to_string(8 * element.bytes));
+}
+
 // Where an operand broadcasts, a size of 1 fits anything, as an unknown one does.
 Shape WithoutOnes(const Operand& spec, const Shape& given) {
   Shape shape = given;
@@ -144,7 +153,7 @@ Error Call::MatchShape(const Bound<Operand>& operand) {
 Error Call::CheckTypes() const {
   const std::string_view first = typical_operand().spec->name;
   if (const char* wanted = Misfit(element(), spec_.types)) {
-    return Fail(first, " must be ", wanted, ".");
+    return Fail(first, " must be ", wanted, ".", Received(element()));
   }
   for (const Bound<Operand>& operand : operands_) {
     const auto [type, bytes, is_complex] = operand.element;
@@ -154,12 +163,13 @@ Error Call::CheckTypes() const {
       const bool may_be_float32 = spec.may_be_wider && element().bytes == 2;
       if (may_be_float32 && type == DataType::kFloat32 && !is_complex) continue;
       return Fail(spec.name, " must have the type of ", first,
-                  may_be_float32 ? ", or float32." : ".");
+                  may_be_float32 ? ", or float32." : ".", Received(operand.element));
     }
     if (spec.role == Role::kLiveLength && type != DataType::kInt32) {
-      return Fail(spec.name, " must be int32.");
+      return Fail(spec.name, " must be int32.", Received(operand.element));
     }
-    if (!IsInteger(type)) return Fail(spec.name, " must be int32 or int64.");
+    if (!IsInteger(type))
+      return Fail(spec.name, " must be int32 or int64.", Received(operand.element));
   }
   return {};
 }

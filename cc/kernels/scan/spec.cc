@@ -18,7 +18,9 @@ Error CheckScan(const Call& call) {
   Error error = CheckOneSourceOfBorders(call);
   ForEachCombiner([&](auto combiner) {
     if (name != combiner.kName) return;
-    if (IsInteger(element.type) && !combiner.kTakesIntegers) error = "x must be floating-point.";
+    if (IsInteger(element.type) && !combiner.kTakesIntegers) {
+      error = "x must be floating-point. Received: integer x, with combiner=" + name;
+    }
     if (element.is_complex && !combiner.kMultiplies && name != NamedSum::kName) {
       error = "x must be real. Received: complex x, with combiner=" + name;
     }
