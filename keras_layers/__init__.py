@@ -12,14 +12,14 @@ from keras_layers._objectives.metric import RaggedMetric
 from keras_layers._recurrent.linear_recurrence import LinearRecurrence
 from keras_layers._recurrent.min_gru import MinGRU
 from keras_layers._reshaping.channel_mask import ChannelMask
-from keras_layers._reshaping.per_step import PerStep
 from keras_layers._reshaping.to_padded import ToPadded
 from keras_layers._reshaping.to_ragged import ToRagged
-from keras_layers._reshaping.with_padding import WithPadding
 from keras_layers._saving.export import export_saved_model
 from keras_layers._scans.cumulative import CumLogSumExp, CumMax, CumMin, CumProd, CumSum
 from keras_layers._scans.ragged_scan import RaggedScan
 from keras_layers._streaming.streaming import Streaming
+from keras_layers._wrappers.per_step import PerStep
+from keras_layers._wrappers.with_padding import WithPadding
 
 __all__ = [
     "CausalConv1D",

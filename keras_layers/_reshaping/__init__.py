@@ -1,1 +1,1 @@
-"""The layers that select, regroup, pad or unpad."""
+"""The layers that select channels, pad or unpad."""

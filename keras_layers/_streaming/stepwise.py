@@ -7,8 +7,8 @@ import keras
 import numpy as np
 
 from keras_layers._reshaping.channel_mask import ChannelMask
-from keras_layers._reshaping.per_step import PerStep
 from keras_layers._reshaping.to_padded import ToPadded
+from keras_layers._wrappers.per_step import PerStep
 
 L = keras.layers
 

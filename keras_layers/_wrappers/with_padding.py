@@ -9,12 +9,12 @@ import tensorflow as tf
 from keras_layers._keras.config import deserialized, serializable
 from keras_layers._keras.layer import SequenceLayer, sequence_spec
 from keras_layers._keras.private import get_keras_mask, keeping_logits, set_keras_mask
-from keras_layers._reshaping.padded_batch import PaddedBatch
-from keras_layers._reshaping.padded_call import call_padded, makes_masks
-from keras_layers._reshaping.step_masks import may_pass_ragged_mask
-from keras_layers._reshaping.time_axes import TimeAxes, has_time
 from keras_layers._sequences.declared_shapes import explaining_unknown_features
 from keras_layers._sequences.masks import covers
+from keras_layers._wrappers.padded_batch import PaddedBatch
+from keras_layers._wrappers.padded_call import call_padded, makes_masks
+from keras_layers._wrappers.step_masks import may_pass_ragged_mask
+from keras_layers._wrappers.time_axes import TimeAxes, has_time
 from tf_ops._for_layers import without_autograph
 
 

@@ -5,7 +5,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from keras_layers._reshaping.padded_call import call_padded, reverses_steps
+from keras_layers._wrappers.padded_call import call_padded, reverses_steps
 from tf_ops._for_layers import require
 
 _TRIAL_LENGTH = 32

@@ -15,12 +15,12 @@ from keras_layers._keras.private import (
     set_keras_mask,
     with_sublayers,
 )
-from keras_layers._reshaping import step_masks
-from keras_layers._reshaping.step_mixing import OnScalars, try_on_scalars
 from keras_layers._sequences.declared_shapes import Shape, explaining_unknown_features
 from keras_layers._sequences.masks import broadcast_mask, covers
 from keras_layers._sequences.real_steps import RealSteps
 from keras_layers._sequences.values import keep_where
+from keras_layers._wrappers import step_masks
+from keras_layers._wrappers.step_mixing import OnScalars, try_on_scalars
 from tf_ops._for_layers import is_tracing_for_xla
 
 

@@ -1,0 +1,1 @@
+"""The layers that run another layer on ragged or masked data."""
