@@ -141,26 +141,6 @@ class SequenceLayer(keras.layers.Layer):
             self.add_loss(tf.math.divide_no_nan(loss, tf.cast(batch, loss.dtype)))
 
 
-def sequence_spec(like: keras.KerasTensor, shape: Shape, dtype: Any) -> keras.KerasTensor:
-    """The spec of a result with the rows of `like`."""
-    return keras.KerasTensor(shape, dtype, ragged=like.ragged)
-
-
-def total_spec(
-    like: keras.KerasTensor, shape: Shape, dtype: Any, axis: int = 1
-) -> keras.KerasTensor:
-    """The spec of a result of `shape`, but without the scanned axis."""
-    shape = (*shape[:axis], *shape[axis + 1 :])
-    return keras.KerasTensor(shape, dtype, ragged=like.ragged and axis > 1)
-
-
-def reversed_mask(mask: Any) -> Any:
-    """The mask of a sequence that `go_backwards` has reversed."""
-    if isinstance(mask, keras.KerasTensor) or not covers(mask, 1):
-        return mask
-    return RealSteps(mask).flip(mask)
-
-
 def _shapes_in(nest: Any) -> list[Shape]:
     parts = list(nest.values()) if isinstance(nest, dict) else list(nest or ())
     if all(isinstance(part, int | None) for part in parts):

@@ -5,10 +5,9 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from keras_layers._keras.layer import reversed_mask, sequence_spec
+from keras_layers._keras.outputs import reversed_mask, sequence_spec, shapes_of
 from keras_layers._keras.private import unrounded
 from keras_layers._keras.scanning_layer import Piece, ScanningLayer
-from keras_layers._recurrent.recurrence import shapes_of
 from keras_layers._sequences.declared_shapes import (
     Shape,
     explaining_unknown_features,

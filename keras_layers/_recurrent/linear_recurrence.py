@@ -7,9 +7,9 @@ import numpy as np
 import tensorflow as tf
 
 from keras_layers._keras.config import serializable
-from keras_layers._keras.layer import sequence_spec
+from keras_layers._keras.outputs import output_specs, sequence_spec, shapes_of
 from keras_layers._keras.scanning_layer import Piece, ScanningLayer, single_state, step_shape
-from keras_layers._recurrent.recurrence import advance, output_specs, recur, shapes_of
+from keras_layers._recurrent.recurrence import advance, recur
 from keras_layers._sequences.masks import broadcast_mask, covers
 from keras_layers._sequences.real_steps import RealSteps
 from keras_layers._sequences.segments import Segments

@@ -6,10 +6,10 @@ import keras
 import tensorflow as tf
 
 from keras_layers._keras.config import serializable
-from keras_layers._keras.layer import reversed_mask
+from keras_layers._keras.outputs import output_specs, reversed_mask, shapes_of
 from keras_layers._keras.scanning_layer import Piece, ScanningLayer, single_state
 from keras_layers._recurrent.dropout import drop_features
-from keras_layers._recurrent.recurrence import advance, output_specs, recur, shapes_of
+from keras_layers._recurrent.recurrence import advance, recur
 from keras_layers._sequences.declared_shapes import (
     Shape,
     explaining_unknown_features,

@@ -2,27 +2,14 @@
 
 from typing import Any
 
-import keras
 import tensorflow as tf
 
 import tf_ops
-from keras_layers._keras.layer import sequence_spec, total_spec
 from keras_layers._keras.scanning_layer import Piece
-from keras_layers._sequences.declared_shapes import Shape
 from keras_layers._sequences.real_steps import RealSteps
 from keras_layers._sequences.segments import Segments
 from keras_layers._sequences.values import flat_values, keep_where, with_values
 from tf_ops._for_layers import Values, as_coefficient, flat_gates, widened
-
-
-def output_specs(layer: Any, like: keras.KerasTensor, shape: Shape, dtype: Any) -> Any:
-    """What a layer returns, by its `return_sequences` and `return_state`."""
-    output = (sequence_spec if layer.return_sequences else total_spec)(like, shape, dtype)
-    return (output, total_spec(like, shape, dtype)) if layer.return_state else output
-
-
-def shapes_of(specs: Any) -> Any:
-    return keras.tree.map_structure(lambda spec: spec.shape, specs)
 
 
 def recur(segments: Segments, a: Values, b: Values, initial_state: Any) -> Values:

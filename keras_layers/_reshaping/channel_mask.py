@@ -10,7 +10,8 @@ import tensorflow as tf
 
 import tf_ops
 from keras_layers._keras.config import serializable
-from keras_layers._keras.layer import SequenceLayer, sequence_spec
+from keras_layers._keras.layer import SequenceLayer
+from keras_layers._keras.outputs import sequence_spec
 from keras_layers._sequences.declared_shapes import Shape
 from keras_layers._sequences.masks import broadcast_mask, covers
 from keras_layers._sequences.values import map_values

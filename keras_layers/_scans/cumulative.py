@@ -6,7 +6,7 @@ import keras
 import tensorflow as tf
 
 from keras_layers._keras.config import serializable
-from keras_layers._keras.layer import sequence_spec
+from keras_layers._keras.outputs import sequence_spec
 from keras_layers._keras.scanning_layer import Piece, ScanningLayer, single_state, step_shape
 from keras_layers._scans import named_scan
 from keras_layers._sequences.masks import broadcast_mask

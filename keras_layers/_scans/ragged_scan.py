@@ -8,7 +8,7 @@ import tensorflow as tf
 from keras_layers._cells import cell_pieces, cell_scan, protocol
 from keras_layers._cells.fused import is_fused
 from keras_layers._keras.config import deserialized, serializable
-from keras_layers._keras.layer import reversed_mask, sequence_spec, total_spec
+from keras_layers._keras.outputs import reversed_mask, sequence_spec, total_spec
 from keras_layers._keras.private import unrounded, without_tracking
 from keras_layers._keras.scanning_layer import Piece, ScanningLayer, single_state, step_shape
 from keras_layers._scans import named_scan

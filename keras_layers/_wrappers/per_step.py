@@ -7,7 +7,8 @@ import keras
 import tensorflow as tf
 
 from keras_layers._keras.config import deserialized, serializable
-from keras_layers._keras.layer import SequenceLayer, sequence_spec
+from keras_layers._keras.layer import SequenceLayer
+from keras_layers._keras.outputs import sequence_spec
 from keras_layers._keras.private import (
     discarding_losses,
     get_keras_mask,

@@ -7,7 +7,8 @@ import keras
 import tensorflow as tf
 
 from keras_layers._keras.config import deserialized, serializable
-from keras_layers._keras.layer import SequenceLayer, sequence_spec
+from keras_layers._keras.layer import SequenceLayer
+from keras_layers._keras.outputs import sequence_spec
 from keras_layers._keras.private import get_keras_mask, keeping_logits, set_keras_mask
 from keras_layers._sequences.declared_shapes import explaining_unknown_features
 from keras_layers._sequences.masks import covers

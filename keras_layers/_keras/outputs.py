@@ -1,0 +1,39 @@
+"""The specs and masks that layers declare for their outputs."""
+
+from typing import Any
+
+import keras
+
+from keras_layers._sequences.declared_shapes import Shape
+from keras_layers._sequences.masks import covers
+from keras_layers._sequences.real_steps import RealSteps
+
+
+def sequence_spec(like: keras.KerasTensor, shape: Shape, dtype: Any) -> keras.KerasTensor:
+    """The spec of a result with the rows of `like`."""
+    return keras.KerasTensor(shape, dtype, ragged=like.ragged)
+
+
+def total_spec(
+    like: keras.KerasTensor, shape: Shape, dtype: Any, axis: int = 1
+) -> keras.KerasTensor:
+    """The spec of a result of `shape`, but without the scanned axis."""
+    shape = (*shape[:axis], *shape[axis + 1 :])
+    return keras.KerasTensor(shape, dtype, ragged=like.ragged and axis > 1)
+
+
+def output_specs(layer: Any, like: keras.KerasTensor, shape: Shape, dtype: Any) -> Any:
+    """What a layer returns, by its `return_sequences` and `return_state`."""
+    output = (sequence_spec if layer.return_sequences else total_spec)(like, shape, dtype)
+    return (output, total_spec(like, shape, dtype)) if layer.return_state else output
+
+
+def shapes_of(specs: Any) -> Any:
+    return keras.tree.map_structure(lambda spec: spec.shape, specs)
+
+
+def reversed_mask(mask: Any) -> Any:
+    """The mask of a sequence that `go_backwards` has reversed."""
+    if isinstance(mask, keras.KerasTensor) or not covers(mask, 1):
+        return mask
+    return RealSteps(mask).flip(mask)
