@@ -12,19 +12,11 @@ import tf_ops
 from keras_layers._keras.config import serializable
 from keras_layers._keras.layer import SequenceLayer
 from keras_layers._keras.outputs import sequence_spec
+from keras_layers._reshaping.channel_arguments import LAST, parse_axis, parse_indices, parse_mask
 from keras_layers._sequences.declared_shapes import Shape
 from keras_layers._sequences.masks import broadcast_mask, covers
 from keras_layers._sequences.values import map_values
-from tf_ops._for_layers import Values, as_axis, as_flag, as_integer, select, take, with_ragged_rank
-
-_AXES = {"channels_first": 1, "channels_last": -1}
-
-
-class _DefaultAxis(int):
-    """Tells an `axis` that was left out from one that was given as -1."""
-
-
-_LAST = _DefaultAxis(-1)
+from tf_ops._for_layers import Values, as_axis, as_flag, select, take, with_ragged_rank
 
 
 @serializable
@@ -59,7 +51,7 @@ class ChannelMask(SequenceLayer):
         mask: Any = None,
         *,
         indices: Any = None,
-        axis: int = _LAST,
+        axis: int = LAST,
         keep_shape: bool = False,
         data_format: str | None = None,
         **kwargs: Any,
@@ -70,10 +62,10 @@ class ChannelMask(SequenceLayer):
                 "Give exactly one of `mask` and `indices`. "
                 f"Received: mask={mask}, indices={indices}"
             )
-        self.mask = None if mask is None else _parse_mask(mask)
-        self.indices = None if indices is None else _parse_indices(indices)
-        self.axis, self.data_format = _parse_axis(axis, data_format), data_format
-        self._axis_is_default = axis is _LAST and data_format is None
+        self.mask = None if mask is None else parse_mask(mask)
+        self.indices = None if indices is None else parse_indices(indices)
+        self.axis, self.data_format = parse_axis(axis, data_format), data_format
+        self._axis_is_default = axis is LAST and data_format is None
         self.keep_shape = as_flag(keep_shape, "keep_shape")
         if not any(isinstance(item, slice) for item in self.indices or ()):
             self._kept(None)
@@ -185,48 +177,6 @@ class ChannelMask(SequenceLayer):
         if channels is not None and not all(-channels <= index < channels for index in kept):
             raise ValueError(f"`indices` must be in [{-channels}, {channels}). Received: {given}")
         return kept
-
-
-def _parse_axis(axis: Any, data_format: str | None) -> int:
-    given = as_integer(axis, "axis")
-    if data_format is None:
-        return given
-    if data_format not in _AXES:
-        raise ValueError(
-            f"`data_format` must be one of {list(_AXES)}, or None. "
-            f"Received: data_format={data_format!r}"
-        )
-    if axis is not _LAST and given != _AXES[data_format]:
-        raise ValueError(
-            f"`data_format={data_format!r}` means axis {_AXES[data_format]}, so leave `axis` out. "
-            f"Received: axis={axis}"
-        )
-    return _AXES[data_format]
-
-
-def _parse_mask(mask: Any) -> tuple[bool, ...]:
-    entries = np.asarray(mask)
-    if entries.ndim != 1 or entries.dtype.kind not in "biuf" or not np.isin(entries, (0, 1)).all():
-        raise ValueError(
-            "`mask` must be a flat list of booleans or 0/1. To name channels by number, use "
-            f"`indices`. Received: mask={mask!r}"
-        )
-    return tuple(entries.astype(bool).tolist())
-
-
-def _parse_indices(indices: Any) -> tuple[int | slice, ...]:
-    if tf.is_tensor(indices) or isinstance(indices, np.ndarray):
-        indices = np.asarray(indices).tolist()
-    items: list[int | slice] = []
-    for item in indices if isinstance(indices, list | tuple) else [indices]:
-        if isinstance(item, range):
-            items.extend(item)
-        elif isinstance(item, slice):
-            parts = (item.start, item.stop, item.step)
-            items.append(slice(*(n if n is None else as_integer(n, "indices") for n in parts)))
-        else:
-            items.append(as_integer(item, "indices"))
-    return tuple(items)
 
 
 def _with_size(x: Any, axis: int, size: int) -> Any:
