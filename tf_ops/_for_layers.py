@@ -22,7 +22,7 @@ from tf_ops._functions.selection import take
 from tf_ops._loops.any_rows import spread_over_steps
 from tf_ops._loops.fixed_batch import scan_in_fixed_batch
 from tf_ops._loops.row_gradients import without_batch_broadcasts
-from tf_ops._mixers.layout import Layout
+from tf_ops._mixers.route import RowRoute
 from tf_ops._mixers.run import run_over_rows
 from tf_ops._ragged import (
     checked_row_splits,
@@ -49,7 +49,7 @@ from tf_ops._tensorflow.varying_sizes import doubtful_operations
 __all__ = [
     "COMBINERS",
     "CellOperands",
-    "Layout",
+    "RowRoute",
     "Values",
     "as_axis",
     "as_coefficient",

@@ -8,7 +8,7 @@ import tensorflow as tf
 from keras_layers._keras.config import serializable
 from keras_layers._mixers.mixer import Mixer, Tensors
 from keras_layers._mixers.parts import convolve
-from tf_ops._for_layers import Layout, as_flag, as_size
+from tf_ops._for_layers import RowRoute, as_flag, as_size
 
 
 @serializable
@@ -89,6 +89,6 @@ class CausalConv1D(Mixer):
     def _state_shapes(self, features: int) -> list[tuple[int, ...]]:
         return [(self.kernel_size - 1, features)]
 
-    def _mix(self, x: tf.Tensor, layout: Layout, states: Tensors) -> tuple[tf.Tensor, Tensors]:
-        y, state = convolve(x, self.kernel, self.bias, layout, states[0])
+    def _mix(self, x: tf.Tensor, route: RowRoute, states: Tensors) -> tuple[tf.Tensor, Tensors]:
+        y, state = convolve(x, self.kernel, self.bias, route, states[0])
         return self.activation(y), [state]

@@ -16,7 +16,7 @@ from keras_layers._sequences.declared_shapes import (
 from keras_layers._sequences.real_steps import RealSteps
 from keras_layers._sequences.rows import Rows, checked_ids
 from tf_ops._for_layers import (
-    Layout,
+    RowRoute,
     Values,
     as_flag,
     is_native,
@@ -50,7 +50,7 @@ class Mixer(ScanningLayer):
         """Without the batch axis."""
         raise NotImplementedError
 
-    def _mix(self, x: tf.Tensor, layout: Layout, states: Tensors) -> tuple[tf.Tensor, Tensors]:
+    def _mix(self, x: tf.Tensor, route: RowRoute, states: Tensors) -> tuple[tf.Tensor, Tensors]:
         """The outputs and final states. The states are in float32 at least."""
         raise NotImplementedError
 
@@ -146,9 +146,9 @@ class Mixer(ScanningLayer):
             raise TypeError(f"`{self.name}` takes real numbers. Received: dtype={x.dtype.name}")
         rows, ids = Rows(steps, None, self.go_backwards), checked_ids(segment_ids, steps)
         ids = None if ids is None else steps.pack_for_any_graph(ids)
-        layout = Layout(rows.splits, ids, self.go_backwards, is_tracing_for_xla())
+        route = RowRoute(rows.splits, ids, self.go_backwards, is_tracing_for_xla())
         x = tf.ensure_shape(tf.cast(rows.values, self.compute_dtype), [None, self._features])
-        y, states = self._mix(x, layout, self._starting_states(rows, initial))
+        y, states = self._mix(x, route, self._starting_states(rows, initial))
         y = rows.unpack(tf.cast(y, self.compute_dtype), holds=False)
         return y, list(map(rows.leaving, states))
 

@@ -7,7 +7,7 @@ import tensorflow as tf
 from tf_ops import _ragged
 from tf_ops._forms.dtypes import NATIVE_FLOATS, wide_type
 from tf_ops._functions.arguments import Values, as_coefficient, as_flag, as_segment_ids, as_values
-from tf_ops._mixers.layout import Layout
+from tf_ops._mixers.route import RowRoute
 from tf_ops._tensorflow.assertions import require
 from tf_ops._tensorflow.graphs import on_host, sizes_of
 from tf_ops._tensorflow.private import is_tracing_for_xla
@@ -40,7 +40,7 @@ class Sequences:
                 splits = _ragged.positions(self.sizes["batch"] + 1) * time
         if ids is not None:
             ids = self._flat(self._checked(tf.cast(ids, tf.int64), "segment_ids", "batch time"))
-        self.layout = Layout(splits, ids, as_flag(reverse, "reverse"), padded=False)
+        self.route = RowRoute(splits, ids, as_flag(reverse, "reverse"), padded=False)
 
     def steps(self, value: Any, name: str, axes: str) -> tf.Tensor:
         """An argument that has these axes after batch and time, with those two as one."""

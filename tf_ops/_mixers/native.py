@@ -10,7 +10,7 @@ from tf_ops._kernels.calls import as_list
 from tf_ops._kernels.gradients import Gradients, differentiate, gradient_of
 from tf_ops._kernels.library import SPECS, raw_ops
 from tf_ops._mixers import portable_convolution, portable_recurrences
-from tf_ops._mixers.layout import Layout, Operands
+from tf_ops._mixers.route import Operands, RowRoute
 from tf_ops._tensorflow import private
 from tf_ops._tensorflow.graphs import in_this_graph
 
@@ -22,15 +22,15 @@ PORTABLE_FORMS = {
 }
 
 
-def run(op: str, layout: Layout, operands: Operands) -> Any:
-    given: dict[str, Any] = operands | layout._asdict()
+def run(op: str, route: RowRoute, operands: Operands) -> Any:
+    given: dict[str, Any] = operands | route._asdict()
     for operand in SPECS[f"KerasScan>{op}"]["operands"]:
         if operand["count"]:
             given[operand["name"]] = as_list(given.get(operand["name"]))
     return getattr(raw_ops, "keras_scan" + re.sub("([A-Z])", r"_\1", op).lower())(**given)
 
 
-def _inputs_of(op: tf.Operation) -> tuple[Layout, Operands]:
+def _inputs_of(op: tf.Operation) -> tuple[RowRoute, Operands]:
     names = [
         operand["name"]
         for operand in SPECS[op.type]["operands"]
@@ -38,30 +38,30 @@ def _inputs_of(op: tf.Operation) -> tuple[Layout, Operands]:
     ]
     inputs = dict(zip(names, op.inputs, strict=False))  # Only XLA has a live length.
     flags = [bool(op.get_attr(name)) for name in ("reverse", "padded")]
-    return Layout(inputs.pop("row_splits"), inputs.pop("segment_ids", None), *flags), inputs
+    return RowRoute(inputs.pop("row_splits"), inputs.pop("segment_ids", None), *flags), inputs
 
 
-def _portable_gradient(name: str, layout: Layout, names: list[str], *sources: Any) -> Gradients:
+def _portable_gradient(name: str, route: RowRoute, names: list[str], *sources: Any) -> Gradients:
     """`sources` are the operands of those names, and then dy and d_final_state."""
 
     def forward(*operands: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        return PORTABLE_FORMS[name](layout, dict(zip(names, operands, strict=True)))
+        return PORTABLE_FORMS[name](route, dict(zip(names, operands, strict=True)))
 
     return differentiate(forward, sources[:-2], sources[-2:])
 
 
 def _gradient(name: str, op: tf.Operation, dy: tf.Tensor, d_final: tf.Tensor) -> Gradients:
-    layout, operands = _inputs_of(op)
+    route, operands = _inputs_of(op)
     sources = [*operands.values(), dy, d_final]
     if private.tangents_of(sources) or (tf.executing_eagerly() and private.is_taped(sources)):
-        return _portable_gradient(name, in_this_graph(layout), list(operands), *sources)
-    results = run(f"{name}Grad", layout, operands | {"dy": dy, "d_final_state": d_final})
+        return _portable_gradient(name, in_this_graph(route), list(operands), *sources)
+    results = run(f"{name}Grad", route, operands | {"dy": dy, "d_final_state": d_final})
     return list(tf.nest.flatten(results))
 
 
 def _second_gradient(name: str, op: tf.Operation, *cotangents: tf.Tensor) -> Gradients:
-    layout, operands = _inputs_of(op)
-    gradient = functools.partial(_portable_gradient, name, in_this_graph(layout), [*operands][:-2])
+    route, operands = _inputs_of(op)
+    gradient = functools.partial(_portable_gradient, name, in_this_graph(route), [*operands][:-2])
     return differentiate(gradient, list(operands.values()), list(cotangents))
 
 

@@ -3,29 +3,29 @@
 import tensorflow as tf
 
 from tf_ops._functions.selection import take
-from tf_ops._mixers.layout import Layout, Operands
+from tf_ops._mixers.route import Operands, RowRoute
 from tf_ops._ragged import step_rows
 from tf_ops._tensorflow.assertions import valid_row_splits
 from tf_ops._tensorflow.converters import reshaped, select
 from tf_ops._tensorflow.graphs import sizes_of
 
 
-def causal_conv(layout: Layout, operands: Operands) -> tuple[tf.Tensor, tf.Tensor]:
+def causal_conv(route: RowRoute, operands: Operands) -> tuple[tf.Tensor, tf.Tensor]:
     x, kernel, bias, initial = (operands[name] for name in ("x", "kernel", "bias", "initial_state"))
     steps, (rows, reach, channels) = tf.shape(x)[0], sizes_of(initial)
-    splits = layout.row_splits if layout.padded else valid_row_splits(layout.row_splits, steps)
+    splits = route.row_splits if route.padded else valid_row_splits(route.row_splits, steps)
     splits = tf.cast(splits, tf.int32)
     # Steps after the last row are in a spare one, and a row with no steps looks at a spare step.
     starts, ends = splits, tf.concat([splits[1:], [steps]], 0)
-    borders = tf.concat([tf.cast(layout.borders(steps), tf.int32), [0]], 0)
-    segments = tf.cumsum(borders, reverse=layout.reverse)
+    borders = tf.concat([tf.cast(route.borders(steps), tf.int32), [0]], 0)
+    segments = tf.cumsum(borders, reverse=route.reverse)
     spare = tf.zeros([1, channels], x.dtype)
     earlier = reshaped(initial, [rows * reach, channels], tf.TensorShape([None, x.shape[1]]))
     table = tf.concat([x, spare, earlier], 0)
 
     def step_at(row: tf.Tensor, time: tf.Tensor) -> tf.Tensor:
         time = tf.maximum(time, 0)  # The initial state is in the first step's segment.
-        step = tf.gather(ends, row) - 1 - time if layout.reverse else tf.gather(starts, row) + time
+        step = tf.gather(ends, row) - 1 - time if route.reverse else tf.gather(starts, row) + time
         return tf.maximum(step, 0)
 
     def window(row: tf.Tensor, last: tf.Tensor, size: tf.Tensor) -> tf.Tensor:
@@ -41,8 +41,8 @@ def causal_conv(layout: Layout, operands: Operands) -> tuple[tf.Tensor, tf.Tenso
         return reshaped(take(table, tf.reshape(sources, [-1])), sizes, known)
 
     row, step = step_rows(splits, steps), tf.range(steps)
-    time = tf.gather(ends, row) - 1 - step if layout.reverse else step - tf.gather(starts, row)
+    time = tf.gather(ends, row) - 1 - step if route.reverse else step - tf.gather(starts, row)
     y = tf.reduce_sum(window(row, time, reach + 1) * kernel, 1) + bias
-    if layout.padded:
+    if route.padded:
         y = select(tf.expand_dims(row < rows, 1), y, tf.zeros_like(y))
     return y, window(tf.range(rows), splits[1:] - splits[:-1] - 1, reach)

@@ -1,4 +1,4 @@
-"""How flat steps divide into rows and segments."""
+"""How flat steps divide into rows and segments, and which way those are walked."""
 
 from typing import NamedTuple
 
@@ -10,7 +10,7 @@ from tf_ops._ragged import positions, step_rows
 Operands = dict[str, tf.Tensor]
 
 
-class Layout(NamedTuple):
+class RowRoute(NamedTuple):
     """Named as in the ops, which cc/ops/op_defs.cc describes."""
 
     row_splits: tf.Tensor
