@@ -7,6 +7,7 @@ from tf_ops._forms.choice import is_native, native
 from tf_ops._forms.dtypes import wide_type, widened
 from tf_ops._forms.trial import why_a_gpu_is_unserved
 from tf_ops._functions.arguments import (
+    Tensors,
     Values,
     as_axis,
     as_coefficient,
@@ -50,6 +51,7 @@ __all__ = [
     "COMBINERS",
     "CellOperands",
     "RowRoute",
+    "Tensors",
     "Values",
     "as_axis",
     "as_coefficient",

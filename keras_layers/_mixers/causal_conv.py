@@ -6,9 +6,9 @@ import keras
 import tensorflow as tf
 
 from keras_layers._keras.config import serializable
-from keras_layers._mixers.mixer import Mixer, Tensors
+from keras_layers._mixers.mixer import Mixer
 from keras_layers._mixers.parts import convolve
-from tf_ops._for_layers import RowRoute, as_flag, as_size
+from tf_ops._for_layers import RowRoute, Tensors, as_flag, as_size
 
 
 @serializable

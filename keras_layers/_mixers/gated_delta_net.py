@@ -6,9 +6,9 @@ import tensorflow as tf
 
 from keras_layers._keras.config import serializable
 from keras_layers._mixers import parts
-from keras_layers._mixers.mixer import Mixer, Tensors
+from keras_layers._mixers.mixer import Mixer
 from keras_layers._mixers.parts import add_kernel, each_as, normalized, silu
-from tf_ops._for_layers import RowRoute, as_size, run_over_rows
+from tf_ops._for_layers import RowRoute, Tensors, as_size, run_over_rows
 
 _KEY_EPSILON = 1e-6
 

@@ -7,9 +7,9 @@ import numpy as np
 import tensorflow as tf
 
 from keras_layers._keras.config import serializable
-from keras_layers._mixers.mixer import Mixer, Tensors
+from keras_layers._mixers.mixer import Mixer
 from keras_layers._mixers.parts import add_kernel, add_step_bias, convolve, silu
-from tf_ops._for_layers import RowRoute, as_size, run_over_rows
+from tf_ops._for_layers import RowRoute, Tensors, as_size, run_over_rows
 
 
 @serializable

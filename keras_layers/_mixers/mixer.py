@@ -17,6 +17,7 @@ from keras_layers._sequences.real_steps import RealSteps
 from keras_layers._sequences.rows import Rows, checked_ids
 from tf_ops._for_layers import (
     RowRoute,
+    Tensors,
     Values,
     as_flag,
     is_native,
@@ -24,8 +25,6 @@ from tf_ops._for_layers import (
     wide_type,
     widened,
 )
-
-Tensors = list[tf.Tensor]
 
 
 class Mixer(ScanningLayer):

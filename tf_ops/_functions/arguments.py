@@ -10,6 +10,7 @@ import tensorflow as tf
 from tf_ops._forms.dtypes import NATIVE_FLOATS, NATIVE_INTEGERS, wide_type
 
 Values: TypeAlias = tf.Tensor | tf.RaggedTensor
+Tensors: TypeAlias = list[tf.Tensor]
 
 
 def as_values(value: Any, dtype_hint: tf.DType | None = None) -> Values:

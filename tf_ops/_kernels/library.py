@@ -59,6 +59,16 @@ def use_simd_target(name: str) -> None:
         )
 
 
+def given_operands(op: tf.Operation) -> list[dict[str, Any]]:
+    """The spec of each of an op's inputs. Only XLA's lowering adds a live length."""
+    return [
+        operand
+        for operand in SPECS[op.type]["operands"]
+        if operand["role"] != "live_length"
+        and (not operand["count"] or op.get_attr(operand["count"]))
+    ]
+
+
 def build_info() -> dict[str, Any]:
     """Describes this installation.
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_ops._kernels.library import SPECS
+from tf_ops._kernels.library import SPECS, given_operands
 from tf_ops._tensorflow.private import CannotVectorizeError, register_vectorizer, vectorized
 
 # The selections that reorder the steps for `ragged_scan`'s graph loop, and their gradients.
@@ -19,12 +19,7 @@ def _vectorize(call: Any) -> list[Any]:
             "`ragged_scan` cannot be vectorized in a graph, as its batch shrinks from step to "
             "step. Use `tf.map_fn`, or `tape.jacobian(..., experimental_use_pfor=False)`."
         )
-    operands = [
-        operand
-        for operand in SPECS[op.type]["operands"]
-        if operand["role"] != "live_length"
-        and (not operand["count"] or op.get_attr(operand["count"]))
-    ]
+    operands = given_operands(op)
     batched = [i for i, operand in enumerate(operands) if operand["shape"][:1] == ["outer..."]]
     if any(given.is_stacked for i, given in enumerate(call.inputs) if i not in batched):
         raise CannotVectorizeError("its indices or row splits differ within the batch")

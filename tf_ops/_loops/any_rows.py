@@ -5,10 +5,11 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
+from tf_ops._functions.arguments import Tensors
 from tf_ops._functions.selection import take
 from tf_ops._loops.fixed_batch import scan_in_fixed_batch
 from tf_ops._loops.ragged_scan import ragged_scan
-from tf_ops._loops.recomputing_loop import Loop, Tensors
+from tf_ops._loops.recomputing_loop import Loop
 from tf_ops._loops.row_gradients import without_batch_broadcasts
 from tf_ops._loops.series import Blank, Series
 from tf_ops._ragged import positions, step_rows

@@ -17,8 +17,8 @@ from typing import Any
 
 import tensorflow as tf
 
+from tf_ops._functions.arguments import Tensors
 from tf_ops._functions.selection import take
-from tf_ops._loops.step_function import Tensors
 from tf_ops._ragged import step_rows
 from tf_ops._tensorflow.assertions import valid_row_splits
 from tf_ops._tensorflow.converters import select

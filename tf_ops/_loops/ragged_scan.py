@@ -6,13 +6,12 @@ from typing import Any
 import tensorflow as tf
 
 from tf_ops import _ragged
-from tf_ops._functions.arguments import as_flag, refuse_keras_tensors
+from tf_ops._functions.arguments import Tensors, as_flag, refuse_keras_tensors
 from tf_ops._functions.selection import take
 from tf_ops._loops import stacks
 from tf_ops._loops.step_function import (
     FlatStep,
     StepFunction,
-    Tensors,
     ragged_leaves,
     refuse_forward_mode,
 )

@@ -28,12 +28,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
+from tf_ops._functions.arguments import Tensors
 from tf_ops._loops.series import Blank, ListSum, ListWriter, ScatterSum, ScatterWriter, Series
 from tf_ops._tensorflow import private
 from tf_ops._tensorflow.assertions import require
 from tf_ops._tensorflow.graphs import in_this_graph, may_be_vectorized
 
-Tensors = list[tf.Tensor]
 # (carry, this step's inputs, shared tensors) -> (carry, this step's outputs, terms of the sums)
 # A term may be a tf.IndexedSlices, or None for 0.
 Step = Callable[[Tensors, Tensors, Tensors], tuple[Tensors, Tensors, Tensors]]

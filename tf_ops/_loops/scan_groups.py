@@ -5,13 +5,12 @@ from typing import Any
 import tensorflow as tf
 
 from tf_ops import _ragged
-from tf_ops._functions.arguments import as_flag, refuse_keras_tensors
+from tf_ops._functions.arguments import Tensors, as_flag, refuse_keras_tensors
 from tf_ops._loops.recomputing_loop import Loop
 from tf_ops._loops.series import Blank, Series
 from tf_ops._loops.step_function import (
     FlatStep,
     StepFunction,
-    Tensors,
     ragged_leaves,
     refuse_forward_mode,
 )

@@ -6,10 +6,10 @@ from typing import Any
 import tensorflow as tf
 
 from tf_ops import _ragged
+from tf_ops._functions.arguments import Tensors
 from tf_ops._tensorflow import private
 
 StepFunction = Callable[[Any, Any], tuple[Any, Any]]
-Tensors = list[tf.Tensor]
 
 
 def ragged_leaves(nest: Any, name: str) -> list[tf.RaggedTensor]:

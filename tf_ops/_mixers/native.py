@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from tf_ops._kernels.calls import as_list
 from tf_ops._kernels.gradients import Gradients, differentiate, gradient_of
-from tf_ops._kernels.library import SPECS, raw_ops
+from tf_ops._kernels.library import SPECS, given_operands, raw_ops
 from tf_ops._mixers import portable_convolution, portable_recurrences
 from tf_ops._mixers.route import Operands, RowRoute
 from tf_ops._tensorflow import private
@@ -31,12 +31,8 @@ def run(op: str, route: RowRoute, operands: Operands) -> Any:
 
 
 def _inputs_of(op: tf.Operation) -> tuple[RowRoute, Operands]:
-    names = [
-        operand["name"]
-        for operand in SPECS[op.type]["operands"]
-        if not operand["count"] or op.get_attr(operand["count"])
-    ]
-    inputs = dict(zip(names, op.inputs, strict=False))  # Only XLA has a live length.
+    names = [operand["name"] for operand in given_operands(op)]
+    inputs = dict(zip(names, op.inputs, strict=True))
     flags = [bool(op.get_attr(name)) for name in ("reverse", "padded")]
     return RowRoute(inputs.pop("row_splits"), inputs.pop("segment_ids", None), *flags), inputs
 
