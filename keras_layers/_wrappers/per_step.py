@@ -6,8 +6,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from keras_layers._keras.config import deserialized, serializable
-from keras_layers._keras.layer import SequenceLayer
+from keras_layers._keras.config import serializable
 from keras_layers._keras.outputs import sequence_spec
 from keras_layers._keras.private import (
     discarding_losses,
@@ -22,11 +21,12 @@ from keras_layers._sequences.real_steps import RealSteps
 from keras_layers._sequences.values import keep_where
 from keras_layers._wrappers import step_masks
 from keras_layers._wrappers.step_mixing import OnScalars, try_on_scalars
+from keras_layers._wrappers.wrapper import Wrapper
 from tf_ops._for_layers import is_tracing_for_xla
 
 
 @serializable
-class PerStep(SequenceLayer):
+class PerStep(Wrapper):
     """Applies a layer to every real step of a batch, as one flat batch with no padding.
 
     >>> x = tf.ragged.constant([[[1.0, 2.0], [3.0, 4.0]], [[5.0, 6.0]]], ragged_rank=1)
@@ -49,13 +49,8 @@ class PerStep(SequenceLayer):
         `(batch, time, ...)`, with the step's shape that `layer` gives.
     """
 
-    _config_keys = ("layer",)
-
     def __init__(self, layer: keras.layers.Layer, **kwargs: Any) -> None:
-        super().__init__(**kwargs)
-        if not isinstance(layer, keras.layers.Layer):
-            raise TypeError(f"`layer` must be a Keras layer. Received: layer={layer!r}")
-        self.layer = layer
+        super().__init__(layer, **kwargs)
         self.supports_jit = False
         self._on_scalars = functools.cache(functools.partial(try_on_scalars, layer))
 
@@ -100,10 +95,6 @@ class PerStep(SequenceLayer):
         if (made := get_keras_mask(step)) is not None:
             set_keras_mask(outputs, sequence_spec(inputs, (*leading, *made.shape[1:]), "bool"))
         return outputs
-
-    @classmethod
-    def from_config(cls, config: dict[str, Any]) -> "PerStep":
-        return cls(**deserialized(config, "layer"))
 
     def _wraps_scan(self) -> bool:
         return any(getattr(part, "reads_rows", False) for part in with_sublayers(self.layer))

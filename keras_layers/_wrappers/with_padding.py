@@ -6,8 +6,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from keras_layers._keras.config import deserialized, serializable
-from keras_layers._keras.layer import SequenceLayer
+from keras_layers._keras.config import serializable
 from keras_layers._keras.outputs import sequence_spec
 from keras_layers._keras.private import get_keras_mask, keeping_logits, set_keras_mask
 from keras_layers._sequences.declared_shapes import explaining_unknown_features
@@ -16,11 +15,12 @@ from keras_layers._wrappers.padded_batch import PaddedBatch
 from keras_layers._wrappers.padded_call import call_padded, makes_masks
 from keras_layers._wrappers.step_masks import may_pass_ragged_mask
 from keras_layers._wrappers.time_axes import TimeAxes, has_time
+from keras_layers._wrappers.wrapper import Wrapper
 from tf_ops._for_layers import without_autograph
 
 
 @serializable
-class WithPadding(SequenceLayer):
+class WithPadding(Wrapper):
     """Runs a layer for padded sequences, such as a convolution or attention, on ragged data.
 
     >>> x = tf.ragged.constant([[[1.0], [2.0], [3.0]], [[4.0]]], ragged_rank=1)
@@ -44,13 +44,8 @@ class WithPadding(SequenceLayer):
         `(batch, time, ...)` in the form of the input. A result without the time axis is dense.
     """
 
-    _config_keys = ("layer",)
-
     def __init__(self, layer: keras.layers.Layer, **kwargs: Any) -> None:
-        super().__init__(**kwargs)
-        if not isinstance(layer, keras.layers.Layer):
-            raise TypeError(f"`layer` must be a Keras layer. Received: layer={layer!r}")
-        self.layer = layer
+        super().__init__(layer, **kwargs)
         self._time_axes = TimeAxes(layer)
 
     @without_autograph
@@ -116,10 +111,6 @@ class WithPadding(SequenceLayer):
             return output
 
         return keras.tree.map_structure(spec, self._time_axes.specs(inputs, options))
-
-    @classmethod
-    def from_config(cls, config: dict[str, Any]) -> "WithPadding":
-        return cls(**deserialized(config, "layer"))
 
     def _specs_of(self, shapes: Any) -> Any:
         spec = functools.partial(keras.KerasTensor, dtype=self.layer.input_dtype)
