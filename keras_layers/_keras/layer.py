@@ -22,6 +22,11 @@ from keras_layers._sequences.real_steps import RealSteps
 from keras_layers._sequences.values import flat_values, map_values
 from tf_ops._for_layers import is_tracing_for_xla, without_autograph
 
+_PARAMETER_OPTIONS = ("initializer", "regularizer", "constraint")
+KERNEL_AND_BIAS_KEYS = tuple(
+    f"{name}_{kind}" for kind in _PARAMETER_OPTIONS for name in ("kernel", "bias")
+)
+
 _in_call: contextvars.ContextVar[Any] = contextvars.ContextVar("layer", default=None)
 
 
@@ -92,12 +97,17 @@ class SequenceLayer(keras.layers.Layer):
         own = {key: serialize(getattr(self, key)) for key in self._config_keys}
         return {**super().get_config(), **own}
 
+    def _configure_parameter(
+        self, name: str, initializer: Any, regularizer: Any, constraint: Any
+    ) -> None:
+        """Sets the attributes `<name>_initializer` and so on, as Keras's layers have them."""
+        setattr(self, f"{name}_initializer", keras.initializers.get(initializer))
+        setattr(self, f"{name}_regularizer", keras.regularizers.get(regularizer))
+        setattr(self, f"{name}_constraint", keras.constraints.get(constraint))
+
     def _add_parameter(self, name: str, shape: Shape) -> keras.Variable:
-        """A weight with the layer's `<name>_initializer`, regularizer and constraint."""
-        options = {
-            kind: getattr(self, f"{name}_{kind}")
-            for kind in ("initializer", "regularizer", "constraint")
-        }
+        """A weight that `_configure_parameter` has set up."""
+        options = {kind: getattr(self, f"{name}_{kind}") for kind in _PARAMETER_OPTIONS}
         return self.add_weight(name=name, shape=shape, **options)
 
     def _suits_xla(self) -> bool:

@@ -6,6 +6,7 @@ import keras
 import tensorflow as tf
 
 from keras_layers._keras.config import serializable
+from keras_layers._keras.layer import KERNEL_AND_BIAS_KEYS
 from keras_layers._mixers.mixer import Mixer
 from keras_layers._mixers.parts import convolve
 from tf_ops._for_layers import RowRoute, Tensors, as_flag, as_size
@@ -43,12 +44,7 @@ class CausalConv1D(Mixer):
         "kernel_size",
         "use_bias",
         "activation",
-        "kernel_initializer",
-        "bias_initializer",
-        "kernel_regularizer",
-        "bias_regularizer",
-        "kernel_constraint",
-        "bias_constraint",
+        *KERNEL_AND_BIAS_KEYS,
     )
 
     def __init__(
@@ -72,12 +68,10 @@ class CausalConv1D(Mixer):
         self.kernel_size = as_size(kernel_size, "kernel_size")
         self.use_bias = as_flag(use_bias, "use_bias")
         self.activation = keras.activations.get(activation)
-        self.kernel_initializer = keras.initializers.get(kernel_initializer)
-        self.bias_initializer = keras.initializers.get(bias_initializer)
-        self.kernel_regularizer = keras.regularizers.get(kernel_regularizer)
-        self.bias_regularizer = keras.regularizers.get(bias_regularizer)
-        self.kernel_constraint = keras.constraints.get(kernel_constraint)
-        self.bias_constraint = keras.constraints.get(bias_constraint)
+        self._configure_parameter(
+            "kernel", kernel_initializer, kernel_regularizer, kernel_constraint
+        )
+        self._configure_parameter("bias", bias_initializer, bias_regularizer, bias_constraint)
 
     def get_config(self) -> dict[str, Any]:
         return super().get_config() | {"activation": keras.activations.serialize(self.activation)}

@@ -6,6 +6,7 @@ import keras
 import tensorflow as tf
 
 from keras_layers._keras.config import serializable
+from keras_layers._keras.layer import KERNEL_AND_BIAS_KEYS
 from keras_layers._keras.outputs import output_specs, reversed_mask, shapes_of
 from keras_layers._keras.scanning_layer import Piece, ScanningLayer, single_state
 from keras_layers._recurrent.dropout import drop_features
@@ -58,12 +59,7 @@ class MinGRU(ScanningLayer):
         "return_state",
         "go_backwards",
         "use_bias",
-        "kernel_initializer",
-        "bias_initializer",
-        "kernel_regularizer",
-        "bias_regularizer",
-        "kernel_constraint",
-        "bias_constraint",
+        *KERNEL_AND_BIAS_KEYS,
         "stateful",
         "zero_output_for_mask",
         "dropout",
@@ -96,12 +92,10 @@ class MinGRU(ScanningLayer):
         self.return_state = as_flag(return_state, "return_state")
         self.go_backwards = as_flag(go_backwards, "go_backwards")
         self.use_bias = as_flag(use_bias, "use_bias")
-        self.kernel_initializer = keras.initializers.get(kernel_initializer)
-        self.bias_initializer = keras.initializers.get(bias_initializer)
-        self.kernel_regularizer = keras.regularizers.get(kernel_regularizer)
-        self.bias_regularizer = keras.regularizers.get(bias_regularizer)
-        self.kernel_constraint = keras.constraints.get(kernel_constraint)
-        self.bias_constraint = keras.constraints.get(bias_constraint)
+        self._configure_parameter(
+            "kernel", kernel_initializer, kernel_regularizer, kernel_constraint
+        )
+        self._configure_parameter("bias", bias_initializer, bias_regularizer, bias_constraint)
         self.stateful = as_flag(stateful, "stateful")
         self.zero_output_for_mask = as_flag(zero_output_for_mask, "zero_output_for_mask")
         if not 0 <= dropout < 1:
