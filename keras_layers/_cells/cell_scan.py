@@ -3,7 +3,6 @@
 from typing import Any
 
 import keras
-import tensorflow as tf
 
 from keras_layers._cells import fused, general
 from keras_layers._cells.protocol import zero_state
@@ -24,27 +23,10 @@ def run(
     is_fused, state = fused.is_fused(cell), zero_state(cell, rows.count)
     if is_fused:
         state = keras.tree.map_structure(widened, state)
-    if initial_state is not None:
-        state = _starting_state(rows, initial_state, state)
+    state = rows.starting_states(initial_state, state)
     loop = fused.run if is_fused else general.run
     y, state = loop(cell, rows, state, training, return_sequences)
     state = keras.tree.map_structure(rows.leaving, state)
     if return_sequences:
         return rows.unpack(y, holds=not zero_output_for_mask), state
     return rows.leaving(keep_where(rows.splits[:-1] < rows.splits[1:], y)), state
-
-
-def _starting_state(rows: Rows, initial_state: Any, zeros: Any) -> Any:
-    given = list(map(rows.of_lines, keras.tree.flatten(initial_state)))
-    wanted = keras.tree.flatten(zeros)
-    shapes = [[tuple(leaf.shape[1:]) for leaf in leaves] for leaves in (given, wanted)]
-    if shapes[0] != shapes[1]:
-        raise ValueError(
-            f"`initial_state` must hold each row's states, of shapes {shapes[1]}. "
-            f"Received: {shapes[0]}"
-        )
-    pairs = list(zip(given, wanted, strict=True))
-    if any(leaf.dtype.is_complex > like.dtype.is_complex for leaf, like in pairs):
-        raise TypeError("`initial_state` must be real, as the cell's states are. Received: complex")
-    given = [rows.entering(tf.cast(leaf, like.dtype), like) for leaf, like in pairs]
-    return keras.tree.pack_sequence_as(zeros, given)

@@ -147,24 +147,10 @@ class Mixer(ScanningLayer):
         ids = None if ids is None else steps.pack_for_any_graph(ids)
         route = RowRoute(rows.splits, ids, self.go_backwards, is_tracing_for_xla())
         x = tf.ensure_shape(tf.cast(rows.values, self.compute_dtype), [None, self._features])
-        y, states = self._mix(x, route, self._starting_states(rows, initial))
+        states = rows.starting_states(initial, self.fresh_states(None, rows.count))
+        y, states = self._mix(x, route, states)
         y = rows.unpack(tf.cast(y, self.compute_dtype), holds=False)
         return y, list(map(rows.leaving, states))
-
-    def _starting_states(self, rows: Rows, initial: Any) -> Tensors:
-        if initial is None:
-            return self.fresh_states(None, rows.count)
-        leaves = [state for state in keras.tree.flatten(initial) if state is not None]
-        given = [rows.of_lines(unrounded(state)) for state in leaves]
-        shapes, wanted = [tuple(x.shape[1:]) for x in given], self._state_shapes(self._features)
-        if shapes != wanted:
-            raise ValueError(
-                f"`initial_state` must hold each row's states, of shapes {wanted}. "
-                f"Received: {shapes}"
-            )
-        if any(state.dtype.is_complex for state in given):
-            raise TypeError("`initial_state` must be real. Received: complex")
-        return [tf.cast(state, self._state_type) for state in given]
 
     def _exact(self, weight: keras.Variable) -> tf.Tensor:
         """A weight in the states' type, and not rounded on the way."""

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import keras
 import tensorflow as tf
 
 from keras_layers._sequences.masks import covers
@@ -50,29 +51,22 @@ class Rows:
     def count(self) -> tf.Tensor:
         return tf.size(self.splits) - 1
 
-    def of_lines(self, state: Values) -> tf.Tensor:
-        """A state with the data's axes before the scanned one, as one entry per line."""
-        rule = "`initial_state` must have one entry for each row of the input."
-        if self._lines is None:
-            state, splits = tf.convert_to_tensor(with_ragged_rank(state, 0)), self._steps.row_splits
-            return _starting_with(state, self._steps.values.shape[:1], tf.shape(splits) - 1, rule)
-        lines, axes = self._lines.values, self._steps.axis
-        if isinstance(lines, tf.RaggedTensor):
-            if not isinstance(state, tf.RaggedTensor):
-                raise ValueError(
-                    f"{rule} Those are ragged. Received: dense, of shape {state.shape}"
-                )
-            state = require_same_rows(with_ragged_rank(state, lines.ragged_rank), lines, rule)
-            axes -= lines.ragged_rank
-        flat = flat_values(lines)
-        values = _starting_with(flat_values(state), flat.shape[:axes], tf.shape(flat)[:axes], rule)
-        return self._lines.slots(with_values(state, values))
+    def starting_states(self, initial_state: Any, fresh: Any) -> Any:
+        """Each row's first states, in the structure and types of `fresh`.
 
-    def entering(self, of_lines: tf.Tensor, fresh: tf.Tensor) -> tf.Tensor:
-        """Each row's first state: its line's in the first row scanned, and otherwise `fresh`."""
-        if self._ids is None:
-            return of_lines
-        return tf.tensor_scatter_nd_update(fresh, self._first_rows[:, tf.newaxis], of_lines)
+        A line's `initial_state` enters the first of its rows that is scanned. All others are fresh.
+        """
+        if initial_state is None:
+            return fresh
+        given = [self._of_lines(x) for x in keras.tree.flatten(initial_state) if x is not None]
+        wanted = keras.tree.flatten(fresh)
+        shapes = [[tuple(x.shape[1:]) for x in states] for states in (given, wanted)]
+        if shapes[0] != shapes[1]:
+            raise ValueError(
+                "`initial_state` must hold each row's states, as `return_state=True` gives them. "
+                f"Without the batch axis, their shapes are {shapes[1]}. Received: {shapes[0]}"
+            )
+        return keras.tree.pack_sequence_as(fresh, list(map(self._entering, given, wanted)))
 
     def leaving(self, of_rows: tf.Tensor) -> Values:
         """For each line, the entry of the last row scanned."""
@@ -92,6 +86,35 @@ class Rows:
             return held
         held_ids = steps.unpack_and_hold(self._packed_ids, self.reverse)
         return keep_where(tf.equal(held_ids, self._ids), held)
+
+    def _of_lines(self, state: Values) -> tf.Tensor:
+        """A state with the data's axes before the scanned one, as one entry per line."""
+        rule = "`initial_state` must have one entry for each row of the input."
+        if self._lines is None:
+            state, splits = tf.convert_to_tensor(with_ragged_rank(state, 0)), self._steps.row_splits
+            return _starting_with(state, self._steps.values.shape[:1], tf.shape(splits) - 1, rule)
+        lines, axes = self._lines.values, self._steps.axis
+        if isinstance(lines, tf.RaggedTensor):
+            if not isinstance(state, tf.RaggedTensor):
+                raise ValueError(
+                    f"{rule} Those are ragged. Received: dense, of shape {state.shape}"
+                )
+            state = require_same_rows(with_ragged_rank(state, lines.ragged_rank), lines, rule)
+            axes -= lines.ragged_rank
+        flat = flat_values(lines)
+        values = _starting_with(flat_values(state), flat.shape[:axes], tf.shape(flat)[:axes], rule)
+        return self._lines.slots(with_values(state, values))
+
+    def _entering(self, of_lines: tf.Tensor, fresh: tf.Tensor) -> tf.Tensor:
+        if of_lines.dtype.is_complex and not fresh.dtype.is_complex:
+            raise TypeError(
+                "`initial_state` must be real, as the layer's states are. "
+                f"Received: dtype={of_lines.dtype.name}"
+            )
+        of_lines = tf.cast(of_lines, fresh.dtype)
+        if self._ids is None:
+            return of_lines
+        return tf.tensor_scatter_nd_update(fresh, self._first_rows[:, tf.newaxis], of_lines)
 
 
 def checked_ids(segment_ids: Any, steps: RealSteps) -> tf.Tensor | None:
