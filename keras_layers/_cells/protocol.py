@@ -1,12 +1,9 @@
 """What a Keras RNN cell tells about itself: its states and its output."""
 
-from collections.abc import Callable
 from typing import Any
 
 import keras
 import tensorflow as tf
-
-from tf_ops._for_layers import wide_type
 
 STOCK_CELLS = (keras.layers.SimpleRNNCell, keras.layers.GRUCell, keras.layers.LSTMCell)
 
@@ -38,25 +35,3 @@ def zero_state(cell: keras.layers.Layer, batch: Any) -> list[Any]:
 def output_shape(cell: keras.layers.Layer) -> tuple[int, ...]:
     size = getattr(cell, "output_size", None) or keras.tree.flatten(cell.state_size)[0]
     return tuple(keras.tree.flatten(size))
-
-
-def state_variables(fresh: Callable[[], list[Any]]) -> list[Any]:
-    """For a stateful layer. They are never 16-bit, which would lose a step's small change."""
-
-    def variable(number: int, zeros: tf.Tensor) -> keras.Variable:
-        def initializer(shape: Any, dtype: Any) -> tf.Tensor:
-            return tf.cast(keras.tree.flatten(fresh())[number], dtype)
-
-        dtype = wide_type(zeros.dtype).name
-        return keras.Variable(
-            initializer, zeros.shape, dtype, trainable=False, autocast=False, name=f"state_{number}"
-        )
-
-    state = fresh()
-    variables = [variable(*pair) for pair in enumerate(keras.tree.flatten(state))]
-    return list(keras.tree.pack_sequence_as(state, variables))
-
-
-def assign_state(variables: list[Any], state: list[Any]) -> None:
-    for variable, value in zip(*map(keras.tree.flatten, (variables, state)), strict=True):
-        variable.assign(tf.cast(value, variable.dtype))

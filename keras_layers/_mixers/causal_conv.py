@@ -64,7 +64,7 @@ class CausalConv1D(Mixer):
         go_backwards: bool = False,
         **kwargs: Any,
     ) -> None:
-        super().__init__(return_state, stateful, go_backwards, **kwargs)
+        super().__init__(False, return_state, go_backwards, stateful, **kwargs)
         self.kernel_size = as_size(kernel_size, "kernel_size")
         self.use_bias = as_flag(use_bias, "use_bias")
         self.activation = keras.activations.get(activation)

@@ -59,7 +59,7 @@ class GatedDeltaNet(Mixer):
         go_backwards: bool = False,
         **kwargs: Any,
     ) -> None:
-        super().__init__(return_state, stateful, go_backwards, **kwargs)
+        super().__init__(False, return_state, go_backwards, stateful, **kwargs)
         self.num_heads = as_size(num_heads, "num_heads")
         self.head_size = as_size(head_size, "head_size")
         self.value_heads = as_size(num_heads if value_heads is None else value_heads, "value_heads")

@@ -45,7 +45,7 @@ class Mamba(Mixer):
         go_backwards: bool = False,
         **kwargs: Any,
     ) -> None:
-        super().__init__(return_state, stateful, go_backwards, **kwargs)
+        super().__init__(False, return_state, go_backwards, stateful, **kwargs)
         self.state_size = as_size(state_size, "state_size")
         self.expand = as_size(expand, "expand")
         self.conv_size = as_size(conv_size, "conv_size")

@@ -57,7 +57,7 @@ class Mamba2(Mixer):
         go_backwards: bool = False,
         **kwargs: Any,
     ) -> None:
-        super().__init__(return_state, stateful, go_backwards, **kwargs)
+        super().__init__(False, return_state, go_backwards, stateful, **kwargs)
         self.state_size = as_size(state_size, "state_size")
         self.head_size = as_size(head_size, "head_size")
         self.groups = as_size(groups, "groups")

@@ -5,9 +5,10 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from keras_layers._keras.outputs import reversed_mask, sequence_spec, shapes_of
+from keras_layers._keras.outputs import reversed_mask, sequence_spec
 from keras_layers._keras.private import unrounded
-from keras_layers._keras.scanning_layer import Piece, ScanningLayer
+from keras_layers._keras.recurrent_layer import RecurrentLayer
+from keras_layers._keras.scanning_layer import Piece
 from keras_layers._sequences.declared_shapes import (
     Shape,
     explaining_unknown_features,
@@ -19,7 +20,6 @@ from tf_ops._for_layers import (
     RowRoute,
     Tensors,
     Values,
-    as_flag,
     is_native,
     is_tracing_for_xla,
     wide_type,
@@ -27,20 +27,10 @@ from tf_ops._for_layers import (
 )
 
 
-class Mixer(ScanningLayer):
+class Mixer(RecurrentLayer):
     """Takes care of rows, masks, states and directions. A subclass sees only flat real steps."""
 
     zero_output_for_mask = True
-    _config_keys: tuple[str, ...] = ("return_state", "stateful", "go_backwards")
-
-    def __init__(
-        self, return_state: bool, stateful: bool, go_backwards: bool, **kwargs: Any
-    ) -> None:
-        super().__init__(**kwargs)
-        self.return_state = as_flag(return_state, "return_state")
-        self.stateful = as_flag(stateful, "stateful")
-        self.go_backwards = as_flag(go_backwards, "go_backwards")
-        self.states: list[keras.Variable] | None = None
 
     def _add_weights(self, features: int) -> None:
         raise NotImplementedError
@@ -80,26 +70,14 @@ class Mixer(ScanningLayer):
     ) -> Any:
         if isinstance(sequences, tf.Tensor) and sequences.shape.rank is None:
             sequences = tf.ensure_shape(sequences, [None, None, self._features])
-        if self.states and sequences.shape[0] not in (None, self.states[0].shape[0]):
-            raise ValueError(
-                "A stateful layer needs the batch size that it was built for, "
-                f"{self.states[0].shape[0]}. Received: shape {sequences.shape}"
-            )
+        self._check_batch_size(sequences)
         steps = RealSteps(self._cast(sequences), sequences_mask if mask is None else mask)
         y, states = self._run(
             steps, self.states if initial_state is None else initial_state, segment_ids
         )
-        for variable, state in zip(self.states or (), states, strict=False):
-            variable.assign(state)
+        self._keep_states(states)
         y = steps.flip(y) if self.go_backwards else y
         return (y, *states) if self.return_state else y
-
-    def reset_state(self) -> None:
-        """Makes a stateful layer start its next batch from zeros."""
-        for state in self.states or ():
-            state.assign(tf.zeros(state.shape, state.dtype))
-
-    reset_states = reset_state
 
     def fresh_states(self, inputs: Any, batch_size: Any) -> Tensors:
         shapes = self._state_shapes(self._features)
@@ -115,9 +93,6 @@ class Mixer(ScanningLayer):
     def compute_mask(self, inputs: Any, previous_mask: Any) -> Any:
         mask = reversed_mask(previous_mask) if self.go_backwards else previous_mask
         return [mask] if self.return_state else mask  # Keras pairs masks with the first outputs.
-
-    def compute_output_shape(self, sequences_shape: Shape) -> Any:
-        return shapes_of(self.compute_output_spec(keras.KerasTensor(sequences_shape)))
 
     def compute_output_spec(self, sequences: keras.KerasTensor, *args: Any, **kwargs: Any) -> Any:
         y = sequence_spec(sequences, sequences.shape, self.compute_dtype)
@@ -143,9 +118,9 @@ class Mixer(ScanningLayer):
             )
         if x.dtype.is_complex:
             raise TypeError(f"`{self.name}` takes real numbers. Received: dtype={x.dtype.name}")
-        rows, ids = Rows(steps, None, self.go_backwards), checked_ids(segment_ids, steps)
+        rows, ids = Rows(steps, None, self.runs_backwards), checked_ids(segment_ids, steps)
         ids = None if ids is None else steps.pack_for_any_graph(ids)
-        route = RowRoute(rows.splits, ids, self.go_backwards, is_tracing_for_xla())
+        route = RowRoute(rows.splits, ids, self.runs_backwards, is_tracing_for_xla())
         x = tf.ensure_shape(tf.cast(rows.values, self.compute_dtype), [None, self._features])
         states = rows.starting_states(initial, self.fresh_states(None, rows.count))
         y, states = self._mix(x, route, states)

@@ -7,8 +7,9 @@ import tensorflow as tf
 
 from keras_layers._keras.config import serializable
 from keras_layers._keras.layer import KERNEL_AND_BIAS_KEYS
-from keras_layers._keras.outputs import output_specs, reversed_mask, shapes_of
-from keras_layers._keras.scanning_layer import Piece, ScanningLayer, single_state
+from keras_layers._keras.outputs import output_specs, reversed_mask
+from keras_layers._keras.recurrent_layer import RecurrentLayer
+from keras_layers._keras.scanning_layer import Piece, single_state
 from keras_layers._recurrent.dropout import drop_features
 from keras_layers._recurrent.recurrence import advance, recur
 from keras_layers._sequences.declared_shapes import (
@@ -22,7 +23,7 @@ from tf_ops._for_layers import Values, as_flag, as_size, wide_type, widened, wit
 
 
 @serializable
-class MinGRU(ScanningLayer):
+class MinGRU(RecurrentLayer):
     """A GRU whose gate sees only the input, so that it runs as one fused recurrence.
 
     `z = sigmoid(x Wz + bz)` and `h[t] = (1 - z) h[t-1] + z (x Wh + bh)`, from Feng et al. (2024),
@@ -54,13 +55,11 @@ class MinGRU(ScanningLayer):
     """
 
     _config_keys = (
+        *RecurrentLayer._config_keys,
         "units",
         "return_sequences",
-        "return_state",
-        "go_backwards",
         "use_bias",
         *KERNEL_AND_BIAS_KEYS,
-        "stateful",
         "zero_output_for_mask",
         "dropout",
         "seed",
@@ -86,23 +85,19 @@ class MinGRU(ScanningLayer):
         seed: int | None = None,
         **kwargs: Any,
     ) -> None:
-        super().__init__(**kwargs)
+        super().__init__(False, return_state, go_backwards, stateful, **kwargs)
         self.units = as_size(units, "units")
         self.return_sequences = as_flag(return_sequences, "return_sequences")
-        self.return_state = as_flag(return_state, "return_state")
-        self.go_backwards = as_flag(go_backwards, "go_backwards")
         self.use_bias = as_flag(use_bias, "use_bias")
         self._configure_parameter(
             "kernel", kernel_initializer, kernel_regularizer, kernel_constraint
         )
         self._configure_parameter("bias", bias_initializer, bias_regularizer, bias_constraint)
-        self.stateful = as_flag(stateful, "stateful")
         self.zero_output_for_mask = as_flag(zero_output_for_mask, "zero_output_for_mask")
         if not 0 <= dropout < 1:
             raise ValueError(f"`dropout` must be in [0, 1). Received: dropout={dropout}")
         self.dropout, self.seed = float(dropout), seed
         self.seed_generator = keras.random.SeedGenerator(seed) if dropout else None
-        self.states: list[keras.Variable] | None = None
 
     def build(self, sequences_shape: Shape) -> None:
         if len(sequences_shape) != 3:
@@ -131,29 +126,22 @@ class MinGRU(ScanningLayer):
         segment_ids: Any = None,
         training: bool | None = None,
     ) -> Any:
+        self._check_batch_size(sequences)
         steps = RealSteps(self._cast(sequences), sequences_mask if mask is None else mask)
         state = single_state(self.states if initial_state is None else initial_state)
         state = None if state is None else tf.convert_to_tensor(with_ragged_rank(state, 0))
-        segments = Segments(steps, segment_ids, self.go_backwards)
+        segments = Segments(steps, segment_ids, self.runs_backwards)
         h = recur(segments, *self._gates_and_inputs(segments, training), state)
 
         if self.return_sequences:
             results = [self._sequence(segments, h, has_state=state is not None)]
         else:
-            results = [steps.last(h, self.go_backwards)]
+            results = [steps.last(h, self.runs_backwards)]
         if self.return_state or self.states:
-            results.append(steps.last(h, self.go_backwards, state))
-        if self.states:
-            self.states[0].assign(results[1])
+            results.append(steps.last(h, self.runs_backwards, state))
+        self._keep_states(results[1:])
         results = [tf.cast(result, self.compute_dtype) for result in results]
         return tuple(results) if self.return_state else results[0]
-
-    def reset_state(self) -> None:
-        """Makes a stateful layer start its next batch from zeros."""
-        for state in self.states or ():
-            state.assign(tf.zeros(state.shape, state.dtype))
-
-    reset_states = reset_state
 
     def fresh_states(self, inputs: Any, batch_size: int) -> list[tf.Tensor]:
         return [tf.zeros([batch_size, self.units], wide_type(tf.as_dtype(self.compute_dtype)))]
@@ -167,9 +155,6 @@ class MinGRU(ScanningLayer):
         if previous_mask is None or not self.return_sequences:
             return None
         return reversed_mask(previous_mask) if self.go_backwards else previous_mask
-
-    def compute_output_shape(self, sequences_shape: Shape) -> Any:
-        return shapes_of(self.compute_output_spec(keras.KerasTensor(sequences_shape)))
 
     def compute_output_spec(self, sequences: keras.KerasTensor, *args: Any, **kwargs: Any) -> Any:
         return output_specs(self, sequences, (*sequences.shape[:2], self.units), self.compute_dtype)

@@ -1,5 +1,6 @@
 """RaggedScan."""
 
+from collections.abc import Callable
 from typing import Any
 
 import keras
@@ -10,7 +11,8 @@ from keras_layers._cells.fused import is_fused
 from keras_layers._keras.config import deserialized, serializable
 from keras_layers._keras.outputs import reversed_mask, sequence_spec, total_spec
 from keras_layers._keras.private import unrounded, without_tracking
-from keras_layers._keras.scanning_layer import Piece, ScanningLayer, single_state, step_shape
+from keras_layers._keras.recurrent_layer import RecurrentLayer
+from keras_layers._keras.scanning_layer import Piece, single_state, step_shape
 from keras_layers._scans import named_scan
 from keras_layers._sequences.declared_shapes import (
     Shape,
@@ -21,11 +23,11 @@ from keras_layers._sequences.masks import covers
 from keras_layers._sequences.real_steps import RealSteps
 from keras_layers._sequences.rows import Rows
 from keras_layers._sequences.segments import Segments
-from tf_ops._for_layers import Values, as_axis, as_flag, as_integer, is_native
+from tf_ops._for_layers import Values, as_axis, as_flag, as_integer, is_native, wide_type
 
 
 @serializable
-class RaggedScan(ScanningLayer):
+class RaggedScan(RecurrentLayer):
     """Scans each row of a ragged or masked batch, with a named step or any RNN cell.
 
     >>> x = tf.ragged.constant([[1.0, 3.0, 8.0], [], [2.0]])
@@ -65,14 +67,11 @@ class RaggedScan(ScanningLayer):
     """
 
     _config_keys = (
+        *RecurrentLayer._config_keys,
         "step",
         "axis",
         "exclusive",
-        "reverse",
         "return_sequences",
-        "return_state",
-        "go_backwards",
-        "stateful",
         "zero_output_for_mask",
     )
 
@@ -90,17 +89,12 @@ class RaggedScan(ScanningLayer):
         zero_output_for_mask: bool = False,
         **kwargs: Any,
     ) -> None:
-        super().__init__(**kwargs)
+        super().__init__(reverse, return_state, go_backwards, stateful, **kwargs)
         self.step = keras.layers.StackedRNNCells(step) if isinstance(step, list | tuple) else step
         self.axis = as_integer(axis, "axis")
         self.exclusive = as_flag(exclusive, "exclusive")
-        self.reverse = as_flag(reverse, "reverse")
         self.return_sequences = as_flag(return_sequences, "return_sequences")
-        self.return_state = as_flag(return_state, "return_state")
-        self.go_backwards = as_flag(go_backwards, "go_backwards")
-        self.stateful = as_flag(stateful, "stateful")
         self.zero_output_for_mask = as_flag(zero_output_for_mask, "zero_output_for_mask")
-        self.states: list[Any] | None = None
         self._has_cell = protocol.is_cell(self.step)
         self._check_arguments()
 
@@ -137,11 +131,7 @@ class RaggedScan(ScanningLayer):
         segment_ids: Any = None,
     ) -> Any:
         steps = self._real_steps(sequences, sequences_mask if mask is None else mask)
-        if self.states is not None and steps.values.shape[0] not in (None, self._batch_size):
-            raise ValueError(
-                f"A stateful layer needs the batch size that it was built for, {self._batch_size}. "
-                f"Received: shape {steps.values.shape}"
-            )
+        self._check_batch_size(steps.values)
         if self._has_cell:
             output, states = self._run_cell(steps, initial_state, segment_ids, training)
         else:
@@ -149,13 +139,6 @@ class RaggedScan(ScanningLayer):
         if self.go_backwards and self.return_sequences:
             output = steps.flip(output)
         return self._results(output, states)
-
-    def reset_state(self) -> None:
-        """Makes a stateful layer start its next batch afresh."""
-        if self.states is not None:
-            protocol.assign_state(self.states, self._fresh_states())
-
-    reset_states = reset_state
 
     def scanned_axis(self, inputs: Any) -> int:
         return as_axis(self.axis, inputs.shape)
@@ -194,10 +177,6 @@ class RaggedScan(ScanningLayer):
             mask = reversed_mask(mask)
         return [mask] if self.return_state else mask  # Keras pairs masks with the first outputs.
 
-    def compute_output_shape(self, sequences_shape: Shape) -> Any:
-        spec = self.compute_output_spec(keras.KerasTensor(sequences_shape, self.compute_dtype))
-        return keras.tree.map_structure(lambda tensor: tensor.shape, spec)
-
     def compute_output_spec(
         self,
         sequences: keras.KerasTensor,
@@ -227,20 +206,11 @@ class RaggedScan(ScanningLayer):
     def from_config(cls, config: dict[str, Any]) -> "RaggedScan":
         return cls(**deserialized(config, "step"))
 
-    @property
-    def _batch_size(self) -> int:
-        return int(keras.tree.flatten(self.states)[0].shape[0])
-
     def _suits_xla(self) -> bool:
         # Under XLA, the portable form would take one row at a time.
         return self.built and is_fused(self.step) and is_native() and super()._suits_xla()
 
     def _check_arguments(self) -> None:
-        if self.reverse and self.go_backwards:
-            raise ValueError(
-                "Give `reverse`, which keeps outputs aligned with inputs, or `go_backwards`, which "
-                "reverses them and which `Bidirectional` sets. Received: both"
-            )
         if self._has_cell and self.exclusive:
             raise ValueError("With a cell, `exclusive` must be False. Received: exclusive=True")
         if not self._has_cell and self.step not in named_scan.NAMES:
@@ -256,7 +226,10 @@ class RaggedScan(ScanningLayer):
             return self.fresh_states(inputs, batch)
 
         with without_tracking():  # So that the weights are those of Keras's own layers.
-            self._fresh_states, self.states = fresh, protocol.state_variables(fresh)
+            self._fresh_states, self.states = fresh, _state_variables(fresh)
+
+    def _states_after_reset(self) -> list[Any]:
+        return self._fresh_states()
 
     def _real_steps(self, sequences: Values, mask: Any) -> RealSteps:
         sequences = self._cast(sequences)
@@ -278,8 +251,7 @@ class RaggedScan(ScanningLayer):
             self.return_sequences,
             self.zero_output_for_mask,
         )
-        if self.states is not None:
-            protocol.assign_state(self.states, states)
+        self._keep_states(states)
         return self._in_compute_type(output), tf.nest.map_structure(self._in_compute_type, states)
 
     def _run_named_step(
@@ -299,7 +271,7 @@ class RaggedScan(ScanningLayer):
         totals = []
         if self.states is not None:
             states = scan.final_states()
-            protocol.assign_state(self.states, states)
+            self._keep_states(states)
             totals = [self._cast(self.held_output(states))]
         elif self.return_state or not self.return_sequences:
             totals = [scan.total()]
@@ -321,3 +293,20 @@ class RaggedScan(ScanningLayer):
 
     def _in_compute_type(self, x: Values) -> Values:
         return tf.cast(x, self.compute_dtype) if x.dtype.is_floating else x
+
+
+def _state_variables(fresh: Callable[[], list[Any]]) -> list[Any]:
+    """For a stateful layer. They are never 16-bit, which would lose a step's small change."""
+
+    def variable(number: int, zeros: tf.Tensor) -> keras.Variable:
+        def initializer(shape: Any, dtype: Any) -> tf.Tensor:
+            return tf.cast(keras.tree.flatten(fresh())[number], dtype)
+
+        dtype = wide_type(zeros.dtype).name
+        return keras.Variable(
+            initializer, zeros.shape, dtype, trainable=False, autocast=False, name=f"state_{number}"
+        )
+
+    state = fresh()
+    variables = [variable(*pair) for pair in enumerate(keras.tree.flatten(state))]
+    return list(keras.tree.pack_sequence_as(state, variables))

@@ -56,7 +56,10 @@ class DeclaredShapes:
 def fixed_batch_size(shape: Shape) -> int:
     """For a stateful layer, which keeps a state for each row."""
     if shape[0] is None:
-        raise ValueError(f"`stateful=True` needs a fixed batch size. Received: shape {shape}")
+        raise ValueError(
+            "`stateful=True` needs a fixed batch size. Pass `batch_size` to `keras.Input`. "
+            f"Received: shape {shape}"
+        )
     return shape[0]
 
 
