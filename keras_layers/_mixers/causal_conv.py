@@ -62,9 +62,10 @@ class CausalConv1D(Mixer):
         return_state: bool = False,
         stateful: bool = False,
         go_backwards: bool = False,
+        reverse: bool = False,
         **kwargs: Any,
     ) -> None:
-        super().__init__(False, return_state, go_backwards, stateful, **kwargs)
+        super().__init__(reverse, return_state, go_backwards, stateful, **kwargs)
         self.kernel_size = as_size(kernel_size, "kernel_size")
         self.use_bias = as_flag(use_bias, "use_bias")
         self.activation = keras.activations.get(activation)

@@ -57,9 +57,10 @@ class GatedDeltaNet(Mixer):
         return_state: bool = False,
         stateful: bool = False,
         go_backwards: bool = False,
+        reverse: bool = False,
         **kwargs: Any,
     ) -> None:
-        super().__init__(False, return_state, go_backwards, stateful, **kwargs)
+        super().__init__(reverse, return_state, go_backwards, stateful, **kwargs)
         self.num_heads = as_size(num_heads, "num_heads")
         self.head_size = as_size(head_size, "head_size")
         self.value_heads = as_size(num_heads if value_heads is None else value_heads, "value_heads")

@@ -43,9 +43,10 @@ class Mamba(Mixer):
         return_state: bool = False,
         stateful: bool = False,
         go_backwards: bool = False,
+        reverse: bool = False,
         **kwargs: Any,
     ) -> None:
-        super().__init__(False, return_state, go_backwards, stateful, **kwargs)
+        super().__init__(reverse, return_state, go_backwards, stateful, **kwargs)
         self.state_size = as_size(state_size, "state_size")
         self.expand = as_size(expand, "expand")
         self.conv_size = as_size(conv_size, "conv_size")

@@ -55,9 +55,10 @@ class Mamba2(Mixer):
         return_state: bool = False,
         stateful: bool = False,
         go_backwards: bool = False,
+        reverse: bool = False,
         **kwargs: Any,
     ) -> None:
-        super().__init__(False, return_state, go_backwards, stateful, **kwargs)
+        super().__init__(reverse, return_state, go_backwards, stateful, **kwargs)
         self.state_size = as_size(state_size, "state_size")
         self.head_size = as_size(head_size, "head_size")
         self.groups = as_size(groups, "groups")

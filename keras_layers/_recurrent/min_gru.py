@@ -83,9 +83,10 @@ class MinGRU(RecurrentLayer):
         zero_output_for_mask: bool = False,
         dropout: float = 0.0,
         seed: int | None = None,
+        reverse: bool = False,
         **kwargs: Any,
     ) -> None:
-        super().__init__(False, return_state, go_backwards, stateful, **kwargs)
+        super().__init__(reverse, return_state, go_backwards, stateful, **kwargs)
         self.units = as_size(units, "units")
         self.return_sequences = as_flag(return_sequences, "return_sequences")
         self.use_bias = as_flag(use_bias, "use_bias")

@@ -131,6 +131,7 @@ BLOCKS = {
     "reverse_recurrence": Block(lambda: [tanh(), kl.LinearRecurrence(reverse=True)]),
     "min_gru": one(kl.MinGRU, FEATURES, True),
     "backward_min_gru": Block(lambda: [kl.MinGRU(FEATURES, True, go_backwards=True)], False),
+    "reverse_min_gru": one(kl.MinGRU, FEATURES, True, reverse=True),
     "gru": cell(L.GRUCell),
     "reverse_lstm": cell(L.LSTMCell, reverse=True),
     "backward_gru": Block(
@@ -140,6 +141,7 @@ BLOCKS = {
     "causal_conv": one(kl.CausalConv1D, 3, activation="tanh"),
     "backward_causal_conv": Block(lambda: [kl.CausalConv1D(2, go_backwards=True)], False),
     "mamba": one(kl.Mamba, 2),
+    "reverse_mamba": one(kl.Mamba, 2, reverse=True),
     "mamba2": one(kl.Mamba2, 2, head_size=2, epsilon=0.1),
     "gated_delta_net": one(kl.GatedDeltaNet, 1, 4, value_heads=2, value_size=2, epsilon=0.1),
     "normalization": Block(lambda: [kl.PerStep(L.LayerNormalization(epsilon=0.1))]),
