@@ -101,13 +101,7 @@ REDUCING = {
 
 PRODUCTS = reductions("prod", tf.reduce_prod)
 
-ALONG_THE_STEPS = {
-    "cumsum": lambda g, h: tf.cumsum(g + h),
-    "cumsum_exclusive": lambda g, h: tf.cumsum(g + h, exclusive=True),
-    "cumsum_reversed": lambda g, h: tf.cumsum(g + h, reverse=True),
-    "cumprod": lambda g, h: M.cumprod(g + h),
-    "cumprod_reversed": lambda g, h: M.cumprod(g + h, reverse=True),
-    "cumulative_logsumexp": lambda g, h: M.cumulative_logsumexp(g + h),
+OURS = {
     "our_cumsum": lambda g, h: tf_ops.cumsum(g + h, reverse=True),
     "our_cummax": lambda g, h: tf_ops.cummax(g + h, reverse=True),
     "our_recurrence": lambda g, h: tf_ops.linear_recurrence(
@@ -116,6 +110,19 @@ ALONG_THE_STEPS = {
     "our_recurrence_of_one_gate": lambda g, h: tf_ops.linear_recurrence(tf.tanh(h), g, 0),
     "our_selection": lambda g, h: tf_ops.select_channels(g + h, [2, 0]),
     "our_selection_of_last": lambda g, h: tf_ops.select_channels(g + h, [-1], 0),
+    "our_cumprod_from_a_state": lambda g, h: tf_ops.cumprod(g + h, reverse=True, initial_state=h),
+    "our_indices": lambda g, h: (
+        g * tf.cast(tf_ops.cummin(g + h, reverse=True, return_indices=True)[1], g.dtype)
+    ),
+}
+
+ALONG_THE_STEPS = {
+    "cumsum": lambda g, h: tf.cumsum(g + h),
+    "cumsum_exclusive": lambda g, h: tf.cumsum(g + h, exclusive=True),
+    "cumsum_reversed": lambda g, h: tf.cumsum(g + h, reverse=True),
+    "cumprod": lambda g, h: M.cumprod(g + h),
+    "cumprod_reversed": lambda g, h: M.cumprod(g + h, reverse=True),
+    "cumulative_logsumexp": lambda g, h: M.cumulative_logsumexp(g + h),
     "reverse": lambda g, h: tf.reverse(g + h, [0]),
     "reverse_features": lambda g, h: tf.reverse(g + h, [1]),
     "roll": lambda g, h: tf.roll(g + h, 1, 0),

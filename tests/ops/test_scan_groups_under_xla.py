@@ -58,8 +58,8 @@ def assert_same_under_xla(run, *arguments):
 @pytest.mark.filterwarnings("error:.*scan_groups")
 @pytest.mark.parametrize(
     ("steps", "splits"),
-    [(stock_steps.ELEMENTWISE, [0, 3, 3, 4, 10]), (REDUCING, SPLITS)],
-    ids=["elementwise", "reducing"],
+    [(stock_steps.ELEMENTWISE, [0, 3, 3, 4, 10]), (REDUCING, SPLITS), (stock_steps.OURS, SPLITS)],
+    ids=["elementwise", "reducing", "ours"],
 )
 def test_arithmetic_is_right_as_a_loop(steps, splits):
     assert_same_under_xla(with_gradients(steps.values()), X, CARRY, tf.constant(splits))

@@ -23,7 +23,8 @@ _SOUND = frozenset(
     SparseSoftmaxCrossEntropyWithLogits Sum
     BroadcastTo ExpandDims Identity IdentityN Placeholder Reshape Shape Size Squeeze StopGradient
     OneHot Transpose ZerosLike
-    KerasScan>LinearRecurrence KerasScan>Scan KerasScan>SelectChannels
+    KerasScan>IndexedScan KerasScan>LinearRecurrence KerasScan>LinearRecurrenceV2 KerasScan>Scan
+    KerasScan>ScanV2 KerasScan>SelectChannels
     If PartitionedCall StatefulPartitionedCall StatelessIf
     """.split()  # noqa: SIM905
 )
