@@ -19,7 +19,7 @@ from tf_ops._functions.arguments import (
 )
 from tf_ops._functions.recurrence import flat_gates
 from tf_ops._functions.scans import result_type, scan
-from tf_ops._functions.selection import take
+from tf_ops._functions.selection import take, with_dense_channels
 from tf_ops._loops.any_rows import spread_over_steps
 from tf_ops._loops.fixed_batch import scan_in_fixed_batch
 from tf_ops._loops.row_gradients import without_batch_broadcasts
@@ -91,6 +91,7 @@ __all__ = [
     "why_a_gpu_is_unserved",
     "wide_type",
     "widened",
+    "with_dense_channels",
     "with_ragged_rank",
     "without_autograph",
     "without_batch_broadcasts",

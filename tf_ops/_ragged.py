@@ -28,7 +28,8 @@ def flatten(x: Values, axis: int) -> Flattened:
         return Flattened(x, axis, None, lambda y: y)
     if axis < 0:
         raise ValueError(
-            f"`axis` cannot be negative for ragged input of unknown rank. Received: axis={axis}"
+            "`axis` cannot be negative for ragged input of unknown rank. Count it from the first "
+            f"axis. Received: axis={axis}"
         )
     if axis > x.ragged_rank:
         return Flattened(x.flat_values, axis - x.ragged_rank, None, x.with_flat_values)
@@ -38,12 +39,19 @@ def flatten(x: Values, axis: int) -> Flattened:
     return inner._replace(restore=lambda y: x.with_flat_values(_reshape_as(y, x.flat_values)))
 
 
-def with_ragged_rank(x: Values, ragged_rank: int, size: int | None = None, why: str = "") -> Values:
+_EVEN_FEATURES = "Give every step the same number of features, or work along that axis."
+
+
+def with_ragged_rank(
+    x: Values, ragged_rank: int, size: int | None = None, remedy: str = _EVEN_FEATURES
+) -> Values:
     """Makes the axes after `ragged_rank` dense. Their rows must have one length, or `size`."""
     while isinstance(x, tf.RaggedTensor) and x.ragged_rank > ragged_rank:
         *outer_splits, splits = x.nested_row_splits
-        rule = f"The rows of ragged axis {x.ragged_rank} must all have one length for this use."
-        rule = f"{rule} {why}".strip()
+        rule = (
+            f"Ragged axis {x.ragged_rank} is used as a dense axis here, so its rows must all have "
+            f"one length. {remedy}"
+        )
         length = x.shape[x.ragged_rank] if size is None else size
         values = _uniform_rows(x.flat_values, splits, length, rule)
         x = tf.RaggedTensor.from_nested_row_splits(values, outer_splits, validate=False)

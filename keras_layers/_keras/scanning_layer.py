@@ -52,7 +52,7 @@ def step_shape(x: keras.KerasTensor, batch_size: int) -> tuple[int, ...]:
     """The shape of a state that has an entry for each value of a step."""
     if None in x.shape[2:]:
         raise ValueError(
-            "A state needs a fixed size for every axis after time. "
+            "A state needs a fixed size for every axis after time. Give those in `keras.Input`. "
             f"Received: shape {tuple(x.shape)}"
         )
     return (batch_size, *x.shape[2:])
@@ -63,5 +63,8 @@ def single_state(initial_state: Any) -> Any:
     if not isinstance(initial_state, list | tuple):
         return initial_state
     if len(initial_state) != 1:
-        raise ValueError(f"`initial_state` must be one tensor. Received: {len(initial_state)}")
+        raise ValueError(
+            "`initial_state` must be one tensor, as this layer has one state. "
+            f"Received: a list of {len(initial_state)}"
+        )
     return initial_state[0]

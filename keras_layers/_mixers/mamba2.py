@@ -71,6 +71,7 @@ class Mamba2(Mixer):
         if channels % (self.groups * self.head_size):
             raise ValueError(
                 "`expand` times the input's features must be a multiple of `groups * head_size`. "
+                f"Choose a `head_size` that divides {channels} channels in that way. "
                 f"Received: expand={self.expand}, {features} features, groups={self.groups} and "
                 f"head_size={self.head_size}"
             )

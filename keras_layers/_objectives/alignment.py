@@ -21,7 +21,10 @@ from tf_ops._for_layers import (
     with_ragged_rank,
 )
 
-_SAME_ROWS = "Targets, predictions and per-step weights must have the same rows."
+_SAME_ROWS = (
+    "Targets, predictions and per-step weights must have the same rows: as many, and each with as "
+    "many steps."
+)
 
 
 class Aligned(NamedTuple):
@@ -42,7 +45,8 @@ def _real_steps(y_true: Any, y_pred: Any, weights: Any) -> Aligned:
     y_true, y_pred = as_values(y_true), as_values(y_pred)
     if min(len(y_true.shape), len(y_pred.shape)) < 2:
         raise ValueError(
-            "Targets and predictions must have shape (batch, time, ...). "
+            "Targets and predictions must have shape (batch, time, ...). For one target per row, "
+            "use Keras's loss or metric without a wrapper. "
             f"Received: shapes {y_true.shape} and {y_pred.shape}"
         )
     if _is_ragged(y_pred) and not _is_ragged(y_true) and covers(true_mask, 1):

@@ -103,7 +103,8 @@ class MinGRU(RecurrentLayer):
     def build(self, sequences_shape: Shape) -> None:
         if len(sequences_shape) != 3:
             raise ValueError(
-                "MinGRU needs input of shape (batch, time, features). "
+                "MinGRU needs input of shape (batch, time, features). For scalar steps, add an "
+                "axis, as in `x[..., None]`. "
                 f"Received: shape {sequences_shape}"
             )
         batch = fixed_batch_size(sequences_shape) if self.stateful else None

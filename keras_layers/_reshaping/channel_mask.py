@@ -16,7 +16,7 @@ from keras_layers._reshaping.channel_arguments import LAST, parse_axis, parse_in
 from keras_layers._sequences.declared_shapes import Shape
 from keras_layers._sequences.masks import broadcast_mask, covers
 from keras_layers._sequences.values import map_values
-from tf_ops._for_layers import Values, as_axis, as_flag, select, take, with_ragged_rank
+from tf_ops._for_layers import Values, as_axis, as_flag, select, take, with_dense_channels
 
 
 @serializable
@@ -124,7 +124,7 @@ class ChannelMask(SequenceLayer):
         return cls(**{**config, "indices": indices})
 
     def _select(self, x: Values, axis: int) -> Values:
-        x = with_ragged_rank(x, axis - 1) if axis > 0 else x
+        x = with_dense_channels(x, axis)
         if self.mask is not None and x.shape[axis] is None:
             x = _with_size(x, axis, len(self.mask))
         has_slices = any(isinstance(item, slice) for item in self.indices or ())

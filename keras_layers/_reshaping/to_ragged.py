@@ -43,7 +43,10 @@ class ToRagged(SequenceLayer):
     def call(self, inputs: Any, mask: Any = None) -> tf.RaggedTensor:
         padded, lengths, like = _unpack(inputs, self.takes_like)
         if isinstance(padded, tf.RaggedTensor) and (lengths is not None or like is not None):
-            raise ValueError("`lengths` and `like` are for padded input. Received: a ragged tensor")
+            raise ValueError(
+                "`lengths` and `like` are for padded input, and this input needs no ToRagged. "
+                "Received: a ragged tensor"
+            )
         if isinstance(like, tf.RaggedTensor):
             return _with_rows_of(like, self._cast(padded))
         if like is not None:  # A ragged model may be called, or traced, with dense data.

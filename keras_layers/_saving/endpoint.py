@@ -119,7 +119,7 @@ def _as_dense_tensors(outputs: Any, input_depth: int) -> Any:
             flat["_".join(name)] = output
             continue
         depth = _uneven_depth(output.shape, min(output.ragged_rank, input_depth))
-        output = with_ragged_rank(output, depth, why=_DEEPER_THAN_THE_INPUT)
+        output = with_ragged_rank(output, depth, remedy=_DEEPER_THAN_THE_INPUT)
         flat["_".join([*name, "values"])] = output.flat_values
         for key, splits in zip(_names_of_splits(depth), output.nested_row_splits, strict=True):
             flat["_".join([*name, key])] = tf.cast(splits, tf.int64)

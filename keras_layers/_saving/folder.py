@@ -27,7 +27,10 @@ def replacing_saved_model(path: str) -> Iterator[str]:
     path = os.path.realpath(path) if is_local else path.rstrip("/")
     is_new = not gfile.exists(path)
     if not is_new and not (gfile.isdir(path) and _is_empty_or_saved_model(path)):
-        raise FileExistsError(f"`path` must be new, empty or a SavedModel. Received: path={path}")
+        raise FileExistsError(
+            "`path` must be new, an empty folder or a SavedModel, so that no other file is lost. "
+            f"Received: path={path}"
+        )
     # A model server must not see a new version's folder before it is whole.
     scratch = posixpath.join(posixpath.dirname(path) if is_new else path, f".{uuid.uuid4().hex}")
     draft, backup = posixpath.join(scratch, "new"), posixpath.join(scratch, "old")

@@ -106,7 +106,8 @@ class RaggedScan(RecurrentLayer):
         axis = as_axis(self.axis, sequences_shape)
         if axis == 0:
             raise ValueError(
-                f"RaggedScan scans within rows, not the batch. Received: axis={self.axis}"
+                "RaggedScan scans within rows, not the batch. Pass `axis=1` or a later axis. "
+                f"Received: axis={self.axis}"
             )
         if axis > 1 and (self.go_backwards or self.stateful):
             raise ValueError(
@@ -215,7 +216,8 @@ class RaggedScan(RecurrentLayer):
             raise ValueError("With a cell, `exclusive` must be False. Received: exclusive=True")
         if not self._has_cell and self.step not in named_scan.NAMES:
             raise ValueError(
-                f"`step` must be one of {named_scan.NAMES} or an RNN cell. "
+                f"`step` must be one of {named_scan.NAMES} or an RNN cell. For a layer such as "
+                "`GRU`, pass its cell, `GRUCell`. "
                 f"Received: step={self.step!r}"
             )
 

@@ -19,7 +19,8 @@ def broadcast_mask(mask: Values, x: Values, rank: int) -> Values:
         return _broadcast(with_ragged_rank(mask, 0), x, max(rank, len(mask.shape)))
     if len(mask.shape) > 1 and not isinstance(mask, tf.RaggedTensor):
         raise ValueError(
-            f"The mask of a ragged tensor must be ragged. Received: shape {mask.shape}"
+            "The mask of a ragged tensor must be ragged, with the same rows. "
+            f"Received: a dense mask of shape {mask.shape}"
         )
     flat_rank = max(rank, len(mask.shape), x.ragged_rank + 1) - x.ragged_rank
     mask = with_ragged_rank(mask, x.ragged_rank)

@@ -97,7 +97,8 @@ class Rows:
         if isinstance(lines, tf.RaggedTensor):
             if not isinstance(state, tf.RaggedTensor):
                 raise ValueError(
-                    f"{rule} Those are ragged. Received: dense, of shape {state.shape}"
+                    f"{rule} Those rows lie in a ragged axis, so it must be ragged too. "
+                    f"Received: a dense tensor of shape {state.shape}"
                 )
             state = require_same_rows(with_ragged_rank(state, lines.ragged_rank), lines, rule)
             axes -= lines.ragged_rank

@@ -261,7 +261,7 @@ MISTAKES = {
     "is for dense input": lambda: tf_ops.matrix_recurrence(*ROWS[:1] * 3, segment_ids=[0, 1]),
     "must hold floats": lambda: tf_ops.causal_conv([[[1]]], [[1]]),
     "must hold real numbers": lambda: tf_ops.causal_conv([[[1.0]]], [[1j]]),
-    "`kernel` must have a step": lambda: tf_ops.causal_conv([[[1.0]]], tf.ones([0, 1])),
+    "`kernel` must have a width of 1": lambda: tf_ops.causal_conv([[[1.0]]], tf.ones([0, 1])),
     r"`a` must have shape \(channels, N\)": lambda: tf_ops.selective_scan(*[Q[0]] * 5),
     "CausalConv1D": lambda: tf_ops.causal_conv(keras.Input((3, 1)), [[1.0]]),
 }

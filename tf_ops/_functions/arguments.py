@@ -102,7 +102,8 @@ def as_segment_ids(
         return None
     if isinstance(x, tf.RaggedTensor) or isinstance(segment_ids, tf.RaggedTensor):
         raise ValueError(
-            "`segment_ids` is for dense input; a ragged tensor's rows are already its segments. "
+            "`segment_ids` is for dense input, and must be dense too. A ragged tensor's rows are "
+            "already scanned apart, so leave `segment_ids` out. "
             f"Received: `segment_ids`, and input of shape {x.shape}"
         )
     ids = as_values(segment_ids)
@@ -134,7 +135,7 @@ def as_coefficient(value: Any, dtype: tf.DType, name: str) -> Values:
     if not (is_real or (value.dtype.is_complex and dtype.is_complex)):
         remedy = " For a complex result, cast the data." if value.dtype.is_complex else ""
         raise TypeError(
-            f"`{name}` must hold real numbers beside {dtype.name} data.{remedy} "
+            f"`{name}` must hold real numbers when the data is {dtype.name}.{remedy} "
             f"Received: dtype={value.dtype.name}"
         )
     return value if value.dtype == dtype else tf.cast(value, wide_type(dtype))
@@ -149,7 +150,7 @@ def _as_integers(value: Any, dtype: tf.DType, name: str) -> Values:
         fits = bool(np.all((dtype.min <= extremes) & (extremes <= dtype.max)))
     if not fits:
         raise TypeError(
-            f"`{name}` must hold integers that fit the data's type, {dtype.name}. "
-            f"Received: dtype={value.dtype.name}"
+            f"`{name}` must hold integers that fit the data's type, {dtype.name}. Cast it, or "
+            f"cast the data to a wider type. Received: dtype={value.dtype.name}"
         )
     return tf.cast(value, dtype)

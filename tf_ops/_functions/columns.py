@@ -12,7 +12,10 @@ from tf_ops._functions.selection import take
 from tf_ops._tensorflow.assertions import require, valid_row_splits
 from tf_ops._tensorflow.graphs import on_host
 
-_STATE_RULE = "`initial_state` must have an entry for each column along `axis`."
+_STATE_RULE = (
+    "`initial_state` must have an entry for each column along `axis`, so each of its rows must be "
+    "as long as the longest row that it starts."
+)
 
 
 def are_uneven(x: Values, axis: int) -> bool | None:

@@ -44,7 +44,9 @@ def causal_conv(
         steps = Sequences(x, "x", "channels", reverse, segment_ids)
         kernel = steps.whole(steps.as_data(kernel, "kernel"), "kernel", "width channels")
         if kernel.shape[0] == 0:
-            raise ValueError(f"`kernel` must have a step. Received: kernel.shape={kernel.shape}")
+            raise ValueError(
+                f"`kernel` must have a width of 1 or more. Received: kernel.shape={kernel.shape}"
+            )
         steps.sizes["width-1"] = steps.sizes["width"] - 1
         operands = {
             "x": steps.values,

@@ -69,7 +69,8 @@ def linear_recurrence(
         b = as_values(b)
         if b.dtype not in NATIVE_FLOATS and b.dtype not in COMPLEX:
             raise TypeError(
-                f"`b` must hold floats or complex numbers. Received: dtype={b.dtype.name}"
+                "`b` must hold floats or complex numbers, so cast it first. "
+                f"Received: dtype={b.dtype.name}"
             )
         axis, a = as_axis(axis, b.shape), as_coefficient(a, b.dtype, "a")
         if initial_state is not None:
@@ -113,7 +114,10 @@ def flat_gates(a: Values, b: Values, axis: int) -> tf.Tensor:
     elif isinstance(b, tf.RaggedTensor) and None not in (a.shape.rank, b.shape.rank):
         row_axes = a.shape[: max(a.shape.rank - b.flat_values.shape.rank + 1, 0)]
         if a.shape.rank > b.shape.rank or any(size not in (1, None) for size in row_axes):
-            raise ValueError(f"With ragged `b`, dense `a` must broadcast to one step. {misfit()}")
+            raise ValueError(
+                "With ragged `b`, dense `a` must broadcast to one step, as all steps share it. For "
+                f"a gate at each step, make `a` ragged with the rows of `b`. {misfit()}"
+            )
         a = tf.squeeze(a, list(range(row_axes.rank))) if row_axes.rank else a
 
     b = getattr(b, "flat_values", b)

@@ -206,7 +206,9 @@ def result_type(combiner: str, dtype: tf.DType) -> tf.DType:
     wanted = "floats"
     if record.takes_integers:
         wanted = "numbers or booleans" if record.takes_complex else "real numbers or booleans"
-    raise TypeError(f"`x` of cum{combiner} must hold {wanted}. Received: dtype={dtype.name}")
+    raise TypeError(
+        f"`x` of cum{combiner} must hold {wanted}, so cast it first. Received: dtype={dtype.name}"
+    )
 
 
 _WITHOUT_KERNELS = {tf.bool, tf.int8, tf.int16, tf.uint8, tf.uint16, tf.uint32, tf.uint64}

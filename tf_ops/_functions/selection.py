@@ -44,9 +44,7 @@ def select_channels(x: Any, indices: Any, axis: Any = -1, name: str | None = Non
             raise TypeError(f"`x` must hold numbers or booleans. Received: dtype={dtype.name}")
         axis = as_axis(axis, x.shape)
         indices = _as_indices(indices)
-        if isinstance(x, tf.RaggedTensor) and axis == 0:
-            raise ValueError("`axis` must be a dense axis of ragged `x`. Received: axis=0")
-        x = _ragged.with_ragged_rank(x, axis - 1) if axis > 0 else x
+        x = with_dense_channels(x, axis)
         flat = _ragged.flatten(x, axis)
 
         needed = int(np.maximum(indices, ~indices).max(initial=-1)) + 1
@@ -57,6 +55,14 @@ def select_channels(x: Any, indices: Any, axis: Any = -1, name: str | None = Non
                 f"{axis}. Received: indices={indices.tolist()}"
             )
         return flat.restore(_select(flat.values, tf.constant(indices), flat.axis, needed))
+
+
+def with_dense_channels(x: Values, axis: int) -> Values:
+    """`x`, with `axis` and all later axes dense."""
+    remedy = "To select channels, pass the feature axis, such as `axis=-1`."
+    if isinstance(x, tf.RaggedTensor) and axis == 0:
+        raise ValueError(f"Cannot select the rows of a ragged tensor. {remedy} Received: axis=0")
+    return _ragged.with_ragged_rank(x, axis - 1, remedy=remedy) if axis > 0 else x
 
 
 def take(values: Values, indices: tf.Tensor, axis: int = 0) -> Values:
@@ -71,7 +77,10 @@ def _as_indices(indices: Any) -> np.ndarray:
     is_tensor = not isinstance(indices, list | tuple | np.ndarray) and tf.is_tensor(indices)
     constant = tf.get_static_value(indices) if is_tensor else indices
     if constant is None:
-        raise TypeError(f"`indices` must be known while tracing. Received: indices={indices!r}")
+        raise TypeError(
+            "`indices` must be known while tracing. For computed indices, use `tf.gather`. "
+            f"Received: indices={indices!r}"
+        )
     array = np.asarray(constant)
     if array.size > 0 and array.dtype.kind not in "iu":
         raise TypeError(f"`indices` must be integers. Received: indices={indices!r}")

@@ -24,7 +24,9 @@ class Sequences:
     def __init__(self, leading: Any, name: str, axes: str, reverse: Any, segment_ids: Any) -> None:
         leading = as_values(leading)
         if leading.dtype not in NATIVE_FLOATS:
-            raise TypeError(f"`{name}` must hold floats. Received: dtype={leading.dtype.name}")
+            raise TypeError(
+                f"`{name}` must hold floats, so cast it first. Received: dtype={leading.dtype.name}"
+            )
         self._leading, self._name = _with_rank(leading, name, f"batch time {axes}"), name
         self.dtype, self.sizes = wide_type(leading.dtype), dict[str, Any]()
         self.values = self.steps(self._leading, name, axes)
@@ -85,7 +87,9 @@ class Sequences:
         known = tf.TensorShape([size if isinstance(size, int) else None for size in wanted])
         rule = f"`{name}` must have shape ({', '.join(names)})"
         if not x.shape.is_compatible_with(known):
-            raise ValueError(f"{rule}, here {known}. Received: {name}.shape={x.shape}")
+            raise ValueError(
+                f"{rule}, which the other arguments make {known}. Received: {name}.shape={x.shape}"
+            )
         doubtful = [
             (size, other)
             for size, other in zip(sizes, wanted, strict=True)
@@ -97,7 +101,7 @@ class Sequences:
             return tf.broadcast_to(x, wanted, name=f"{name.partition('[')[0]}_must_fit_the_others")
         with on_host():
             fits = tf.reduce_all([tf.equal(*pair) for pair in doubtful])
-        return require(x, fits, f"{rule}, as the other arguments have them.", tf.shape(x))
+        return require(x, fits, f"{rule}, with the sizes of the other arguments.", tf.shape(x))
 
 
 def _with_rank(x: Values, name: str, axes: str) -> Values:

@@ -203,7 +203,10 @@ def _if_unchanged(
     unchanged = tf.reduce_all(same)
     if is_compiled:  # Where nothing can raise.
         return [tf.where(unchanged, gradient, np.nan) for gradient in gradients]
-    rule = "A variable that `fn` reads was updated between `scan_groups` and its gradient."
+    rule = (
+        "A variable that `fn` reads was updated between `scan_groups` and its gradient, which runs "
+        "the steps again. Take the gradient first."
+    )
     return [require(gradient, unchanged, rule, "a changed variable") for gradient in gradients]
 
 

@@ -18,7 +18,8 @@ def ragged_leaves(nest: Any, name: str) -> list[tf.RaggedTensor]:
     if not leaves or not all(isinstance(leaf, tf.RaggedTensor) for leaf in leaves):
         kinds = tf.nest.map_structure(lambda leaf: type(leaf).__name__, nest)
         raise TypeError(
-            f"`{name}` must be a ragged tensor, or a nest of them. Received: {kinds!s:.200}"
+            f"`{name}` must be a ragged tensor, or a nest of them. `tf.RaggedTensor.from_tensor` "
+            f"converts a dense one. Received: {kinds!s:.200}"
         )
     leaves = [_ragged.with_ragged_rank(leaf, 1) for leaf in leaves]
     rule = f"Every tensor of `{name}` must have the same rows."

@@ -39,7 +39,7 @@ def must_unroll(step: tf.Graph, splits: tf.Tensor) -> bool:
     if any(map(indexes_from_the_end, doubtful)):
         raise ValueError(
             "Under XLA, a negative index into a group of `scan_groups` reads its padding. "
-            f"{remedy} Received: op StridedSlice"
+            f"{remedy} Received: an `fn` with an index such as `group[-1]`"
         )
     _warn(
         f"Under XLA, `scan_groups` may give wrong values or gradients: `fn` applies {names} to a "
