@@ -16,27 +16,28 @@ from tf_ops._for_layers import RowRoute, Tensors, as_flag, as_size
 class CausalConv1D(Mixer):
     """Convolves each channel with its own last `kernel_size` real steps.
 
-    It computes `tf_ops.causal_conv`. It skips masked steps, and never reads another row or segment.
+    It computes `causal_conv`. It skips masked steps, and never reads another row or segment.
 
     >>> keras_layers.CausalConv1D(4, activation="silu")(np.ones((2, 10, 3))).shape
     TensorShape([2, 10, 3])
 
     Args:
-        kernel_size: The steps that an output reads, with its own.
-        use_bias, activation, kernel_initializer, bias_initializer, kernel_regularizer,
-        bias_regularizer, kernel_constraint, bias_constraint: As in `keras.layers.Dense`. The kernel
-            is `(kernel_size, features)`.
-        return_state: Whether to return `(y, state)`. The state is the last inputs,
-            `(batch, kernel_size - 1, features)`, in float32 at least.
-        stateful: Whether each batch starts from the last one's final state.
-        go_backwards: Whether to run from each row's end and return the sequence reversed.
+        kernel_size: How many steps an output reads, including its own.
+        use_bias, activation, kernel_initializer, bias_initializer: As in `keras.layers.Dense`. The
+            kernel has the shape `(kernel_size, features)`.
+        kernel_regularizer, bias_regularizer, kernel_constraint, bias_constraint: As in
+            `keras.layers.Dense`.
+        return_state, stateful, go_backwards, reverse: As in `RaggedScan`.
 
     Call arguments:
-        sequences: Ragged or dense, `(batch, time, features)`.
+        sequences: Ragged or dense, of shape `(batch, time, features)`.
         initial_state: A list of the states that `return_state` gives.
         mask: Which steps are real. The others give 0.
-        segment_ids: For dense input, integers of shape `(batch, time)`. The layer starts afresh
-            wherever they change between real steps.
+        segment_ids: As in `RaggedScan`.
+
+    Returns:
+        `y`, in the shape of the input. With `return_state`, a pair `(y, state)`. The state holds
+        the last inputs, and has the shape `(batch, kernel_size - 1, features)`.
     """
 
     _config_keys = (

@@ -15,24 +15,33 @@ _KEY_EPSILON = 1e-6
 
 @serializable
 class GatedDeltaNet(Mixer):
-    """The mixer of Yang et al. (2024), arXiv:2412.06464, with no residual or outer normalisation.
+    """The gated DeltaNet mixer: a convolution, the delta rule and a gate.
 
-    It computes what `Qwen3NextGatedDeltaNet` of transformers does.
+    It is from Yang et al. (2024), arXiv:2412.06464, and computes what `Qwen3NextGatedDeltaNet` of
+    transformers does. It has no residual connection and no outer normalisation, so add those
+    yourself.
 
     >>> keras_layers.GatedDeltaNet(2, 16)(np.ones((2, 10, 8))).shape
     TensorShape([2, 10, 8])
 
     Args:
-        num_heads: The heads of keys and queries.
+        num_heads: The number of heads for keys and queries.
         head_size: The size of a key.
-        value_heads: The heads of values: a multiple of `num_heads`, and by default the same.
-        value_size: The size of a value. By default `head_size`.
-        conv_size: The steps that the convolution reads.
-        epsilon: For the normalisation of each head's output.
-        return_state: Whether to return `(y, conv_state, state)`. They are `(batch, conv_size - 1,
-            2 * num_heads * head_size + value_heads * value_size)` and `(batch, value_heads,
-            head_size, value_size)`, in float32 at least.
-        stateful, go_backwards: As in `CausalConv1D`, whose call arguments it takes too.
+        value_heads: The number of heads for values. It must be a multiple of `num_heads`, and is
+            the same by default.
+        value_size: The size of a value. By default it is `head_size`.
+        conv_size: How many steps the convolution reads.
+        epsilon: Added to the mean square when each head's output is normalised.
+        return_state, stateful, go_backwards, reverse: As in `RaggedScan`.
+
+    Call arguments:
+        sequences, initial_state, mask, segment_ids: As in `CausalConv1D`.
+
+    Returns:
+        `y`, in the input's shape `(batch, time, features)`. With `return_state`, a tuple
+        `(y, conv_state, state)`. The states have the shapes
+        `(batch, conv_size - 1, 2 * num_heads * head_size + value_heads * value_size)` and
+        `(batch, value_heads, head_size, value_size)`.
     """
 
     _config_keys = (

@@ -14,21 +14,28 @@ from tf_ops._for_layers import RowRoute, Tensors, as_size, run_over_rows
 
 @serializable
 class Mamba(Mixer):
-    """The mixer of Gu and Dao (2023), arXiv:2312.00752, with no residual or outer normalisation.
+    """The Mamba mixer: a convolution, a selective scan and a gate.
 
-    It computes what `MambaMixer` of transformers does.
+    It is from Gu and Dao (2023), arXiv:2312.00752, and computes what `MambaMixer` of transformers
+    does. It has no residual connection and no outer normalisation, so add those yourself.
 
     >>> keras_layers.Mamba()(np.ones((2, 10, 8))).shape
     TensorShape([2, 10, 8])
 
     Args:
-        state_size: The entries of the state for each channel.
-        expand: The channels for each input feature.
-        conv_size: The steps that the convolution reads.
-        dt_rank: The rank of the step sizes' projection. "auto" is 1 for every 16 features.
-        return_state: Whether to return `(y, conv_state, state)`. They are `(batch, conv_size - 1,
-            channels)` and `(batch, channels, state_size)`, in float32 at least.
-        stateful, go_backwards: As in `CausalConv1D`, whose call arguments it takes too.
+        state_size: The size of the state per channel.
+        expand: The number of channels per input feature.
+        conv_size: How many steps the convolution reads.
+        dt_rank: The rank of the step sizes' projection. "auto" is `ceil(features / 16)`.
+        return_state, stateful, go_backwards, reverse: As in `RaggedScan`.
+
+    Call arguments:
+        sequences, initial_state, mask, segment_ids: As in `CausalConv1D`.
+
+    Returns:
+        `y`, in the input's shape `(batch, time, features)`. With `return_state`, a tuple
+        `(y, conv_state, state)`. The states have the shapes `(batch, conv_size - 1, channels)` and
+        `(batch, channels, state_size)`, where `channels` is `expand * features`.
     """
 
     _config_keys = (*Mixer._config_keys, "state_size", "expand", "conv_size", "dt_rank")

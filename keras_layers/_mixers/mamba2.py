@@ -13,24 +13,33 @@ from tf_ops._for_layers import RowRoute, Tensors, as_size, run_over_rows
 
 @serializable
 class Mamba2(Mixer):
-    """The mixer of Dao and Gu (2024), arXiv:2405.21060, with no residual or outer normalisation.
+    """The Mamba-2 mixer: a convolution, a matrix recurrence and a gate.
 
-    It computes what `Mamba2Mixer` of transformers does.
+    It is from Dao and Gu (2024), arXiv:2405.21060, and computes what `Mamba2Mixer` of transformers
+    does. It has no residual connection and no outer normalisation, so add those yourself.
 
     >>> keras_layers.Mamba2(16, head_size=4)(np.ones((2, 10, 8))).shape
     TensorShape([2, 10, 8])
 
     Args:
-        state_size: The entries of the state for each channel.
-        head_size: The channels that share a decay.
+        state_size: The size of the state per channel.
+        head_size: How many channels share a decay.
         groups: How many groups of heads there are, each with its own keys and queries.
-        expand: The channels for each input feature. They must fill `groups` groups of whole heads.
-        conv_size: The steps that the convolution reads.
-        epsilon: For the normalisation of each group's output.
-        return_state: Whether to return `(y, conv_state, state)`. They are `(batch, conv_size - 1,
-            channels + 2 * groups * state_size)` and `(batch, heads, state_size, head_size)`, in
-            float32 at least.
-        stateful, go_backwards: As in `CausalConv1D`, whose call arguments it takes too.
+        expand: The number of channels per input feature. `expand * features` must be a multiple of
+            `groups * head_size`.
+        conv_size: How many steps the convolution reads.
+        epsilon: Added to the mean square when each group's output is normalised.
+        return_state, stateful, go_backwards, reverse: As in `RaggedScan`.
+
+    Call arguments:
+        sequences, initial_state, mask, segment_ids: As in `CausalConv1D`.
+
+    Returns:
+        `y`, in the input's shape `(batch, time, features)`. With `return_state`, a tuple
+        `(y, conv_state, state)`. The states have the shapes
+        `(batch, conv_size - 1, channels + 2 * groups * state_size)` and
+        `(batch, channels / head_size, state_size, head_size)`, where `channels` is
+        `expand * features`.
     """
 
     _config_keys = (

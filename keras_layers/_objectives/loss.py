@@ -16,23 +16,30 @@ from tf_ops._for_layers import widened
 
 @serializable
 class RaggedLoss(keras.losses.Loss):
-    """Averages a Keras loss over the real steps of a batch, giving 0 if there are none.
+    """Averages a Keras loss over the real steps of a batch.
+
+    Under `tf.distribute` the mean is over the steps of all replicas, and each returns its share.
 
     >>> targets = tf.ragged.constant([[1.0, 1.0, 1.0], [5.0]])
     >>> float(keras_layers.RaggedLoss("mae")(targets, targets * 0))
     2.0
 
-    Predictions are ragged, or padded with a Keras mask. Targets, and weights for each step, are
-    ragged or padded like the predictions; beside ragged predictions, that means at the end. Weights
-    may also be per row. Under `tf.distribute` the mean is over the steps of all replicas, and each
-    returns its share.
-
     Args:
-        loss: A loss, a loss function or the name of one. It is given one flat batch of steps, and
-            its own reduction is not used. If it returns a scalar, that is taken as the mean. Labels
-            of its `ignore_class` do not count as steps.
-        class_weight: A dict from class to weight, or a list, applied to each step's label. Keras's
-            `fit(class_weight=...)` would weigh whole rows instead.
+        loss: A loss, a loss function or the name of one. It gets one flat batch of steps, and its
+            own reduction is not used. If it returns a scalar, that is taken as the mean. Labels
+            that equal its `ignore_class` do not count as steps.
+        name, dtype: As in `keras.losses.Loss`.
+        class_weight: A dict from class to weight, or a list of weights. Each step is weighted by
+            its label. Keras's `fit(class_weight=...)` would weigh whole rows instead.
+
+    Call arguments:
+        y_true: Targets of shape `(batch, time, ...)`. They are ragged, or padded like `y_pred`. If
+            `y_pred` is ragged, any padding of the targets must be at the end.
+        y_pred: Predictions of shape `(batch, time, ...)`, ragged or padded with a Keras mask.
+        sample_weight: One weight per row, or one per step.
+
+    Returns:
+        A scalar. It is 0 if the batch has no real step.
     """
 
     def __init__(

@@ -13,7 +13,7 @@ from keras_layers._objectives.under_xla import warning_of_doubtful_ops
 
 @serializable
 class RaggedMetric(keras.metrics.Metric):
-    """Measures a Keras metric over real steps. It takes what `RaggedLoss` takes.
+    """Measures a Keras metric over the real steps.
 
     >>> metric = keras_layers.RaggedMetric("accuracy")
     >>> targets = tf.ragged.constant([[1, 0, 1], [1]])
@@ -21,9 +21,16 @@ class RaggedMetric(keras.metrics.Metric):
     0.75
 
     Args:
-        metric: A metric, a metric function or the name of one. "accuracy" is binary, sparse or
-            categorical according to the shapes, as in `compile`. Labels of its `ignore_class` do
-            not count as steps.
+        metric: A metric, a metric function or the name of one. As in `compile`, the shapes decide
+            whether "accuracy" is binary, sparse or categorical. Labels that equal the metric's
+            `ignore_class` do not count as steps.
+        name, dtype: As in `keras.metrics.Metric`.
+
+    Call arguments:
+        y_true, y_pred, sample_weight: As in `RaggedLoss`.
+
+    Returns:
+        The wrapped metric's result, which is usually a scalar.
     """
 
     def __init__(self, metric: Any, name: str | None = None, dtype: Any = None) -> None:

@@ -19,29 +19,29 @@ from tf_ops._for_layers import Values, as_axis, as_flag, wide_type, with_ragged_
 
 @serializable
 class LinearRecurrence(ScanningLayer):
-    """Computes `h[t] = a[t] * h[t-1] + b[t]` over axis 1.
+    """Computes `h[t] = a[t] * h[t-1] + b[t]` along axis 1.
+
+    A step that is masked in `a` or in `b` passes the state on unchanged. Its output is the state so
+    far, or 0 before the first real step.
 
     >>> a, b = np.full((1, 3), 0.5), np.array([[1.0, 2.0, 3.0]])
     >>> keras_layers.LinearRecurrence()([a, b]).numpy()
     array([[1.  , 2.5 , 4.25]], dtype=float32)
 
-    A masked step passes the state on. Its output is the state so far, or 0 before the first real
-    step. A step is masked if it is in `a` or in `b`.
-
     Args:
         reverse: Whether to run from each row's end. Outputs stay aligned with inputs.
-        return_sequences: If False, gives each row's last output, which is 0 for an empty row.
-        return_state: Whether to return the final state too. An empty row keeps its initial one.
+        return_sequences: If False, the layer gives each row's last output. An empty row gives 0.
+        return_state: Whether to return the final state too. An empty row keeps its initial state.
 
     Call arguments:
-        inputs: `[a, b]`. `b` is ragged or dense, `(batch, time, ...)`, and `a` broadcasts to it.
-            `a` may be a number, and both may be complex. Under mixed precision, float32 gates are
-            not rounded.
-        initial_state: `b`'s shape without the time axis. It is not rounded either.
-        mask: Which steps are real.
-        segment_ids: For dense input, integers of shape `(batch, time)`. The recurrence restarts
-            wherever they change between real steps. `initial_state` enters the first segment
-            scanned, and the last output and final state are those of the last.
+        inputs: A list `[a, b]`. `b` is ragged or dense, of shape `(batch, time, ...)`. `a`
+            broadcasts to it, and may be a plain number. Both may be complex.
+        initial_state: In the shape of `b` without the time axis.
+        mask, segment_ids: As in `RaggedScan`.
+
+    Returns:
+        `h` in the shape of `b`, or `(batch, ...)` without `return_sequences`. With `return_state`,
+        a pair `(output, state)`.
     """
 
     _config_keys = ("reverse", "return_sequences", "return_state")

@@ -24,34 +24,36 @@ from tf_ops._for_layers import Values, as_flag, as_size, wide_type, widened, wit
 
 @serializable
 class MinGRU(RecurrentLayer):
-    """A GRU whose gate sees only the input, so that it runs as one fused recurrence.
+    """A GRU whose gate sees only the input, so that it runs as one linear recurrence.
 
-    `z = sigmoid(x Wz + bz)` and `h[t] = (1 - z) h[t-1] + z (x Wh + bh)`, from Feng et al. (2024),
-    "Were RNNs All We Needed?", arXiv:2410.01201. It follows the conventions of `keras.layers.GRU`,
-    takes ragged input too, and works inside `keras.layers.Bidirectional`.
+    It computes `z = sigmoid(x Wz + bz)` and `h[t] = (1 - z) h[t-1] + z (x Wh + bh)`, from Feng et
+    al. (2024), "Were RNNs All We Needed?", arXiv:2410.01201. It follows the conventions of
+    `keras.layers.GRU`, and takes ragged input too.
 
     >>> keras_layers.MinGRU(4, return_sequences=True)(np.ones((2, 10, 3))).shape
     TensorShape([2, 10, 4])
 
     Args:
         units: The size of the state.
-        return_sequences: Whether to return every step's state, or each row's last.
-        return_state: Whether to return the final state too.
-        go_backwards: Whether to run from each row's end and return the sequence reversed.
-        use_bias, kernel_initializer, bias_initializer, kernel_regularizer, bias_regularizer,
-        kernel_constraint, bias_constraint: As in `keras.layers.Dense`. The kernel is `[Wz, Wh]`.
-        stateful: Whether each batch starts from the last one's final state.
-        zero_output_for_mask: Whether masked steps give 0, rather than the state so far.
+        return_sequences: Whether to return every step's state, or only each row's last.
+        return_state, go_backwards, stateful, zero_output_for_mask, reverse: As in `RaggedScan`.
+        use_bias, kernel_initializer, bias_initializer: As in `keras.layers.Dense`. The kernel is
+            `[Wz, Wh]`.
+        kernel_regularizer, bias_regularizer, kernel_constraint, bias_constraint: As in
+            `keras.layers.Dense`.
         dropout: The share of input features that training drops. As in `keras.layers.GRU`, a
-            sequence loses the same ones at every step.
-        seed: For that dropout.
+            sequence loses the same features at every step.
+        seed: The seed of that dropout.
 
     Call arguments:
-        sequences: Ragged or dense, `(batch, time, features)`.
-        initial_state: `(batch, units)`, or a list of one such tensor.
-        mask: Which steps are real.
-        segment_ids: As in `LinearRecurrence`.
+        sequences: Ragged or dense, of shape `(batch, time, features)`.
+        initial_state: A tensor of shape `(batch, units)`, or a list of one.
+        mask, segment_ids: As in `RaggedScan`.
         training: Whether to apply dropout.
+
+    Returns:
+        `(batch, units)`, or `(batch, time, units)` with `return_sequences`. With `return_state`, a
+        pair `(output, state)`.
     """
 
     _config_keys = (

@@ -30,18 +30,19 @@ class ChannelMask(SequenceLayer):
     array([[13., 10., 11.]], dtype=float32)
 
     Args:
-        mask: Booleans or 0/1, one for each channel.
-        indices: Integers, `range`s and `slice`s, or a single one. Give this or `mask`.
+        mask: Booleans, or zeros and ones, with one entry per channel.
+        indices: A list of integers, ranges and slices, or a single one of those. Give either this
+            or `mask`.
         axis: The channel axis.
         keep_shape: Whether to zero the other channels rather than drop them.
         data_format: "channels_first" for axis 1, or "channels_last" for axis -1. By default `axis`
             decides, whatever `keras.config.image_data_format()` says.
 
-    Input shape:
-        Any dense or ragged tensor with a dense `axis`.
+    Call arguments:
+        inputs: A dense or ragged tensor. If `axis` is ragged, all its rows must have one length.
 
-    Output shape:
-        The same, with the static number of kept channels on `axis` unless `keep_shape`.
+    Returns:
+        A tensor like the input, with only the kept channels on `axis` unless `keep_shape` is set.
     """
 
     _config_keys = ("axis", "keep_shape", "data_format")

@@ -22,11 +22,12 @@ class ToPadded(SequenceLayer):
     array([[1, 2],
            [3, 0]], dtype=int32)
 
-    Input shape:
-        Ragged `(batch, None, ...)`. Dense input passes through with its mask.
+    Call arguments:
+        inputs: A ragged tensor of shape `(batch, None, ...)`. Dense input passes through, and keeps
+            its mask.
 
-    Output shape:
-        `(batch, longest, ...)`.
+    Returns:
+        A dense tensor of shape `(batch, longest row, ...)`.
     """
 
     def __init__(self, **kwargs: Any) -> None:

@@ -22,17 +22,21 @@ _LIKE_FITS = "`like` must have as many rows as `padded`, and none longer than th
 class ToRagged(SequenceLayer):
     """Drops the padding of a batch.
 
+    There are three ways to tell it which steps are real. Given `padded` alone, it reads the Keras
+    mask, and keeps every step if there is none. Given `[padded, lengths]`, it keeps that many steps
+    of each row, and ignores any mask. Given `[padded, like]`, it keeps as many as the ragged tensor
+    `like` has, and passes on any mask of `like`.
+
     >>> keras_layers.ToRagged()([np.array([[1, 2, 0], [3, 0, 0]]), np.array([2, 1])])
     <tf.RaggedTensor [[1, 2], [3]]>
 
-    Input shape:
-        `[padded, lengths]`, of shapes `(batch, time, ...)` and `(batch,)` or `(batch, 1)`; or
-        `padded` alone, whose Keras mask says which steps are real. With no mask, all are. Given
-        `lengths`, a mask is not read. Or `[padded, like]`, where the ragged `like` gives the rows
-        and any mask, and `padded` has its padding at the end.
+    Call arguments:
+        inputs: One of those three forms. `padded` has the shape `(batch, time, ...)`, and `lengths`
+            has `(batch,)` or `(batch, 1)`.
+        mask: Which steps of `padded` are real.
 
-    Output shape:
-        Ragged `(batch, None, ...)`.
+    Returns:
+        A ragged tensor of shape `(batch, None, ...)`.
     """
 
     def __init__(self, **kwargs: Any) -> None:

@@ -21,23 +21,28 @@ def export_saved_model(
 ) -> None:
     """Writes `model` as a SavedModel with the endpoint `serve`.
 
-    The endpoint takes one argument for each input of the model, in flattened order. A ragged input
-    becomes two, `values` and `row_splits` (int64), prefixed with the input's name if the model has
-    several. A nested one has `row_splits_0`, `row_splits_1` and so on, from the outermost. A ragged
-    output becomes a dict with those keys, likewise prefixed among several.
-    If the model does not tell whether an input of unknown length is ragged, this warns.
+    The endpoint takes one argument per input of the model, in flattened order. A ragged input
+    becomes two arguments, `values` and `row_splits` (int64). A ragged output becomes a dict with
+    those keys.
+
+    >>> model = keras.Sequential([keras.Input((None,), ragged=True), keras_layers.CumSum()])
+    >>> keras_layers.export_saved_model(model, "served")
+    >>> tf.saved_model.load("served").serve([1.0, 2.0, 3.0], [0, 2, 3])["values"].numpy()
+    array([1., 3., 3.], dtype=float32)
 
     Args:
         model: A built model.
-        path: A folder that `tf.io.gfile` can write. A SavedModel there is replaced, but only by a
-            complete new one. Other files, and the folder's permissions, stay as they are.
+        path: A folder that `tf.io.gfile` can write. If it holds a SavedModel, that is replaced once
+            the new one is complete. Other files, and the folder's permissions, stay as they are.
         portable: Whether to write stock ops only, so that loading needs no plugin.
-        input_signature: `tf.TensorSpec`s and `tf.RaggedTensorSpec`s in the structure of the model's
-            input, for a model that has no `keras.Input` to tell which are ragged.
+        input_signature: A `tf.TensorSpec` or `tf.RaggedTensorSpec` for each input, in the structure
+            of the model's input. Pass it if the model has no `keras.Input` to tell which inputs
+            are ragged. If it is needed and missing, you get a warning.
 
     Raises:
-        ValueError: If `portable` and a custom op remains. Nothing is then written.
-        FileExistsError: If `path` holds files but no SavedModel, or one would be overwritten.
+        ValueError: If `portable` is set and a custom op remains. Nothing is then written.
+        FileExistsError: If `path` holds files but no SavedModel, or if the export would overwrite
+            a file of yours.
     """
     inputs = declared_inputs(model) if input_signature is None else input_signature
     endpoint, specs = endpoint_of(model, inputs)

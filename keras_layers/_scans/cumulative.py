@@ -133,31 +133,28 @@ def _stacked_masks(items: list[Values], masks: Any) -> tf.Tensor | None:
 class CumSum(_Cumulative):
     """The running sum along an axis, or across a list of tensors.
 
+    A masked step counts as absent. Its output is the running value so far, or 0 before the first
+    real step.
+
     >>> keras_layers.CumSum()(np.array([[0.25, 0.25, 0.5]])).numpy()
     array([[0.25, 0.5 , 1.  ]], dtype=float32)
 
-    Steps that a Keras mask hides count as absent. Their output is the running value so far, or 0
-    before the first real step.
-
     Args:
-        axis: The axis to scan: by default the first after the batch. Leave it at 1 for a list.
+        axis: The axis to scan. By default it is the first after the batch. For a list, leave it
+            at 1.
         exclusive: Whether each output leaves out its own step.
         reverse: Whether to run from the end. Outputs stay aligned with inputs.
 
     Call arguments:
-        inputs: See below.
+        inputs: A dense or ragged tensor that has `axis`, or a list of tensors of one shape.
         mask: Which steps are real.
         initial_state: The running value before the first step, in the input's shape without `axis`.
-            Under mixed precision, a float32 one is not rounded.
-        segment_ids: For dense input, integers of its shape up to and including `axis`. The scan
-            restarts wherever they change between real steps. `initial_state` enters the first
-            segment scanned.
+        segment_ids: For dense input, integers in its shape up to and including `axis`. The scan
+            starts again wherever they change from one real step to the next. `initial_state`
+            enters the first segment that is scanned.
 
-    Input shape:
-        Any dense or ragged tensor that has `axis`, or a list of tensors of one shape.
-
-    Output shape:
-        The same.
+    Returns:
+        A tensor in the shape of the input, or a list of them.
     """
 
     _combiner = "sum"
@@ -165,10 +162,19 @@ class CumSum(_Cumulative):
 
 @serializable
 class CumProd(_Cumulative):
-    """The running product. Arguments, shapes and masks are as in `CumSum`.
+    """The running product along an axis, or across a list of tensors.
 
     >>> keras_layers.CumProd()(np.array([[0.5, 0.5, 0.0]])).numpy()
     array([[0.5 , 0.25, 0.  ]], dtype=float32)
+
+    Args:
+        axis, exclusive, reverse: As in `CumSum`.
+
+    Call arguments:
+        inputs, mask, initial_state, segment_ids: As in `CumSum`.
+
+    Returns:
+        A tensor in the shape of the input, or a list of them.
     """
 
     _combiner = "prod"
@@ -176,10 +182,19 @@ class CumProd(_Cumulative):
 
 @serializable
 class CumMax(_Cumulative):
-    """The running maximum. Arguments, shapes and masks are as in `CumSum`.
+    """The running maximum along an axis, or across a list of tensors.
 
     >>> keras_layers.CumMax()(np.array([[1.0, 3.0, 2.0]])).numpy()
     array([[1., 3., 3.]], dtype=float32)
+
+    Args:
+        axis, exclusive, reverse: As in `CumSum`.
+
+    Call arguments:
+        inputs, mask, initial_state, segment_ids: As in `CumSum`.
+
+    Returns:
+        A tensor in the shape of the input, or a list of them.
     """
 
     _combiner = "max"
@@ -187,10 +202,19 @@ class CumMax(_Cumulative):
 
 @serializable
 class CumMin(_Cumulative):
-    """The running minimum. Arguments, shapes and masks are as in `CumSum`.
+    """The running minimum along an axis, or across a list of tensors.
 
     >>> keras_layers.CumMin(reverse=True)(np.array([[1.0, 3.0, 2.0]])).numpy()
     array([[1., 2., 2.]], dtype=float32)
+
+    Args:
+        axis, exclusive, reverse: As in `CumSum`.
+
+    Call arguments:
+        inputs, mask, initial_state, segment_ids: As in `CumSum`.
+
+    Returns:
+        A tensor in the shape of the input, or a list of them.
     """
 
     _combiner = "min"
@@ -198,10 +222,19 @@ class CumMin(_Cumulative):
 
 @serializable
 class CumLogSumExp(_Cumulative):
-    """The running `log(sum(exp(x)))`. Arguments, shapes and masks are as in `CumSum`.
+    """The running `log(sum(exp(x)))` along an axis, or across a list of tensors.
 
     >>> keras_layers.CumLogSumExp()(np.zeros((1, 2))).numpy().round(3)
     array([[0.   , 0.693]], dtype=float32)
+
+    Args:
+        axis, exclusive, reverse: As in `CumSum`.
+
+    Call arguments:
+        inputs, mask, initial_state, segment_ids: As in `CumSum`.
+
+    Returns:
+        A tensor in the shape of the input, or a list of them.
     """
 
     _combiner = "logsumexp"

@@ -30,40 +30,44 @@ from tf_ops._for_layers import Values, as_axis, as_flag, as_integer, is_native, 
 class RaggedScan(RecurrentLayer):
     """Scans each row of a ragged or masked batch, with a named step or any RNN cell.
 
+    With a cell, it gives what `keras.layers.RNN(cell)` gives on each row alone, and computes no
+    padding. Keras's own `GRUCell`, `LSTMCell` and `SimpleRNNCell` run as one native op.
+
     >>> x = tf.ragged.constant([[1.0, 3.0, 8.0], [], [2.0]])
     >>> keras_layers.RaggedScan("mean")(x)
     <tf.RaggedTensor [[1.0, 2.0, 4.0], [], [2.0]]>
     >>> keras_layers.RaggedScan("max", return_sequences=False)(x).numpy()
     array([8., 0., 2.], dtype=float32)
 
-    A cell gives what `keras.layers.RNN(cell)` gives on each row alone, and computes no padding.
-    Keras's own `GRUCell`, `LSTMCell` and `SimpleRNNCell` run their whole loop as one native op.
-
     Args:
         step: "sum", "prod", "max", "min", "logsumexp", "mean", a Keras RNN cell, or a list of cells
             to stack.
-        axis: The axis to scan. With an inner one, such as words in sentences, each inner row is one
-            sequence.
-        exclusive: Whether each output leaves out its own step. Not with a cell.
+        axis: The axis to scan. With an inner axis, such as the words of sentences, each inner row
+            is one sequence.
+        exclusive: Whether each output leaves out its own step. A cell cannot do that.
         reverse: Whether to run from each row's end. Outputs stay aligned with inputs.
-        return_sequences: If False, gives each row's inclusive total or last output. For an empty
-            row that is 1 with "prod", and otherwise 0.
-        return_state: Whether to return, after the output, a cell's final states or a named step's
-            totals.
+        return_sequences: If False, the layer gives each row's total, or a cell's last output. An
+            empty row gives 0, so that no infinity reaches the next layer. With "prod" it gives 1,
+            and a named step that has an `initial_state` gives that.
+        return_state: Whether to return the final states too. A named step's state is its total.
         go_backwards: Whether to run from each row's end and return the sequence reversed, as
-            `keras.layers.Bidirectional` needs.
-        stateful: Whether each batch starts from the last one's final states.
-        zero_output_for_mask: Whether a sequence has 0 at masked steps, rather than the last output.
+            `keras.layers.Bidirectional` needs. Do not combine it with `reverse`.
+        stateful: Whether each batch starts from the final states of the one before.
+        zero_output_for_mask: Whether a masked step gives 0. Otherwise it repeats the last output.
 
     Call arguments:
-        sequences: Ragged or dense, `(batch, time, ...)`.
-        initial_state: A cell's states, or a named step's running value, with one entry for each
-            row. Not with "mean".
+        sequences: Ragged or dense, of shape `(batch, time, ...)`.
+        initial_state: A list of the cell's states, or a named step's running value. Each has one
+            entry per row. "mean" takes none.
         mask: Which steps are real.
-        training: Passed to a cell.
-        segment_ids: For dense input, integers of shape `(batch, time)`. The scan starts
-            afresh wherever they change between real steps. `initial_state` enters the first segment
-            scanned, and the last output and final states are those of the last.
+        training: Passed to the cell.
+        segment_ids: For dense input, integers of shape `(batch, time)`. The scan starts again
+            wherever they change from one real step to the next. `initial_state` enters the first
+            segment that is scanned. The last output and the final states are those of the last.
+
+    Returns:
+        A sequence of shape `(batch, time, ...)`, or `(batch, ...)` without `return_sequences`. With
+        `return_state`, a tuple `(output, *states)`.
     """
 
     _config_keys = (

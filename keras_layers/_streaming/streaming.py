@@ -14,7 +14,9 @@ from keras_layers._streaming.rewiring import Rewiring
 
 @serializable
 class Streaming(keras.Model):
-    """A model that was trained on whole rows, as a step function over pieces of them.
+    """Turns a model that was trained on whole rows into a step function over pieces of them.
+
+    The step is a Keras model that shares the weights, and it exports as any dense model does.
 
     >>> model = keras.Sequential([keras.Input((None, 1), ragged=True), keras_layers.CumSum()])
     >>> step = keras_layers.Streaming(model)
@@ -24,21 +26,20 @@ class Streaming(keras.Model):
     >>> y.numpy()
     array([[[6.]]], dtype=float32)
 
-    It shares the model's weights, and exports as any dense model does. An output with a time axis
-    covers the piece. Any other is what the model gives for all of the row so far.
-
     Args:
         model: A functional or Sequential model, with time on axis 1.
+        name: The step's name.
+
+    Call arguments:
+        inputs: One flat list. First come the model's inputs, as dense pieces of shape
+            `(batch, steps, ...)` with any number of steps. Then come the states.
+
+    Returns:
+        One flat list of the model's outputs, and then the new states. An output with a time axis
+        covers the piece. Any other is what the model gives for all of the row so far.
 
     Raises:
-        ValueError: Naming a layer that reads later steps, or that is not known to be safe.
-
-    Input shape:
-        The model's inputs, flattened, dense and with any number of steps; then the states, which
-        an export names `state_0`, `state_1` and so on.
-
-    Output shape:
-        The model's outputs, flattened; then the new states.
+        ValueError: If a layer reads later steps, or is not known to be safe. The error names it.
     """
 
     def __init__(self, model: keras.Model, name: str | None = None) -> None:

@@ -29,24 +29,26 @@ from tf_ops._for_layers import is_tracing_for_xla
 class PerStep(Wrapper):
     """Applies a layer to every real step of a batch, as one flat batch with no padding.
 
+    Masked steps are left out of that batch. Their output is what the layer gives for a step of
+    zeros, and has no gradient. If the layer makes a mask, as `Embedding(mask_zero=True)` does, that
+    mask is passed on.
+
     >>> x = tf.ragged.constant([[[1.0, 2.0], [3.0, 4.0]], [[5.0, 6.0]]], ragged_rank=1)
     >>> keras_layers.PerStep(keras.layers.Dense(8))(x).shape
     TensorShape([2, None, 8])
 
-    Masked steps are left out of that batch. Their output is what the layer infers for a step of
-    zeros, with no gradient. A mask that the layer makes, as `Embedding(mask_zero=True)` does, is
-    passed on.
-
     Args:
         layer: A layer from one tensor to one tensor. It sees a batch of shape `(steps, ...)`.
 
-    Input shape:
-        `(batch, time, ...)`, ragged or dense. Further axes that are ragged or of unknown size count
-        as steps too. If `layer` is or holds one of this package's layers that scan axis 1, it gets
-        those axes instead: the words of each sentence, say.
+    Call arguments:
+        inputs: Ragged or dense, of shape `(batch, time, ...)`. Later axes that are ragged or of
+            unknown size count as steps too. But if `layer` holds one of this package's scans, that
+            scan gets the inner rows, such as the words of each sentence.
+        mask: Which steps are real.
+        training: Passed to `layer`.
 
-    Output shape:
-        `(batch, time, ...)`, with the step's shape that `layer` gives.
+    Returns:
+        A tensor of shape `(batch, time, ...)`, in which each step is what `layer` gave.
     """
 
     def __init__(self, layer: keras.layers.Layer, **kwargs: Any) -> None:

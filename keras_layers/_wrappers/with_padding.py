@@ -23,25 +23,28 @@ from tf_ops._for_layers import without_autograph
 class WithPadding(Wrapper):
     """Runs a layer for padded sequences, such as a convolution or attention, on ragged data.
 
+    It pads each row at the end with zeros, and passes a Keras mask. The result is what `layer`
+    gives on that batch. So unless `layer` ignores padding, a row's result depends on the lengths of
+    the others. For masked input, the real steps move to the front, and masked steps give 0.
+
     >>> x = tf.ragged.constant([[[1.0], [2.0], [3.0]], [[4.0]]], ragged_rank=1)
     >>> sums = keras.layers.Conv1D(1, 2, padding="causal", kernel_initializer="ones")
     >>> keras_layers.WithPadding(sums)(x)
     <tf.RaggedTensor [[[1.0], [3.0], [5.0]], [[4.0]]]>
 
-    It pads each row at the end with zeros, and passes a Keras mask. The result is what `layer`
-    gives on that batch, so a row depends on the others' lengths unless `layer` ignores padding.
-    Masked input is treated alike: its real steps move to the front, and masked ones come out as 0.
-
     Args:
-        layer: A layer or model that takes sequences of any length, and keeps that length. It gets
-            any further keyword arguments of the call, such as `use_causal_mask`.
+        layer: A layer or model that takes sequences of any length, and keeps that length.
 
-    Input shape:
-        `(batch, time, ...)`, ragged or dense; or a list, whose first entry gives the result's rows.
-        An attention layer takes `[query, value]`, `[query, value, key]`, or one sequence for both.
+    Call arguments:
+        inputs: Ragged or dense, of shape `(batch, time, ...)`, or a list of such tensors. An
+            attention layer takes `[query, value]`, `[query, value, key]`, or one sequence for all.
+        mask: Which steps are real.
+        training, initial_state, attention_mask: Passed to `layer`. So is any other keyword
+            argument, such as `use_causal_mask`.
 
-    Output shape:
-        `(batch, time, ...)` in the form of the input. A result without the time axis is dense.
+    Returns:
+        A tensor of shape `(batch, time, ...)`, with the rows of the first input. A result that has
+        no time axis is dense.
     """
 
     def __init__(self, layer: keras.layers.Layer, **kwargs: Any) -> None:

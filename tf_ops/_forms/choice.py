@@ -43,6 +43,9 @@ def portable() -> contextlib.AbstractContextManager[None]:
     >>> with tf_ops.portable():
     ...     tf_ops.cummax([1.0, 3.0, 2.0]).numpy()
     array([1., 3., 3.], dtype=float32)
+
+    Returns:
+        A context manager, for a `with` statement.
     """
     return _choose(twins)
 

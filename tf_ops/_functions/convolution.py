@@ -29,14 +29,14 @@ def causal_conv(
     (array([ 1., 12., 23.], dtype=float32), array([3.], dtype=float32))
 
     Args:
-        x: `(batch, time, channels)`, dense or ragged.
-        kernel: `(width, channels)`. Its last entry meets the current step.
-        bias: `(channels,)`.
-        reverse, initial_state, segment_ids, name: As in `matrix_recurrence`. The state is the last
-            `width - 1` inputs in the order run, `(batch, width - 1, channels)`.
+        x: Of shape `(batch, time, channels)`, dense or ragged.
+        kernel: Of shape `(width, channels)`. Its last entry multiplies the current step.
+        bias: Of shape `(channels,)`.
+        reverse, initial_state, segment_ids, name: As in `matrix_recurrence`.
 
     Returns:
-        `y`, with the shape and type of `x`; and each row's final state, in float32 at least.
+        `(y, final_state)`. `y` has the shape and type of `x`. A state holds the last `width - 1`
+        inputs in the order that they were run, so its shape is `(batch, width - 1, channels)`.
     """
     remedy = "use the layer `keras_layers.CausalConv1D`"
     refuse_keras_tensors("causal_conv", remedy, x, kernel, bias, initial_state, segment_ids)

@@ -30,8 +30,9 @@ def matrix_recurrence(
 ) -> tuple[Values, tf.Tensor]:
     """Computes `S = exp(log_decay) * S + outer(k, v)` and `y = q @ S`, for each head and step.
 
-    That is linear attention, RetNet, GLA and Mamba-2, and with `low_rank` RWKV-7. Nothing is scaled
-    or normalised. The arguments with a time axis are all dense, or all ragged with the same rows.
+    This is the recurrence of linear attention, RetNet, GLA and Mamba-2. With `low_rank` it is that
+    of RWKV-7. Nothing is scaled or normalised for you. The arguments that have a time axis must be
+    all dense, or all ragged with the same rows.
 
     >>> ones = tf.ones([1, 3, 1, 1])
     >>> y, state = tf_ops.matrix_recurrence(ones, ones, 4 * ones, tf.math.log([0.5]))
@@ -39,20 +40,23 @@ def matrix_recurrence(
     array([4., 6., 7.], dtype=float32)
 
     Args:
-        q, k: `(batch, time, groups, K)`.
-        v: `(batch, time, heads, V)`. Head `h` reads group `h // (heads / groups)`.
-        log_decay: `(heads,)`, `(batch, time, heads)` or `(batch, time, heads, K)`. -inf is a decay
-            of 0, and None one of 1.
-        low_rank: A pair `(a, b)`, each shaped like `q`. Each step also adds `outer(b, a @ S)`,
-            which reads the old `S`.
-        reverse: Whether to run from each row's end. The outputs stay aligned with the inputs.
-        initial_state: `(batch, heads, K, V)`. Zeros by default.
-        segment_ids: For dense input, integers of shape `(batch, time)`. The state starts again from
-            zeros wherever they change. `initial_state` enters the first segment that is run.
+        q, k: Queries and keys, of shape `(batch, time, groups, K)`.
+        v: Values, of shape `(batch, time, heads, V)`. Head `h` reads the queries and keys of group
+            `h // (heads / groups)`.
+        log_decay: Of shape `(heads,)`, `(batch, time, heads)` or `(batch, time, heads, K)`. A
+            value of -inf forgets the whole state. With None, nothing is forgotten.
+        low_rank: A pair `(a, b)`, each shaped like `q`. Each step then also adds
+            `outer(b, a @ S)`, which reads the old `S`.
+        reverse: Whether to run from each row's end. Outputs stay aligned with inputs.
+        initial_state: Of shape `(batch, heads, K, V)`. It is zeros by default.
+        segment_ids: Integers of shape `(batch, time)`, for dense input. The state starts again
+            from zeros wherever they change. `initial_state` enters the first segment that is run,
+            and the final state is that of the last.
         name: A name scope for the ops.
 
     Returns:
-        `y`, with the shape and type of `v`; and each row's final state, in float32 at least.
+        `(y, final_state)`. `y` has the shape and type of `v`. The state is float32 for 16-bit
+        data. An empty row returns its initial state.
     """
     given = q, k, v, log_decay, low_rank, initial_state, segment_ids
     refuse_keras_tensors("matrix_recurrence", _REMEDY % "Mamba2", *given)
@@ -82,8 +86,8 @@ def delta_rule(
 ) -> tuple[Values, tf.Tensor]:
     """Computes `S = exp(log_decay) * S`, `S += outer(k, beta * (v - k @ S))` and `y = q @ S`.
 
-    That is DeltaNet, gated DeltaNet and KDA. It is stable if `beta * |k|^2` is in [0, 2], so
-    normalise `k` first.
+    This is the recurrence of DeltaNet, gated DeltaNet and KDA. It is stable if `beta * |k|^2` lies
+    between 0 and 2, so normalise `k` first.
 
     >>> ones = tf.ones([1, 3, 1, 1])
     >>> y, state = tf_ops.delta_rule(ones, ones, 8 * ones, tf.fill([1, 3, 1], 0.5))
@@ -92,11 +96,11 @@ def delta_rule(
 
     Args:
         q, k, v, log_decay: As in `matrix_recurrence`.
-        beta: `(batch, time, heads)`: how far each step moves its key's value towards `v`.
+        beta: How far each step moves its key's value towards `v`. Of shape `(batch, time, heads)`.
         reverse, initial_state, segment_ids, name: As in `matrix_recurrence`.
 
     Returns:
-        `y` and the final state, as `matrix_recurrence` does.
+        `(y, final_state)`, of shapes `(batch, time, heads, V)` and `(batch, heads, K, V)`.
     """
     given = q, k, v, beta, log_decay, initial_state, segment_ids
     refuse_keras_tensors("delta_rule", _REMEDY % "GatedDeltaNet", *given)
@@ -127,14 +131,15 @@ def selective_scan(
     array([4., 6., 7.], dtype=float32)
 
     Args:
-        x, delta: `(batch, time, channels)`. No softplus is applied to `delta`.
-        a: `(channels, N)`, usually negative.
-        b, c: `(batch, time, N)`.
-        reverse, initial_state, segment_ids, name: As in `matrix_recurrence`. The state is
-            `(batch, channels, N)`.
+        x, delta: Inputs and step sizes, of shape `(batch, time, channels)`. No softplus is applied
+            to `delta`.
+        a: Rates of shape `(channels, N)`. They are usually negative.
+        b, c: Of shape `(batch, time, N)`.
+        reverse, initial_state, segment_ids, name: As in `matrix_recurrence`.
 
     Returns:
-        `y`, with the shape and type of `x`; and each row's final state, in float32 at least.
+        `(y, final_state)`. `y` has the shape and type of `x`. A state has the shape
+        `(batch, channels, N)`.
     """
     given = x, delta, a, b, c, initial_state, segment_ids
     refuse_keras_tensors("selective_scan", _REMEDY % "Mamba", *given)

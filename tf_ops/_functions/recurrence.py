@@ -42,15 +42,13 @@ def linear_recurrence(
     array([5.  , 4.5 , 5.25], dtype=float32)
 
     Args:
-        a: The gates, of any sign and size, which broadcast to `b` and are read in place. With
-            ragged `b`, they are ragged with the same rows, or broadcast to one step. Beside 16-bit
-            `b`, float32 gates and Python floats are not rounded.
-        b: The inputs: floats or complex numbers, dense or ragged.
-        axis: As in `cumsum`.
+        a: The gates, of any sign and size. They broadcast to `b` without being copied. If `b` is
+            ragged, `a` is either ragged with the same rows, or broadcasts to one step of `b`.
+        b: The inputs. They are floats or complex numbers, dense or ragged.
+        axis, name, segment_ids: As in `cumsum`.
         reverse: Whether `h[t]` follows from `h[t+1]` instead.
-        name: A name scope for the ops.
-        initial_state: The state before the first step. Otherwise as in `cumsum`.
-        segment_ids: As in `cumsum`.
+        initial_state: `h` before the first step, in the shape of `b` without `axis`. It enters
+            rows and segments as in `cumsum`.
 
     Returns:
         `h`, with the shape and type of `b`.

@@ -43,22 +43,22 @@ def cumsum(
     <tf.RaggedTensor [[1.0, 3.0], [], [3.0]]>
 
     Args:
-        x: A tensor, a ragged tensor, a variable, or a list of tensors to stack on axis 0. Floats,
-            integers, complex numbers, or booleans, which count as int32.
-        axis: An integer or a constant tensor. An outer axis of ragged `x` is scanned column by
-            column, passing over rows that are too short.
-        exclusive: Whether each output leaves out its own step. The first is then 0.
+        x: A tensor, a ragged tensor, a variable, or a list of tensors to stack on axis 0. It may
+            hold floats, integers or complex numbers. Booleans count as int32.
+        axis: An integer or a constant tensor. It may be negative.
+        exclusive: Whether each output leaves out its own step. The first output is then 0.
         reverse: Whether to run from the end. Outputs stay aligned with inputs.
         name: A name scope for the ops.
-        segment_ids: Integers of shape `x.shape[:axis + 1]`, for dense `x`. The scan restarts
-            wherever an id differs from its neighbour's. They may also be one vector along the axis,
-            which all lines share, or go on over later axes, as in `(time, environments)`.
-        initial_state: The running value before the first step, and so the first exclusive output,
-            in the shape of `x` without `axis`. It enters each ragged row; with `segment_ids`, only
-            the first segment scanned. Beside 16-bit `x`, float32 and Python floats are not rounded.
+        segment_ids: Integers of shape `x.shape[:axis + 1]`, for dense `x`. The scan starts again
+            wherever an id differs from the one before it. Ids need not be sorted or unique. You
+            may also pass one vector along the axis, which then applies to the whole batch. Or the
+            ids may cover later axes too, as `(time, environments)` does when `axis` is 0.
+        initial_state: The running value before the first step, in the shape of `x` without `axis`.
+            It is also the first exclusive output. Each ragged row starts from its own entry. With
+            `segment_ids`, only the first segment that is scanned starts from it.
 
     Returns:
-        A tensor with the shape and type of `x`, ragged if `x` is.
+        A tensor with the shape and type of `x`. It is ragged if `x` is.
     """
     return scan("sum", x, axis, exclusive, reverse, name, segment_ids, initial_state)
 
@@ -74,12 +74,18 @@ def cumprod(
     segment_ids: Any = None,
     initial_state: Any = None,
 ) -> Values:
-    """The running product, with the arguments of `cumsum`. The first exclusive output is 1.
+    """The running product of `x` along `axis`.
 
-    Its gradient never divides, so it is exact at zeros.
+    The first exclusive output is 1. The gradient never divides, so it is exact at zeros.
 
     >>> tf_ops.cumprod(tf.ragged.constant([[2, 3], [], [4]]), axis=1)
     <tf.RaggedTensor [[2, 6], [], [4]]>
+
+    Args:
+        x, axis, exclusive, reverse, name, segment_ids, initial_state: As in `cumsum`.
+
+    Returns:
+        A tensor with the shape and type of `x`.
     """
     return scan("prod", x, axis, exclusive, reverse, name, segment_ids, initial_state)
 
@@ -96,19 +102,27 @@ def cummax(
     initial_state: Any = None,
     return_indices: bool = False,
 ) -> Any:
-    """The running maximum, with the arguments of `cumsum`.
+    """The running maximum of `x` along `axis`.
 
-    The first exclusive output is -inf, or an integer type's minimum. The latest of tied values
-    takes the gradient.
+    The first exclusive output is -inf, or the lowest value of an integer type. If values tie, the
+    one that is scanned last wins, and takes the gradient.
 
     >>> tf_ops.cummax([1, 3, 2, 4]).numpy()
     array([1, 3, 3, 4], dtype=int32)
-
-    With `return_indices`, the result is `(values, indices)`. An index is the int64 position of its
-    value along the axis, within the row if that is ragged. It is -1 where no step has won yet.
-
-    >>> tf_ops.cummax([1, 3, 2, 3], initial_state=2, return_indices=True)[1].numpy()
+    >>> values, indices = tf_ops.cummax([1, 3, 2, 3], initial_state=2, return_indices=True)
+    >>> indices.numpy()
     array([-1,  1,  1,  3])
+
+    Args:
+        x: As in `cumsum`, but not complex.
+        axis, exclusive, reverse, name, segment_ids, initial_state: As in `cumsum`.
+        return_indices: Whether to return where each maximum stands too. An index is an int64
+            position along the axis, counted from the row's start if the axis is ragged. It is -1
+            where no step has won yet.
+
+    Returns:
+        A tensor with the shape and type of `x`. With `return_indices`, a pair `(values, indices)`
+        of that shape.
     """
     return scan(
         "max", x, axis, exclusive, reverse, name, segment_ids, initial_state, return_indices
@@ -127,13 +141,21 @@ def cummin(
     initial_state: Any = None,
     return_indices: bool = False,
 ) -> Any:
-    """The running minimum, with the arguments of `cummax`.
+    """The running minimum of `x` along `axis`.
 
-    The first exclusive output is +inf, or an integer type's maximum. The latest of tied values
-    takes the gradient.
+    The first exclusive output is +inf, or the highest value of an integer type. If values tie, the
+    one that is scanned last wins, and takes the gradient.
 
     >>> tf_ops.cummin([3.0, 1.0, 2.0], exclusive=True).numpy()
     array([inf,  3.,  1.], dtype=float32)
+
+    Args:
+        x, axis, exclusive, reverse, name, segment_ids, initial_state, return_indices: As in
+            `cummax`.
+
+    Returns:
+        A tensor with the shape and type of `x`. With `return_indices`, a pair `(values, indices)`
+        of that shape.
     """
     return scan(
         "min", x, axis, exclusive, reverse, name, segment_ids, initial_state, return_indices
@@ -151,12 +173,19 @@ def cumlogsumexp(
     segment_ids: Any = None,
     initial_state: Any = None,
 ) -> Values:
-    """The running `log(sum(exp(x)))` of floats, with the arguments of `cumsum`.
+    """The running `log(sum(exp(x)))` along `axis`.
 
-    The first exclusive output is -inf. Inputs of -inf are ignored, and their gradient is 0.
+    The first exclusive output is -inf. An input of -inf is ignored, and its gradient is 0.
 
     >>> tf_ops.cumlogsumexp([float("-inf"), 0.0, 0.0]).numpy().round(3)
     array([ -inf, 0.   , 0.693], dtype=float32)
+
+    Args:
+        x: As in `cumsum`, but it must hold floats.
+        axis, exclusive, reverse, name, segment_ids, initial_state: As in `cumsum`.
+
+    Returns:
+        A tensor with the shape and type of `x`.
     """
     return scan("logsumexp", x, axis, exclusive, reverse, name, segment_ids, initial_state)
 

@@ -30,11 +30,11 @@ def select_channels(x: Any, indices: Any, axis: Any = -1, name: str | None = Non
         x: A tensor or ragged tensor of numbers or booleans.
         indices: Integers that are known while tracing, in any order. They may repeat, and negative
             ones count from the end.
-        axis: The channel axis. It must be dense, or uniform in fact.
+        axis: The channel axis. If it is ragged, all its rows must have the same length.
         name: A name scope for the ops.
 
     Returns:
-        `x` with one channel for each index.
+        A tensor like `x`, but with one channel for each index.
     """
     refuse_keras_tensors("select_channels", "use the layer `keras_layers.ChannelMask`", x)
     with name_scope(name, "select_channels"):

@@ -72,13 +72,13 @@ def given_operands(op: tf.Operation) -> list[dict[str, Any]]:
 def build_info() -> dict[str, Any]:
     """Describes this installation.
 
-    Returns:
-        A dict with `version` (of keras-scan), `tensorflow` (the version built against),
-        `simd` (the CPU target in use), `cuda` (the toolkit's version, or None) and `native`
-        (False if every op runs in its portable form).
-
     >>> sorted(tf_ops.build_info())
     ['cuda', 'native', 'simd', 'tensorflow', 'version']
+
+    Returns:
+        A dict. `version` is that of keras-scan, and `tensorflow` is the version that it was built
+        for. `simd` names the CPU instructions in use. `cuda` is the toolkit's version, or None.
+        `native` is False if every op runs in its portable form.
     """
     return {
         "version": BUILD["version"],

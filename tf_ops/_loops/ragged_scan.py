@@ -34,18 +34,20 @@ def ragged_scan(fn: StepFunction, init: Any, xs: Any, reverse: bool = False) -> 
     (array([7., 1., 5.], dtype=float32), <tf.RaggedTensor [[1.0, 4.0, 12.0], [], [4.0]]>)
 
     Args:
-        fn: `fn(carry, x) -> (carry, y)`. It sees the rows that are still running, in any order, so
-            per-row constants must travel in the carry. Both results may be nested, have one entry
-            a row, and keep their other dimensions from step to step.
-        init: The first carry, with one entry for each row.
-        xs: A ragged tensor, or a nest of them with the same rows.
+        fn: A function `fn(carry, x) -> (carry, y)`. It gets a batch of the rows that are still
+            running, in any order. So a constant that belongs to a row must travel in the carry.
+            Both results may be nested. Each has one entry per row, and keeps its other sizes from
+            step to step.
+        init: The first carry, of shape `(batch, ...)`.
+        xs: A ragged tensor of shape `(batch, None, ...)`, or a nest of them with the same rows.
         reverse: Whether to run from each row's end. Outputs stay aligned with inputs.
 
     Returns:
-        Each row's final carry, which is its `init` if it has no steps, and the ragged `y`s.
+        `(final, ys)`. `final` holds each row's last carry, which is its `init` if it has no steps.
+        `ys` is ragged, with the rows of `xs`.
 
     Raises:
-        ValueError: Under `jit_compile=True`, whose gradient for a shrinking batch is wrong.
+        ValueError: Under `jit_compile=True`, as XLA's gradient for a shrinking batch is wrong.
     """
     refuse_keras_tensors("ragged_scan", "use the layer `keras_layers.RaggedScan`", init, xs)
     if private.is_tracing_for_xla():

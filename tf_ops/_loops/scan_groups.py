@@ -45,7 +45,8 @@ def scan_groups(fn: StepFunction, init: Any, groups: Any, reverse: bool = False)
     """Runs `fn` on each row of `groups` in turn, though their sizes differ.
 
     Gradients reach `init`, `groups`, and whatever `fn` closes over. Under XLA, some stock ops are
-    wrong on a group whose size varies. A step that uses one is unrolled, refused or warned of.
+    wrong on a group whose size varies. If `fn` uses one, the loop is unrolled where that is
+    possible. Otherwise you get a warning or an error.
 
     >>> groups = tf.ragged.constant([[1.0, 2.0], [], [3.0]])
     >>> final, ys = tf_ops.scan_groups(lambda h, g: (h + tf.reduce_sum(g), h), 0.0, groups)
@@ -53,19 +54,19 @@ def scan_groups(fn: StepFunction, init: Any, groups: Any, reverse: bool = False)
     (6.0, array([0., 3., 3.], dtype=float32))
 
     Args:
-        fn: `fn(carry, group) -> (carry, y)`. It is traced once, for a group of any size, 0
-            included. Both results may be nested, and keep their shapes from step to step.
+        fn: A function `fn(carry, group) -> (carry, y)`. It is traced once, for a group of any size,
+            including 0. Both results may be nested, and keep their shapes from step to step.
         init: The first carry, or None if there is none.
-        groups: A ragged tensor, or a nest of them with the same rows.
+        groups: A ragged tensor of shape `(groups, None, ...)`, or a nest of them with the same
+            rows.
         reverse: Whether to start from the last group. Outputs stay aligned with groups.
 
     Returns:
-        The final carry, and the `y`s stacked on a new first axis.
+        `(final, ys)`. `final` is the last carry, and `ys` has the shape `(groups, ...)`.
 
     Raises:
-        ValueError: If `fn` draws random numbers or updates a variable, as steps are recomputed for
-            the gradient; if a ForwardAccumulator inside a `tf.function` follows its inputs; or if,
-            under XLA, `fn` has a negative index into a group and the number of groups is unknown.
+        ValueError: If `fn` draws random numbers or updates a variable. Steps are run again for the
+            gradient, so they must give the same result twice.
     """
     refuse_keras_tensors("scan_groups", "call it from the `call` of a layer", init, groups)
     reverse = as_flag(reverse, "reverse")
