@@ -27,7 +27,7 @@ export TF_ENABLE_ONEDNN_OPTS ?= 0
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: test-programs test-cc test-python test-gpu
-.PHONY: demo quick test versions bench sass lint format setup native clean
+.PHONY: demo quick test versions bench sass docs lint format setup native clean
 
 # Where there is no GPU, the demo leaves CUDA out.
 demo:
@@ -80,6 +80,9 @@ bench: setup
 
 sass: $(INSTALLED)
 	@KERAS_SCAN_CUDA=1 $(BIN)/python -m gpu_check.sass $(ARGS)
+
+docs: setup
+	@$(BIN)/python -m docs.write_api
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -8,10 +8,17 @@ import keras
 import numpy as np
 
 import keras_layers as kl
+from keras_layers._keras.layer import SequenceLayer
 from keras_layers._keras.scanning_layer import ScanningLayer
 from tests import reference
 
 FEATURES = 3
+# Streaming is a model, and has tests of its own.
+PUBLIC_LAYERS = {
+    name
+    for name, member in vars(kl).items()
+    if isinstance(member, type) and issubclass(member, SequenceLayer)
+}
 CUMULATIVE = {
     "sum": kl.CumSum,
     "prod": kl.CumProd,

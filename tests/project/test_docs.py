@@ -11,9 +11,12 @@ import tensorflow as tf
 
 import keras_layers
 import tf_ops
+from docs import write_api
+from tests.layers.catalogue import PUBLIC_LAYERS
 from tests.support import ROOT, run_python
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+README = PAGES[0].read_text()
 PUBLIC = {
     name: getattr(package, name) for package in (tf_ops, keras_layers) for name in package.__all__
 }
@@ -25,8 +28,9 @@ def snippets(page):
     )
 
 
-@pytest.mark.parametrize("name", sorted(set(PUBLIC) - {"export_saved_model"}))
-def test_docstring_examples(name):
+@pytest.mark.parametrize("name", PUBLIC)
+def test_docstring_examples(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     names = {"keras": keras, "keras_layers": keras_layers, "np": np, "tf": tf, "tf_ops": tf_ops}
     examples = doctest.DocTestParser().get_doctest(
         inspect.getdoc(PUBLIC[name]), names, name, None, 0
@@ -41,23 +45,43 @@ def test_snippets(page, tmp_path):
     run_python(snippets(page), cwd=tmp_path, PYTHONPATH=str(ROOT))
 
 
-def reference_entry(name):
-    """The row that defines a public name in the reference, and paragraphs that start with it."""
-    text = (ROOT / "docs/api.md").read_text()
-    rows = re.findall(rf"^\| ((?:`[^`|]*`, )*`{name}[`(][^|]*)\|", text, re.MULTILINE)
-    return " ".join(rows[:1] + re.findall(rf"^`{name}` .*?\n\n", text, re.MULTILINE | re.DOTALL))
+def test_the_reference_is_what_the_docstrings_say():
+    assert write_api.PAGE.read_text() == write_api.render(), "Run `make docs`."
+
+
+def documented(member, heading):
+    """The names under a heading of a docstring."""
+    body = inspect.getdoc(member).partition(f"{heading}:\n")[2].partition("\n\n")[0]
+    return set(", ".join(re.findall(r"^    (\w[\w, ]*):", body, re.MULTILINE)).split(", ")) - {""}
+
+
+def taken(function):
+    """Keras fills the arguments that are named after another's mask."""
+    parameters = inspect.signature(function).parameters
+    hidden = {"self", *(f"{name}_mask" for name in parameters)}
+    return {name for name, p in parameters.items() if p.kind is not p.VAR_KEYWORD} - hidden
 
 
 @pytest.mark.parametrize("name", PUBLIC)
-def test_the_reference_gives_each_name_with_its_own_arguments(name):
-    member, entry = PUBLIC[name], reference_entry(name)
-    parameters = inspect.signature(
-        member.__init__ if inspect.isclass(member) else member
-    ).parameters
-    assert {name, *parameters} - {"self", "kwargs"} <= set(re.findall(r"\w+", entry))
+def test_a_docstring_has_every_argument_and_no_other(name):
+    member = PUBLIC[name]
+    assert documented(member, "Args") == taken(member.__init__ if name[0].isupper() else member)
+    if name in PUBLIC_LAYERS:
+        assert documented(member, "Call arguments") == taken(member.call)
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", re.sub(r"(?s)```.*?```", "", page.read_text()), re.MULTILINE)
+    return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    links = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
-    assert [link for link in links if not (page.parent / link).exists()] == []
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#\s]*)#?([^)\s]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        assert not anchor or anchor in anchors(target), f"{path}#{anchor}"
+
+
+def test_the_readme_lists_every_page():
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in README] == []
