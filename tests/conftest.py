@@ -1,12 +1,10 @@
-import os
-
 import keras
 import pytest
 import tensorflow as tf
 from hypothesis import HealthCheck, settings
 
 from tests import modes
-from tests.support import IS_NATIVE, needs_native_build
+from tests.support import IS_NATIVE, USUAL_EXAMPLES, examples, needs_native_build
 from tf_ops._kernels import library
 
 settings.register_profile(
@@ -14,7 +12,7 @@ settings.register_profile(
     derandomize=True,
     database=None,
     deadline=None,
-    max_examples=int(os.environ.get("KERAS_SCAN_TEST_EXAMPLES", 25)),
+    max_examples=examples(USUAL_EXAMPLES),
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")

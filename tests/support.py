@@ -1,5 +1,6 @@
 """Small helpers that many test files use."""
 
+import math
 import os
 import subprocess
 import sys
@@ -20,6 +21,15 @@ needs_native_build = pytest.mark.skipif(not IS_NATIVE, reason="the portable buil
 needs_cuda_build = pytest.mark.skipif(
     tf_ops.build_info()["cuda"] is None, reason="no CUDA toolkit: the library was built without it"
 )
+
+
+USUAL_EXAMPLES = 25
+
+
+def examples(usual):
+    """How many a property test draws. KERAS_SCAN_TEST_EXAMPLES scales all of them alike."""
+    wanted = int(os.environ.get("KERAS_SCAN_TEST_EXAMPLES", USUAL_EXAMPLES))
+    return math.ceil(usual * wanted / USUAL_EXAMPLES)
 
 
 def bazel_output(name):

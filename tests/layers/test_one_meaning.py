@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 
 import keras_layers as kl
 from tests.layers.catalogue import BLOCKS, FEATURES, POOLS, MaskNaN, apply_all
-from tests.support import flat, ragged
+from tests.support import examples, flat, ragged
 
 CLASSES, TIME = 3, 6
 # Relative to a result's largest value.
@@ -211,7 +211,7 @@ def check(case, policy):
 
 
 @pytest.mark.parametrize("policy", TOLERANCES)
-@settings(max_examples=settings().max_examples // 2)
+@settings(max_examples=examples(12))
 @given(case=cases)
 def test_every_form_of_a_batch_gives_what_its_rows_give_alone(policy, case):
     check(case, policy)

@@ -11,7 +11,15 @@ import tf_ops
 from tests import mixer_reference as reference
 from tests import modes
 from tests.ops.mixer_cases import TOLERANCES, Case, call
-from tests.support import assert_close, assert_equal, flat, needs_native_build, op_types, ragged
+from tests.support import (
+    assert_close,
+    assert_equal,
+    examples,
+    flat,
+    needs_native_build,
+    op_types,
+    ragged,
+)
 
 each_kind = pytest.mark.parametrize("kind", reference.KINDS)
 RECURRENCES = reference.KINDS[:-1]
@@ -36,7 +44,7 @@ def cases(draw, kind):
 
 
 @each_kind
-@settings(max_examples=10)
+@settings(max_examples=examples(10))
 @given(data=st.data())
 def test_values_and_gradients_on_every_simd_target(kind, simd_target, data):
     data.draw(cases(kind)).check()

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from tests import modes, reference
 from tests.ops.cases import KINDS, TOLERANCE, Case, cases
-from tests.support import assert_close, flat, gradient
+from tests.support import assert_close, examples, flat, gradient
 
 pytestmark = pytest.mark.parametrize("kind", KINDS)
 
@@ -34,9 +34,9 @@ def check_values_and_gradients(case, mode):
 
 
 def test_values_and_gradients_in_every_mode(kind, mode):
-    share = {modes.eager: 2, modes.portable: 1, modes.portable_xla: 0.2}.get(mode, 0.4)
+    usual = {modes.eager: 50, modes.portable: 25, modes.portable_xla: 5}.get(mode, 10)
 
-    @settings(max_examples=int(share * settings().max_examples))
+    @settings(max_examples=examples(usual))
     @given(cases(kind))
     def check(case):
         check_values_and_gradients(case, mode)
@@ -49,7 +49,7 @@ def test_values_and_gradients_on_every_simd_target(kind, simd_target, data):
     check_values_and_gradients(data.draw(cases(kind, max_length=150)), modes.eager)
 
 
-@settings(max_examples=10)
+@settings(max_examples=examples(10))
 @given(data=st.data())
 def test_gradients_match_finite_differences(kind, data):
     case = data.draw(cases(kind, [tf.float64], max_length=6))
@@ -70,7 +70,7 @@ def test_gradients_match_finite_differences(kind, data):
 
 
 def test_second_derivatives(kind, main_mode):
-    @settings(max_examples=25 if main_mode is modes.eager else 5)
+    @settings(max_examples=examples(25 if main_mode is modes.eager else 5))
     @given(cases(kind, [tf.float64], max_length=25))
     def check(case):
         inputs = case.inputs()
@@ -125,20 +125,22 @@ def tangent(case, inputs, directions):
     [(modes.eager, modes.eager), (modes.eager, modes.graph), (tf.function, modes.eager)],
     ids=["eager", "in_a_function", "around_a_function"],
 )
-@settings(max_examples=3)
-@given(data=st.data())
-def test_forward_mode(kind, form, inner, outer, data):
-    case = data.draw(cases(kind, [tf.float64], max_length=20))
-    inputs = case.inputs()
-    directions = case.noise(inputs)
-
-    def run(inputs, directions, borders):
+def test_forward_mode(kind, form, inner, outer):
+    def run(case, inputs, directions, borders):
         with tf.autodiff.ForwardAccumulator(inputs, directions) as accumulator:
             y = inner(lambda *arguments: case.apply(*arguments))(inputs, borders)
         return accumulator.jvp(y, unconnected_gradients="zero")
 
-    actual = outer(form(run))(case.tensors(inputs), case.tensors(directions), case.border_tensors())
-    assert_close(actual, tangent(case, inputs, directions), 1e-6)
+    @settings(max_examples=examples(20 if form is inner is outer else 3))
+    @given(cases(kind, [tf.float64], max_length=20))
+    def check(case):
+        inputs = case.inputs()
+        directions = case.noise(inputs)
+        tensors = case.tensors(inputs), case.tensors(directions), case.border_tensors()
+        actual = outer(form(functools.partial(run, case)))(*tensors)
+        assert_close(actual, tangent(case, inputs, directions), 1e-6)
+
+    check()
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 import tf_ops
 from tests import modes
-from tests.support import assert_equal, flat, gradient
+from tests.support import assert_equal, examples, flat, gradient
 
 TYPES = [
     "bool",
@@ -43,7 +43,7 @@ def check_random_selection(mode, seed, dtype):
 
 
 @pytest.mark.parametrize("dtype", TYPES)
-@settings(max_examples=2)
+@settings(max_examples=examples(2))
 @given(seed=st.integers(0, 2**31))
 def test_matches_numpy_in_every_mode(mode, dtype, seed):
     check_random_selection(mode, [seed, TYPES.index(dtype)], dtype)

@@ -9,14 +9,14 @@ from hypothesis import strategies as st
 import tf_ops
 from tests import modes, reference
 from tests.ops.cases import FLOATS, cases, op_for
-from tests.support import assert_close, assert_equal, gradient, needs_native_build
+from tests.support import assert_close, assert_equal, examples, gradient, needs_native_build
 
 INTEGERS = ["int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"]
 
 
 @pytest.mark.parametrize("kind", ["max", "min"])
 def test_indices_in_every_mode(kind, mode):
-    @settings(max_examples=40 if mode is modes.eager else 6)
+    @settings(max_examples=examples(40 if mode is modes.eager else 6))
     @given(cases(kind, [*FLOATS, tf.int32, tf.int64]), st.booleans())
     def check(case, has_ties):
         inputs = [np.round(x) if has_ties else x for x in case.inputs()]
