@@ -60,19 +60,6 @@ def cell_epochs() -> Iterator[Case]:
         yield Case(f"{kind}(64), PLAID", ragged_against_padded(ours, stock, batches), None)
 
 
-def cell_growth() -> Iterator[Case]:
-    _, lengths, features, units = _batches()[0]
-    short, long = (random_rows(n, features) for n in (lengths, 10 * lengths))
-    for kind in KINDS:
-        layer = _built_layer(kind, features, units)
-        entrants = {
-            OURS: _in_keras(layer, True, short),
-            "ten times that": _in_keras(layer, True, long),
-        }
-        yield Case(kind, entrants, None)
-        yield Case(f"{kind}, memory", entrants, None, measures_memory=True)
-
-
 def _built_layer(kind: str, features: int, units: int) -> keras_layers.RaggedScan:
     layer = keras_layers.RaggedScan(getattr(keras.layers, f"{kind}Cell")(units))
     layer.build((None, None, features))

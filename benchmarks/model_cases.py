@@ -1,4 +1,4 @@
-"""The benchmark's cases for whole training steps, and for how the loops scale."""
+"""The benchmark's cases for whole training steps."""
 
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -8,7 +8,6 @@ import numpy as np
 import tensorflow as tf
 
 import keras_layers
-import tf_ops
 from benchmarks.timing import OURS, Case, Contenders
 from examples import image_channels, sequence_data, uneven_groups
 
@@ -90,46 +89,3 @@ def training() -> Iterator[Case]:
         ours = keras.Sequential([start, keras_layers.MinGRU(64), dense(1)])
         entrants = ragged_against_padded(ours, [keras.layers.GRU(64), dense(1)], xs)
         yield Case(f"MinGRU(64) against GRU(64), {name}", entrants, None)
-
-
-def loops() -> Iterator[Case]:
-    """Each loop with its gradient, at one size and at ten times that."""
-    w = tf.Variable(RANDOM.standard_normal((64, 64), "float32") / 8)
-
-    def within_rows(x: tf.RaggedTensor) -> tf.Tensor:
-        init = tf.zeros([x.nrows(), 64])
-        return tf_ops.ragged_scan(lambda h, x: (tf.tanh(h @ w + x),) * 2, init, x)[1].values
-
-    def across_groups(x: tf.RaggedTensor) -> tf.Tensor:
-        return tf_ops.scan_groups(
-            lambda h, g: (tf.reduce_mean(tf.tanh(g @ w + h), 0),) * 2, tf.zeros(64), x
-        )[1]
-
-    def with_gradient(
-        loop: Any, x: tf.RaggedTensor, jit_compile: bool = False
-    ) -> Callable[[], Any]:
-        @tf.function(jit_compile=jit_compile, autograph=False)
-        def run(x: tf.RaggedTensor) -> Any:
-            with tf.GradientTape() as tape:
-                tape.watch(x.values)
-                y = loop(x)
-            return tape.gradient(y, [w, x.values])
-
-        return lambda: run(x)
-
-    lengths = RANDOM.integers(1, 64, 400)
-    small, more_rows, longer_rows = (
-        random_rows(n, 64) for n in (lengths, np.tile(lengths, 10), 10 * lengths)
-    )
-    for name, loop, large in [
-        ("ragged_scan, 400 rows", within_rows, more_rows),
-        ("ragged_scan, rows of up to 63 steps", within_rows, longer_rows),
-        ("scan_groups, 400 groups", across_groups, more_rows),
-    ]:
-        entrants = {OURS: with_gradient(loop, small), "ten times that": with_gradient(loop, large)}
-        yield Case(name, entrants, None)
-        yield Case(f"{name}, memory", entrants, None, measures_memory=True)
-    few, many = (
-        with_gradient(across_groups, random_rows(lengths[:n], 64), True) for n in (20, 200)
-    )
-    yield Case("scan_groups under XLA, 20 groups", {OURS: few, "ten times that": many}, None)

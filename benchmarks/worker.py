@@ -12,9 +12,9 @@ def main(output: Path, setting: str, pattern: str, sections: list[str]) -> None:
     # Before any framework sizes its thread pool.
     if setting in (report.ONE_THREAD, report.AVX2_ONE_THREAD):
         os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
-    from benchmarks import bare_cases, cell_cases, mixer_cases, model_cases, op_cases
+    from benchmarks import bare_cases, cell_cases, growth_cases, mixer_cases, model_cases, op_cases
 
-    modules = bare_cases, cell_cases, mixer_cases, model_cases, op_cases
+    modules = bare_cases, cell_cases, growth_cases, mixer_cases, model_cases, op_cases
     known = {name: value for module in modules for name, value in vars(module).items()}
     for section in sections:
         for case in known[section]():

@@ -48,12 +48,20 @@ def min_gru(layer, row, initial=None):
 
 
 def every_layer_model(ragged):
-    """Sequences to one vector, through every layer that takes that kind of input."""
+    """Sequences to one vector, through every layer."""
     x = inputs = keras.Input((None, FEATURES + 1), ragged=ragged)
     x = kl.ChannelMask(indices=[-1, slice(0, 2)])(x)
     x = kl.PerStep(keras.layers.Dense(4, "tanh"))(x)
     scans = [layer(reverse=i % 2)(x) for i, layer in enumerate(CUMULATIVE.values())]
     x = kl.LinearRecurrence()([x, kl.CumSum()(scans)[-1]])
+    mixers = [
+        kl.WithPadding(keras.layers.Conv1D(4, 2, padding="same")),
+        kl.CausalConv1D(2),
+        kl.Mamba(2, expand=1),
+        kl.Mamba2(2, head_size=4, expand=1, reverse=True),
+        kl.GatedDeltaNet(1, 2),
+    ]
+    x = kl.CumSum()([mixer(x) for mixer in mixers])[-1]
     x = kl.MinGRU(4, return_sequences=True, go_backwards=True)(x)
     x = kl.RaggedScan(keras.layers.LSTMCell(3))(kl.ToRagged()(kl.ToPadded()(x)))
     x = kl.ChannelMask([1, 0, 1], keep_shape=True)(x)

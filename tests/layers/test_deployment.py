@@ -182,14 +182,6 @@ def test_every_case_in_every_form(name, form, tmp_path):
     check_cases(form, [name], tmp_path)
 
 
-def test_every_layer_is_among_the_usual_cases():
-    public = (getattr(kl, name) for name in kl.__all__)
-    layers = {item for item in public if isinstance(item, type) and issubclass(item, L.Layer)}
-    layers.remove(kl.Streaming)  # test_streaming.py converts it.
-    models = [model_of(form, names.split())[0] for form, names in USUAL.items()]
-    assert layers - {type(layer) for model in models for layer in model.layers} == set()
-
-
 def test_nested_ragged_input_and_output(tmp_path):
     x = keras.Input((None, None, FEATURES), ragged=True)
     sentences = kl.RaggedScan(L.GRUCell(2), axis=2, return_sequences=False)(x)

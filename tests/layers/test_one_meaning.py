@@ -224,13 +224,3 @@ def test_so_does_each_block_whatever_is_drawn(number):
     )
     holes = [[0, 2, 3], [], [1, 5]]
     check(Case([block], pool, objective, "step", number % 2 == 1, False, holes, 0), "float32")
-
-
-def test_every_layer_is_among_those_drawn():
-    layers = [layer for block in BLOCKS.values() for layer in block.make()]
-    public = {name for name in kl.__all__ if name[0].isupper()} - {
-        "RaggedLoss",
-        "RaggedMetric",
-        "Streaming",
-    }
-    assert {type(layer).__name__ for layer in layers} >= public

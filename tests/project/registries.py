@@ -1,9 +1,12 @@
-"""Reads TensorFlow's registry of kernels."""
+"""Reads TensorFlow's registries of ops and kernels."""
 
 import functools
+import re
 
 import tensorflow as tf
-from tensorflow.python.framework import kernels
+from tensorflow.python.framework import kernels, op_def_registry
+
+from tf_ops._kernels import library
 
 # They run functions, whose own ops are checked.
 CALLS = {
@@ -20,6 +23,12 @@ FLOATS = {dtype.as_datatype_enum for dtype in (tf.float16, tf.bfloat16, tf.float
 @functools.cache
 def kernels_of(op, *devices):
     return [k for k in kernels.get_registered_kernels_for_op(op).kernel if k.device_type in devices]
+
+
+def our_ops():
+    """Those that the library defines, whether or not they have kernels."""
+    names = re.findall(rb"KerasScan>\w+", library.PATH.read_bytes())
+    return {name for name in map(bytes.decode, names) if op_def_registry.get(name)}
 
 
 def accepts(kernel, node):

@@ -13,10 +13,6 @@ from keras_layers._self_check.comparison import relative_error
 from tests import modes
 
 
-def test_it_covers_every_function():
-    assert set(ops.OPS) == set(tf_ops.__all__) - {"build_info", "portable"}
-
-
 def test_without_a_gpu_it_says_so(capsys):
     with mock.patch.object(tf.config, "list_logical_devices", return_value=[]):
         assert self_check.main([]) == 1

@@ -1,0 +1,58 @@
+"""A new function or layer fails here until it has joined each list that shared tests run.
+
+Native ops need no such lists. The fuzzer, tests/ops/test_specs.py, the stand-in and the GPU check
+draw their calls from the library's own specs.
+"""
+
+import keras
+import pytest
+
+import tf_ops
+from benchmarks import growth_cases
+from keras_layers._self_check import ops as self_check
+from tests import mixer_reference, modes, reference, trainings
+from tests.layers import catalogue, test_conventions, test_deployment
+from tests.project import registries
+from tests.support import needs_native_build
+
+FUNCTIONS = set(tf_ops.__all__) - {"build_info", "portable"}
+# These have no kernels. A file of tests/ops runs each in every mode that it allows.
+LOOPS = {"ragged_scan", "scan_groups"}
+
+FUNCTIONS_IN = {
+    "the tests of every mode": {
+        *(f"cum{combiner}" for combiner in reference.COMBINERS),
+        *mixer_reference.KINDS,
+        *("linear_recurrence", "select_channels", *LOOPS),
+    },
+    "the self-check, and so the emulator": self_check.OPS,
+    "the tests and the benchmark of growth": growth_cases.FUNCTIONS,
+}
+LAYERS_IN = {
+    "the property test": lambda: [block.make() for block in catalogue.BLOCKS.values()],
+    "Keras's own harness": lambda: [make() for make in test_conventions.LAYERS.values()],
+    "the stand-in's models": lambda: [
+        trainings.OF_LAYERS[name]().model.layers for name in ("ragged_scans", "ragged_other_layers")
+    ],
+    "saving and export": lambda: catalogue.every_layer_model(ragged=True).layers,
+    "LiteRT and ONNX": lambda: [
+        test_deployment.model_of(form, names.split())[0].layers
+        for form, names in test_deployment.USUAL.items()
+    ],
+}
+
+
+@pytest.mark.parametrize("tests", FUNCTIONS_IN)
+def test_every_function_is_in(tests):
+    assert FUNCTIONS - set(FUNCTIONS_IN[tests]) == set()
+
+
+@pytest.mark.parametrize("tests", LAYERS_IN)
+def test_every_layer_is_in(tests):
+    found = {type(layer).__name__ for layer in keras.tree.flatten(LAYERS_IN[tests]())}
+    assert catalogue.PUBLIC_LAYERS - found == set()
+
+
+@needs_native_build
+def test_every_registered_op_has_a_spec():
+    assert registries.our_ops() == set(modes.OPS)
