@@ -1,0 +1,52 @@
+"""Many calls, from one thread or from several."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import tensorflow as tf
+
+import tf_ops
+from tests import modes
+from tests.support import needs_native_build, run_python
+from tf_ops._forms import choice
+from tf_ops._kernels import calls as native_calls
+
+pytestmark = needs_native_build
+
+
+def test_many_threads_at_once():
+    compiled = modes.xla(tf_ops.cumsum)
+
+    def work(seed):
+        x = np.random.default_rng(seed).integers(-9, 9, 200_000)
+        results = [(compiled if i % 2 else tf_ops.cumsum)(tf.constant(x)) for i in range(10)]
+        return all(np.array_equal(y, x.cumsum()) for y in results)
+
+    with ThreadPoolExecutor(16) as pool:
+        assert all(pool.map(work, range(32)))
+
+
+def test_portable_in_one_thread_leaves_the_others_native():
+    with tf_ops.portable(), ThreadPoolExecutor(1) as pool:
+        assert pool.submit(choice.current).result() is native_calls
+
+
+def test_memory_stays_flat_over_100_000_calls():
+    growth = run_python("""
+        import gc, resource, tensorflow as tf, tf_ops
+        gc.set_threshold(700)  # Or garbage that waits for the collector would count.
+        small, large = tf.ones([8, 4]), tf.ones([70_000])  # The large one uses the thread pool.
+
+        def run(rounds):
+            for _ in range(rounds):
+                with tf.GradientTape() as tape:
+                    tape.watch(small)
+                    h = tf_ops.linear_recurrence(small, tf_ops.cumlogsumexp(small), 0)
+                tape.gradient(h, small)
+                tf_ops.cumsum(large)
+            return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+
+        before = run(2_000)
+        print(run(20_000) - before)
+    """)
+    assert int(growth) < 2048  # KiB: 20 bytes a call would show.
