@@ -20,8 +20,9 @@ WEIGHTS = RANDOM.uniform(-0.1, 0, (CHANNELS, CHANNELS)).astype("float32")
 Function = Callable[[tf.RaggedTensor], Any]
 
 
-def _in_heads(x: tf.RaggedTensor) -> tf.RaggedTensor:
-    return x.with_values(tf.reshape(x.values, [-1, 2, CHANNELS // 2]))
+def _qkv(x: tf.RaggedTensor) -> tuple[Any, Any, Any]:
+    heads = x.with_values(tf.reshape(x.values, [-1, 2, CHANNELS // 2]))
+    return heads, heads, heads
 
 
 def _first(count: int, x: tf.RaggedTensor) -> tf.RaggedTensor:
@@ -59,8 +60,8 @@ FUNCTIONS: dict[str, Function] = {
     "linear_recurrence, shared gates": lambda x: tf_ops.linear_recurrence(WEIGHTS[0], x, 1),
     "select_channels": lambda x: tf_ops.select_channels(x, [*range(40), 0]),
     "causal_conv": lambda x: tf_ops.causal_conv(x, WEIGHTS[:4])[0],
-    "matrix_recurrence": lambda x: tf_ops.matrix_recurrence(*[_in_heads(x)] * 3, [-0.1, -1])[0],
-    "delta_rule": lambda x: tf_ops.delta_rule(*[_in_heads(x)] * 3, _first(2, x))[0],
+    "matrix_recurrence": lambda x: tf_ops.matrix_recurrence(*_qkv(x), [-0.1, -1])[0],
+    "delta_rule": lambda x: tf_ops.delta_rule(*_qkv(x), _first(2, x))[0],
     "selective_scan": lambda x: tf_ops.selective_scan(x, x, WEIGHTS[:, :8], *[_first(8, x)] * 2)[0],
     "fused GRU": lambda x: _cell("GRUCell")(x),
     "fused LSTM": lambda x: _cell("LSTMCell")(x),

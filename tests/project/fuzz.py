@@ -2,7 +2,7 @@
 
     python -m tests.project.fuzz LIBRARY SEED CALLS
 
-Every call must return or be refused as bad input. It prints how many did each.
+Every call must return or be refused as bad input. For each op, it prints how many did each.
 """
 
 import collections
@@ -95,10 +95,11 @@ def main(library, seed, calls):
         try:
             with tf.device("CPU"):
                 op(**call)
-            outcomes["returned"] += 1
+            outcomes[spec["name"], "returned"] += 1
         except REFUSALS:
-            outcomes["raised"] += 1
-    print(outcomes["returned"], outcomes["raised"])
+            outcomes[spec["name"], "raised"] += 1
+    for name in (spec["name"] for spec in specs):
+        print(name, outcomes[name, "returned"], outcomes[name, "raised"])
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 import subprocess
 
+import numpy as np
 import pytest
 import tensorflow as tf
 
@@ -66,8 +67,11 @@ def fuzz(seed, calls):
         ASAN_OPTIONS="detect_leaks=0:allocator_may_return_null=1:detect_odr_violation=0",
         CUDA_VISIBLE_DEVICES="",
     )
-    returned, raised = map(int, printed.split())
-    assert min(returned, raised) > calls / 5
+    print(printed)
+    counts = np.loadtxt(printed.splitlines(), usecols=(1, 2))  # Returned, and raised.
+    assert counts.sum(0).min() > calls / 5
+    assert counts.shape == (len(modes.OPS), 2)
+    assert counts.min() > calls / len(counts) / 10
 
 
 def test_fuzzing_under_asan_and_ubsan():

@@ -3,6 +3,7 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pytest
 import tensorflow as tf
 
 import tf_ops
@@ -50,3 +51,40 @@ def test_memory_stays_flat_over_100_000_calls():
         print(run(20_000) - before)
     """)
     assert int(growth) < 2048  # KiB: 20 bytes a call would show.
+
+
+TRAINING = """
+    import gc, sys, keras, numpy as np, tensorflow as tf, keras_layers as kl
+    from tests.layers.catalogue import FEATURES, every_layer_model
+    from tests.project.memory import kibibytes
+    from tests.support import ragged, random_rows
+    gc.set_threshold(700)
+
+    def batches():
+        random = np.random.default_rng(0)
+        while True:
+            x = ragged(random_rows(random.integers(0, 40, random.integers(1, 9)), FEATURES + 1))
+            yield x, tf.zeros([x.nrows(), 3])
+
+    specs = tf.RaggedTensorSpec([None, None, FEATURES + 1], ragged_rank=1), tf.TensorSpec([None, 3])
+    data = tf.data.Dataset.from_generator(batches, output_signature=specs)
+    model = every_layer_model(ragged=True)
+    model.compile("sgd", kl.RaggedLoss("mse"), metrics=[kl.RaggedMetric("mae")])
+
+    traces, train_step = [], model.train_step
+    model.train_step = lambda batch: traces.append(1) or train_step(batch)
+    report = keras.callbacks.LambdaCallback(
+        on_epoch_end=lambda _, logs: print(len(traces), kibibytes("VmRSS"), logs["loss"])
+    )
+    model.fit(data, epochs=5, steps_per_epoch=int(sys.argv[1]) // 5, callbacks=[report], verbose=0)
+"""
+
+
+@pytest.mark.parametrize("steps", [1000, pytest.param(10_000, marks=pytest.mark.opt_in)])
+def test_training_on_changing_shapes_neither_traces_again_nor_grows(steps):
+    epochs = run_python(TRAINING, steps, CUDA_VISIBLE_DEVICES="").splitlines()
+    traces, kibibytes, losses = np.loadtxt(epochs, unpack=True)
+    print(*epochs, sep="\n")
+    assert traces[0] == traces[-1] <= 2  # The first step makes the optimizer's variables.
+    assert kibibytes[-1] - kibibytes[1] < 8 * 1024
+    assert np.isfinite(losses).all()

@@ -1,7 +1,7 @@
 """A new function or layer fails here until it has joined each list that shared tests run.
 
-Native ops need no such lists. The fuzzer, tests/ops/test_specs.py, the stand-in and the GPU check
-draw their calls from the library's own specs.
+Native ops need no such lists. The fuzzer, the stand-in, the GPU check and tests/ops/test_specs.py
+(XLA, the emulator and the edges of rows) draw their calls from the library's own specs.
 """
 
 import keras
@@ -23,7 +23,7 @@ FUNCTIONS_IN = {
     "the tests of every mode": {
         *(f"cum{combiner}" for combiner in reference.COMBINERS),
         *mixer_reference.KINDS,
-        *("linear_recurrence", "select_channels", *LOOPS),
+        *("linear_recurrence", "matrix_recurrence", "select_channels", *LOOPS),
     },
     "the self-check, and so the emulator": self_check.OPS,
     "the tests and the benchmark of growth": growth_cases.FUNCTIONS,

@@ -5,7 +5,8 @@ import pytest
 import tensorflow as tf
 
 import tf_ops
-from tests.support import assert_equal, needs_native_build
+from tests.project import memory
+from tests.support import assert_equal, needs_native_build, run_python
 from tf_ops._kernels.library import raw_ops
 
 pytestmark = needs_native_build
@@ -49,3 +50,22 @@ def test_an_allocation_that_cannot_be_met_raises(channels):
         raw_ops.keras_scan_select_channels_grad(
             [1.0], [0], tf.reshape(tf.zeros([0]), shape), axis=0
         )
+
+
+def in_a_process(call, seconds):
+    code = f"from tests.project import memory; memory.end_after({seconds}); memory.{call}"
+    run_python(code, **memory.ALLOCATOR)
+
+
+def test_so_does_a_vast_result_of_a_small_input():
+    in_a_process("check_vast_results()", seconds=120)
+
+
+@pytest.mark.parametrize("rows", [128, pytest.param(2048, marks=pytest.mark.opt_in)])
+def test_so_does_any_output_or_workspace_under_a_cap_and_the_next_call_is_right(rows):
+    in_a_process(f"check_every_shortage({rows})", seconds=rows * 2)
+
+
+def test_memory_is_linear_in_the_steps():
+    """`make bench` has the times, and a larger size."""
+    in_a_process("check_linear_growth(64)", seconds=300)

@@ -1,0 +1,115 @@
+"""Runs every function beside a measure of memory, or a cap on it. For a process of its own."""
+
+import contextlib
+import itertools
+import resource
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import keras_layers as kl
+import tf_ops
+from benchmarks import growth_cases, timing
+from tests import modes
+from tf_ops._kernels.library import raw_ops
+
+# So that a freed array goes back to the system, and stops counting.
+ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": "65536", "MALLOC_ARENA_MAX": "1", "CUDA_VISIBLE_DEVICES": ""}
+MIB = 2**20
+
+
+def kibibytes(field):
+    with open("/proc/self/status") as status:
+        return next(int(line.split()[1]) for line in status if line.startswith(field))
+
+
+@contextlib.contextmanager
+def with_room_for(size):
+    """For large arrays. Small objects get a hole in the heap, as no program survives without."""
+    blocks = [bytearray(32 * 1024) for _ in range(64)]
+    del blocks[:-1]
+    _, hard = limits = resource.getrlimit(resource.RLIMIT_DATA)
+    resource.setrlimit(resource.RLIMIT_DATA, (1024 * kibibytes("VmData") + size, hard))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_DATA, limits)
+
+
+def end_after(seconds):
+    """Of processor time, so that a busy machine does not matter."""
+    resource.setrlimit(resource.RLIMIT_CPU, (seconds, seconds))
+
+
+def check_linear_growth(rows):
+    batches = growth_cases.sizes(rows)
+    input_size = 4 * int(tf.size(batches[timing.OURS].values)) / MIB
+    for name, function in growth_cases.FUNCTIONS.items():
+        runs = growth_cases.contenders(growth_cases.with_gradient(function), batches)
+        usual, *larger = map(timing.peak_mebibytes, runs.values())
+        # The gradient alone is as large as the input. A smaller peak may miss one array.
+        assert all(9 * input_size < peak < 11 * (usual + input_size) for peak in larger), (
+            f"{name} took {usual:.1f} MiB, and at ten times the size {larger}"
+        )
+
+
+@tf.function(autograph=False)
+def cell_kernels(x):
+    """A fused cell's two ops, without the stock products around them."""
+    weights, state = growth_cases.WEIGHTS[:, None], tf.zeros([1, x.nrows(), x.shape[2]])
+    options = {"mask": [], "row_splits": x.row_splits, "cell": "simple_rnn", "activation": "tanh"}
+    y, final, gates, memo = raw_ops.keras_scan_cell_scan(
+        x.values[:, None], weights, weights[:1], state, **options
+    )
+    return raw_ops.keras_scan_cell_scan_grad(gates, memo, y, y, final, weights, state, **options)[
+        :2
+    ]
+
+
+def check_every_shortage(rows):
+    """The cap rises by half an array at a time, so that each allocation fails in its turn."""
+    x = growth_cases.rows_of([256] * rows)
+    step = 2 * int(tf.size(x.values))
+    # These use TensorFlow's matmul, which ends the process if it cannot have its buffers.
+    multiply = ("fused GRU", "fused LSTM", "ragged_scan", "scan_groups")
+    runs = {
+        name: growth_cases.with_gradient(function)
+        for name, function in growth_cases.FUNCTIONS.items()
+        if name not in multiply
+    }
+    for name, run in (runs | {"cell": cell_kernels}).items():
+        expected = [tf.reduce_max(result).numpy() for result in run(x)]
+        for refusals in itertools.count():
+            with contextlib.suppress(tf.errors.ResourceExhaustedError):
+                with with_room_for((refusals + 1) * step):
+                    results = run(x)
+                break
+        assert refusals > 0, name
+        assert [tf.reduce_max(result).numpy() for result in results] == expected, name
+        del results
+
+
+def check_vast_results():
+    """Small inputs that ask for terabytes."""
+    n = 10**6
+    wide, column = tf.ones([1, 1, 1, n]), tf.ones([n, 1])
+    one_long_row = tf.RaggedTensor.from_row_lengths(column, [n] + [0] * n)
+    no_steps = tf.RaggedTensor.from_row_lengths(tf.ones([0, n]), [0] * n)
+    compilable = [
+        (lambda x: tf_ops.select_channels(x, np.zeros(n, int)), column),
+        (lambda x: tf_ops.matrix_recurrence(x, x, x), wide),
+        (lambda x: tf_ops.delta_rule(x, x, x, x[..., 0]), wide),
+        (lambda x: tf_ops.causal_conv(x, tf.ones([2, n])), no_steps),
+        (lambda x: tf_ops.selective_scan(x, x, column, x[..., :1], x[..., :1]), no_steps),
+    ]
+    cases = [(mode(run), x) for run, x in compilable for mode in (modes.eager, modes.xla)]
+    cases += [
+        (kl.ToPadded(), one_long_row),
+        (kl.WithPadding(keras.layers.Conv1D(1, 1)), one_long_row),
+        (kl.RaggedScan("sum", return_sequences=False), no_steps),
+    ]
+    for run, x in cases:
+        with with_room_for(2048 * MIB), pytest.raises(tf.errors.ResourceExhaustedError):
+            run(x)
