@@ -1,5 +1,8 @@
 """What holds for every native op, on calls drawn from its spec."""
 
+import itertools
+
+import numpy as np
 import pytest
 import tensorflow as tf
 from tensorflow.python.framework import op_def_registry
@@ -43,3 +46,48 @@ def test_it_becomes_a_custom_call(name):
     )
     text = modes.xla(run).experimental_get_compiler_ir(operands)("optimized_hlo")
     assert f'custom_call_target="{name.replace(">", "")}"' in text
+
+
+def border_of(spec, operands):
+    """A number of steps that no other axis has, and a border among them. Or None.
+
+    An op that has no rows is cut between the lines on its first axis.
+    """
+    splits = tf.nest.flatten(operands.get("row_splits", []))
+    if "row_splits" in operands:
+        (axis,) = (given["along"] for given in spec["operands"] if given["name"] == "row_splits")
+        borders = splits[0].numpy() if splits else [0]
+    else:
+        axis, borders = "outer...", range(next(iter(operands.values())).shape[0] + 1)
+    steps, inner = borders[-1], [border for border in borders if 0 < border < borders[-1]]
+    for given in spec["operands"]:
+        for x in tf.nest.flatten(operands.get(given["name"], [])):
+            if 0 in x.shape[:1] or list(x.shape).count(steps) > (axis in given["shape"]):
+                return None
+    return (steps, inner[0]) if inner and len(borders) != steps + len(splits) else None
+
+
+@pytest.mark.parametrize("mode", [modes.eager, modes.emulated_gpu])
+def test_nan_on_one_side_of_a_border_changes_nothing_on_the_other(name, mode):
+    cut = ((run, x, border_of(SPECS[name], x)) for run, x in draws(name, 2000))
+    compared = 0
+    for run, operands, (steps, border) in itertools.islice((c for c in cut if c[2]), 6):
+        for is_dirty in (np.arange(steps) < border, np.arange(steps) >= border):
+
+            def poisoned(x, steps=steps, is_dirty=is_dirty):
+                if not x.dtype.is_floating or steps not in x.shape:
+                    return x
+                along = [steps if size == steps else 1 for size in x.shape]
+                return tf.where(is_dirty.reshape(along), tf.constant(np.nan, x.dtype), x)
+
+            clean, dirty = (
+                tf.nest.flatten(mode(run)(given))
+                for given in (operands, tf.nest.map_structure(poisoned, operands))
+            )
+            for before, after in zip(clean, dirty, strict=True):
+                if steps in before.shape:
+                    axis = list(before.shape).index(steps)
+                    kept = [np.compress(~is_dirty, y, axis) for y in (before, after)]
+                    np.testing.assert_allclose(*kept, 1e-12, equal_nan=False)
+                    compared += kept[0].size
+    assert compared > 0
