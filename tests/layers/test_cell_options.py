@@ -252,7 +252,7 @@ def in_turn(layer, *batches):
         ("takes real numbers", lambda: gru()(np.complex64(PADDED))),
         ("Only fused cells", lambda: modes.xla(kl.RaggedScan(L.GRUCell(2, "gelu")))(PADDED)),
         (
-            "Those are ragged",
+            "must be ragged too",
             lambda: gru(axis=2)(
                 tf.RaggedTensor.from_row_lengths(ragged(ROWS), [1, 3]), tf.zeros([2, 2, 2])
             ),

@@ -169,6 +169,17 @@ def test_in_bidirectional(name, is_ragged, tmp_path):
             assert_close(state[i], wanted)
 
 
+@pytest.mark.parametrize("make", [*LAYERS.values(), functools.partial(kl.MinGRU, 3, True)])
+def test_reverse_is_go_backwards_with_the_outputs_in_place(make):
+    layer, backwards = make(reverse=True), make(go_backwards=True)
+    expected = backwards(X)[:, ::-1]
+    layer.build(X.shape)
+    layer.set_weights(backwards.get_weights())
+    assert_close(layer(X), expected)
+    with pytest.raises(ValueError, match="Received: both"):
+        make(reverse=True, go_backwards=True)
+
+
 def test_a_built_layer_takes_input_of_unknown_rank():
     layer = built("mamba2")
     assert_close(
