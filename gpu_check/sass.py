@@ -1,6 +1,6 @@
 """Prints what each CUDA kernel's machine code for an H100 says about its speed. Needs no GPU.
 
-These are proxies, and none is a measured speed. docs/gpu.md explains the columns.
+These are proxies, and none is a measured speed. docs/gpu_testing.md explains the columns.
 """
 
 import argparse

@@ -13,12 +13,12 @@ from tests.support import ROOT, assert_close, flat, ragged, random_rows
 L = keras.layers
 # From the lightest. A layer is listed under the first that works.
 WRAPPERS = {
-    "As it is": lambda layer: layer,
+    "No wrapper": lambda layer: layer,
     "In `PerStep`": kl.PerStep,
     "In `WithPadding`": kl.WithPadding,
 }
 TABLE = {
-    name: (wrapper, "Reads padding" in notes)
+    name: (wrapper, "the padding" in notes)
     for names, wrapper, notes in re.findall(
         r"^\| (`[^|]*) \| ([^|]*) \|([^|]*)\|$",
         (ROOT / "docs/stock_layers.md").read_text().split("## Which wrapper")[1].split("\n## ")[0],

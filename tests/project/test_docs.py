@@ -3,6 +3,7 @@
 import doctest
 import inspect
 import re
+import runpy
 
 import keras
 import numpy as np
@@ -13,19 +14,13 @@ import keras_layers
 import tf_ops
 from docs import write_api
 from tests.layers.catalogue import PUBLIC_LAYERS
-from tests.support import ROOT, run_python
+from tests.support import ROOT, snippets
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 README = PAGES[0].read_text()
 PUBLIC = {
     name: getattr(package, name) for package in (tf_ops, keras_layers) for name in package.__all__
 }
-
-
-def snippets(page):
-    return "\n".join(
-        re.findall(r"^```python\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
-    )
 
 
 @pytest.mark.parametrize("name", PUBLIC)
@@ -41,8 +36,11 @@ def test_docstring_examples(name, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("page", filter(snippets, PAGES), ids=lambda page: page.name)
-def test_snippets(page, tmp_path):
-    run_python(snippets(page), cwd=tmp_path, PYTHONPATH=str(ROOT))
+def test_snippets(page, tmp_path, monkeypatch):
+    program = tmp_path / "snippets.py"
+    program.write_text(snippets(page))
+    monkeypatch.chdir(tmp_path)
+    runpy.run_path(str(program))
 
 
 def test_the_reference_is_what_the_docstrings_say():
