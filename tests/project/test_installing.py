@@ -1,5 +1,6 @@
 """Wheels, the portable build, and the messages of a build that cannot go on."""
 
+import functools
 import json
 import os
 import shutil
@@ -14,22 +15,18 @@ import pytest
 import tensorflow as tf
 
 from bazel import conda, launcher, native_library, tensorflow_wheel
-from tests.support import ROOT, needs_native_build, run, run_python
+from tests.support import ROOT, needs_native_build, run, run_python, snippets
 
-MAIN_JOB = """
-    import json, keras, numpy as np, tensorflow as tf, keras_layers as kl, tf_ops
-    x = tf.RaggedTensor.from_row_lengths(np.ones((5, 3), "float32"), [2, 3])
-    model = keras.Sequential([
-        keras.Input((None, 3), ragged=True), kl.ChannelMask([1, 0, 1]), kl.CumSum(),
-        kl.RaggedScan("mean", return_sequences=False), keras.layers.Dense(1),
-    ])
-    model.compile("sgd", "mse")
-    losses = model.fit(x, np.array([9.0, 12.0]), epochs=2, verbose=0).history["loss"]
-    kl.export_saved_model(model, "exported")
-    loaded = tf.saved_model.load("exported")
-    assert losses[1] < losses[0] and np.allclose(loaded.serve(x.values, x.row_splits), model(x))
-    print(json.dumps(tf_ops.build_info() | {"file": tf_ops.__file__}))
+README_EXAMPLE = (
+    snippets(ROOT / "README.md")
+    + """
+import json, numpy as np, tf_ops
+served = tf.saved_model.load("out/tagger").serve(words.values, words.row_splits)
+np.testing.assert_allclose(served["values"], model(words).values, atol=1e-5)
+assert history.history["loss"][-1] < history.history["loss"][0]
+print(json.dumps(tf_ops.build_info() | {"file": tf_ops.__file__}))
 """
+)
 
 
 def build(kind, source, folder, **environment):
@@ -48,9 +45,10 @@ def build(kind, source, folder, **environment):
     return next(folder.glob("*.whl" if kind == "wheel" else "*.tar.gz"))
 
 
-def run_main_job_from(wheel, folder):
+def run_example_from(wheel, folder):
     zipfile.ZipFile(wheel).extractall(folder / "site")
-    info = json.loads(run_python(MAIN_JOB, cwd=folder, PYTHONPATH=str(folder / "site")))
+    printed = run_python(README_EXAMPLE, cwd=folder, PYTHONPATH=str(folder / "site"))
+    info = json.loads(printed.splitlines()[-1])
     assert Path(info["file"]).is_relative_to(folder)
     return info
 
@@ -69,7 +67,7 @@ def test_wheels_and_the_sdist(tmp_path_factory):
         for name in archive.namelist():
             for path in (ROOT, conda.cache_folder(), sys.prefix):
                 assert os.fsencode(path) not in archive.read(name), name
-    info = run_main_job_from(wheel, folder)
+    info = run_example_from(wheel, folder)
     assert (info["native"], info["tensorflow"]) == (True, tf.__version__)
 
     folder = tmp_path_factory.mktemp("portable")
@@ -80,7 +78,7 @@ def test_wheels_and_the_sdist(tmp_path_factory):
         assert (source / needed.relative_to(ROOT)).exists()
     wheel = build("wheel", source, folder, KERAS_SCAN_PORTABLE="1", PATH="/nowhere")
     assert wheel.name.endswith("-py3-none-any.whl")
-    info = run_main_job_from(wheel, folder)
+    info = run_example_from(wheel, folder)
     assert (info["native"], info["simd"], info["cuda"]) == (False, None, None)
 
 
@@ -139,25 +137,22 @@ def test_the_users_tensorflow_is_found_past_pips_isolation(tmp_path, monkeypatch
 
 
 @pytest.mark.opt_in
-@pytest.mark.parametrize("source", ["wheel", "sdist", "git"])
+@pytest.mark.parametrize("source", ["wheel", "sdist", "git", "portable"])
 def test_pip_installs_into_a_new_environment(source, tmp_path):
     run(sys.executable, "-m", "venv", tmp_path / "venv")
-    python, target = tmp_path / "venv/bin/python", f"git+file://{ROOT}"
-    if source != "git":
-        target = build(source, ROOT, tmp_path)
+    python = tmp_path / "venv/bin/python"
+    install = functools.partial(run, python, "-m", "pip", "install", "--no-compile")
     if source == "wheel":  # Built on tensorflow, used on tensorflow-cpu.
-        run(python, "-m", "pip", "install", f"tensorflow-cpu=={tf.__version__}")
-    run(
-        python,
-        "-m",
-        "pip",
-        "install",
-        *["--no-deps"] * (source == "wheel"),
-        target,
-        KERAS_SCAN_CUDA="0",
-    )
-    job = "import textwrap, sys; exec(textwrap.dedent(sys.argv[1]))"
-    assert json.loads(run(python, "-c", job, MAIN_JOB, cwd=tmp_path))["native"]
+        install(f"tensorflow-cpu=={tf.__version__}")
+        install("--no-deps", build("wheel", ROOT, tmp_path))
+    elif source == "portable":  # With no compiler in reach.
+        install(build("sdist", ROOT, tmp_path), KERAS_SCAN_PORTABLE="1", PATH="/nowhere")
+    else:
+        target = f"git+file://{ROOT}" if source == "git" else build("sdist", ROOT, tmp_path)
+        install(target, KERAS_SCAN_CUDA="0")
+    info = json.loads(run(python, "-c", README_EXAMPLE, cwd=tmp_path).splitlines()[-1])
+    assert Path(info["file"]).is_relative_to(tmp_path)
+    assert info["native"] == (source != "portable")
 
 
 @pytest.mark.parametrize(("built_for", "library"), [("2.19.0", None), (tf.__version__, b"rubbish")])
