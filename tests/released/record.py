@@ -20,23 +20,29 @@ import keras_layers as kl
 import tf_ops
 from tests import modes
 from tests.layers.catalogue import FEATURES, dense_model, every_layer_model
+from tests.ops.raw_calls import draws
 from tests.support import gradient, ragged, random_rows
 
 FOLDER = Path(__file__).parent
+METHODS = ("call", "initial_states", "reset_state", "update_state")
 
 
 def signatures():
-    """For each public name, each parameter's name, kind and default."""
+    """For each public function and method, each parameter's name, kind and default."""
+    functions = {}
+    for package in (tf_ops, kl):
+        for name in package.__all__:
+            member, path = getattr(package, name), f"{package.__name__}.{name}"
+            functions[path] = member.__init__ if inspect.isclass(member) else member
+            for method in filter(None, (getattr(member, method, None) for method in METHODS)):
+                if method.__module__.startswith(kl.__name__):
+                    functions[f"{path}.{method.__name__}"] = method
     return {
-        f"{package.__name__}.{name}": [
+        path: [
             [p.name, p.kind.name, None if p.default is p.empty else repr(p.default)]
-            for p in inspect.signature(
-                member.__init__ if inspect.isclass(member) else member
-            ).parameters.values()
+            for p in inspect.signature(function).parameters.values()
         ]
-        for package in (tf_ops, kl)
-        for name in package.__all__
-        for member in [getattr(package, name)]
+        for path, function in functions.items()
     }
 
 
@@ -44,7 +50,9 @@ def op_definitions():
     return {op: json_format.MessageToDict(op_def_registry.get(op)) for op in modes.OPS}
 
 
-def every_op(x):
+def every_op(calls, x):
+    """One vector, from some public functions of `x`, and from these calls of native ops."""
+
     def forward(x):
         ids = [0, 0, 1, 1, 1, 2]
         scans = [
@@ -55,7 +63,24 @@ def every_op(x):
         h = tf_ops.linear_recurrence(x, tf.add_n(scans), 0, initial_state=x[0])
         return tf_ops.select_channels(h, [3, 0, -1])
 
-    return tf.concat([forward(x), gradient(forward, x)], 1)
+    results = [forward(x), gradient(forward, x)]
+    for run, operands in calls:
+        results += tf.nest.flatten(run(operands))
+    return tf.concat([tf.cast(tf.reshape(y, [-1]), tf.float64) for y in results], 0)
+
+
+def small_call(op):
+    return next(
+        (run, operands)
+        for run, operands in draws(op, 1000)
+        if 20 < np.size(tf.nest.flatten(run(operands))[0]) < 100
+    )
+
+
+def stateful_model():
+    """These layers' states are among their weights."""
+    layers = [kl.CausalConv1D(2, stateful=True), kl.MinGRU(3, True, stateful=True)]
+    return keras.Sequential([keras.Input((None, FEATURES + 1), 2), *layers])
 
 
 def main():
@@ -80,8 +105,17 @@ def main():
     model.save(folder / "dense.keras")
     data["dense_output"] = model(dense)
 
+    model = stateful_model()
+    model(dense)
+    model.save(folder / "stateful.keras")
+    step = kl.Streaming(model)
+    step.save(folder / "streaming.keras")
+    data["streaming_output"] = step([dense, *step.initial_states(len(dense))])[0]
+    data["stateful_output"] = model(dense)
+
     module = tf.Module()
-    module.serve = tf.function(every_op, input_signature=[tf.TensorSpec([6, FEATURES + 1])])
+    calls, spec = list(map(small_call, modes.OPS)), tf.TensorSpec([6, FEATURES + 1])
+    module.serve = tf.function(lambda x: every_op(calls, x), [spec], autograph=False)
     tf.saved_model.save(module, folder / "ops")
     data["ops_output"] = module.serve(dense[0])
 

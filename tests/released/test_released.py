@@ -27,6 +27,7 @@ def test_a_final_version_is_recorded_with_every_layer_and_op():
     folder = record.FOLDER / str(version)
     model = keras.saving.load_model(folder / "ragged.keras")
     parts = [*model.layers, model.loss, *model._compile_metrics._user_metrics]
+    parts.append(keras.saving.load_model(folder / "streaming.keras"))
     assert {type(part).__name__ for part in parts} >= set(kl.__all__) - {"export_saved_model"}
     graph = (folder / "ops/saved_model.pb").read_bytes()
     assert all(op.encode() in graph for op in modes.OPS)
@@ -43,6 +44,16 @@ def test_saved_models_give_their_recorded_outputs(folder):
     rebuilt = RAGGED_MODELS[folder.name]()
     rebuilt.load_weights(folder / "ragged.weights.h5")
     assert_close(rebuilt(rows), data["ragged_output"])
+
+
+@pytest.mark.parametrize("folder", VERSIONS[1:], ids=lambda folder: folder.name)  # Not 0.1.0.
+def test_models_with_states_give_theirs(folder):
+    data = np.load(folder / "data.npz")
+    stateful, step = (
+        keras.saving.load_model(folder / f"{name}.keras") for name in ("stateful", "streaming")
+    )
+    assert_close(stateful(data["dense"]), data["stateful_output"])
+    assert_close(step([data["dense"], *step.initial_states(2)])[0], data["streaming_output"])
 
 
 @needs_native_build
