@@ -81,6 +81,11 @@ class Fuzzer:
         return self.values([] if fault == "scalar" else self.shape(), value.dtype.name)
 
 
+def crashes_xla(argument):
+    """As an argument of any compiled function, even `-x`, such an empty tensor ends the process."""
+    return tf.is_tensor(argument) and argument.shape[:1].num_elements() > 2**60
+
+
 def main(library, seed, calls):
     ops, fuzzer, outcomes = tf.load_op_library(library), Fuzzer(seed), collections.Counter()
     specs = list(op_specs.load(library).values())
@@ -91,7 +96,8 @@ def main(library, seed, calls):
             victim = fuzzer.pick(list(call))
             call[victim] = fuzzer.broken(call[victim])
         if number % 20 == 0:  # Through the shape function, and now and then through XLA.
-            op = tf.function(op, autograph=False, jit_compile=number % 100 == 0)
+            compiles = number % 100 == 0 and not any(map(crashes_xla, tf.nest.flatten(call)))
+            op = tf.function(op, autograph=False, jit_compile=compiles)
         try:
             with tf.device("CPU"):
                 op(**call)
