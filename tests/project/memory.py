@@ -16,7 +16,12 @@ from tests import modes
 from tf_ops._kernels.library import raw_ops
 
 # So that a freed array goes back to the system, and stops counting.
-ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": "65536", "MALLOC_ARENA_MAX": "1", "CUDA_VISIBLE_DEVICES": ""}
+ALLOCATOR = {
+    "MALLOC_MMAP_THRESHOLD_": "65536",
+    "MALLOC_ARENA_MAX": "1",
+    "TF_ENABLE_ONEDNN_OPTS": "0",  # That brings a pool of its own.
+    "CUDA_VISIBLE_DEVICES": "",
+}
 MIB = 2**20
 
 

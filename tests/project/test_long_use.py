@@ -82,7 +82,9 @@ TRAINING = """
 
 @pytest.mark.parametrize("steps", [1000, pytest.param(10_000, marks=pytest.mark.opt_in)])
 def test_training_on_changing_shapes_neither_traces_again_nor_grows(steps):
-    epochs = run_python(TRAINING, steps, CUDA_VISIBLE_DEVICES="").splitlines()
+    # TensorFlow's oneDNN ops would keep a kernel for each shape that they meet.
+    settings = {"CUDA_VISIBLE_DEVICES": "", "TF_ENABLE_ONEDNN_OPTS": "0"}
+    epochs = run_python(TRAINING, steps, **settings).splitlines()
     traces, kibibytes, losses = np.loadtxt(epochs, unpack=True)
     print(*epochs, sep="\n")
     assert traces[0] == traces[-1] <= 2  # The first step makes the optimizer's variables.
