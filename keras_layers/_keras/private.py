@@ -36,6 +36,11 @@ def layers_after(layer: keras.layers.Layer) -> list[tuple[Any, list[keras.KerasT
     return [(node.operation, node.input_tensors) for node in layer._outbound_nodes]
 
 
+def rename_input(x: keras.KerasTensor, name: str) -> None:
+    """An export reads the tensor's name, and a call with a dict reads that of its layer."""
+    x.name = x._keras_history.operation.name = name
+
+
 def graph_of(model: Any) -> keras.Model | None:
     """The functional model that does just what `model` does, if there is one."""
     if isinstance(model, keras.Sequential) and type(model).call is keras.Sequential.call:

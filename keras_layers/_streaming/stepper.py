@@ -36,7 +36,12 @@ class Stepper(SequenceLayer):
         inputs_mask: Any = None,
         training: bool | None = None,
     ) -> Any:
-        layer = self.layer
+        layer, batch_size = self.layer, keras.tree.flatten(inputs)[-1].shape[0]
+        if not states[0].shape[:1].is_compatible_with([batch_size]):
+            raise ValueError(
+                "The states must have the piece's batch size, so start from "
+                f"`initial_states(batch_size={batch_size})`. Received: shape {states[0].shape}"
+            )
         mask = _within(kept, inputs_mask if mask is None else mask)
         own = list(states[:-1] if self._tracks_start else states)
         steps, y, new_states = layer.advance(inputs, mask, own, training)

@@ -9,6 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from keras_layers._keras.config import deserialized, serializable
+from keras_layers._keras.private import rename_input
 from keras_layers._streaming.rewiring import Rewiring
 
 
@@ -45,8 +46,8 @@ class Streaming(keras.Model):
     def __init__(self, model: keras.Model, name: str | None = None) -> None:
         graph = Rewiring(model)
         states = [state for carrier in graph.carriers for state in carrier.states]
-        for number, state in enumerate(states):  # For an export's signature.
-            state.name = f"state_{number}"
+        for number, state in enumerate(states):
+            rename_input(state, f"state_{number}")
         new_states = [state for carrier in graph.carriers for state in carrier.new_states]
         with _named_apart(graph.operations):
             super().__init__([*graph.inputs, *states], [*graph.outputs, *new_states], name=name)

@@ -328,3 +328,11 @@ def test_so_does_a_model_that_makes_its_rows_ragged(tmp_path):
 def test_every_layer_in_litert_and_in_onnx(masks, tmp_path):
     model = every_forward_layer(masks=masks, names=IN_PLACE if masks else FORWARD)
     assert_streams_converted(model, tmp_path, WITH_HOLES if masks else X)
+
+
+def test_a_step_takes_its_inputs_by_name_and_names_states_of_another_batch():
+    step = kl.Streaming(keras.Sequential([keras.Input((None, FEATURES), name="x"), kl.CumSum()]))
+    y, _ = step({"x": X, "state_0": step.initial_states(len(X))[0]})
+    assert_close(y, X.cumsum(1))
+    with pytest.raises(ValueError, match=r"initial_states\(batch_size=2\)"):
+        step([X, *step.initial_states(1)])
