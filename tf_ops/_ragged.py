@@ -74,7 +74,7 @@ def _uniform_rows(values: tf.Tensor, splits: tf.Tensor, size: int | None, rule: 
     with on_host():
         is_uniform = tf.reduce_all(tf.equal(lengths, length))
     if not known:
-        values = require(values, is_uniform, rule, lengths)
+        values = require(values, is_uniform, rule, "lengths", lengths)
     dense = tf.reshape(values, tf.concat([[tf.size(lengths), length], tf.shape(values)[1:]], 0))
     dense.set_shape(tf.TensorShape([None, size]) + values.shape[1:])
     return dense
@@ -100,8 +100,8 @@ def require_same_rows(x: tf.RaggedTensor, other: tf.RaggedTensor, rule: str) -> 
             same = tf.equal(tf.size(splits), tf.size(wanted))
             same &= tf.reduce_all(tf.equal(splits[:size], wanted[:size]))
         if tf.executing_eagerly() and not same:
-            raise ValueError(f"{rule} Received: row splits {splits} and {wanted}")
-        values = require(values, same, rule, splits)
+            raise ValueError(f"{rule} Received: row splits {splits}, instead of {wanted}")
+        values = require(values, same, rule, "row splits", splits, "instead of", wanted)
     return x.with_flat_values(values)
 
 

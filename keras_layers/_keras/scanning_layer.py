@@ -7,6 +7,7 @@ import tensorflow as tf
 
 from keras_layers._keras.layer import SequenceLayer
 from keras_layers._sequences.real_steps import RealSteps
+from tf_ops._for_layers import without_autograph
 
 
 class Piece(NamedTuple):
@@ -27,6 +28,16 @@ class ScanningLayer(SequenceLayer):
     @property
     def runs_backwards(self) -> bool:
         return bool(getattr(self, "reverse", False) or getattr(self, "go_backwards", False))
+
+    @without_autograph
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        ids = kwargs.get("segment_ids")
+        if isinstance(ids, keras.KerasTensor) and not tf.as_dtype(ids.dtype).is_integer:
+            raise TypeError(
+                '`segment_ids` must be integers, so pass `dtype="int64"` to their `keras.Input`. '
+                f"Received: dtype={ids.dtype}"
+            )
+        return super().__call__(*args, **kwargs)
 
     def scanned_axis(self, inputs: Any) -> int | None:
         """None if it scans across a list."""

@@ -47,8 +47,9 @@ class Mixer(RecurrentLayer):
         with explaining_unknown_features(sequences_shape):
             if len(sequences_shape) != 3 or not sequences_shape[2]:
                 raise ValueError(
-                    f"{type(self).__name__} needs input of shape (batch, time, features). For "
-                    "scalar steps, add an axis, as in `x[..., None]`. "
+                    f"{type(self).__name__} needs input of shape (batch, time, features). "
+                    "For a single step, pass `x[:, None]`. For steps that are scalars, pass "
+                    "`x[..., None]`. "
                     f"Received: shape {sequences_shape}"
                 )
         self._features = sequences_shape[2]

@@ -22,8 +22,8 @@ from tf_ops._for_layers import (
 )
 
 _SAME_ROWS = (
-    "Targets, predictions and per-step weights must have the same rows: as many, and each with as "
-    "many steps."
+    "Targets and per-step weights must have the same rows as the predictions, with one entry for "
+    "each real step."
 )
 
 
@@ -105,7 +105,7 @@ def _real_steps_of(y: Values, steps: ObjectiveSteps) -> Values:
         own = tf.shape(y)
         with on_host():
             fits = tf.reduce_all(tf.equal(own[:2], shape[:2]))
-        return steps.pack(require(y, fits, _SAME_ROWS, own))
+        return steps.pack(require(y, fits, _SAME_ROWS, "shape", own, "beside shape", shape))
 
     # A row holds either its real steps alone, or all its steps from the start, some masked.
     given = _lengths_within(y, shape)
@@ -115,7 +115,8 @@ def _real_steps_of(y: Values, steps: ObjectiveSteps) -> Values:
     totals = tf.reduce_sum(tf.cast(is_real, tf.int64), 1, keepdims=True)
     places = tf.where(tf.equal(totals, lengths), counts - 1, positions(shape[1]))
     fits = tf.reduce_all((places < lengths) | ~is_real)
-    return take_steps(y.values, steps.pack(require(starts + places, fits, _SAME_ROWS, given)))
+    sources = require(starts + places, fits, _SAME_ROWS, "rows of lengths", given)
+    return take_steps(y.values, steps.pack(sources))
 
 
 def _slots_of_rows(y: Values | None, rows: tf.RaggedTensor) -> Values | None:
@@ -145,7 +146,8 @@ def _lengths_within(rows: tf.RaggedTensor, shape: tf.Tensor) -> tf.Tensor:
     with on_host():
         lengths = row_lengths(rows.row_splits)
         fits = tf.equal(shape[0], tf.size(lengths)) & tf.reduce_all(lengths <= shape[1])
-        return require(lengths, fits, _SAME_ROWS, lengths)
+        received = "rows of lengths", lengths, "beside a padded tensor of shape", shape
+        return require(lengths, fits, _SAME_ROWS, *received)
 
 
 def _is_ragged(y: Values | None) -> bool:

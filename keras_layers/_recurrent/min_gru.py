@@ -105,8 +105,9 @@ class MinGRU(RecurrentLayer):
     def build(self, sequences_shape: Shape) -> None:
         if len(sequences_shape) != 3:
             raise ValueError(
-                "MinGRU needs input of shape (batch, time, features). For scalar steps, add an "
-                "axis, as in `x[..., None]`. "
+                "MinGRU needs input of shape (batch, time, features). "
+                "For a single step, pass `x[:, None]`. For steps that are scalars, pass "
+                "`x[..., None]`. "
                 f"Received: shape {sequences_shape}"
             )
         batch = fixed_batch_size(sequences_shape) if self.stateful else None

@@ -12,6 +12,7 @@ from keras_layers._reshaping.to_ragged import ToRagged
 from keras_layers._streaming.adapters import IsReal, KeepOnly, Recast
 from keras_layers._streaming.stepper import Stepper
 from keras_layers._streaming.stepwise import is_stepwise
+from keras_layers._wrappers.with_padding import WithPadding
 
 _POSITIONAL = "depends on a step's position in its row"
 
@@ -149,7 +150,11 @@ class Rewiring:
             _refuse(layer, "runs backwards, so it reads later steps")
         for name in ("initial_state", "segment_ids"):
             if arguments.get(name) is not None:
-                _refuse(layer, f"is given `{name}`. Set the step's states yourself instead")
+                _refuse(
+                    layer,
+                    f"is given `{name}`. Build a second model from the same layers without "
+                    "it, and stream that. You can then set or reset the step's states yourself",
+                )
         inputs = next(iter(arguments.values()))
         *gates, steps = keras.tree.flatten(inputs)
         shapes = [(1,) * (len(steps.shape) - len(a.shape)) + tuple(a.shape) for a in gates]
@@ -205,6 +210,8 @@ def _why_unsafe(operation: Any) -> str:
         return "reads later steps"
     if isinstance(operation, keras.layers.RNN):
         return "keeps its states to itself. `RaggedScan` of its cell takes the same weights"
+    if isinstance(operation, WithPadding | keras.layers.Conv1D):
+        return "reads other steps, and keeps none. `CausalConv1D` is a convolution that streams"
     return (
         "is not known to work on each step alone. If it does, wrap it in `PerStep`. To pool the "
         "steps or take the last, use `RaggedScan` with `return_sequences=False`"

@@ -129,7 +129,13 @@ class PerStep(Wrapper):
         axis = self._last_step_axis(inputs)
         shape = (None, *inputs.shape[axis + 1 :])
         has_rows = inputs.ragged and self._wraps_scan() and shape[1:2] == (None,)
-        return axis, self.layer(keras.KerasTensor(shape, inputs.dtype, ragged=has_rows))
+        try:
+            return axis, self.layer(keras.KerasTensor(shape, inputs.dtype, ragged=has_rows))
+        except ValueError as error:
+            raise ValueError(
+                f"{error}\nPerStep gave `{self.layer.name}` a batch of shape {shape}. For a stock "
+                "layer that reads along the sequence, use `WithPadding` instead."
+            ) from error
 
     def _apply(self, steps: RealSteps, training: bool | None) -> tuple[tf.Tensor, Any]:
         """The wrapped layer's results, and `restore(results, blank)`, which puts them in place."""

@@ -38,8 +38,7 @@ class TimeAxes:
         if None not in (x.shape[1], y.shape[1]):
             return y
         given, made = tf.shape(x)[1], tf.shape(y)[1]
-        rule = f"{self._rule()} Its input's length and its result's follow."
-        return require(y, tf.equal(given, made), rule, [given, made])
+        return require(y, tf.equal(given, made), self._rule(), made, "steps out for", given, "in")
 
     def _check(self, specs: Any, inputs: Any, options: dict[str, Any]) -> None:
         if reverses_steps(self._layer):

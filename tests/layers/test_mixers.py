@@ -205,6 +205,9 @@ def test_the_initial_weights_are_the_papers():
 
 
 MISTAKES = {
+    "to their `keras.Input`": lambda: kl.Mamba()(
+        keras.Input((7, 4)), segment_ids=keras.Input((7,))
+    ),
     "`kernel_size` must be positive": lambda: kl.CausalConv1D(0),
     '`dt_rank` must be an integer or "auto"': lambda: kl.Mamba(dt_rank="full"),
     "`epsilon` must be positive": lambda: kl.Mamba2(epsilon=0),

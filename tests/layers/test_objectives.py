@@ -196,3 +196,9 @@ def test_callbacks_know_which_way_a_metric_improves(metric, name, best):
         f"val_{name}"
     ]
     assert stopping.best == best(values) != values[0]
+
+
+def test_targets_that_are_too_short_get_an_error_with_both_sizes():
+    predictions = tf.ragged.constant([[1.0, 2, 3], [4]])
+    with pytest.raises(tf.errors.InvalidArgumentError, match=r"^Targets.*\[3 1\].*shape \[2 2\]"):
+        kl.RaggedLoss("mse")(tf.ones([2, 2]), predictions)

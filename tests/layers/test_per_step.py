@@ -170,3 +170,8 @@ def test_a_mask_over_words_reaches_a_wrapped_stock_layer():
     x = masked(WORDS.to_tensor(np.nan), tf.math.is_finite(WORDS.to_tensor(np.nan)[..., 0]))
     y = kl.PerStep(L.GlobalAveragePooling1D())(x)
     assert kl.ToRagged()(y).to_list() == [[[2, 3], [5, 6]], [[7, 8]]]
+
+
+def test_a_layer_that_reads_along_the_sequence_is_pointed_to_with_padding():
+    with pytest.raises(ValueError, match="use `WithPadding` instead"):
+        kl.PerStep(keras.layers.Conv1D(2, 3))(keras.Input((None, 3), ragged=True))

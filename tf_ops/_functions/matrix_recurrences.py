@@ -178,7 +178,7 @@ class _Heads:
             with on_host():
                 self._by_group = [groups, heads // tf.maximum(groups, 1)]
                 fits = tf.equal(groups * self._by_group[1], heads)
-            v = require(v, fits, rule, [heads, groups])
+            v = require(v, fits, rule, heads, "heads and", groups, "groups")
         decay = self.grouped(self._decay(log_decay))
         self._operands = {"q": q, "k": k, "v": self.grouped(v), "decay": decay}
 

@@ -5,6 +5,7 @@ import contextvars
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from tf_ops._tensorflow.graphs import on_host
@@ -12,11 +13,15 @@ from tf_ops._tensorflow.graphs import on_host
 _conditions: contextvars.ContextVar[list[tf.Tensor]] = contextvars.ContextVar("conditions")
 
 
-def require(result: tf.Tensor, condition: tf.Tensor, rule: str, received: Any) -> tf.Tensor:
+def require(result: tf.Tensor, condition: tf.Tensor, rule: str, *received: Any) -> tf.Tensor:
     """Returns `result`, or raises InvalidArgumentError when it is computed."""
     _conditions.get([]).append(condition)
-    with on_host():
-        check = tf.debugging.Assert(condition, [rule, "Received:", received], 20)
+    try:
+        with on_host():
+            check = tf.debugging.Assert(condition, [rule, "Received:", *received], 20)
+    except tf.errors.InvalidArgumentError:  # Eagerly, TensorFlow buries the rule in its own words.
+        values = " ".join(str(np.asarray(part)) for part in received)
+        raise tf.errors.InvalidArgumentError(None, None, f"{rule} Received: {values}") from None
     with tf.control_dependencies([check]):
         return tf.identity(result)
 
