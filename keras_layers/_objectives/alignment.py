@@ -162,7 +162,7 @@ def _for_each_slot(weights: tf.Tensor, like: Values) -> Values:
     rows = tf.size(like.row_splits) - 1 if _is_ragged(like) else tf.shape(like)[0]
     weights = tf.reshape(weights, [-1]) if weights.shape.rank else tf.fill([rows], weights)
     rule = "`sample_weight` must have one entry per row or per step."
-    weights = require(weights, tf.equal(tf.size(weights), rows), rule, tf.shape(weights))
+    weights = require(weights, tf.equal(tf.size(weights), rows), rule, "shape", tf.shape(weights))
     if not _is_ragged(like):
         return tf.broadcast_to(weights[:, tf.newaxis], tf.shape(like)[:2])
     splits = like.row_splits

@@ -113,7 +113,7 @@ def _checked_dense_mask(like: tf.Tensor, padded: tf.Tensor) -> tf.Tensor:
     own, wanted, mask = tf.shape(like)[:2], tf.shape(padded)[:2], get_keras_mask(like)
     with on_host():
         fits = tf.reduce_all(tf.equal(own, wanted))
-    return require(mask if covers(mask, 1) else tf.ones(own, tf.bool), fits, rule, own)
+    return require(mask if covers(mask, 1) else tf.ones(own, tf.bool), fits, rule, "shape", own)
 
 
 def _checked_lengths(lengths: tf.Tensor, padded: tf.Tensor, rule: str) -> tf.Tensor:

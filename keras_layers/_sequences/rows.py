@@ -137,7 +137,7 @@ def _starting_with(x: tf.Tensor, known: tf.TensorShape, sizes: tf.Tensor, rule: 
     shape = tf.shape(x)
     with on_host():
         fits = tf.reduce_all(tf.equal(shape[: known.rank], sizes))
-    return require(x, fits, rule, shape)
+    return require(x, fits, rule, "shape", shape)
 
 
 def _split_at_borders(line_splits: tf.Tensor, ids: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:

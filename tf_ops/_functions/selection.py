@@ -143,4 +143,4 @@ def _with_channels(x: tf.Tensor, axis: int, min_channels: int) -> tf.Tensor:
         with tf.control_dependencies([reach]):
             return tf.identity(x)
     rule = f"indices are out of range: they need at least {min_channels} channels."
-    return require(x, tf.shape(x)[axis] >= min_channels, rule, tf.shape(x))
+    return require(x, tf.shape(x)[axis] >= min_channels, rule, "shape", tf.shape(x))

@@ -101,7 +101,9 @@ class Sequences:
             return tf.broadcast_to(x, wanted, name=f"{name.partition('[')[0]}_must_fit_the_others")
         with on_host():
             fits = tf.reduce_all([tf.equal(*pair) for pair in doubtful])
-        return require(x, fits, f"{rule}, with the sizes of the other arguments.", tf.shape(x))
+        return require(
+            x, fits, f"{rule}, with the sizes of the other arguments.", "shape", tf.shape(x)
+        )
 
 
 def _with_rank(x: Values, name: str, axes: str) -> Values:

@@ -104,7 +104,9 @@ class _Schedule:
         if tensor.shape.rank == 0 or not tensor.shape[:1].is_compatible_with([self._static_rows]):
             raise ValueError(f"{rule} Received: shape {tensor.shape}, for {self._static_rows} rows")
         shape = tf.shape(tensor)
-        return take(require(tensor, tf.equal(shape[0], self._rows), rule, shape), self._order)
+        return take(
+            require(tensor, tf.equal(shape[0], self._rows), rule, "shape", shape), self._order
+        )
 
     def unsort_rows(self, tensor: tf.Tensor) -> tf.Tensor:
         return take(tensor, self._rank)
@@ -116,7 +118,9 @@ class _Schedule:
     def unpack(self, values: tf.Tensor) -> tf.Tensor:
         fits = tf.equal(tf.shape(values)[0], tf.size(self._packed))
         with name_scope(None, "reorder_steps"):
-            return take(require(values, fits, _ONE_Y_A_ROW, tf.shape(values)), self._packed)
+            return take(
+                require(values, fits, _ONE_Y_A_ROW, "shape", tf.shape(values)), self._packed
+            )
 
 
 def _advance(

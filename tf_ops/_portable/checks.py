@@ -34,10 +34,12 @@ def with_axis(x: tf.Tensor, axis: int) -> tf.Tensor:
     if x.shape.rank is not None:
         return x
     valid = (-tf.rank(x) <= axis) & (axis < tf.rank(x))
-    return require(x, valid, f"axis must be within the input's rank, but is {axis}.", tf.shape(x))
+    return require(
+        x, valid, f"axis must be within the input's rank, but is {axis}.", "shape", tf.shape(x)
+    )
 
 
 def _with_shape(result: tf.Tensor, tensor: tf.Tensor, wanted: tf.Tensor, rule: str) -> tf.Tensor:
     shape = tf.shape(tensor)
     same = tf.reduce_all(tf.equal(tf.concat([shape, wanted], 0), tf.concat([wanted, shape], 0)))
-    return require(result, same & tf.equal(tf.size(shape), tf.size(wanted)), rule, shape)
+    return require(result, same & tf.equal(tf.size(shape), tf.size(wanted)), rule, "shape", shape)
