@@ -64,7 +64,11 @@ def border_of(spec, operands):
         for x in tf.nest.flatten(operands.get(given["name"], [])):
             if 0 in x.shape[:1] or list(x.shape).count(steps) > (axis in given["shape"]):
                 return None
-    return (steps, inner[0]) if inner and len(borders) != steps + len(splits) else None
+    others = [
+        len(borders) - len(splits),
+        *(n for s in spec["implied_sizes"] for n in s["by_choice"]),
+    ]
+    return (steps, inner[0]) if inner and steps not in others else None
 
 
 @pytest.mark.parametrize("mode", [modes.eager, modes.emulated_gpu])
