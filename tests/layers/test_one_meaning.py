@@ -113,10 +113,12 @@ class Experiment:
             if losses:
                 loss = tf.reduce_sum(tf.concat(losses, 0) * weights) / len(weights)
             totals = tf.concat(totals, 0)
-        outputs = tf.concat(outputs, 1)[0]
         measure = 0
-        if losses:
-            measure = np.average(metric(np.concatenate(self.targets), outputs), weights=weights)
+        if losses:  # Row by row too, as joined outputs would lose the logits of their softmax.
+            pairs = zip(self.targets, outputs, strict=True)
+            measures = [metric(target[None], y)[0] for target, y in pairs if len(target)]
+            measure = np.average(np.concatenate(measures), weights=weights)
+        outputs = tf.concat(outputs, 1)[0]
         return [outputs, totals, loss, measure, *self.gradients(tape, loss, totals)]
 
     def arrange(self, places, rows):
@@ -215,6 +217,11 @@ def check(case, policy):
 @given(case=cases)
 def test_every_form_of_a_batch_gives_what_its_rows_give_alone(policy, case):
     check(case, policy)
+
+
+def test_so_does_one_whose_probabilities_are_too_small_for_a_clipped_metric():
+    blocks, holes = ["sum", "channels", "sum", "padded"], [[0], [0, 1, 2, 3, 4]]
+    check(Case(blocks, "sum", "sparse", None, False, False, holes, 30), "mixed_float16")
 
 
 @pytest.mark.parametrize("number", range(len(BLOCKS)), ids=list(BLOCKS))
