@@ -27,7 +27,8 @@ def export_saved_model(
 
     >>> model = keras.Sequential([keras.Input((None,), ragged=True), keras_layers.CumSum()])
     >>> keras_layers.export_saved_model(model, "served")
-    >>> tf.saved_model.load("served").serve([1.0, 2.0, 3.0], [0, 2, 3])["values"].numpy()
+    >>> loaded = tf.saved_model.load("served")
+    >>> loaded.serve([1.0, 2.0, 3.0], [0, 2, 3])["values"].numpy()
     array([1., 3., 3.], dtype=float32)
 
     Args:

@@ -21,7 +21,8 @@ README_EXAMPLE = (
     snippets(ROOT / "README.md")
     + """
 import json, numpy as np, tf_ops
-served = tf.saved_model.load("out/tagger").serve(words.values, words.row_splits)
+loaded = tf.saved_model.load("out/tagger")
+served = loaded.serve(words.values, words.row_splits)
 np.testing.assert_allclose(served["values"], model(words).values, atol=1e-5)
 assert history.history["loss"][-1] < history.history["loss"][0]
 print(json.dumps(tf_ops.build_info() | {"file": tf_ops.__file__}))
