@@ -219,6 +219,7 @@ def test_every_form_of_a_batch_gives_what_its_rows_give_alone(policy, case):
     check(case, policy)
 
 
+@pytest.mark.filterwarnings("ignore:Using `assume`")
 def test_so_does_one_whose_probabilities_are_too_small_for_a_clipped_metric():
     blocks, holes = ["sum", "channels", "sum", "padded"], [[0], [0, 1, 2, 3, 4]]
     check(Case(blocks, "sum", "sparse", None, False, False, holes, 30), "mixed_float16")
