@@ -13,6 +13,19 @@ cc_import(
     shared_library = "libtensorflow_cc.so.2",
 )
 
+# TensorFlow exports a few functions of the C++ library, and tensorflow-cpu exports others. This
+# linker script puts the real library first, so that one build serves both.
+genrule(
+    name = "standard_library_script",
+    outs = ["libstandard_library.a"],
+    cmd = "echo 'INPUT(-lstdc++)' > $@",
+)
+
+cc_import(
+    name = "standard_library",
+    static_library = ":standard_library_script",
+)
+
 cc_library(
     name = "tensorflow",
     hdrs = glob(
@@ -44,6 +57,8 @@ cc_library(
         "@//cc/xla:__pkg__",
     ],
     deps = [
+        # do not sort
+        ":standard_library",
         ":libtensorflow_cc",
         ":libtensorflow_framework",
     ],

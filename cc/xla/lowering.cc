@@ -12,6 +12,12 @@
 #include "tensorflow/compiler/tf2xla/xla_op_registry.h"
 #include "xla/shape_util.h"
 
+// tensorflow-cpu exports this function but not XLA_FFI_GetApi, and its header moves between
+// releases of TensorFlow.
+namespace xla::ffi {
+const XLA_FFI_Api* GetXlaFfiApi();
+}  // namespace xla::ffi
+
 namespace keras_scan {
 namespace {
 
@@ -86,8 +92,9 @@ class Lowering : public SpecifiedKernel<tensorflow::XlaOpKernel> {
 template <size_t (*kWorkspaceBytes)(const Call&)>
 void Register(const char* device, const char* platform, XLA_FFI_Handler* handler) {
   RegisterKernels<Lowering<kWorkspaceBytes>>(device);
+  const XLA_FFI_Api* api = xla::ffi::GetXlaFfiApi();
   for (const OpSpec& spec : AllSpecs()) {
-    xla::ffi::Ffi::RegisterStaticHandler(XLA_FFI_GetApi(), TargetName(spec), platform, handler);
+    xla::ffi::Ffi::RegisterStaticHandler(api, TargetName(spec), platform, handler);
   }
 }
 

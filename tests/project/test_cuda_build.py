@@ -69,6 +69,14 @@ def test_no_cuda_runtime_symbol_binds_to_tensorflow():
 
 
 @needs_native_build
+def test_the_library_asks_for_nothing_that_tensorflow_cpu_is_known_to_lack():
+    of_tensorflow = [name for name in dynamic_symbols() if name.endswith("@tensorflow")]
+    standard_library_or_c_api = r"_ZN?K?S[st]|XLA_FFI_"
+    assert of_tensorflow
+    assert [name for name in of_tensorflow if re.match(standard_library_or_c_api, name)] == []
+
+
+@needs_native_build
 def test_the_library_exports_only_its_own_names():
     assert all(name.startswith("KerasScan") for name in dynamic_symbols("--defined-only"))
 
