@@ -45,11 +45,14 @@ template <class C, class T>
 using LanesFor =
     std::conditional_t<kIsComplex<T>, ComplexLanes<RealLanesFor<C, T>>, RealLanesFor<C, T>>;
 
+// Before AVX-512, a mask is a vector, and logic on it is cheaper than a selection.
+inline constexpr bool kMasksAreVectors = HWY_TARGET > HWY_AVX3;
+
 template <class T>
 struct LaneMask {
-  static KS_INLINE LaneMask All(bool holds) {
+  static KS_INLINE LaneMask Uniform(bool holds) {
     const typename Lanes<T>::Tag tag;
-    if (HWY_TARGET <= HWY_AVX3) return {hn::FirstN(tag, holds * Lanes<T>::kCount)};
+    if (!kMasksAreVectors) return {hn::FirstN(tag, holds * Lanes<T>::kCount)};
     const hn::RebindToSigned<decltype(tag)> bits;
     static constexpr hn::TFromD<decltype(bits)> kWords[] = {0, -1};
     return {hn::MaskFromVec(hn::BitCast(tag, hn::Set(bits, kWords[holds])))};
@@ -93,9 +96,6 @@ template <class T>
 KS_INLINE Lanes<T> Select(LaneMask<T> mask, Lanes<T> yes, Lanes<T> no) {
   return hn::IfThenElse(mask.raw, yes.raw, no.raw);
 }
-
-// Before AVX-512, a mask is a vector, and logic on it is cheaper than a selection.
-inline constexpr bool kMasksAreVectors = HWY_TARGET > HWY_AVX3;
 
 // The same as Select. With a constant `no`, it is one to three simple instructions.
 template <class T>

@@ -137,8 +137,9 @@ class WideWalker : public Walker<PieceSteps<Pass>, WideWalker<Pass>> {
     Site<V, kFull> at{offset, count, stride_};
     at.position = V(this->PositionOf(step));
     if constexpr (kIsMarked) {
-      const Mask first = Mask::All(restarts & 1);
-      return MarkedSite<V, kFull>{at, {first, Mask::All(restarts & 2), Mask::All(~restarts & 1)}};
+      const Mask first = Mask::Uniform(restarts & 1);
+      return MarkedSite<V, kFull>{
+          at, {first, Mask::Uniform(restarts & 2), Mask::Uniform(~restarts & 1)}};
     } else {
       return at;
     }
