@@ -50,8 +50,8 @@ class NarrowSteps : public PieceSteps<Pass> {
       HWY_ASSUME(width_ == 3);  // No other leaves a lane empty.
       return visit(std::false_type(), std::integral_constant<int, 0>());
     } else {
-      if (!kIsTuned && packing_.fills_vectors()) {
-        return visit(std::bool_constant<!kIsTuned>(), packing_.levels());
+      if constexpr (!kIsTuned) {
+        if (packing_.fills_vectors()) return visit(std::true_type(), packing_.levels());
       }
       return visit(std::false_type(), packing_.levels());
     }

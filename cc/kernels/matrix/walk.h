@@ -128,11 +128,9 @@ class Walk {
   }
 
   KS_IN_KERNEL bool IsBlock(int64_t time, int64_t end) const {
-    if (std::is_void_v<Block> || call_.decays != 1 || time + kChunk > end) return false;
-    for (int i = 1; i < kChunk; ++i) {
-      if (row_.RestartsAt(time + i)) return false;
-    }
-    return true;
+    bool is_block = !std::is_void_v<Block> && call_.decays == 1 && time + kChunk <= end;
+    for (int i = 1; is_block && i < kChunk; ++i) is_block = !row_.RestartsAt(time + i);
+    return is_block;
   }
 
   template <Output kOutput>
