@@ -113,6 +113,14 @@ class Case:
             **self.borders,
         )
 
+    def is_smooth(self):
+        """Whether a maximum or minimum keeps its winners throughout a central difference."""
+        if self.kind not in ("max", "min"):
+            return True
+        inputs = self.inputs()
+        best_so_far = dataclasses.replace(self, exclusive=True).expected(*inputs)
+        return np.all(np.abs(best_so_far - inputs[0]) > 2e-5)
+
     def expected_gradients(self, dy, *inputs):
         if self.kind == "recurrence":
             return reference.recurrence_gradients(
@@ -172,3 +180,8 @@ def cases(draw, kind, dtypes=FLOATS, max_length=70):
         seed,
         gate_shape,
     )
+
+
+def smooth_cases(kind, max_length):
+    """Cases on which finite differences give the true derivative."""
+    return cases(kind, [tf.float64], max_length).filter(Case.is_smooth)

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests import modes, reference
-from tests.ops.cases import KINDS, TOLERANCE, Case, cases
+from tests.ops.cases import KINDS, TOLERANCE, Case, cases, smooth_cases
 from tests.support import assert_close, examples, flat, gradient
 
 pytestmark = pytest.mark.parametrize("kind", KINDS)
@@ -52,7 +52,7 @@ def test_values_and_gradients_on_every_simd_target(kind, simd_target, data):
 @settings(max_examples=examples(10))
 @given(data=st.data())
 def test_gradients_match_finite_differences(kind, data):
-    case = data.draw(cases(kind, [tf.float64], max_length=6))
+    case = data.draw(smooth_cases(kind, max_length=6))
     inputs = case.inputs()
     (dy,) = case.noise([np.empty(case.shape)])
     dy = np.where(np.isfinite(case.expected(*inputs)), dy, 0)
@@ -71,7 +71,7 @@ def test_gradients_match_finite_differences(kind, data):
 
 def test_second_derivatives(kind, main_mode):
     @settings(max_examples=examples(25 if main_mode is modes.eager else 5))
-    @given(cases(kind, [tf.float64], max_length=25))
+    @given(smooth_cases(kind, max_length=25))
     def check(case):
         inputs = case.inputs()
         (dy,), directions = case.noise([np.empty(case.shape)]), case.noise(inputs, seed=2)
@@ -132,7 +132,7 @@ def test_forward_mode(kind, form, inner, outer):
         return accumulator.jvp(y, unconnected_gradients="zero")
 
     @settings(max_examples=examples(20 if form is inner is outer else 3))
-    @given(cases(kind, [tf.float64], max_length=20))
+    @given(smooth_cases(kind, max_length=20))
     def check(case):
         inputs = case.inputs()
         directions = case.noise(inputs)
