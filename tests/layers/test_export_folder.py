@@ -97,7 +97,7 @@ def test_a_failure_at_any_move_leaves_the_old_export_whole(failing_move, tmp_pat
 
 def test_a_folder_with_other_files_and_no_model_is_refused(tmp_path):
     (tmp_path / "notes.txt").write_text("mine")
-    with pytest.raises(FileExistsError, match="new, empty or a SavedModel"):
+    with pytest.raises(FileExistsError, match="new, an empty folder or a SavedModel"):
         export(kl.CumSum(), tmp_path)
     assert contents(tmp_path) == {tmp_path / "notes.txt": b"mine"}
 
