@@ -143,6 +143,7 @@ def test_the_training_path_passes_op_determinism():
         tf.config.experimental.enable_op_determinism()
         weights = []
         for _ in range(2):
+            keras.utils.clear_session()  # TensorFlow orders a sum's terms by their layers' names.
             keras.utils.set_random_seed(0)
             model = t.every_layer_model(ragged=True)
             model.compile("adam", "mse")
