@@ -1,5 +1,6 @@
 """A row that is fed piece by piece gives what the whole row gives."""
 
+import functools
 import itertools
 
 import keras
@@ -52,11 +53,12 @@ def assert_streams(model, x=X, run=None, cuts=CUTS, tolerance=1e-5):
     step = kl.Streaming(model)
     states = step.initial_states(len(x))
     outputs = streamed(run or step, states, x, len(model.outputs), cuts)
+    up_to = functools.cache(lambda end: keras.tree.flatten(model(x[:, :end])))
     for i, (spec, pieces) in enumerate(zip(model.outputs, outputs, strict=True)):
         has_steps = len(spec.shape) == 3
 
         def whole(end, i=i):
-            y = keras.tree.flatten(model(x[:, :end]))[i]
+            y = up_to(end)[i]
             return y.to_tensor() if isinstance(y, tf.RaggedTensor) else y
 
         assert pieces[0].dtype == whole(1).dtype
