@@ -18,6 +18,7 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 tf.get_logger().setLevel("ERROR")  # The tests retrace on purpose.
+tf.debugging.disable_traceback_filtering()  # It slows every op, and hides frames of a failure.
 tf.config.experimental.enable_tensor_float_32_execution(False)
 keras.config.disable_interactive_logging()
 
