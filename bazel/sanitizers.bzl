@@ -9,6 +9,8 @@ def _with_sanitizers(settings, attr):
             "-Og",
             "-g1",
             "-DKS_LET_COMPILER_INLINE",
+            # The same checks as calls, which compile a fifth faster than inline code.
+            "--param=asan-instrumentation-with-call-threshold=0",
         ],
         "//command_line_option:linkopt": settings["//command_line_option:linkopt"] + flags,
     }
