@@ -44,7 +44,7 @@ struct PassTraits {
 template <class T>
 struct Broadcasted {
   const T* data;
-  const Broadcast* broadcast;  // Null if it is not smaller. In host memory.
+  const Broadcast* broadcast = nullptr;  // Null if it is not smaller. In host memory.
 
   // What a CPU has expanded, for the site's own step and for the one before.
   struct Window {
