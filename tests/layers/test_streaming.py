@@ -53,19 +53,19 @@ def assert_streams(model, x=X, run=None, cuts=CUTS, tolerance=1e-5):
     step = kl.Streaming(model)
     states = step.initial_states(len(x))
     outputs = streamed(run or step, states, x, len(model.outputs), cuts)
-    up_to = functools.cache(lambda end: keras.tree.flatten(model(x[:, :end])))
+
+    @functools.cache
+    def whole(end):
+        ys = keras.tree.flatten(model(x[:, :end]))
+        return [y.to_tensor() if isinstance(y, tf.RaggedTensor) else y for y in ys]
+
     for i, (spec, pieces) in enumerate(zip(model.outputs, outputs, strict=True)):
-        has_steps = len(spec.shape) == 3
-
-        def whole(end, i=i):
-            y = up_to(end)[i]
-            return y.to_tensor() if isinstance(y, tf.RaggedTensor) else y
-
-        assert pieces[0].dtype == whole(1).dtype
-        if has_steps:
-            assert_close(tf.concat(pieces, 1), whole(None), tolerance)
-        for end, piece in zip(cuts[1:], pieces, strict=True) if not has_steps else ():
-            assert_close(piece, whole(end), tolerance)
+        assert pieces[0].dtype == whole(1)[i].dtype
+        if len(spec.shape) == 3:
+            assert_close(tf.concat(pieces, 1), whole(None)[i], tolerance)
+        else:
+            for end, piece in zip(cuts[1:], pieces, strict=True):
+                assert_close(piece, whole(end)[i], tolerance)
 
 
 def pools():
