@@ -10,6 +10,7 @@ from keras.src.backend.common import AutocastScope
 from keras.src.backend.common.masking import get_keras_mask, set_keras_mask
 from keras.src.export.export_utils import get_input_signature
 from keras.src.models.functional import Functional
+from keras.src.saving.serialization_lib import DeferredBuildScope
 from keras.src.utils.tracking import DotNotTrackScope
 
 __all__ = ["get_input_signature", "get_keras_mask", "set_keras_mask"]
@@ -52,6 +53,17 @@ def run_graph(graph: keras.Model, inputs: Any, call: Callable[..., Any]) -> Any:
     """The graph's outputs, with `call(operation, *args, **kwargs)` in place of each operation."""
     outputs = graph._run_through_graph(inputs, call_fn=call)
     return outputs[0] if isinstance(outputs, list | tuple) and len(outputs) == 1 else outputs
+
+
+@contextlib.contextmanager
+def building_at_once() -> Iterator[None]:
+    """While Keras loads a layer, it builds what that holds only after the layer has been made."""
+    outer = DeferredBuildScope.get_state()
+    DeferredBuildScope.set_state(None)
+    try:
+        yield
+    finally:
+        DeferredBuildScope.set_state(outer)
 
 
 def follows_ragged_data(x: keras.KerasTensor) -> bool:

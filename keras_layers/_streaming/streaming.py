@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from keras_layers._keras.config import deserialized, serializable
-from keras_layers._keras.private import rename_input
+from keras_layers._keras.private import building_at_once, rename_input
 from keras_layers._streaming.rewiring import Rewiring
 
 
@@ -70,7 +70,8 @@ class Streaming(keras.Model):
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> "Streaming":
-        return cls(**deserialized(config, "model"))
+        with building_at_once():  # A Sequential model has no graph until it is built.
+            return cls(**deserialized(config, "model"))
 
 
 @contextlib.contextmanager

@@ -11,7 +11,7 @@ import tensorflow as tf
 import keras_layers as kl
 from tests.layers import runtimes
 from tests.layers.catalogue import BLOCKS, CUMULATIVE, FEATURES, apply_all
-from tests.support import assert_close, assert_equal, random_rows
+from tests.support import assert_close, assert_equal, random_rows, run_python
 
 L = keras.layers
 X = np.stack(random_rows([7, 7], FEATURES))
@@ -293,6 +293,52 @@ def test_as_a_keras_file_and_under_xla(tmp_path):
     assert len(loaded.initial_states(1)) == 6
     assert_streams(model, run=loaded)
     assert_streams(model, run=tf.function(loaded, jit_compile=True), cuts=[0, 1, 4, 7])
+
+
+def nested_sequentials():
+    inner = keras.Sequential([keras.Input((None, FEATURES)), kl.MinGRU(2, True)])
+    return keras.Sequential([keras.Input((None, FEATURES)), inner])
+
+
+def test_as_a_keras_file_in_a_new_process(tmp_path):
+    """Keras loads a `Streaming` in another way until the process has made one."""
+    model = nested_sequentials()
+    kl.Streaming(model).save(tmp_path / "step.keras")
+    np.save(tmp_path / "x.npy", X)
+    run_python(
+        """
+        import keras, keras_layers, numpy as np
+        step = keras.saving.load_model("step.keras")
+        np.save("y.npy", step([np.load("x.npy"), *step.initial_states(2)])[0])
+        """,
+        cwd=tmp_path,
+    )
+    assert_close(np.load(tmp_path / "y.npy"), model(X))
+
+
+class Holder(keras.Model):
+    def __init__(self, step):
+        super().__init__()
+        self.step = step
+
+    def call(self, x):
+        return self.step([x, *self.step.initial_states(x.shape[0])])[0]
+
+    def get_config(self):
+        return {"step": self.step}
+
+    @classmethod
+    def from_config(cls, config):
+        return cls(keras.saving.deserialize_keras_object(config["step"]))
+
+
+def test_as_a_part_of_a_keras_file(tmp_path):
+    model = nested_sequentials()
+    holder = Holder(kl.Streaming(model))
+    holder(X)
+    holder.save(tmp_path / "holder.keras")
+    loaded = keras.saving.load_model(tmp_path / "holder.keras", {"Holder": Holder})
+    assert_close(loaded(X), model(X))
 
 
 @pytest.mark.filterwarnings("error:.*dense signature")
