@@ -31,6 +31,10 @@ XLA_FLAGS = [
     "--xla_gpu_autotune_level=0",  # Autotuning compares results.
     "--xla_gpu_enable_triton_gemm=false",  # Which cannot do without autotuning.
     "--xla_gpu_enable_command_buffer=",  # A CUDA graph would hide the launches.
+    # The machine code never runs, so it need not be fast.
+    "--xla_backend_optimization_level=0",
+    "--xla_gpu_disable_gpuasm_optimizations",
+    "--xla_gpu_force_compilation_parallelism=1",  # Other tests are using the other cores.
 ]
 
 
