@@ -11,6 +11,11 @@ def _with_sanitizers(settings, attr):
             "-DKS_LET_COMPILER_INLINE",
             # The same checks as calls, which compile a fifth faster than inline code.
             "--param=asan-instrumentation-with-call-threshold=0",
+            # These passes run after the checks are in place, and take long over so much code.
+            "-fno-cprop-registers",
+            "-fno-dce",
+            "-fno-dse",
+            "-fno-forward-propagate",
         ],
         "//command_line_option:linkopt": settings["//command_line_option:linkopt"] + flags,
     }
