@@ -23,8 +23,8 @@ Step Advance(CombinerKind combiner, Real state, Real x, Real gate) {
     case CombinerKind::kMin:
       return x <= state ? Step{x, 0, 1} : Step{state, 1, 0};
     case CombinerKind::kLogSumExp: {
-      const Real sum = std::log(std::exp(state) + std::exp(x));
-      return {sum, std::exp(state - sum), std::exp(x - sum)};
+      const Real before = std::exp(state), term = std::exp(x), sum = before + term;
+      return {std::log(sum), before / sum, term / sum};
     }
     default:
       return {gate * state + x, gate, 1};
