@@ -23,8 +23,15 @@ inline int BytesOf(DataType type) {
 class Array {
  public:
   // The elements start `skew` elements after a 16-byte boundary.
-  Array(DataType type, const Reals& values, int skew = 0)
-      : type_(type), size_(values.size()), skew_(skew), bytes_((skew + size_) * BytesOf(type)) {
+  Array(DataType type, size_t size, Real filler, int skew)
+      : type_(type), size_(size), skew_(skew), bytes_((skew + size) * BytesOf(type)) {
+    VisitType(type, [&](auto element) {
+      Encode(filler, element);
+      std::fill_n(static_cast<decltype(element)*>(data()), size, element);
+    });
+  }
+
+  Array(DataType type, const Reals& values, int skew = 0) : Array(type, values.size(), 0, skew) {
     VisitType(type, [&](auto zero) {
       auto* elements = static_cast<decltype(zero)*>(data());
       for (size_t i = 0; i < size_; ++i) Encode(values[i], elements[i]);

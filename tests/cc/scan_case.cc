@@ -129,7 +129,7 @@ ScanResults ScanCase::Run(bool must_be_refused) const {
     return Array(own == DataType::kOther ? type : own, values, skew);
   };
   const auto blank = [&](const Reals& like, DataType own = DataType::kOther) {
-    return array(Reals(like.size(), kUnwritten), own);
+    return Array(own == DataType::kOther ? type : own, like.size(), kUnwritten, skew);
   };
   Array x_in = array(x), dy_in = array(dy), y = blank(x), dx = blank(x);
   Array gates_in = array(gates, gate_type), d_gates = blank(gates, gate_type);
