@@ -106,6 +106,13 @@ ScanCase ScanCase::DrawWithOptions(Random& random, CombinerKind combiner, DataTy
   return c;
 }
 
+void ScanCase::DropBorders() {
+  source = Borders::kLines;
+  borders.clear();
+  live_length.reset();
+  if (!initial.empty()) initial.resize(view.outer * view.inner, 1);
+}
+
 int64_t ScanCase::GateOf(int64_t element) const {
   if (!gate_view) return element;
   const auto [outer, length, inner] = *gate_view;

@@ -53,6 +53,9 @@ struct ScanCase {
   // The same, with gates that broadcast, wider gates and states, and indices, where each applies.
   static ScanCase DrawWithOptions(Random& random, CombinerKind combiner, DataType type, View view);
 
+  // Makes each line one segment of its whole length.
+  void DropBorders();
+
   std::string Describe() const;
 
   // On the device. Gradients too, for floats, from the device's own y.

@@ -62,9 +62,7 @@ TEST(Scan, CarriesCrossManyTiles) {
       const View view{1, std::min<int64_t>(75 * Tile(), 600'000) / inner + 1, inner};
       ScanCase scan =
           ScanCase::DrawWithOptions(random, static_cast<CombinerKind>(c), DataType::kFloat32, view);
-      while (scan.source != Borders::kLines || scan.live_length) {
-        scan = ScanCase::DrawWithOptions(random, scan.combiner, scan.type, view);
-      }
+      scan.DropBorders();
       scan.ExpectCorrect();
     }
   }
@@ -148,10 +146,8 @@ TEST(Scan, ALogSumExpHasTheSameValuesWhateverTheChannelsBesideIt) {
       for (int target = 0; target < 3; ++target) {
         device::Configure(target, 0);
         ScanCase scan = ScanCase::Draw(random, CombinerKind::kLogSumExp, type, {1, 1500, inner});
-        scan.live_length.reset();
+        scan.DropBorders();
         scan.initial.clear();
-        scan.source = Borders::kLines;
-        scan.borders.clear();
         scan.reverse = false;
         const ScanResults beside_noise = scan.Run();
         for (int64_t step = 0; step < scan.view.length; ++step) scan.x[step * inner] = step;
@@ -192,9 +188,7 @@ TEST(Scan, SumAndRecurrenceHaveTheSameBitsOnEverySchedule) {
     for (const int64_t inner : {1, 4, 40}) {
       const View view{1, std::min<int64_t>(11 * Tile(), 120'000) / inner, inner};
       ScanCase scan = ScanCase::Draw(random, combiner, DataType::kFloat32, view);
-      while (scan.source != Borders::kLines || scan.live_length) {
-        scan = ScanCase::Draw(random, combiner, scan.type, view);
-      }
+      scan.DropBorders();
       device::Configure(0, 0);
       const ScanResults first = scan.Run();
       for (int schedule = 1; schedule < kSchedules; ++schedule) {
@@ -237,8 +231,7 @@ TEST(Scan, PlainFloat32LinesAreRightInBothDirections) {
       const View view{1 + Tile() / length / inner, length, inner};
       ScanCase scan =
           ScanCase::Draw(random, static_cast<CombinerKind>(c), DataType::kFloat32, view);
-      scan.source = Borders::kLines;
-      scan.live_length.reset();
+      scan.DropBorders();
       scan.initial.clear();
       scan.exclusive = false;
       scan.reverse = i % 2;
