@@ -13,6 +13,7 @@ sys.path.insert(0, str(Path(__file__).parent))
 from bazel import native_library, tensorflow_wheel
 
 FETCHER = "py-rattler>=0.30"
+NUMPY = "numpy>=2,<2.6"  # TensorFlow allows 2.6, but cannot be imported beside it.
 IS_NATIVE = not native_library.is_portable()
 REQUESTED = Requirement(os.environ.get("KERAS_SCAN_TENSORFLOW", "tensorflow"))
 
@@ -68,7 +69,7 @@ try:
     setup(
         cmdclass={"build_py": BuildWithBazel, "bdist_wheel": WheelForAnyPython},
         distclass=PlatformDistribution,
-        install_requires=[tensorflow, "keras>=3.16,<4", "numpy>=2"],
+        install_requires=[tensorflow, "keras>=3.16,<4", NUMPY],
         setup_requires=build_requirements,
     )
 except native_library.BuildError as error:

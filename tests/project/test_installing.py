@@ -65,6 +65,7 @@ def test_wheels_and_the_sdist(tmp_path_factory):
         assert (
             f"tensorflow=={tf.__version__.rpartition('.')[0]}.*" in archive.read(metadata).decode()
         )
+        assert "numpy<2.6" in archive.read(metadata).decode()
         for name in archive.namelist():
             for path in (ROOT, conda.cache_folder(), sys.prefix):
                 assert os.fsencode(path) not in archive.read(name), name
