@@ -23,15 +23,14 @@ inline int BytesOf(DataType type) {
 class Array {
  public:
   // The elements start `skew` elements after a 16-byte boundary.
-  Array(DataType type, size_t size, Real filler, int skew)
-      : type_(type), size_(size), skew_(skew), bytes_((skew + size) * BytesOf(type)) {
+  Array(DataType type, size_t size, Real filler, int skew = 0) : Array(size, type, skew) {
     VisitType(type, [&](auto element) {
       Encode(filler, element);
       std::fill_n(static_cast<decltype(element)*>(data()), size, element);
     });
   }
 
-  Array(DataType type, const Reals& values, int skew = 0) : Array(type, values.size(), 0, skew) {
+  Array(DataType type, const Reals& values, int skew = 0) : Array(values.size(), type, skew) {
     VisitType(type, [&](auto zero) {
       auto* elements = static_cast<decltype(zero)*>(data());
       for (size_t i = 0; i < size_; ++i) Encode(values[i], elements[i]);
@@ -55,6 +54,9 @@ class Array {
   }
 
  private:
+  Array(size_t size, DataType type, int skew)
+      : type_(type), size_(size), skew_(skew), bytes_((skew + size) * BytesOf(type)) {}
+
   static void Encode(Real value, Float16& to) { to.bits = emulator::Half::Encode(value); }
   static void Encode(Real value, BFloat16& to) { to.bits = emulator::Brain::Encode(value); }
   template <class T>

@@ -108,8 +108,8 @@ ByName<Reals> CellCase::Run() const {
   ByName<Array*> results;
   ByName<Buffer> operands;
   const auto add = [&](std::string_view name, Dimensions shape, const Reals* values = nullptr) {
-    const Reals rubbish(Buffer{shape}.size(), 77);
-    Array& array = arrays.emplace(name, Array(type, values ? *values : rubbish, 1)).first->second;
+    Array filled = values ? Array(type, *values, 1) : Array(type, Buffer{shape}.size(), 77, 1);
+    Array& array = arrays.emplace(name, std::move(filled)).first->second;
     operands[name] = array.As(shape);
     if (!values) results[name] = &array;
   };

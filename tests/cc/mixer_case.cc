@@ -140,7 +140,7 @@ ByName<Reals> MixerCase::Run() const {
                                     : result.name == "y" ? "dy"
                                                          : "initial_state";
       if (!operands.count(like)) continue;
-      results[result.name] = &arrays.emplace_back(type, Reals(operands.at(like).size(), NAN));
+      results[result.name] = &arrays.emplace_back(type, operands.at(like).size(), NAN);
     }
     if (RunOp(op, {{"reverse", reverse}, {"padded", padded}}, buffers, results)) return {};
     for (const auto& [name, array] : results) all[name] = array->values();

@@ -25,7 +25,7 @@ void ExpectCorrect(Random& random, bool gradient, DataType type, View view, cons
   }
 
   const int skew = OneOf(random, {0, 0, 1});
-  Array input_array(type, input, skew), result(type, Reals(expected.size(), 77), skew);
+  Array input_array(type, input, skew), result(type, expected.size(), 77, skew);
   Array index_array(index_type, indices), nothing(type, {});
   const ByName<Buffer> operands = {{"x", input_array.As({view.outer, view.length, view.inner})},
                                    {"dy", input_array.As({view.outer, count, view.inner})},
