@@ -62,10 +62,9 @@ def test_wheels_and_the_sdist(tmp_path_factory):
     with zipfile.ZipFile(wheel) as archive:
         assert {"tf_ops/py.typed", "keras_layers/py.typed"} <= set(archive.namelist())
         (metadata,) = (name for name in archive.namelist() if name.endswith("/METADATA"))
-        assert (
-            f"tensorflow=={tf.__version__.rpartition('.')[0]}.*" in archive.read(metadata).decode()
-        )
-        assert "numpy<2.6" in archive.read(metadata).decode()
+        declared = archive.read(metadata).decode()
+        assert f"tensorflow=={tf.__version__.rpartition('.')[0]}.*" in declared
+        assert "numpy<2.6" in declared
         for name in archive.namelist():
             for path in (ROOT, conda.cache_folder(), sys.prefix):
                 assert os.fsencode(path) not in archive.read(name), name
