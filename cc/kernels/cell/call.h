@@ -34,7 +34,7 @@ struct CellCall {
   }
 
   // Values that a row needs while it runs, for each unit. unit.h lays them out.
-  KS_INLINE int64_t seat_size() const { return states + 2 * gates; }
+  KS_INLINE int64_t seat_size() const { return states + (is_gradient ? 2 + biases : 2) * gates; }
 
   Kind kind;
   Activation activation;

@@ -18,8 +18,7 @@ int64_t BytesOfUnits(const CellCall& call) {
 
 // One more vector in each seat, and in each strip of weights, spreads them over the cache's sets.
 int64_t SeatBytes(const CellCall& call) {
-  const int64_t totals = call.is_gradient ? call.biases * call.gates : 0;
-  return (call.seat_size() + totals) * BytesOfUnits(call) + kMaxVectorBytes;
+  return call.seat_size() * BytesOfUnits(call) + kMaxVectorBytes;
 }
 
 int64_t PackedBytes(const CellCall& call) {

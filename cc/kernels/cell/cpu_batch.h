@@ -30,7 +30,7 @@ struct VectorMemory {
     simd::StoreLanes<true>(value, seat + number * width, 0);
   }
 
-  T *seat, *totals;
+  T* seat;
   int64_t width, count;
 };
 
@@ -84,14 +84,9 @@ class Batch {
     for (int64_t i = first_seat; i < last_seat; ++i) {
       const Cursor cursor = cursors_[i];
       T* const seat = seats_ + i * seat_stride_;
-      T* const totals = seat + call.seat_size() * width;
       const auto visit_at = [&](int64_t index, auto is_full) KS_INLINE_LAMBDA {
         using Unit = typename Pass::template UnitIn<T, VectorMemory<T, is_full>>;
-        visit(Unit{{call,
-                    arrays,
-                    cursor,
-                    index,
-                    {seat + index, totals + index, width, call.units - index}}});
+        visit(Unit{{call, arrays, cursor, index, {seat + index, width, call.units - index}}});
       };
       int64_t index = 0;
       for (; index + kLanes <= call.units; index += kLanes) visit_at(index, std::true_type());

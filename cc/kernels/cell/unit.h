@@ -5,10 +5,10 @@
 //   states     the cell's; in a gradient, what has reached them other than through a product
 //   sources    for each gate, what it is fed; in a gradient, that of its recurrent term
 //   products   for each gate, its source times its weights
+//   totals     only in a gradient: for each bias, the row's share of its gradient so far
 //
 // A device's `Memory` has the type `V`, and loads and stores it: `Load` and `Store` in the op's
-// arrays, `LoadSeat` and `StoreSeat` by the number of a value in the seat. `Expect` is a hint. Its
-// `totals` is where the row's gradient for the bias is summed, which may be the result itself.
+// arrays, `LoadSeat` and `StoreSeat` by the number of a value in the seat. `Expect` is a hint.
 
 #ifndef CC_KERNELS_CELL_UNIT_H_
 #define CC_KERNELS_CELL_UNIT_H_
@@ -80,6 +80,7 @@ struct ForwardUnit : Unit<Cell, T, Memory> {
   using Base = Unit<Cell, T, Memory>;
   using Base::arrays, Base::call, Base::index, Base::memory;
   using V = typename Memory::V;
+  static constexpr int kSeatSize = Base::kFirstProduct + Cell::kGates;
 
   KS_IN_KERNEL V InputTerm(int gate) const {
     return this->Load(arrays.projected, Cell::kGates, gate) + Bias(gate);
@@ -135,6 +136,8 @@ struct BackwardUnit : Unit<Cell, T, Memory> {
   using Base = Unit<Cell, T, Memory>;
   using Base::arrays, Base::call, Base::cursor, Base::memory;
   using V = typename Memory::V;
+  static constexpr int kFirstTotal = Base::kFirstProduct + Cell::kGates;
+  static constexpr int kTotals = Cell::kBiases * Cell::kGates, kSeatSize = kFirstTotal + kTotals;
 
   KS_IN_KERNEL V Memo() const { return this->Load(arrays.memo); }
   KS_IN_KERNEL V Previous() const { return StateBefore(0, arrays.y); }
@@ -172,10 +175,7 @@ struct BackwardUnit : Unit<Cell, T, Memory> {
     for (int state = 0; state < Cell::kStates; ++state) {
       this->SetState(state, memory.Load(this->OfRow(arrays.d_final_state, state)));
     }
-    for (int gate = 0; gate < Cell::kGates; ++gate) {
-      memory.StoreSeat(Base::kFirstProduct + gate, V(0));
-    }
-    for (int part = 0; part < kTotals; ++part) memory.Store(Total(part), V(0));
+    for (int i = Base::kFirstProduct; i < kSeatSize; ++i) memory.StoreSeat(i, V(0));
   }
 
   KS_IN_KERNEL void EndRow() const {
@@ -183,17 +183,13 @@ struct BackwardUnit : Unit<Cell, T, Memory> {
     if (Cell::kStates == 2) memory.Store(this->OfRow(arrays.d_initial_state, 1), this->State(1));
     T* const d_bias = arrays.d_bias + cursor.row * kTotals * call.units + this->index;
     for (int part = 0; part < kTotals; ++part) {
-      memory.Store(d_bias + part * call.units, memory.Load(Total(part)));
+      memory.Store(d_bias + part * call.units, memory.LoadSeat(kFirstTotal + part));
     }
   }
 
  private:
-  static constexpr int kTotals = Cell::kBiases * Cell::kGates;
-
-  KS_IN_KERNEL T* Total(int part) const { return memory.totals + part * memory.width; }
-
   KS_IN_KERNEL void AddToTotal(int part, V term) const {
-    memory.Store(Total(part), memory.Load(Total(part)) + term);
+    memory.StoreSeat(kFirstTotal + part, memory.LoadSeat(kFirstTotal + part) + term);
   }
 
   KS_IN_KERNEL V FromLaterSteps() const {
