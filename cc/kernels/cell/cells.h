@@ -7,6 +7,9 @@
 //   batch.ForEachUnit(visit)      visits every unit of every row: see unit.h
 //
 // The gates and states are in Keras's order. A memo is one more value that the gradient needs.
+//
+// A visit reads the op's arrays first. A GPU cannot move a load up past a store or an activation,
+// and would make a trip to memory for each.
 
 #ifndef CC_KERNELS_CELL_CELLS_H_
 #define CC_KERNELS_CELL_CELLS_H_
@@ -43,7 +46,8 @@ struct SimpleRnn : PlainCell<1> {
   static KS_IN_KERNEL void Backward(Batch& batch) {
     batch.ForEachUnit([](const auto& unit) KS_INLINE_LAMBDA {
       using V = decltype(unit.State(0));
-      unit.Return(0, unit.ThroughActivation(unit.OutputGradient(), unit.Gate(0)));
+      const V h = unit.Gate(0);
+      unit.Return(0, unit.ThroughActivation(unit.OutputGradient(), h));
       unit.SetState(0, V(0));
     });
     batch.Multiply(0, 1);
@@ -82,9 +86,11 @@ struct Gru : GruGates {
   static KS_IN_KERNEL void Forward(Batch& batch) {
     batch.Multiply(0, 3);
     batch.ForEachUnit([](const auto& unit) KS_INLINE_LAMBDA {
-      const auto update = Sigmoid(unit.Sum(kUpdate)), reset = Sigmoid(unit.Sum(kReset));
-      const auto term = unit.RecurrentTerm(kCandidate);
-      const auto candidate = unit.Activate(MulAdd(reset, term, unit.InputTerm(kCandidate)));
+      using V = decltype(unit.State(0));
+      const V sums[] = {unit.Sum(kUpdate), unit.Sum(kReset)};
+      const auto input = unit.InputTerm(kCandidate), term = unit.RecurrentTerm(kCandidate);
+      const auto update = Sigmoid(sums[kUpdate]), reset = Sigmoid(sums[kReset]);
+      const auto candidate = unit.Activate(MulAdd(reset, term, input));
       unit.KeepGate(kUpdate, update);
       unit.KeepGate(kReset, reset);
       unit.KeepMemo(term);
@@ -95,10 +101,10 @@ struct Gru : GruGates {
   template <class Batch>
   static KS_IN_KERNEL void Backward(Batch& batch) {
     batch.ForEachUnit([](const auto& unit) KS_INLINE_LAMBDA {
-      const auto reset = unit.Gate(kReset);
+      const auto reset = unit.Gate(kReset), term = unit.Memo();
       const auto [d_update, d_candidate] = Unblend(unit, unit.Previous());
       unit.Return(kUpdate, d_update);
-      unit.Return(kReset, d_candidate * unit.Memo() * SigmoidSlope(reset));
+      unit.Return(kReset, d_candidate * term * SigmoidSlope(reset));
       unit.Return(kCandidate, d_candidate, d_candidate * reset);
     });
     batch.Multiply(0, 3);
@@ -113,14 +119,17 @@ struct GruResetBefore : GruGates {
   static KS_IN_KERNEL void Forward(Batch& batch) {
     batch.Multiply(0, 2);
     batch.ForEachUnit([](const auto& unit) KS_INLINE_LAMBDA {
-      const auto update = Sigmoid(unit.Sum(kUpdate)), reset = Sigmoid(unit.Sum(kReset));
+      using V = decltype(unit.State(0));
+      const V sums[] = {unit.Sum(kUpdate), unit.Sum(kReset)};
+      const auto update = Sigmoid(sums[kUpdate]), reset = Sigmoid(sums[kReset]);
       unit.KeepGate(kUpdate, update);
       unit.KeepGate(kReset, reset);
       unit.Feed(kCandidate, reset * unit.State(0));
     });
     batch.Multiply(2, 3);
     batch.ForEachUnit([](const auto& unit) KS_INLINE_LAMBDA {
-      Blend(unit, unit.Gate(kUpdate), unit.Activate(unit.Sum(kCandidate)));
+      const auto update = unit.Gate(kUpdate);
+      Blend(unit, update, unit.Activate(unit.Sum(kCandidate)));
     });
   }
 
@@ -150,9 +159,11 @@ struct Lstm : PlainCell<4> {
   static KS_IN_KERNEL void Forward(Batch& batch) {
     batch.Multiply(0, 4);
     batch.ForEachUnit([](const auto& unit) KS_INLINE_LAMBDA {
-      const auto input = Sigmoid(unit.Sum(kInput)), forget = Sigmoid(unit.Sum(kForget));
-      const auto candidate = unit.Activate(unit.Sum(kCandidate));
-      const auto output = Sigmoid(unit.Sum(kOutput));
+      using V = decltype(unit.State(0));
+      const V sums[] = {unit.Sum(kInput), unit.Sum(kForget), unit.Sum(kCandidate),
+                        unit.Sum(kOutput)};
+      const auto input = Sigmoid(sums[kInput]), forget = Sigmoid(sums[kForget]);
+      const auto candidate = unit.Activate(sums[kCandidate]), output = Sigmoid(sums[kOutput]);
       const auto memory = MulAdd(forget, unit.State(1), input * candidate);
       unit.KeepGate(kInput, input);
       unit.KeepGate(kForget, forget);
@@ -170,10 +181,11 @@ struct Lstm : PlainCell<4> {
       using V = decltype(unit.State(0));
       const V input = unit.Gate(kInput), forget = unit.Gate(kForget);
       const V candidate = unit.Gate(kCandidate), output = unit.Gate(kOutput);
-      const V shown = unit.Activate(unit.Memo()), dh = unit.OutputGradient();
+      const V memory = unit.Memo(), previous_memory = unit.PreviousMemory();
+      const V dh = unit.OutputGradient(), shown = unit.Activate(memory);
       const V d_memory = unit.State(1) + unit.ThroughActivation(dh * output, shown);
       unit.Return(kInput, d_memory * candidate * SigmoidSlope(input));
-      unit.Return(kForget, d_memory * unit.PreviousMemory() * SigmoidSlope(forget));
+      unit.Return(kForget, d_memory * previous_memory * SigmoidSlope(forget));
       unit.Return(kCandidate, unit.ThroughActivation(d_memory * input, candidate));
       unit.Return(kOutput, dh * shown * SigmoidSlope(output));
       unit.SetState(0, V(0));
