@@ -27,23 +27,31 @@ class Phases {
     TakeTicket();
   }
 
-  // Has the grid call work(i) for each i below `count`. Every thread runs the same phases.
+  // Has one whole block call work(i), for each i below `count`. Every thread runs the same phases.
   template <class Work>
-  __device__ void Run(int64_t count, Work work) {
-    const uint64_t end = begin_ + (count + kThreads - 1) / kThreads;
+  __device__ __forceinline__ void RunInBlocks(int64_t count, Work work) {
+    const uint64_t end = begin_ + count;
     while (ticket_ < end) {
-      const int64_t i = (ticket_ - begin_) * kThreads + threadIdx.x;
+      const int64_t i = ticket_ - begin_;
       while (threadIdx.x == 0 &&
              Counter(counters_.finished).load(::cuda::memory_order_acquire) < begin_) {
         __nanosleep(kPollNanoseconds);
       }
       __syncthreads();
-      if (i < count) work(i);
+      work(i);
       __syncthreads();
       if (threadIdx.x == 0) Counter(counters_.finished).fetch_add(1, ::cuda::memory_order_release);
       TakeTicket();
     }
     begin_ = end;
+  }
+
+  // The same with one thread for each i.
+  template <class Work>
+  __device__ void Run(int64_t count, Work work) {
+    RunInBlocks((count + kThreads - 1) / kThreads, [&](int64_t block) {
+      if (const int64_t i = block * kThreads + threadIdx.x; i < count) work(i);
+    });
   }
 
  private:

@@ -7,7 +7,7 @@
 #include <algorithm>
 #include <cstdint>
 
-#include "cc/cuda/device_phases.cuh"
+#include "cc/cuda/device_sort.cuh"
 #include "cc/cuda/lane_number.cuh"
 #include "cc/kernels/families.h"
 #include "cc/kernels/scan/combiners.h"
@@ -39,7 +39,7 @@ struct Uses {
   Header* header;
   Entry* last;       // By channel: its last use plus one, or 0.
   Range* ranges;     // By channel, if it is used: its keys.
-  uint64_t* keys;    // Twice over, to sort between. The first half ends up sorted.
+  uint64_t* keys;    // With room to sort them.
   void* chunk_sums;  // [lines, chunks, inner]
 
   static size_t ClearedBytes(const SelectionCall& call) {
@@ -78,32 +78,13 @@ __global__ void FindUses(const SelectionCall call, const Uses uses) {
   }
 }
 
-// Where key i goes when its sorted run of `width` keys is merged with the neighbouring one.
-__device__ int64_t MergedPlace(const uint64_t* keys, int64_t count, int64_t width, int64_t i) {
-  const int64_t other = (i & -width) ^ width;
-  int64_t low = other;
-  for (int64_t high = other + width < count ? other + width : count; low < high;) {
-    const int64_t middle = (low + high) / 2;
-    keys[middle] < keys[i] ? low = middle + 1 : high = middle;
-  }
-  return (i & ~width) + low - other;
-}
-
 __global__ void __launch_bounds__(kThreads) SortUses(const SelectionCall call, const Uses uses) {
   if (uses.header->has_repeats == 0) return;
   __shared__ uint64_t ticket;
   Phases phases(uses.header->counters, ticket);
   const int64_t count = call.indices.size;
-  int half = 0;
-  for (int64_t width = 1; width < count; width *= 2) half ^= 1;
-
-  phases.Run(count,
-             [&](int64_t k) { uses.keys[half * count + k] = FirstKey(call, call.Channel(k)) + k; });
-  for (int64_t width = 1; width < count; width *= 2, half ^= 1) {
-    const uint64_t* from = uses.keys + half * count;
-    uint64_t* to = uses.keys + (half ^ 1) * count;
-    phases.Run(count, [&](int64_t i) { to[MergedPlace(from, count, width, i)] = from[i]; });
-  }
+  cuda::Sort(phases, uses.keys, count,
+             [&](int64_t k) { return FirstKey(call, call.Channel(k)) + k; });
   phases.Run(count, [&](int64_t i) {
     const int64_t channel = ChannelOf(call, uses.keys[i]);
     if (channel < 0) return;
