@@ -61,6 +61,14 @@ class Stream {
     Launch(kernel, CeilDiv(count, kThreads), arguments...);
   }
 
+  // Of the GPU that the work goes to. After a failure it is 1, which is safe to plan with.
+  int Attribute(cudaDeviceAttr attribute) {
+    int gpu = 0, value = 0;
+    Check(cudaGetDevice(&gpu));
+    Check(cudaDeviceGetAttribute(&value, attribute, gpu));
+    return error_ ? 1 : value;
+  }
+
   void Fail(const std::string& cause) {
     if (!error_) error_ = "keras-scan could not launch a CUDA kernel: " + cause;
   }

@@ -14,6 +14,7 @@
 #include <mutex>
 #include <random>
 #include <thread>
+#include <utility>
 
 #include "tests/emulator/fiber.h"
 
@@ -67,7 +68,7 @@ struct Warp {
 // Holds one block at a time.
 struct Multiprocessor {
   Turn turn;
-  bool is_started, is_busy, wants_pause;
+  bool is_started, is_busy, wants_pause, is_task_counted;
   int turns_to_miss;
   Fiber scheduler;
   unsigned block, running, phase;
@@ -92,6 +93,9 @@ Turn host_turn;
 std::minstd_rand generator;
 int resident_blocks = 4;
 std::atomic<int> stream_operations;
+Model model = kH100;
+bool (*saboteur)(const void*);
+ReadOnlyLoads read_only_loads;
 
 unsigned Below(unsigned bound) { return generator() % bound; }
 
@@ -155,6 +159,7 @@ void Pause() {
 
 void RunBlock() {
   const unsigned warps = grid.threads / kWarpSize;
+  here->is_task_counted = false;
   Release(here->block_start);
   for (unsigned i = 0; i < grid.threads; ++i) {
     if (!here->threads[i].fiber.exists()) here->threads[i].fiber.Create(ThreadMain, i);
@@ -206,10 +211,18 @@ const uint64_t* Exchange(unsigned mask, uint64_t value) {
 
 }  // namespace
 
+Index blockDim, gridDim;
+
 void SetSchedule(uint64_t seed, int resident) {
   generator.seed(seed + 1);
   resident_blocks = std::clamp(resident, 1, kMaxResidentBlocks);
 }
+
+void SetModel(Model chosen) { model = chosen; }
+const Model& CurrentModel() { return model; }
+
+void SetSaboteur(bool (*is_broken)(const void*)) { saboteur = is_broken; }
+bool IsBroken(const void* kernel) { return saboteur && saboteur(kernel); }
 
 bool Launch(unsigned blocks, unsigned threads, void (*run)(const void*), const void* closure) {
   if (blocks == 0 || blocks > kMaxBlocks || threads == 0 || threads > kMaxThreads) return false;
@@ -218,6 +231,7 @@ bool Launch(unsigned blocks, unsigned threads, void (*run)(const void*), const v
   static std::mutex one_grid_at_a_time;
   const std::lock_guard lock(one_grid_at_a_time);
   grid = {blocks, threads, 0, Below(blocks), Below(2) == 0, run, closure, {}, {}};
+  blockDim = {threads}, gridDim = {blocks};
   for (unsigned i = 0; i < std::min<unsigned>(resident_blocks, blocks); ++i) {
     Multiprocessor& multiprocessor = multiprocessors[i];
     if (!multiprocessor.is_started) std::thread(MultiprocessorMain, &multiprocessor).detach();
@@ -236,6 +250,8 @@ void Memset(void* memory, int value, size_t bytes) {
 }
 
 int StreamOperations() { return stream_operations; }
+
+ReadOnlyLoads TakeReadOnlyLoads() { return std::exchange(read_only_loads, {}); }
 
 unsigned ThreadInBlock() { return here->running; }
 unsigned BlockInGrid() { return here->block; }
@@ -262,7 +278,13 @@ unsigned Ballot(unsigned mask, bool vote) {
 
 void LetOthersRun() {
   here->wants_pause = true;
+  here->is_task_counted = false;
   Wait(kNothing);
+}
+
+void CountReadOnlyLoad(size_t bytes) {
+  read_only_loads.bytes += bytes;
+  read_only_loads.tasks += !std::exchange(here->is_task_counted, true);
 }
 
 void StartCopy(void* to, const void* from, size_t bytes) {
