@@ -52,11 +52,15 @@ inline constexpr int kSummingThreads = 256 * 1024;
 inline constexpr int kMaxCopiesOfSums = 2048;
 inline constexpr int kMinSharesInASum = 16;
 
-// Rows that a block runs through a cell together. More would leave multiprocessors idle.
+// The largest recurrent kernel that a block reads whole at each step: a float32 LSTM's of 128
+// units. That takes about as long as the two waits of the whole grid in a wide cell's step.
+inline constexpr int kNarrowCellBytes = 256 * 1024;
+
+// Rows that a block runs through such a cell together. More would leave multiprocessors idle.
 inline constexpr int kCellRows = 4;
 
-// Shared memory for those rows: what a float32 LSTM of 256 units needs.
-inline constexpr int kCellSharedBytes = 40 * 1024;
+// How much of its weights a thread loads before it uses any.
+inline constexpr int kWeightBytesInFlight = 128;
 
 // For a matrix recurrence: the keys that repay a thread, the tasks that fill a GPU, and the most
 // blocks, each of which needs room for a replay.

@@ -88,7 +88,7 @@ sanitized_test(
 sanitized_test(
     name = "cuda_tsan_test",
     timeout = "eternal",
-    args = ["--gtest_filter=Scan.SumAndRecurrence*:Selection.SumsThe*:Cell.MayBeWide:Cell.KeepsNaN*:Mixer.GivesTheSame*:Mixer.MayHave*"],
+    args = ["--gtest_filter=Scan.SumAndRecurrence*:Selection.SumsThe*:Cell.MayBeWide:Cell.AWideOneGives*:Cell.KeepsNaN*:Mixer.GivesTheSame*:Mixer.MayHave*:Mixer.ASelective*"],
     sanitizers = "thread",
     target = ":cuda_test",
 )

@@ -1,5 +1,7 @@
+#include <algorithm>
 #include <cmath>
 #include <limits>
+#include <utility>
 
 #include "gtest/gtest.h"
 #include "tests/cc/cell_case.h"
@@ -27,7 +29,7 @@ TEST(Cell, MatchesPlainLoopsWithAnyRowsAndUnits) {
   }
 }
 
-// On a GPU, the widest ones no longer fit in shared memory.
+// On a GPU, all but the first of these take the wide path.
 TEST(Cell, MayBeWide) {
   Random random(2);
   for (int i = 0; i < 12; ++i) {
@@ -35,6 +37,54 @@ TEST(Cell, MayBeWide) {
     CellCase wide(random, kCells[i % 4], i / 4 == 1 ? 300 : 256, {2, 0, 3, 1, 2});
     wide.type = i < 8 ? DataType::kFloat32 : DataType::kFloat64;
     ASSERT_NO_FATAL_FAILURE(wide.ExpectCorrect(random));
+  }
+}
+
+// A GPU runs this many units by the wide path, and they end within a tile.
+int64_t WideUnits(int cell) { return cell % 4 == 0 ? 259 : cell % 4 == 3 ? 129 : 150; }
+
+TEST(Cell, AWideOneMayHaveOneRowOrEmptyOnesOrNone) {
+  Random random(6);
+  const std::vector<int64_t> batches[] = {{4}, {0, 0}, {}, {0, 1, 0, 3, 3}};
+  for (int i = 0; i < 16; ++i) {
+    device::Configure(i / 2, i);
+    const int64_t padding = OneOf<int64_t>(random, {0, 3});
+    ASSERT_NO_FATAL_FAILURE(CellCase(random, kCells[i % 4], WideUnits(i), batches[i / 4], padding)
+                                .ExpectCorrect(random));
+  }
+}
+
+// On a GPU with 40 multiprocessors, the rows at each time make tiles of another height.
+CellCase WideOnManyRows(Random& random, int cell) {
+  std::vector<int64_t> lengths;
+  for (const auto& [count, length] : {std::pair{7, 0}, {120, 1}, {70, 2}, {50, 3}, {20, 4}}) {
+    lengths.insert(lengths.end(), count, length);
+  }
+  std::shuffle(lengths.begin(), lengths.end(), random);
+  return {random, kCells[cell], WideUnits(cell), lengths};
+}
+
+TEST(Cell, AWideOneMayHaveManyRows) {
+  Random random(7);
+  for (const int cell : {2, 3}) {
+    device::Configure(1, cell);
+    CellCase many = WideOnManyRows(random, cell);
+    many.type = cell == 3 ? DataType::kFloat32 : DataType::kFloat64;
+    ASSERT_NO_FATAL_FAILURE(many.ExpectCorrect(random));
+  }
+}
+
+TEST(Cell, AWideOneGivesTheSameBitsOnEverySchedule) {
+  Random random(8);
+  for (const int cell : {2, 3}) {
+    const CellCase wide(random, kCells[cell], WideUnits(cell),
+                        Lengths(random, cell == 3 ? 90 : 5, 2));
+    device::Configure(1, 1);  // On the emulator, one block at a time.
+    const ByName<Reals> first = wide.Run();
+    for (const int schedule : {0, 4}) {
+      device::Configure(1, schedule);
+      ASSERT_TRUE(wide.Run() == first) << kCells[cell];
+    }
   }
 }
 
@@ -55,18 +105,19 @@ TEST(Cell, GivesTheSameBitsOnEverySchedule) {
 
 TEST(Cell, KeepsNaNInItsRow) {
   Random random(4);
-  for (int i = 0; i < 12; ++i) {
+  for (int i = 0; i < 14; ++i) {
     device::Configure(i, i);
-    CellCase poisoned(random, kCells[i % 4], 5, {3, 4, 2, 5});
+    const int64_t units = i < 12 ? 5 : WideUnits(i);
+    CellCase poisoned(random, kCells[i % 4], units, {3, 4, 2, 5});
     const ByName<Reals> clean = poisoned.Run();
     for (const int64_t step : {3, 6}) {
       for (int64_t gate = 0; gate < poisoned.gates; ++gate) {
-        poisoned.projected[(step * poisoned.gates + gate) * 5] =
+        poisoned.projected[(step * poisoned.gates + gate) * units] =
             std::numeric_limits<Real>::quiet_NaN();
       }
     }
     const ByName<Reals> results = poisoned.Run();
-    EXPECT_TRUE(std::isnan(results.at("y")[4 * 5 + 1]));
+    EXPECT_TRUE(std::isnan(results.at("y")[4 * units + 1]));
     for (const char* name : {"y", "d_projected", "previous"}) {
       const int64_t width = clean.at(name).size() / poisoned.steps;
       for (int64_t j = 0; j < poisoned.steps * width; ++j) {
@@ -80,9 +131,11 @@ TEST(Cell, KeepsNaNInItsRow) {
 TEST(Cell, RefusesInvalidRowSplitsOrStaysInBounds) {
   Random random(5);
   for (const Reals& splits : {Reals{1, 3, 6}, {0, 9, 6}, {0, -4, 6}, {0, 3, 5}, {0, 3, 1e9}}) {
-    CellCase invalid(random, "lstm", 3, {2, 4});
-    invalid.splits = splits;
-    EXPECT_EQ(invalid.Run().empty(), device::kReportsBadIndices);
+    for (const int64_t units : {int64_t{3}, WideUnits(3)}) {
+      CellCase invalid(random, "lstm", units, {2, 4});
+      invalid.splits = splits;
+      EXPECT_EQ(invalid.Run().empty(), device::kReportsBadIndices);
+    }
   }
 }
 

@@ -22,6 +22,7 @@ int StreamOperations(View view, const Reals& row_splits = {}) {
 }
 
 TEST(Stream, LinesThatFitATileAreOneLaunch) {
+  emulator::SetModel(emulator::kH100);
   EXPECT_EQ(StreamOperations({500, 64, 1}), 1);
   EXPECT_EQ(StreamOperations({8, 100, 64}), 1);
 }
@@ -30,12 +31,22 @@ TEST(Stream, LongerLinesAlsoClearTheirLinks) { EXPECT_EQ(StreamOperations({2, 20
 
 TEST(Stream, RowsAreAlsoMarked) { EXPECT_EQ(StreamOperations({1, 20'000, 1}, {0, 7, 20'000}), 3); }
 
-TEST(Stream, ACellsLoopIsOneLaunchAndSoIsItsGradient) {
+// Of an LSTM and its gradient.
+int StreamOperations(int64_t units, const std::vector<int64_t>& lengths) {
   Random random(1);
-  const CellCase cell(random, "lstm", 256, {9, 0, 4, 1, 2}, /*padding=*/3);
+  const CellCase cell(random, "lstm", units, lengths, /*padding=*/3);
   const int before = emulator::StreamOperations();
-  ASSERT_FALSE(cell.Run().empty());
-  EXPECT_EQ(emulator::StreamOperations() - before, 2);
+  EXPECT_FALSE(cell.Run().empty());
+  return emulator::StreamOperations() - before;
+}
+
+TEST(Stream, ANarrowCellsLoopIsOneLaunchAndSoIsItsGradient) {
+  EXPECT_EQ(StreamOperations(90, {9, 0, 4, 1, 2}), 2);
+}
+
+TEST(Stream, AWideOneAlsoClearsItsSeatsRanksItsRowsAndPacksItsWeights) {
+  EXPECT_EQ(StreamOperations(129, {1}), 2 * 4);
+  EXPECT_EQ(StreamOperations(129, {9, 0, 4, 1, 2}), 2 * 4);
 }
 
 }  // namespace

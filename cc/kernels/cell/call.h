@@ -28,9 +28,9 @@ struct CellCall {
     return {number, stride > 0 ? row.begin : row.begin + row.length - 1, row.length};
   }
 
-  KS_INLINE void Advance(Cursor& cursor) const {
-    cursor.step += stride;
-    --cursor.steps_left;
+  KS_INLINE void Advance(Cursor& cursor, int64_t steps = 1) const {
+    cursor.step += steps * stride;
+    cursor.steps_left -= steps;
   }
 
   // Values that a row needs while it runs, for each unit. unit.h lays them out.
