@@ -10,6 +10,7 @@
 
 #include "cc/core/pass.h"
 #include "cc/cuda/block_copy.cuh"
+#include "cc/cuda/stream.cuh"
 
 namespace keras_scan::cuda {
 
@@ -38,20 +39,20 @@ struct StagedArray<Pass, Replaces<kInput, kOutput, kReach>> {
   }
   using T = std::decay_t<decltype(*Leading(Pass{}))>;
 
-  template <int kRunSteps>
-  struct alignas(kPackBytes) Buffer {
-    T elements[kThreads * (kRunSteps + (kReach != kHere)) + kPackBytes / sizeof(T)];
-  };
+  KS_INLINE static constexpr int BufferBytes(int run_steps) {
+    return kThreads * (run_steps + (kReach != kHere)) * sizeof(T) + kPackBytes;
+  }
 
-  template <int kRunSteps>
-  __device__ __forceinline__ static void Read(const Pass& pass, Pass& staged,
-                                              Buffer<kRunSteps>& buffer, const Route& route,
-                                              const Tiling& tiling, const Tile& tile,
-                                              const Broadcast& broadcast) {
+  // Takes its buffer from the start of `room`.
+  __device__ __forceinline__ static void Read(const Pass& pass, Pass& staged, char*& room,
+                                              const Route& route, const Tiling& tiling,
+                                              const Tile& tile, const Broadcast& broadcast) {
     const int steps_below =
-        route.reverse ? tiling.runs * kRunSteps - 1 + (kReach == kAfter) : kReach == kBefore;
+        route.reverse ? tiling.runs * tiling.run_steps - 1 + (kReach == kAfter) : kReach == kBefore;
     const int place = steps_below * tiling.channels;
-    T* shared = buffer.elements + place + Misalignment(Leading(pass), tile.offset - place);
+    T* shared =
+        reinterpret_cast<T*>(room) + place + Misalignment(Leading(pass), tile.offset - place);
+    room += BufferBytes(tiling.run_steps);
 
     if constexpr (kIsRead) {
       // No pass reads before the tensor's first step, nor at it if that one is skipped.
@@ -84,24 +85,27 @@ struct Staging;
 template <class Pass, class... Arrays>
 struct Staging<Pass, ArrayList<Arrays...>> {
   static constexpr Widths kWidths = Widths::Of<typename Pass::Combiner, typename Pass::Element>();
-  static constexpr int kRunSteps =
-      RunSteps((sizeof(typename StagedArray<Pass, Arrays>::T) + ...), kWidths);
-  static_assert(kRunSteps >= ShortestRun(kWidths),
+  static constexpr int kBytesKept = (sizeof(typename StagedArray<Pass, Arrays>::T) + ...);
+  static constexpr int kLongRun = LongRun(kBytesKept, kWidths);
+  static constexpr int kShortRun = ShortRun(kBytesKept, kWidths);
+  static_assert(kShortRun >= ShortestRun(kWidths),
                 "The workspace is too small for this pass's tiles.");
 
   static constexpr int kBytesRead =  // For each step.
       ((StagedArray<Pass, Arrays>::kIsRead * sizeof(typename StagedArray<Pass, Arrays>::T)) + ...);
 
-  struct Shared : StagedArray<Pass, Arrays>::template Buffer<kRunSteps>... {};
+  // What a launch must ask for.
+  KS_INLINE static constexpr size_t SharedBytes(int run_steps) {
+    return (StagedArray<Pass, Arrays>::BufferBytes(run_steps) + ...);
+  }
 
   // Starts reading the tile. Returns the pass with each array at the tile's first step, on chip.
-  __device__ __forceinline__ static Pass Read(const Pass& pass, Shared& shared, const Route& route,
+  __device__ __forceinline__ static Pass Read(const Pass& pass, const Route& route,
                                               const Tiling& tiling, const Tile& tile,
                                               const Broadcast& broadcast) {
     Pass staged = pass;
-    (StagedArray<Pass, Arrays>::template Read<kRunSteps>(pass, staged, shared, route, tiling, tile,
-                                                         broadcast),
-     ...);
+    char* room = reinterpret_cast<char*>(dynamic_shared);
+    (StagedArray<Pass, Arrays>::Read(pass, staged, room, route, tiling, tile, broadcast), ...);
     return staged;
   }
 

@@ -22,9 +22,13 @@ class PassLauncher {
 
   template <class Pass>
   void operator()(const Pass& pass, const Route& route) {
-    const Tiling tiling(job_.view, job_.widths.element_bytes, Staging<Pass>::kRunSteps);
+    using Tiles = Staging<Pass>;
+    const bool has_room =
+        stream_.Attribute(cudaDevAttrMaxSharedMemoryPerMultiprocessor) >= kRoomForLargeTiles;
+    const Tiling tiling(job_.view, job_.widths.element_bytes,
+                        has_room ? Tiles::kLongRun : Tiles::kShortRun);
     const size_t end = offsets_.links + tiling.link_bytes(job_);
-    if (Staging<Pass>::kWidths.summary_parts != job_.widths.summary_parts || end > offsets_.end) {
+    if (Tiles::kWidths.summary_parts != job_.widths.summary_parts || end > offsets_.end) {
       return stream_.Fail("a pass has no plan");
     }
     // The first pass clears the marks with its links, and later ones keep them.
@@ -35,19 +39,23 @@ class PassLauncher {
       marks_.emplace(job_.view, job_.borders, words, stream_);
     }
     const Links links = tiling.is_linked ? Links(workspace_ + offsets_.links) : Links();
-    stream_.Launch(KernelFor<Pass>(route), tiling.tiles(), pass, route, tiling, *marks_, links,
-                   job_.broadcast);
+    const auto kernel = has_room ? KernelFor<Pass, Tiles::kLongRun>(route)
+                                 : KernelFor<Pass, Tiles::kShortRun>(route);
+    stream_.LaunchBlocksOf({kThreads, Tiles::SharedBytes(tiling.run_steps)}, kernel, tiling.tiles(),
+                           pass, route, tiling, *marks_, links, job_.broadcast);
   }
 
  private:
-  template <class Pass>
+  template <class Pass, int kRunSteps>
   static auto KernelFor(const Route& route) {
     using C = typename Pass::Combiner;
     // Each kernel takes time to compile, and the others' arithmetic outweighs their offsets.
     if constexpr (std::is_same_v<typename Pass::Element, float> && !C::kIsStaged &&
                   !C::kHoldsPositions) {
-      if (IsPlain(route))
-        return route.reverse ? ScanPlainTiles<Pass, true> : ScanPlainTiles<Pass, false>;
+      if (IsPlain(route)) {
+        return route.reverse ? ScanPlainTiles<Pass, true, kRunSteps>
+                             : ScanPlainTiles<Pass, false, kRunSteps>;
+      }
     }
     return ScanTiles<Pass>;
   }

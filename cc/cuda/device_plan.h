@@ -19,15 +19,25 @@ inline constexpr int kLongestRun = 31;
 
 // The steps that a thread scans, if each takes this much shared memory. An odd number spreads the
 // threads over the banks.
-constexpr int RunSteps(int bytes_per_step, const Widths& widths) {
+constexpr int RunSteps(int tile_bytes, int bytes_per_step, const Widths& widths) {
   // A thread also keeps two summaries there. Complex ones take some of the tile's room.
-  const int room = kTileBytes / kThreads - 2 * std::max(widths.summary_bytes - 16, 0);
+  const int room = tile_bytes / kThreads - 2 * std::max(widths.summary_bytes - 16, 0);
   return std::min(kLongestRun, (room / bytes_per_step - 1) | 1);
+}
+
+constexpr int LongRun(int bytes_per_step, const Widths& widths) {
+  return RunSteps(kLargeTileBytes, bytes_per_step, widths);
+}
+
+// With under 3 steps, joining the runs would be most of the work.
+constexpr int ShortRun(int bytes_per_step, const Widths& widths) {
+  return std::min(std::max(RunSteps(kSmallTileBytes, bytes_per_step, widths), 3),
+                  LongRun(bytes_per_step, widths));
 }
 
 // No pass has more than four arrays of widened elements.
 constexpr int ShortestRun(const Widths& widths) {
-  return RunSteps(4 * std::max(widths.element_bytes, 4), widths);
+  return ShortRun(4 * std::max(widths.element_bytes, 4), widths);
 }
 
 // The 64-bit words in which a tile publishes one part of a summary.
@@ -37,12 +47,12 @@ constexpr int LinkWords(int part_bytes) { return part_bytes == 8 ? 2 : 1; }
 struct Tiling {
   int channels;  // Across a tile.
   int runs;      // Along it, for each channel.
-  int steps;
+  int run_steps, steps;
   int64_t tiles_along, tiles_across;
   // Whether lines cross from tile to tile. Lines that fit a tile are kept whole instead.
   bool is_linked;
 
-  Tiling(const View& view, int element_bytes, int run_steps) {
+  Tiling(const View& view, int element_bytes, int steps_of_run) : run_steps(steps_of_run) {
     int widest = kStripBytes / element_bytes;
     // With very few steps, only more channels can fill a tile.
     while (widest < kThreads && view.steps() <= kThreads / (2 * widest) * run_steps) widest *= 2;

@@ -8,6 +8,9 @@
 #ifndef CC_CUDA_DEVICE_SCAN_CUH_
 #define CC_CUDA_DEVICE_SCAN_CUH_
 
+#include <algorithm>
+#include <type_traits>
+
 #include "cc/cuda/block_scan.cuh"
 #include "cc/cuda/block_staging.cuh"
 #include "cc/cuda/device_look_back.cuh"
@@ -25,12 +28,13 @@ __device__ __forceinline__ void ScanTile(const Pass& pass, const Route& route, c
   using Linker = LookBack<Combiner, Element>;
   using Carry = typename Linker::Carry;
   __shared__ struct {
-    typename Staging<Pass>::Shared arrays;
     typename BlockScan<Carry>::Shared block_scan;
     typename Linker::Shared look_back;
     Tile tile;
     bool needs_carry;
   } shared;
+  static_assert(sizeof(shared) + Staging<Pass>::SharedBytes(Staging<Pass>::kLongRun) <=
+                kSharedBytesUnasked);
 
   if (threadIdx.x == 0) {
     shared.tile =
@@ -38,9 +42,9 @@ __device__ __forceinline__ void ScanTile(const Pass& pass, const Route& route, c
   }
   __syncthreads();
   const Tile& tile = shared.tile;
-  const Pass staged = Staging<Pass>::Read(pass, shared.arrays, route, tiling, tile, broadcast);
+  const Pass staged = Staging<Pass>::Read(pass, route, tiling, tile, broadcast);
   const Seat seat(tiling);
-  const LaneScan<Pass, Staging<Pass>::kRunSteps, kUnroll> run(route, tiling, tile, seat, marks);
+  const LaneScan<Pass, kUnroll> run(route, tiling, tile, seat, marks);
   if (threadIdx.x == 0) shared.needs_carry = !run.opens_with_restart();
   AwaitTileCopies();
 
@@ -63,11 +67,14 @@ __device__ __forceinline__ void ScanTile(const Pass& pass, const Route& route, c
   Staging<Pass>::Write(pass, staged, route, tiling, tile);
 }
 
-// The sizes are parameters so that they stand in the kernel's name, for profilers and `make sass`.
-// Complex numbers need more registers, so one block fewer is resident.
-template <class Pass, int kRunSteps = Staging<Pass>::kRunSteps,
-          int kBytesRead = Staging<Pass>::kBytesRead>
-__global__ void __launch_bounds__(kThreads, kResidentBlocks - kIsComplex<typename Pass::Element>)
+// Each of these needs more registers, so one block fewer is resident.
+template <class Pass, class Combiner = typename Pass::Combiner, class T = typename Pass::Element>
+inline constexpr int kResidentBlocksOf = std::max(
+    2, kResidentBlocks - (kIsComplex<T> || Combiner::kIsStaged || Combiner::kHoldsPositions) -
+           (std::is_same_v<PartOf<T>, double> && Combiner::kFields > 1));
+
+template <class Pass>
+__global__ void __launch_bounds__(kThreads, kResidentBlocksOf<Pass>)
     ScanTiles(const Pass pass, const Route route, const Tiling tiling, const Marks marks,
               const Links links, const Broadcast broadcast) {
   ScanTile<kUnrolledSteps>(pass, route, tiling, marks, links, broadcast);
@@ -80,13 +87,14 @@ inline bool IsPlain(const Route& route) {
 }
 
 // The same for a plain route. With its constants, a run is straight code with fixed offsets.
-template <class Pass, bool kReverse, int kRunSteps = Staging<Pass>::kRunSteps,
-          int kBytesRead = Staging<Pass>::kBytesRead>
+// The last parameter is there to stand in the kernel's name, for `make sass`.
+template <class Pass, bool kReverse, int kRunSteps, int kBytesRead = Staging<Pass>::kBytesRead>
 __global__ void __launch_bounds__(kThreads, kResidentBlocks)
     ScanPlainTiles(const Pass pass, const Route route, Tiling tiling, const Marks marks,
                    const Links links, const Broadcast broadcast) {
   tiling.channels = tiling.tiles_across = 1;
   tiling.runs = kThreads;
+  tiling.run_steps = kRunSteps;
   const Route plain{{route.view.outer, route.view.length, 1}, Borders(), kReverse};
   ScanTile<kRunSteps>(pass, plain, tiling, marks, links, broadcast);
 }

@@ -1,4 +1,4 @@
-// One thread's run: kSteps consecutive steps of one channel, scanned by a plain loop.
+// One thread's run: consecutive steps of one channel, scanned by a plain loop.
 //
 // A run that ends beyond its tile goes on over whatever shared memory holds. Nothing that follows
 // depends on those steps, and they are never written to the tensor.
@@ -32,13 +32,13 @@ struct RunBorders {
   __device__ void Advance() { restarts >>= 1, skipped >>= 1, first >>= 1, last >>= 1; }
 };
 
-template <class Pass, int kSteps, int kUnrollWithoutBorders>
+template <class Pass, int kUnrollWithoutBorders>
 class LaneScan {
   using Combiner = typename Pass::Combiner;
   using Element = typename Pass::Element;
   using Scalar = std::conditional_t<Combiner::kHoldsPositions, Accumulator<Combiner, Element>,
                                     Widened<Element>>;
-  static_assert(kSteps + 2 <= Marks::kWindowBits);
+  static_assert(kLongestRun + 2 <= Marks::kWindowBits);
 
  public:
   using Carry = Stretch<Combiner, Accumulator<Combiner, Element>>;
@@ -48,8 +48,8 @@ class LaneScan {
                                       const Seat& seat, const Marks& marks)
       : route_(route), tiling_(tiling), tile_(tile), seat_(seat) {
     if (exists()) {
-      window_ = marks.Window(route, first_step(), tile.position_before + seat.run * kSteps) &
-                ((uint64_t{4} << kSteps) - 1);
+      window_ = marks.Window(route, first_step(), tile.position_before + steps_before()) &
+                ((uint64_t{4} << tiling.run_steps) - 1);
     }
     warp_has_borders_ = __ballot_sync(kAllLanes, window_ != 0) != 0;
   }
@@ -86,9 +86,10 @@ class LaneScan {
  private:
   using Step = Stretch<Combiner, Scalar>;
 
-  __device__ int steps_left() const { return tile_.steps - seat_.run * kSteps; }
+  __device__ int steps_before() const { return seat_.run * tiling_.run_steps; }
+  __device__ int steps_left() const { return tile_.steps - steps_before(); }
   __device__ bool exists() const { return steps_left() > 0 && seat_.channel < tile_.channels; }
-  __device__ int64_t first_step() const { return tile_.first_step + seat_.run * kSteps; }
+  __device__ int64_t first_step() const { return tile_.first_step + steps_before(); }
   __device__ RunBorders borders() const { return {window_, route_.skips_first}; }
 
   // Calls visit(site, step, whether it is the first) for each step. The one loop is compiled for
@@ -108,9 +109,10 @@ class LaneScan {
   template <int kUnroll, bool kFindsStates, class Visitor>
   __device__ __forceinline__ void Loop(const Pass& pass, RunBorders borders, Visitor visit) const {
     const int stride = tiling_.stride(route_);
-    int offset = seat_.run * kSteps * stride + seat_.channel;
+    int offset = steps_before() * stride + seat_.channel;
     [[maybe_unused]] uint64_t position = 0;
-    KS_UNROLL_BY(kUnroll) for (int i = 0; i < kSteps; ++i, offset += stride, borders.Advance()) {
+    KS_UNROLL_BY(kUnroll)
+    for (int i = 0; i < tiling_.run_steps; ++i, offset += stride, borders.Advance()) {
       const auto here = [](uint32_t bits) { return (bits & 1) != 0; };
       Site<Scalar> at{
           offset, stride, here(borders.skipped), {here(borders.first)}, {here(borders.last)}};

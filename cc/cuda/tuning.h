@@ -17,16 +17,19 @@ inline constexpr int kPackBytes = 16;
 inline constexpr int kSharedBytesUnasked = 48 * 1024;
 inline constexpr int kMaxSharedBytes = 64 * 1024;
 
-// Blocks that a multiprocessor must have the registers for. Before Ampere its shared memory holds
-// fewer, and tiles are read through registers.
+// Blocks that a multiprocessor must have the registers for. Before Ampere, tiles are read through
+// registers.
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 800
 inline constexpr int kResidentBlocks = 3;
 #else
 inline constexpr int kResidentBlocks = 4;
 #endif
 
-// Shared memory for one tile of all of a pass's arrays.
-inline constexpr int kTileBytes = 32 * 1024;
+// Shared memory for one tile of all of a pass's arrays. A multiprocessor must hold several, so that
+// some load while others scan. An A100 or H100 has room for large ones, and a T4 or a consumer GPU
+// does not.
+inline constexpr int kLargeTileBytes = 32 * 1024, kSmallTileBytes = 14 * 1024;
+inline constexpr int kRoomForLargeTiles = 160 * 1024;
 
 // The width of a tile that is narrower than its steps.
 inline constexpr int kStripBytes = 128;
@@ -38,7 +41,7 @@ inline constexpr int kRadix = 8;
 inline constexpr int kPollNanoseconds = 100;
 
 // Steps of a run in one turn of its loop. More would hold their addresses in registers.
-inline constexpr int kUnrolledSteps = 5;
+inline constexpr int kUnrolledSteps = 3;
 
 // Words that a thread loads before it stores any, to keep memory busy.
 inline constexpr int kWordsPerThread = 8;

@@ -17,7 +17,7 @@ const double kSumPrecision = 2e-7;
 const std::vector<int64_t> kTileSizes = {32 * 1024};
 const bool kReportsBadIndices = true;
 
-void Configure(int variant, int schedule) {
+void Configure(int variant, int schedule, int64_t /*tile_size*/) {
   const auto& targets = cpu::SupportedTargets();
   cpu::UseTarget(cpu::NameOf(targets[variant % targets.size()]));
   constexpr int kThreadCounts[] = {1, 2, 7};

@@ -17,8 +17,9 @@ extern const double kSumPrecision;
 extern const std::vector<int64_t> kTileSizes;
 extern const bool kReportsBadIndices;
 
-// `variant` chooses code that may round differently; `schedule` must never change a bit.
-void Configure(int variant, int schedule);
+// `variant` chooses code that may round differently; `schedule` must never change a bit. With
+// one of kTileSizes, the code is of those that have that size.
+void Configure(int variant, int schedule, int64_t tile_size = 0);
 
 size_t WorkspaceBytes(const Call& call);
 

@@ -80,12 +80,12 @@ TEST(Scan, CarriesCrossTilesOfEveryWidth) {
   }
 }
 
-void ExpectCorrectWithABorderNear(Random& random, CombinerKind combiner, int64_t edge,
+void ExpectCorrectWithABorderNear(Random& random, CombinerKind combiner, int64_t tile,
                                   int64_t inner) {
-  const int64_t length = 2 * edge;
+  const int64_t edge = tile / inner, length = 2 * edge;
   for (int offset = -3; offset <= 3; ++offset) {
     for (int flags = 0; flags < 8; ++flags) {
-      device::Configure(flags + offset + 3, flags);
+      device::Configure(flags + offset + 3, flags, tile);
       ScanCase scan = ScanCase::Draw(random, combiner, DataType::kFloat32, {1, length, inner});
       scan.live_length.reset();
       scan.in_place = false;
@@ -108,7 +108,7 @@ TEST(Scan, BordersMayStandAnywhereAroundTheEndOfATile) {
   for (const auto combiner : {CombinerKind::kProduct, CombinerKind::kRecurrence}) {
     for (const int64_t tile : device::kTileSizes) {
       for (const int64_t inner : {1, 32})
-        ExpectCorrectWithABorderNear(random, combiner, tile / inner, inner);
+        ExpectCorrectWithABorderNear(random, combiner, tile, inner);
     }
   }
 }
