@@ -1,5 +1,5 @@
 // Sizes that decide speed. They follow from the widths of the memory system, and have not been
-// tuned on a GPU: `python -m gpu_check --only bandwidth` measures them.
+// tuned on a GPU: `python -m gpu_check` measures them.
 
 #ifndef CC_CUDA_TUNING_H_
 #define CC_CUDA_TUNING_H_
@@ -70,6 +70,10 @@ inline constexpr int kWeightBytesInFlight = 128;
 inline constexpr int kKeysPerThread = 4;
 inline constexpr int kEnoughMatrixTasks = 2048;
 inline constexpr int kMaxMatrixBlocks = 1024;
+
+// Its state elements for each one in the copies of its gradients. With 12, every tile of Mamba-2's
+// usual heads can have a copy, and so a block, to itself.
+inline constexpr int kStatePerCopied = 12;
 
 // Steps of one channel that a thread convolves.
 inline constexpr int kConvolvedSteps = 16;

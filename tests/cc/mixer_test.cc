@@ -41,6 +41,18 @@ TEST(Mixer, MayHaveManyKeys) {
   }
 }
 
+// A GPU takes its chunks whole, 16 keys at a time, and single steps where a segment or a row ends.
+TEST(Mixer, ASelectiveScanMayHaveAnyMultipleOfFourKeys) {
+  Random random(7);
+  for (int i = 0; i < 12; ++i) {
+    device::Configure(i, i);
+    const int64_t keys = i < 3 ? 64 : 4 * (i - 2), values = OneOf<int64_t>(random, {3, 32, 37});
+    ASSERT_NO_FATAL_FAILURE(
+        MixerCase(random, MixerCase::kSelective, {1, 1, keys, values}, {19, 0, i == 6 ? 140 : 8})
+            .ExpectCorrect(random));
+  }
+}
+
 // Enough columns that their shares add to copies of the gradients.
 MixerCase Wide(Random& random, int kind, int64_t length) {
   return {random, kind, {1, 2, kind == MixerCase::kConvolution ? 3 : 9, 270}, {length, 2}};

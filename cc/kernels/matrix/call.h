@@ -12,6 +12,12 @@ namespace keras_scan::matrix {
 
 enum class Kind { kLinear, kLowRank, kDelta, kSelective };
 
+// What a step reads. The first four have an entry for each key, and the last three for each column.
+enum Input { kQ, kK, kA, kB, kDecay, kBeta, kV, kDelta, kDy, kInputCount };
+
+// The buffer of one of those, or null.
+const Buffer* FindInput(const Call& call, int input);
+
 struct MatrixCall {
   explicit MatrixCall(const Call& call);
 
@@ -38,8 +44,8 @@ template <class T>
 struct Arrays {
   explicit Arrays(const Call& call);
 
-  const T *q, *k, *v, *decay, *beta, *a, *b, *delta, *rates, *initial_state;
-  const T *dy, *d_final_state;
+  const T* inputs[kInputCount];
+  const T *rates, *initial_state, *d_final_state;
   T *y, *final_state;
   T *d_v, *d_delta, *d_initial_state;
   T* summed[kSummedCount];

@@ -32,10 +32,10 @@ class Block {
         to_keys_(second.of_keys - first.of_keys),
         to_head_(second.of_head - first.of_head),
         to_values_(second.of_values - first.of_values),
-        q_{first.arrays.q + first.of_keys, to_keys_},
-        k_{first.arrays.k + first.of_keys, to_keys_} {
+        q_{first.Find(kQ), to_keys_},
+        k_{first.Find(kK), to_keys_} {
     KS_UNROLL for (int t = 0; t < kChunk; ++t) {
-      const T decay = decays_[t] = *OfHead(at_.arrays.decay, t);
+      const T decay = decays_[t] = *OfHead(at_.arrays.inputs[kDecay], t);
       from_start_[t] = t == 0 ? decay : decay * from_start_[t - 1];
       KS_UNROLL for (int s = 0; s <= t; ++s) between_(t, s) =
           s == t ? 1 : decay * between_(t - 1, s);
@@ -65,7 +65,8 @@ class Block {
     FindWrites(old);
     const Triangle<T> qk = products_.Gram(q_, k_);
     V dy[kChunk], dv[kChunk], read[kChunk];
-    KS_UNROLL for (int t = 0; t < kChunk; ++t) dy[t] = at_.tile.Load(OfValues(at_.arrays.dy, t));
+    KS_UNROLL for (int t = 0; t < kChunk; ++t) dy[t] =
+        at_.tile.Load(OfValues(at_.arrays.inputs[kDy], t));
 
     DecayAdjoints of_decays;
     products_.Read(k_, adjoint, read);
@@ -75,7 +76,7 @@ class Block {
         du = MulAdd(V(between_(t, s) * qk(t, s)), dy[t], du);
         if (kIsDelta && t > s) du = MulAdd(V(-between_(t, s) * kk_(t, s)), dv[t], du);
       }
-      dv[s] = kIsDelta ? V(*OfHead(at_.arrays.beta, s)) * du : du;
+      dv[s] = kIsDelta ? V(*OfHead(at_.arrays.inputs[kBeta], s)) * du : du;
       at_.tile.Store(OfValues(at_.arrays.d_v, s), dv[s]);
       if constexpr (kIsDelta) at_.tile.AddUp(OfHead(at_.summed[kDBeta], s), Dot(du, errors_[s]));
       of_decays.to_end[s] = Dot(read[s], u_[s]);
@@ -115,12 +116,12 @@ class Block {
       products_.Read(k_, state, recalled_);
     }
     KS_UNROLL for (int t = 0; t < kChunk; ++t) {
-      V u = at_.tile.Load(OfValues(at_.arrays.v, t));
+      V u = at_.tile.Load(OfValues(at_.arrays.inputs[kV], t));
       if constexpr (kIsDelta) {
         u = MulAdd(V(-from_start_[t]), recalled_[t], u);
         KS_UNROLL for (int s = 0; s < t; ++s) u = MulAdd(V(-between_(t, s) * kk_(t, s)), u_[s], u);
         errors_[t] = u;
-        u = V(*OfHead(at_.arrays.beta, t)) * u;
+        u = V(*OfHead(at_.arrays.inputs[kBeta], t)) * u;
       }
       u_[t] = u;
     }

@@ -41,6 +41,7 @@ struct Tile {
   static constexpr int kLanes = L::kCount, kWidth = kTileBytes / sizeof(T);
   static constexpr int kVectors = kWidth / kLanes;
   using V = Pack<L, kVectors>;
+  static constexpr bool kStagesInputs = false;
 
   KS_INLINE V Load(const T* from) const {
     if (columns >= kWidth) return Get(from, 0);

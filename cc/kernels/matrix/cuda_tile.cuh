@@ -10,7 +10,9 @@
 #include <cstdint>
 
 #include "cc/cuda/lane_number.cuh"
+#include "cc/cuda/lane_prefetch.cuh"
 #include "cc/cuda/warp_scan.cuh"
+#include "cc/kernels/matrix/cuda_stage.cuh"
 #include "cc/kernels/matrix/walk.h"
 
 namespace keras_scan::matrix {
@@ -19,13 +21,6 @@ inline constexpr int kPacksInTile = kTileBytes / cuda::kPackBytes;
 
 // No rule has more sums over the columns under way at once.
 inline constexpr int kMaxDots = 2;
-
-// A power of 2, with which the block is whole warps.
-KS_INLINE int Slices(int64_t keys) {
-  int slices = cuda::kWarpSize / kPacksInTile;
-  while (slices < cuda::kWarpSize && slices * cuda::kKeysPerThread < keys) slices *= 2;
-  return slices;
-}
 
 // step.h describes the interface.
 template <class T>
@@ -40,12 +35,29 @@ class BlockTile {
   static constexpr int kKeysAtOnce = cuda::kWarpSize * cuda::kKeysPerThread;
   using Dots = T[kMaxDots][kPacksInTile][kKeysAtOnce];
 
-  KS_IN_KERNEL BlockTile(int64_t keys, Dots* dots)
-      : keys_(keys),
-        slices_(Slices(keys)),
+  static constexpr bool kStagesInputs = true;
+
+  // The block must have a power of 2 of slices, at most a warp's.
+  KS_IN_KERNEL BlockTile(int64_t keys, const StagedInputs<T>& stage, Dots* dots)
+      : keys(keys),
+        stage(stage),
+        slices_(blockDim.x / kPacksInTile),
         slice_(threadIdx.x % slices_),
         pack_(threadIdx.x / slices_),
         dots_(dots) {}
+
+  template <class At>
+  KS_IN_KERNEL void Stage(const At& first, const At& second, int64_t steps_left) const {
+    stage.Fill(first, second, steps_left);
+  }
+  KS_IN_KERNEL const T* Staged(Input input, int64_t time) const {
+    return stage.Find(input, static_cast<unsigned>(time) % kChunk);
+  }
+
+  // Where a state has one entry, for code that shares the tile out in another way.
+  KS_IN_KERNEL int IndexOf(int key, int column) const {
+    return (column / kLanes * static_cast<int>(keys) + key) * kLanes + column % kLanes;
+  }
 
   KS_IN_KERNEL V Load(const T* from) const {
     V value;
@@ -61,10 +73,10 @@ class BlockTile {
   }
 
   KS_IN_KERNEL V Get(const T* state, int64_t key) const {
-    return reinterpret_cast<const Aligned*>(state)[pack_ * keys_ + key].value;
+    return reinterpret_cast<const Aligned*>(state)[pack_ * keys + key].value;
   }
   KS_IN_KERNEL void Set(T* state, int64_t key, const V& value) const {
-    reinterpret_cast<Aligned*>(state)[pack_ * keys_ + key] = {value};
+    reinterpret_cast<Aligned*>(state)[pack_ * keys + key] = {value};
   }
 
   KS_IN_KERNEL void StoreOnce(T* to, const V& value) const {
@@ -78,11 +90,8 @@ class BlockTile {
     __syncthreads();
   }
 
-  KS_IN_KERNEL void Expect([[maybe_unused]] const T* array, [[maybe_unused]] int64_t count) const {
-#ifdef __CUDA_ARCH__
-    const int64_t own = threadIdx.x * kLanes;
-    if (own < count) asm volatile("prefetch.global.L2 [%0];" ::"l"(array + own));
-#endif
+  KS_IN_KERNEL void Expect(const T* array, int64_t count) const {
+    if (const int64_t own = threadIdx.x * kLanes; own < count) cuda::Prefetch(array + own);
   }
 
   template <int kSums, class Visitor, class... Totals>
@@ -91,8 +100,8 @@ class BlockTile {
     static_assert(kDots <= kMaxDots);
     Sums<V, kSums> sums;
     KS_UNROLL for (int s = 0; s < kSums; ++s) sums.at[s] = V(0);
-    KS_NO_UNROLL for (int64_t first = 0; first < keys_; first += kKeysAtOnce) {
-      const int count = keys_ - first < kKeysAtOnce ? keys_ - first : kKeysAtOnce;
+    KS_NO_UNROLL for (int64_t first = 0; first < keys; first += kKeysAtOnce) {
+      const int count = keys - first < kKeysAtOnce ? keys - first : kKeysAtOnce;
       KS_NO_UNROLL for (int i = slice_; i < count; i += slices_) {
         L dots[kDots + 1];
         visit(first + i, sums.at, dots);
@@ -112,6 +121,8 @@ class BlockTile {
     return sums;
   }
 
+  int64_t keys;
+  StagedInputs<T> stage;
   int64_t columns = 0;  // From the tile's first to the state's last.
 
  private:
@@ -149,7 +160,6 @@ class BlockTile {
     }
   }
 
-  int64_t keys_;
   int slices_, slice_, pack_;
   Dots* dots_;
 };

@@ -5,7 +5,7 @@
 //   Next(key, old)   gives a key's new entries
 //   Back(old, dy)    takes the adjoint from after the step to before it, and gives the gradients
 //
-// The walk itself does what all share: y = q S, and the gradient of q.
+// TakeStep does what all share: y = q S, and the gradient of q.
 
 #ifndef CC_KERNELS_MATRIX_RULES_H_
 #define CC_KERNELS_MATRIX_RULES_H_
@@ -26,10 +26,7 @@ struct RuleBase {
   KS_IN_KERNEL static V Recall(const At&, const T*) { return V(0); }
 
   KS_IN_KERNEL explicit RuleBase(const At& at)
-      : at(at),
-        q(at.arrays.q + at.of_keys),
-        k(at.arrays.k + at.of_keys),
-        adjoint(at.Near(kAdjoint)) {}
+      : at(at), q(at.Find(kQ)), k(at.Find(kK)), adjoint(at.Near(kAdjoint)) {}
 
   // The adjoint of the new state, with what this step's output adds.
   KS_IN_KERNEL V Adjoint(int64_t key, const V& dy) const {
@@ -54,7 +51,7 @@ struct Linear : RuleBase<At> {
   KS_USING_RULE_BASE;
 
   KS_IN_KERNEL Linear(const At& step, const V&)
-      : Base(step), decay(step.decays()), v(step.Load(step.arrays.v)) {}
+      : Base(step), decay(step.decays()), v(step.Load(kV)) {}
 
   KS_IN_KERNEL V Next(int64_t key, const V& old) const {
     return MulAdd(V(k[key]), v, decay[key] * old);
@@ -83,7 +80,7 @@ struct LowRank : Linear<At> {
   using Linear<At>::decay, Linear<At>::v;
 
   KS_IN_KERNEL static V Recall(const At& step, const T* old) {
-    const T* const a = step.arrays.a + step.of_keys;
+    const T* const a = step.Find(kA);
     const auto visit = [&](int64_t key, V* sums, L*) KS_INLINE_LAMBDA {
       sums[0] = MulAdd(V(a[key]), step.tile.Get(old, key), sums[0]);
     };
@@ -91,10 +88,7 @@ struct LowRank : Linear<At> {
   }
 
   KS_IN_KERNEL LowRank(const At& step, const V& recalled)
-      : Linear<At>(step, recalled),
-        a(step.arrays.a + step.of_keys),
-        b(step.arrays.b + step.of_keys),
-        r(recalled) {}
+      : Linear<At>(step, recalled), a(step.Find(kA)), b(step.Find(kB)), r(recalled) {}
 
   KS_IN_KERNEL V Next(int64_t key, const V& old) const {
     return MulAdd(V(b[key]), r, Linear<At>::Next(key, old));
@@ -131,7 +125,7 @@ struct Delta : RuleBase<At> {
   KS_USING_RULE_BASE;
 
   KS_IN_KERNEL static V Recall(const At& step, const T* old) {
-    const T* const keys = step.arrays.k + step.of_keys;
+    const T* const keys = step.Find(kK);
     const auto decays = step.decays();
     const auto visit = [&](int64_t key, V* sums, L*) KS_INLINE_LAMBDA {
       sums[0] = MulAdd(V(keys[key]) * decays[key], step.tile.Get(old, key), sums[0]);
@@ -142,8 +136,8 @@ struct Delta : RuleBase<At> {
   KS_IN_KERNEL Delta(const At& step, const V& recalled)
       : Base(step),
         decay(step.decays()),
-        beta(step.arrays.beta[step.of_head]),
-        error(step.Load(step.arrays.v) - recalled),
+        beta(*step.Find(kBeta)),
+        error(step.Load(kV) - recalled),
         u(V(beta) * error) {}
 
   KS_IN_KERNEL V Next(int64_t key, const V& old) const {
@@ -183,9 +177,9 @@ struct Selective : RuleBase<At> {
   KS_IN_KERNEL Selective(const At& step, const V&)
       : Base(step),
         rates(step.Near(kRates)),
-        delta(step.Load(step.arrays.delta)),
+        delta(step.Load(kDelta)),
         in_bits(V(1.442695040888963407) * delta),
-        u(delta * step.Load(step.arrays.v)) {}
+        u(delta * step.Load(kV)) {}
 
   KS_IN_KERNEL V Next(int64_t key, const V& old) const {
     return MulAdd(Exp2(in_bits * at.tile.Get(rates, key)), old, V(k[key]) * u);
@@ -204,7 +198,7 @@ struct Selective : RuleBase<At> {
     };
     const auto sums = at.tile.template OverKeys<2>(visit, at.TotalOf(kDK));
     at.Store(at.arrays.d_v, delta * sums.at[0]);
-    at.Store(at.arrays.d_delta, MulAdd(at.Load(at.arrays.v), sums.at[0], sums.at[1]));
+    at.Store(at.arrays.d_delta, MulAdd(at.Load(kV), sums.at[0], sums.at[1]));
   }
 
   const T* rates;
@@ -212,6 +206,29 @@ struct Selective : RuleBase<At> {
 };
 
 #undef KS_USING_RULE_BASE
+
+// What a step gives besides its new state.
+enum Output { kNothing, kY, kQueryGradient };
+
+template <Output kOutput, class Rule, class T = typename Rule::T>
+KS_IN_KERNEL void TakeStep(const Rule& rule, const T* from, T* to) {
+  using V = typename Rule::V;
+  const auto& at = rule.at;
+  const V dy = kOutput == kQueryGradient ? at.Load(kDy) : V(0);
+  const auto visit = [&](int64_t key, V* sums, typename V::Lanes* dots) KS_INLINE_LAMBDA {
+    const V next = rule.Next(key, at.tile.Get(from, key));
+    at.tile.Set(to, key, next);
+    if constexpr (kOutput == kY) sums[0] = MulAdd(V(rule.q[key]), next, sums[0]);
+    if constexpr (kOutput == kQueryGradient) dots[0] = Dot(next, dy);
+  };
+  if constexpr (kOutput == kY) {
+    at.Store(at.arrays.y, at.tile.template OverKeys<1>(visit).at[0]);
+  } else if constexpr (kOutput == kQueryGradient) {
+    at.tile.template OverKeys<0>(visit, at.TotalOf(kDQ));
+  } else {
+    at.tile.template OverKeys<0>(visit);
+  }
+}
 
 // A rule as a type, before its device is known.
 template <template <class> class Rule>

@@ -70,6 +70,12 @@ MatrixCall::MatrixCall(const Call& call)
       values(call.sizes().Product("values")),
       decays(call.Find("decay") ? call.Find("decay")->shape->back() : 0) {}
 
+const Buffer* FindInput(const Call& call, int input) {
+  constexpr const char* kNames[kInputCount] = {"q",    "k", "a",     "b", "decay",
+                                               "beta", "v", "delta", "dy"};
+  return call.Find(kNames[input]);
+}
+
 const Buffer* FindSummed(const Call& call, int summed) {
   constexpr const char* kNames[kSummedCount] = {"d_q", "d_k", "d_decay", "d_beta", "d_a", "d_b"};
   return call.Find(kNames[summed]);
@@ -77,23 +83,18 @@ const Buffer* FindSummed(const Call& call, int summed) {
 
 template <class T>
 Arrays<T>::Arrays(const Call& call)
-    : q(call.data<T>("q")),
-      k(call.data<T>("k")),
-      v(call.data<T>("v")),
-      decay(call.data<T>("decay")),
-      beta(call.data<T>("beta")),
-      a(call.data<T>("a")),
-      b(call.data<T>("b")),
-      delta(call.data<T>("delta")),
-      rates(call.data<T>("rates")),
+    : rates(call.data<T>("rates")),
       initial_state(call.data<T>("initial_state")),
-      dy(call.data<T>("dy")),
       d_final_state(call.data<T>("d_final_state")),
       y(call.data<T>("y")),
       final_state(call.data<T>("final_state")),
       d_v(call.data<T>("d_v")),
       d_delta(call.data<T>("d_delta")),
       d_initial_state(call.data<T>("d_initial_state")) {
+  for (int i = 0; i < kInputCount; ++i) {
+    const Buffer* buffer = FindInput(call, i);
+    inputs[i] = buffer ? static_cast<const T*>(buffer->data) : nullptr;
+  }
   for (int i = 0; i < kSummedCount; ++i) {
     const Buffer* buffer = FindSummed(call, i);
     summed[i] = buffer ? static_cast<T*>(buffer->data) : nullptr;

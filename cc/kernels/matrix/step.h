@@ -9,6 +9,9 @@
 //                               which are returned, and sets a Dot for each total
 //   StoreOnce(p, v), AddUp(p, dot)   for values that belong to no key
 //   Expect(p, count)            a hint
+//
+// If it has kStagesInputs, it keeps a chunk's inputs itself. Stage(first, second, ...) copies them,
+// given the chunk's first two steps, and Staged(input, time) finds one.
 
 #ifndef CC_KERNELS_MATRIX_STEP_H_
 #define CC_KERNELS_MATRIX_STEP_H_
@@ -26,7 +29,20 @@ struct Step {
   using T = typename Tile::Scalar;
   using V = typename Tile::V;
 
-  KS_IN_KERNEL V Load(const T* array) const { return tile.Load(array + of_values); }
+  KS_IN_KERNEL int64_t OffsetOf(int input) const {
+    if (input <= kB) return of_keys;
+    return input == kDecay ? of_head * decay_count : input == kBeta ? of_head : of_values;
+  }
+
+  KS_IN_KERNEL const T* Find(Input input) const {
+    if constexpr (Tile::kStagesInputs) {
+      return tile.Staged(input, time);
+    } else {
+      return arrays.inputs[input] + OffsetOf(input);
+    }
+  }
+
+  KS_IN_KERNEL V Load(Input input) const { return tile.Load(Find(input)); }
   KS_IN_KERNEL void Store(T* array, const V& value) const {
     tile.StoreOnce(array + of_values, value);
   }
@@ -38,9 +54,7 @@ struct Step {
     const T* data;
     int64_t mask;
   };
-  KS_IN_KERNEL Decays decays() const {
-    return {arrays.decay + of_head * decay_count, decay_count > 1 ? -1 : 0};
-  }
+  KS_IN_KERNEL Decays decays() const { return {Find(kDecay), decay_count > 1 ? -1 : 0}; }
 
   KS_IN_KERNEL Total<T> TotalOf(Summed which) const {
     if (which != kDDecay) return {summed[which] + of_keys};
@@ -53,6 +67,7 @@ struct Step {
   T* near;
   int64_t state_size, decay_count;
   int64_t of_keys, of_head, of_values;  // Offsets in the arrays that have those axes.
+  int64_t time;
 };
 
 }  // namespace keras_scan::matrix

@@ -13,7 +13,7 @@
 
 namespace keras_scan::matrix {
 
-// A device may have a Block, which takes kChunk steps at once: see cpu_block.h.
+// A device may have a Block, which takes kChunk steps at once: see cpu_block.h and cuda_block.cuh.
 template <class Name, class Tile, class Block = void>
 class Walk {
   using At = Step<Tile>;
@@ -64,9 +64,6 @@ class Walk {
   }
 
  private:
-  // What a step gives besides its new state.
-  enum Output { kNothing, kY, kQueryGradient };
-
   KS_IN_KERNEL void Forwards(int64_t state) {
     T* const running = Near(kRunning);
     Read(arrays_.initial_state + state, running);
@@ -96,6 +93,7 @@ class Walk {
                            KS_INLINE_LAMBDA { return i == 0 ? first : Nth(kept, i - 1); };
     const int64_t last = (end - begin - 1) / kStride;
     if constexpr (kStride == 1) {
+      Stage(begin);
       if (IsBlock(begin, end)) return TakeBlockBack(begin, first);
       V recalled[kChunk];
       KS_NO_UNROLL for (int i = 0; i <= last; ++i) {
@@ -119,6 +117,7 @@ class Walk {
     T* const running = Near(kRunning);
     V recalled;
     KS_NO_UNROLL for (int64_t time = begin; time < end;) {
+      if (time % kChunk == 0) Stage(time);
       const int steps = time % kChunk == 0 && IsBlock(time, end) ? kChunk : 1;
       T* const old = time == begin ? from : running;
       T* const next = time + steps == end ? to : running;
@@ -128,7 +127,7 @@ class Walk {
   }
 
   KS_IN_KERNEL bool IsBlock(int64_t time, int64_t end) const {
-    bool is_block = !std::is_void_v<Block> && call_.decays == 1 && time + kChunk <= end;
+    bool is_block = !std::is_void_v<Block> && call_.decays <= 1 && time + kChunk <= end;
     for (int i = 1; is_block && i < kChunk; ++i) is_block = !row_.RestartsAt(time + i);
     return is_block;
   }
@@ -138,7 +137,7 @@ class Walk {
                                      [[maybe_unused]] T* to) const {
     if constexpr (!std::is_void_v<Block>) {
       if (row_.RestartsAt(time)) Clear(from);
-      for (int i = 0; i < kChunk; ++i) Expect<kOutput>(time + i);
+      ExpectChunk<kOutput>(time);
       Block(AtTime(time), AtTime(time + 1)).template Advance<kOutput == kY>(from, to);
     }
   }
@@ -147,7 +146,7 @@ class Walk {
                                          [[maybe_unused]] T* old) const {
     if constexpr (!std::is_void_v<Block>) {
       if (row_.RestartsAt(time)) Clear(old);
-      for (int i = 0; i < kChunk; ++i) Expect<kQueryGradient>(time + i);
+      ExpectChunk<kQueryGradient>(time);
       Block(AtTime(time), AtTime(time + 1)).Back(old);
       if (row_.RestartsAt(time)) Clear(Near(kAdjoint));
     }
@@ -159,27 +158,20 @@ class Walk {
     if (row_.RestartsAt(time)) Clear(from);
     const At at = AtTime(time);
     Expect<kOutput>(time);
-    const Rule rule(at, recalled = Rule::Recall(at, from));
-    const V dy = kOutput == kQueryGradient ? at.Load(arrays_.dy) : V(0);
-    const auto visit = [&](int64_t key, V* sums, L* dots) KS_INLINE_LAMBDA {
-      const V next = rule.Next(key, at.tile.Get(from, key));
-      at.tile.Set(to, key, next);
-      if constexpr (kOutput == kY) sums[0] = MulAdd(V(rule.q[key]), next, sums[0]);
-      if constexpr (kOutput == kQueryGradient) dots[0] = Dot(next, dy);
-    };
-    if constexpr (kOutput == kY) {
-      at.Store(arrays_.y, at.tile.template OverKeys<1>(visit).at[0]);
-    } else if constexpr (kOutput == kQueryGradient) {
-      at.tile.template OverKeys<0>(visit, at.TotalOf(kDQ));
-    } else {
-      at.tile.template OverKeys<0>(visit);
-    }
+    TakeStep<kOutput>(Rule(at, recalled = Rule::Recall(at, from)), from, to);
   }
 
   KS_CALLED_IN_KERNEL void TakeBack(int64_t time, const T* old, const V& recalled) const {
     const At at = AtTime(time);
-    Rule(at, recalled).Back(old, at.Load(arrays_.dy));
+    Rule(at, recalled).Back(old, at.Load(kDy));
     if (row_.RestartsAt(time)) Clear(Near(kAdjoint));
+  }
+
+  // For the chunk that starts at this time.
+  KS_IN_KERNEL void Stage([[maybe_unused]] int64_t time) const {
+    if constexpr (Tile::kStagesInputs) {
+      tile_.Stage(AtTime(time), AtTime(time + 1), row_.length - time);
+    }
   }
 
   // A tile's steps lie too far apart for the hardware to foresee them.
@@ -191,19 +183,29 @@ class Walk {
     const auto of_keys = [&](const T* array) KS_INLINE_LAMBDA {
       if (array) tile_.Expect(array + at.of_keys, call_.keys);
     };
+    if constexpr (kOutput == kQueryGradient) of_keys(summed_[kDQ]), of_keys(summed_[kDK]);
+    if constexpr (Tile::kStagesInputs) return;  // Staging fetches ahead for itself.
+
     const int64_t columns = tile_.columns < plan_.width ? tile_.columns : plan_.width;
     const auto of_values = [&](const T* array) KS_INLINE_LAMBDA {
       if (array) tile_.Expect(array + at.of_values, columns);
     };
+    const auto& inputs = arrays_.inputs;
     if constexpr (kOutput == kQueryGradient) {
-      of_keys(arrays_.q), of_keys(summed_[kDQ]), of_keys(summed_[kDK]);
-      of_values(arrays_.dy), of_values(arrays_.d_v), of_values(arrays_.d_delta);
+      of_keys(inputs[kQ]);
+      of_values(inputs[kDy]), of_values(arrays_.d_v), of_values(arrays_.d_delta);
     } else {
-      of_keys(arrays_.k), of_keys(arrays_.a), of_keys(arrays_.b);
-      of_values(arrays_.v), of_values(arrays_.delta);
-      if (arrays_.decay) tile_.Expect(at.decays().data, call_.decays);
-      if constexpr (kOutput == kY) of_keys(arrays_.q), of_values(arrays_.y);
+      of_keys(inputs[kK]), of_keys(inputs[kA]), of_keys(inputs[kB]);
+      of_values(inputs[kV]), of_values(inputs[kDelta]);
+      if (inputs[kDecay]) tile_.Expect(at.decays().data, call_.decays);
+      if constexpr (kOutput == kY) of_keys(inputs[kQ]), of_values(arrays_.y);
     }
+  }
+
+  // A Block that stages its inputs makes all its other loads at its start too.
+  template <Output kOutput>
+  KS_IN_KERNEL void ExpectChunk(int64_t time) const {
+    for (int i = 0; !Tile::kStagesInputs && i < kChunk; ++i) Expect<kOutput>(time + i);
   }
 
   KS_IN_KERNEL At AtTime(int64_t time) const {
@@ -217,7 +219,8 @@ class Walk {
             call_.decays,
             group * call_.keys,
             head,
-            head * call_.values + column_};
+            head * call_.values + column_,
+            time};
   }
 
   KS_IN_KERNEL T* Nth(T* states, int64_t n) const { return states + n * plan_.state_size; }
