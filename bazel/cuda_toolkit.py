@@ -14,8 +14,8 @@ from typing import TypedDict
 from bazel import conda
 
 RELEASE_ARCHITECTURES = [70, 75, 80, 86, 89, 90, 100, 120]
-# With no GPU to ask: the oldest that every supported toolkit knows. Its PTX runs on all later ones.
-DEFAULT_ARCHITECTURES = [75]
+# With no GPU to ask: machine code for every GPU from a T4 to an H100. Later ones compile its PTX.
+DEFAULT_ARCHITECTURES = [75, 80, 90]
 OLDEST_ARCHITECTURE = 70
 # The oldest driver for each major version of the toolkit.
 _DRIVERS = {12: 525, 13: 580}

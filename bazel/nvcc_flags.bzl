@@ -15,5 +15,6 @@ def nvcc_flags(toolkit):
     flags += ["-Wno-deprecated-gpu-targets"] + toolkit["flags"]
     flags += ["-gencode=arch=compute_%d,code=sm_%d" % (n, n) for n in architectures]
 
-    # Any newer GPU can compile the PTX of the oldest architecture.
-    return flags + ["-gencode=arch=compute_{0},code=compute_{0}".format(architectures[0])]
+    # Any other GPU compiles the newest PTX that it can: the oldest serves most, and the newest best.
+    ends = {architectures[0]: None, architectures[-1]: None}
+    return flags + ["-gencode=arch=compute_{0},code=compute_{0}".format(n) for n in ends]
