@@ -39,6 +39,7 @@ from tf_ops._ragged import (
 )
 from tf_ops._tensorflow.assertions import collecting_conditions, require, valid_row_splits
 from tf_ops._tensorflow.converters import may_be_converted, select
+from tf_ops._tensorflow.devices import gpu_of_new_ops
 from tf_ops._tensorflow.graphs import on_host
 from tf_ops._tensorflow.private import (
     is_tracing_for_xla,
@@ -65,6 +66,7 @@ __all__ = [
     "count_up_to",
     "doubtful_operations",
     "flat_gates",
+    "gpu_of_new_ops",
     "is_native",
     "is_tracing_for_xla",
     "known_lengths",

@@ -218,6 +218,7 @@ REGISTER_OP("KerasScan>SelectChannelsGrad")
 //   mask         recurrent dropout: a factor for what each gate reads. It has no gradient
 //   padded       lets row_splits end before the steps do. Results are 0 after that
 //   gates, memo  what CellScanGrad needs. No gradient passes through them
+// Only the registered gradient reads kernel_gradient_type: its stock matmuls run in that type.
 REGISTER_OP("KerasScan>CellScan")
     .Input("projected: T")
     .Input("recurrent_kernel: T")
@@ -226,6 +227,7 @@ REGISTER_OP("KerasScan>CellScan")
     .Output("final_state: T")
     .Output("gates: T")
     .Output("memo: T")
+    .Attr(Choice("CellScan", "kernel_gradient_type"))
     .SetShapeFn(ShapeFunction("CellScan"));
 
 // The gradient of the CellScan that has the same attributes and gave gates, memo and y. Stock ops

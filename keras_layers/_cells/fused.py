@@ -9,7 +9,15 @@ from keras_layers._cells.dropout import draw_masks
 from keras_layers._cells.protocol import STOCK_CELLS, unstacked
 from keras_layers._keras.private import unrounded
 from keras_layers._sequences.rows import Rows
-from tf_ops._for_layers import CellOperands, scan_cell, spread_over_steps, widened
+from tf_ops._for_layers import (
+    CellOperands,
+    gpu_of_new_ops,
+    may_be_converted,
+    scan_cell,
+    spread_over_steps,
+    wide_type,
+    widened,
+)
 
 _ACTIVATIONS = {
     keras.activations.tanh: "tanh",
@@ -57,9 +65,12 @@ def _run_one(
     initial: tf.Tensor,
     training: bool | None,
 ) -> tuple[tf.Tensor, tf.Tensor]:
+    def rounded(value: Any) -> tf.Tensor:
+        return tf.cast(unrounded(value), cell.compute_dtype)
+
     def read(value: Any) -> tf.Tensor:
         """Rounded as the cell itself would, but then computed with in float32 at least."""
-        return widened(tf.cast(unrounded(value), cell.compute_dtype))
+        return widened(rounded(value))
 
     features, units, kind = cell.kernel.shape[0], cell.units, _kind(cell)
     gates, biases = cell.kernel.shape[1] // units, 2 if kind == "gru" else 1
@@ -74,8 +85,12 @@ def _run_one(
         keras.tree.flatten, draw_masks(cell, rows.count) if training else ([], [])
     )
     bias_shape = [biases, gates, units]
+    matmul_type = _matmul_type(cell)
+    x, kernel, *masks = (
+        tf.cast(rounded(value), matmul_type) for value in (x, cell.kernel, *input_masks)
+    )
     operands = CellOperands(
-        _project(read(x), read(cell.kernel), list(map(read, input_masks)), rows, [gates, units]),
+        widened(_project(x, kernel, masks, rows, [gates, units])),
         tf.reshape(read(cell.recurrent_kernel), [units, gates, units]),
         tf.reshape(read(cell.bias), bias_shape)
         if cell.use_bias
@@ -84,7 +99,14 @@ def _run_one(
     )
     # A GRU or LSTM that was made without recurrent dropout draws one mask, and does not use it.
     mask = read(tf.stack(state_masks)) if len(state_masks) == gates else None
-    return scan_cell(kind, _ACTIVATIONS[cell.activation], operands, mask, rows.splits, rows.reverse)
+    activation = _ACTIVATIONS[cell.activation]
+    return scan_cell(kind, activation, operands, mask, rows.splits, rows.reverse, matmul_type)
+
+
+def _matmul_type(cell: keras.layers.Layer) -> tf.DType:
+    """For the products over all steps. 16 bits are faster on a GPU, and slower on most CPUs."""
+    dtype = tf.as_dtype(cell.compute_dtype)
+    return wide_type(dtype) if gpu_of_new_ops() is None or may_be_converted() else dtype
 
 
 def _kind(cell: keras.layers.Layer) -> str:

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+from unittest import mock
 
 import keras
 import numpy as np
@@ -9,6 +10,7 @@ import pytest
 import tensorflow as tf
 
 import keras_layers as kl
+from keras_layers._cells import fused
 from tests import modes
 from tests.support import (
     assert_close,
@@ -324,6 +326,24 @@ def test_16_bit_policies_round_only_what_goes_in_and_out(name, policy):
     exact.set_weights([flat(tf.cast(weight, y.dtype)) for weight in layer.get_weights()])
     half_a_step = 2**-8 if y.dtype == tf.bfloat16 else 2**-11
     np.testing.assert_allclose(flat(y), exact(flat(tf.cast(x, y.dtype))), half_a_step, 1e-6)
+
+
+@pytest.mark.parametrize("policy", ["mixed_bfloat16", "mixed_float16"])
+@pytest.mark.parametrize(
+    ("name", "mode"), [("lstm", "eager"), ("gru", "xla"), ("gru_reset_before", "graph")]
+)
+def test_a_gpus_16_bit_matmuls_cost_a_few_roundings(name, mode, policy):
+    keras.config.set_dtype_policy(policy)
+    mixed = Trial(CELLS[name](), "ragged")
+    with mock.patch.object(fused, "gpu_of_new_ops", return_value=0):
+        actual = getattr(modes, mode)(mixed.with_gradients(mixed.ours))(*mixed.inputs)
+    keras.config.set_dtype_policy("float64")
+    exact = Trial(CELLS[name](), "ragged")
+    exact.layer.set_weights(mixed.layer.get_weights())
+    expected = exact.with_gradients(exact.alone)(*(tf.cast(x, tf.float64) for x in mixed.inputs))
+    step = 2**-7 if "bfloat16" in policy else 2**-10
+    for found, wanted in zip(actual, expected, strict=True):
+        np.testing.assert_allclose(flat(found), wanted, 0, 3 * step * np.abs(wanted).max())
 
 
 def test_a_float32_cell_keeps_its_weights_inside_a_mixed_layer():

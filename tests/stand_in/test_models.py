@@ -79,6 +79,29 @@ def test_so_is_each_that_a_model_uses(name):
     assert set(events.launches) == {"stock", *modes.OPS} - {f"KerasScan>{op}" for op in unused}
 
 
+@pytest.mark.parametrize(
+    ("policy", "device", "expected"),
+    [
+        ("mixed_float16", None, tf.float16),
+        ("mixed_bfloat16", "GPU:1", tf.bfloat16),
+        ("mixed_bfloat16", "CPU", tf.float32),
+        ("float32", None, tf.float32),
+    ],
+)
+def test_on_a_gpu_a_cells_matmuls_are_in_its_compute_type(policy, device, expected):
+    layer = kl.RaggedScan(keras.layers.LSTMCell(4, dtype=policy), dtype=policy)
+    layer.build((None, None, 3))
+
+    @tf.function
+    def gradients(x):
+        return tf.gradients(layer(x), [x, *(weight.value for weight in layer.weights)])
+
+    with tf.device(device):
+        ops = gradients.get_concrete_function(tf.ones([2, 5, 3])).graph.get_operations()
+    assert [op.get_attr("T") for op in ops if op.type == "MatMul"] == [expected] * 4
+    assert [op.get_attr("T") for op in ops if "CellScan" in op.type] == [tf.float32] * 2
+
+
 @pytest.fixture
 def op_determinism():
     tf.config.experimental.enable_op_determinism()

@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 import tensorflow as tf
 from tensorflow.python.autograph.impl import api as autograph
+from tensorflow.python.distribute import device_util
 from tensorflow.python.eager import context, forwardprop_util, record
 from tensorflow.python.framework import function_def_to_graph, op_def_registry, ops
 from tensorflow.python.ops import control_flow_util, handle_data_util, resource_variable_ops
@@ -39,11 +40,13 @@ def is_tracing_for_xla() -> bool:
     return bool(control_flow_util.GraphOrParentsInXlaContext(tf.compat.v1.get_default_graph()))
 
 
-@contextlib.contextmanager
-def running_eagerly() -> Iterator[None]:
-    """Outside any function, tape or graph, even where eager execution has been turned off."""
-    with tf.init_scope(), context.eager_mode():
-        yield
+def requested_device() -> tf.DeviceSpec:
+    """What the `tf.device` scopes ask for: those of this graph, or else its eager caller's."""
+    eager = context.context().device_spec
+    if tf.executing_eagerly():
+        return eager
+    traced = tf.DeviceSpec.from_string(device_util.current() or "")
+    return traced if traced.device_type else eager
 
 
 def is_stateful(op_type: str) -> bool:

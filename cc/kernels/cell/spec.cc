@@ -49,26 +49,28 @@ OpSpec OverRows(std::string_view name, std::vector<Operand> operands, std::vecto
 }  // namespace
 
 std::vector<OpSpec> Specs() {
-  return {OverRows("CellScan",
-                   {{"projected", kGates, kForEachGate},
-                    {"recurrent_kernel", kWeights, kForEachGate},
-                    {"bias", "biases gates units", kForEachGate}},
-                   {{"y", kOutputs},
-                    {"final_state", kStates},
-                    {"gates", kGates, {}, /*reuses=*/"projected"},
-                    {"memo", kMemo}}),
-          OverRows("CellScanGrad",
-                   {{"gates", kGates, kForEachGate},
-                    {"memo", kMemo, kForEachStep},
-                    {"y", kOutputs, kForEachStep},
-                    {"dy", kOutputs, kForEachStep},
-                    {"d_final_state", kStates, kForEachRow},
-                    {"transposed_kernel", kWeights, kForEachGate}},
-                   {{"d_projected", kGates, {}, /*reuses=*/"gates"},
-                    {"d_initial_state", kStates},
-                    {"d_bias", "rows biases gates units"},
-                    {"d_recurrent", "steps recurrent_gradients units"},
-                    {"previous", kOutputs, {}, /*reuses=*/"dy"}})};
+  OpSpec forward = OverRows("CellScan",
+                            {{"projected", kGates, kForEachGate},
+                             {"recurrent_kernel", kWeights, kForEachGate},
+                             {"bias", "biases gates units", kForEachGate}},
+                            {{"y", kOutputs},
+                             {"final_state", kStates},
+                             {"gates", kGates, {}, /*reuses=*/"projected"},
+                             {"memo", kMemo}});
+  forward.attributes.push_back(
+      {"kernel_gradient_type", std::string("same"), {"same", "float16", "bfloat16"}});
+  return {forward, OverRows("CellScanGrad",
+                            {{"gates", kGates, kForEachGate},
+                             {"memo", kMemo, kForEachStep},
+                             {"y", kOutputs, kForEachStep},
+                             {"dy", kOutputs, kForEachStep},
+                             {"d_final_state", kStates, kForEachRow},
+                             {"transposed_kernel", kWeights, kForEachGate}},
+                            {{"d_projected", kGates, {}, /*reuses=*/"gates"},
+                             {"d_initial_state", kStates},
+                             {"d_bias", "rows biases gates units"},
+                             {"d_recurrent", "steps recurrent_gradients units"},
+                             {"previous", kOutputs, {}, /*reuses=*/"dy"}})};
 }
 
 CellCall::CellCall(const Call& call)
