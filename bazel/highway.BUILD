@@ -6,5 +6,8 @@ cc_library(
     hdrs = glob(["include/hwy/**/*.h"]),
     defines = ["HWY_HEADER_ONLY"],
     includes = ["include"],
-    visibility = ["@//cc/cpu:__pkg__"],
+    visibility = [
+        "@//cc/cpu:__pkg__",
+        "@//cc/trial:__pkg__",
+    ],
 )

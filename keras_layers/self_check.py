@@ -15,7 +15,7 @@ import tensorflow as tf
 import tf_ops
 from keras_layers._self_check import cells, fits, ops
 from keras_layers._self_check.comparison import Comparison
-from tf_ops._for_layers import why_a_gpu_is_unserved
+from tf_ops._for_layers import failures_of_trials
 
 __all__ = ["main"]
 
@@ -30,8 +30,8 @@ def main(arguments: list[str] | None = None) -> int:
             "'tensorflow[and-cuda]' and see that `nvidia-smi` works."
         )
         return 1
-    if why := why_a_gpu_is_unserved():
-        print(f"keras-scan cannot use this GPU, so nothing was checked. {why}")
+    if causes := failures_of_trials():
+        print("keras-scan cannot use this GPU, so nothing more was checked.", *causes, sep="\n")
         return 1
     return _compare_with("GPU:0")
 

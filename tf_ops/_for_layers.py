@@ -5,7 +5,7 @@ from tf_ops._cells.scan import scan_cell
 from tf_ops._combiners import COMBINERS
 from tf_ops._forms.choice import is_native, native
 from tf_ops._forms.dtypes import wide_type, widened
-from tf_ops._forms.trial import why_a_gpu_is_unserved
+from tf_ops._forms.trial import failures_of_trials
 from tf_ops._functions.arguments import (
     Tensors,
     Values,
@@ -65,6 +65,7 @@ __all__ = [
     "collecting_conditions",
     "count_up_to",
     "doubtful_operations",
+    "failures_of_trials",
     "flat_gates",
     "gpu_of_new_ops",
     "is_native",
@@ -90,7 +91,6 @@ __all__ = [
     "step_rows",
     "take",
     "valid_row_splits",
-    "why_a_gpu_is_unserved",
     "wide_type",
     "widened",
     "with_dense_channels",

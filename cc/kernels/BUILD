@@ -33,9 +33,14 @@ scan_library(
     ] + [family + ":cpu" for family in FAMILIES],
 )
 
+scan_library(
+    name = "trials",
+    deps = [":headers"] + [family + ":trials" for family in FAMILIES],
+)
+
 cuda_library(
     name = "cuda",
-    srcs = ["cuda.cu"],
+    srcs = glob(["*.cu"]),
     cuda_deps = [family + ":cuda" for family in FAMILIES],
     headers = [
         ":headers",

@@ -7,6 +7,8 @@
 #define CC_KERNELS_DEVICES_H_
 
 #include <cstddef>
+#include <optional>
+#include <string>
 
 #include "cc/core/call.h"
 
@@ -32,6 +34,26 @@ size_t WorkspaceBytes(const Call& call);
 // Enqueues the call on `stream`, a cudaStream_t, and does not wait. Every pointer is on the device.
 // Invalid row splits give unspecified values and invalid indices give zeros, both within bounds.
 Error Launch(const Call& call, void* workspace, void* stream);
+
+// CUDA's number for the GPU that this thread's launches go to.
+Error CurrentGpu(int& gpu);
+
+// The GPU's model and architecture. This reserves nothing on it.
+Error KindOf(int gpu, std::string& kind);
+
+struct Failure {
+  enum Kind {
+    kRefused,      // As by a driver that is too old.
+    kOutOfMemory,  // Which may pass.
+    kFault,        // In a kernel. The process cannot use that GPU again.
+    kWrongResult,  // For whoever checks the results to say.
+  } kind;
+  std::string cause;
+};
+
+// Runs a call whose buffers are on the host, through memory that it frees again, and waits for it.
+// The GPU becomes the thread's current one.
+std::optional<Failure> RunFromHost(const Call& call, int gpu);
 
 }  // namespace keras_scan::cuda
 

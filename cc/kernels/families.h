@@ -8,6 +8,7 @@
 
 #include "cc/core/call.h"
 #include "cc/core/op_spec.h"
+#include "cc/kernels/trial.h"
 
 #define KS_FOR_EACH_FAMILY(X) X(cell) X(convolution) X(matrix) X(recurrence) X(scan) X(selection)
 
@@ -24,6 +25,7 @@ class Stream;
 #define KS_DECLARE_FAMILY(family)                                                \
   namespace family {                                                             \
   std::vector<OpSpec> Specs();                                                   \
+  std::vector<Trial> Trials();                                                   \
   size_t CpuWorkspaceBytes(const Call& call);                                    \
   void RunOnCpu(const Call& call, void* workspace, const cpu::Threads& threads); \
   size_t CudaWorkspaceBytes(const Call& call);                                   \

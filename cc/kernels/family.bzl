@@ -7,7 +7,7 @@ load("//bazel:rules.bzl", "scan_library")
 _SIMD_TARGETS = {"Baseline": None, "Avx2": "HWY_AVX2", "Avx512": "HWY_AVX3"}
 
 def kernel_family(name, uses = []):
-    """Compiles spec.cc, cpu.cc, any simd.cc once for each target, and every .cu file.
+    """Compiles spec.cc, trials.cc, cpu.cc, any simd.cc once for each target, and every .cu file.
 
     Args:
         name: The family's name, for the library of its headers.
@@ -22,6 +22,12 @@ def kernel_family(name, uses = []):
         deps = uses + ["//cc/kernels:headers"],
     )
     scan_library(name = "spec", srcs = ["spec.cc"], visibility = visibility, deps = [headers, "//cc/core"])
+    scan_library(
+        name = "trials",
+        srcs = ["trials.cc"],
+        visibility = visibility,
+        deps = [headers] + [family + ":trials" for family in uses],
+    )
 
     simd_sources = native.glob(["simd.cc"], allow_empty = True)
     for target, highway_target in _SIMD_TARGETS.items():

@@ -1,4 +1,5 @@
-// Linked in place of cuda.cu, so that all other objects are the same with CUDA and without it.
+// Linked in place of the .cu files, so that all other objects are the same with CUDA and without
+// it.
 
 #include "cc/kernels/devices.h"
 
@@ -8,6 +9,11 @@ bool IsBuilt() { return false; }
 
 size_t WorkspaceBytes(const Call&) { return 0; }
 
-Error Launch(const Call&, void*, void*) { return "keras-scan was built without CUDA."; }
+constexpr char kNotBuilt[] = "keras-scan was built without CUDA.";
+
+Error Launch(const Call&, void*, void*) { return kNotBuilt; }
+Error CurrentGpu(int&) { return kNotBuilt; }
+Error KindOf(int, std::string&) { return kNotBuilt; }
+std::optional<Failure> RunFromHost(const Call&, int) { return {{Failure::kRefused, kNotBuilt}}; }
 
 }  // namespace keras_scan::cuda

@@ -25,5 +25,6 @@ scan_library(
     deps = [
         ":glue",
         "//cc/kernels:cpu",
+        "//cc/trial",
     ],
 )

@@ -4,6 +4,7 @@
 
 #include "cc/cpu/threads.h"
 #include "cc/ops/device_kernel.h"
+#include "cc/trial/verdict.h"
 #include "tensorflow/core/platform/threadpool.h"
 #include "xla/stream_executor/stream.h"
 
@@ -24,9 +25,16 @@ void* StreamOf(tensorflow::OpKernelContext* context) {
   return context->op_device_context()->stream()->platform_specific_handle().stream;
 }
 
+struct TriedGpu : Gpu<StreamOf> {
+  static absl::Status Run(const Call& call, void* workspace, tensorflow::OpKernelContext* context) {
+    const Error verdict = trial::VerdictOnLaunch(call.spec());
+    return verdict ? absl::InternalError(*verdict) : Gpu::Run(call, workspace, context);
+  }
+};
+
 const bool kKernelsAreRegistered = [] {
   RegisterKernels<DeviceKernel<Cpu>>(tensorflow::DEVICE_CPU);
-  if (cuda::IsBuilt()) RegisterKernels<DeviceKernel<Gpu<StreamOf>>>(tensorflow::DEVICE_GPU);
+  if (cuda::IsBuilt()) RegisterKernels<DeviceKernel<TriedGpu>>(tensorflow::DEVICE_GPU);
   return true;
 }();
 

@@ -11,6 +11,7 @@ scan_library(
     hdrs = ["handler.h"],
     deps = [
         "//cc/kernels:cpu",
+        "//cc/trial",
         "@tensorflow//:ffi",
     ],
 )

@@ -1,4 +1,5 @@
 #include "cc/kernels/devices.h"
+#include "cc/trial/verdict.h"
 #include "cc/xla/handler.h"
 
 namespace keras_scan {
@@ -9,7 +10,8 @@ namespace ffi = xla::ffi;
 ffi::Error RunOnGpu(void* stream, ffi::Dictionary attributes, ffi::RemainingArgs arguments,
                     ffi::RemainingRets returns) {
   const auto run = [stream](const Call& call, void* workspace) {
-    const Error error = cuda::Launch(call, workspace, stream);
+    Error error = trial::VerdictOnLaunch(call.spec());
+    if (!error) error = cuda::Launch(call, workspace, stream);
     return error ? ffi::Error::Internal(*error) : ffi::Error::Success();
   };
   return Handle(attributes, arguments, returns, cuda::WorkspaceBytes, run);

@@ -109,7 +109,7 @@ class Mixer(RecurrentLayer):
 
     def _suits_xla(self) -> bool:
         # Under XLA, the portable form would take one row at a time.
-        return is_native() and super()._suits_xla()
+        return super()._suits_xla() and is_native("CausalConv", "MatrixRecurrence")
 
     def _run(self, steps: RealSteps, initial: Any, segment_ids: Any) -> tuple[Values, Tensors]:
         x = steps.values

@@ -213,7 +213,7 @@ class RaggedScan(RecurrentLayer):
 
     def _suits_xla(self) -> bool:
         # Under XLA, the portable form would take one row at a time.
-        return self.built and is_fused(self.step) and is_native() and super()._suits_xla()
+        return self.built and is_fused(self.step) and super()._suits_xla() and is_native("CellScan")
 
     def _check_arguments(self) -> None:
         if self._has_cell and self.exclusive:

@@ -1,4 +1,3 @@
-load("//bazel:cuda.bzl", "NEEDS_CUDA", "cuda_object")
 load("//bazel:rules.bzl", "scan_library", "scan_test")
 load("//bazel:sanitizers.bzl", "sanitized_test", "unsanitized_library")
 
@@ -93,19 +92,12 @@ sanitized_test(
     target = ":cuda_test",
 )
 
-cuda_object(
-    name = "gpu_device",
-    src = "gpu_device.cu",
-    headers = [":device"],
-    target_compatible_with = NEEDS_CUDA,
-)
-
 # Always built, but run only on request: see .bazelrc.
 scan_test(
     name = "gpu_test",
     srcs = [
         "cuda_limits.cc",
-        ":gpu_device",
+        "gpu_device.cc",
     ],
     tags = ["gpu"],
     deps = [

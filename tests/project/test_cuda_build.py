@@ -26,8 +26,9 @@ from tests.support import (
     op_types,
     run,
 )
-from tf_ops._forms import choice, trial
+from tf_ops._forms import choice
 from tf_ops._kernels import library
+from tf_ops._tensorflow import devices
 
 
 @needs_cuda_build
@@ -169,17 +170,12 @@ def test_the_gpu_check_passes_on_the_emulator():
 @pytest.fixture
 def unserved_gpu():
     """A GPU beside a build without CUDA. tests/stand_in has one on which the launch fails."""
-    caches = (trial.why_a_gpu_is_unserved, choice._warn_of_unserved_gpu)
-    gpus = [tf.config.PhysicalDevice("GPU:0", "GPU")]
     with (
         mock.patch.dict(library.BUILD, cuda=None),
-        mock.patch.object(tf.config, "get_visible_devices", return_value=gpus),
+        mock.patch.object(devices, "gpu_of_new_ops", return_value=0),
     ):
-        for cache in caches:
-            cache.cache_clear()
         yield
-    for cache in caches:
-        cache.cache_clear()
+    choice._warn_of_unserved_gpu.cache_clear()
 
 
 @needs_native_build

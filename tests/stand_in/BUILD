@@ -43,6 +43,7 @@ scan_shared_library(
     ],
     target_compatible_with = NEEDS_CUDA,
     deps = [
+        "//cc/cpu",
         "//cc/kernels:headers",
         "//cc/xla:bindings",
     ],

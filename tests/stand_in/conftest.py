@@ -14,15 +14,8 @@ from tensorflow.python.ops import (
     gen_math_ops,
 )
 
-from tf_ops._forms import trial
-
 if "KERAS_SCAN_TEST_STAND_IN" not in os.environ:
     collect_ignore_glob = ["*"]  # Run `python -m tests.stand_in`.
-
-
-@pytest.fixture(autouse=True)
-def past_the_trial_launch():
-    assert trial.why_a_gpu_is_unserved() is None
 
 
 @pytest.fixture(autouse=True)

@@ -15,6 +15,8 @@ class Events:
     compiled: int = 0
     # By the name of one of our ops, or "stock": the GPUs and streams that it was launched on.
     launches: dict = dataclasses.field(default_factory=lambda: collections.defaultdict(set))
+    # The op and the GPU of each call of a trial.
+    trials: set = dataclasses.field(default_factory=set)
 
     @property
     def copies(self):
@@ -28,6 +30,12 @@ def _take():
     return [line.split() for line in take().decode().splitlines()]
 
 
+def reserved_bytes(gpu):
+    reserved = ctypes.CDLL("libcuda.so.1").StandInReservedBytes
+    reserved.restype = ctypes.c_size_t
+    return reserved(gpu)
+
+
 @contextlib.contextmanager
 def recording():
     """Gives Events, which are filled in afterwards."""
@@ -37,5 +45,7 @@ def recording():
         if kind == "launch":
             kernel, gpu, stream = details
             events.launches[kernel].add((int(gpu), stream))
+        elif kind == "tried":
+            events.trials.add((details[0], int(details[1])))
         else:
             setattr(events, kind, getattr(events, kind) + 1)

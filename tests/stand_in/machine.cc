@@ -80,4 +80,13 @@ extern "C" const char* StandInTakeEvents() {
   return state.taken_events.c_str();
 }
 
+extern "C" size_t StandInReservedBytes(int gpu) {
+  const std::lock_guard lock(state.mutex);
+  size_t bytes = 0;
+  for (const auto& [start, allocation] : state.allocations) {
+    if (allocation.gpu == gpu) bytes += allocation.bytes;
+  }
+  return bytes;
+}
+
 }  // namespace keras_scan::stand_in

@@ -40,4 +40,6 @@ void RecordLaunch(const std::string& kernel, const void* stream);
 // The events since the last call, for tests/stand_in/events.py. Valid until the next call.
 extern "C" const char* StandInTakeEvents();
 
+extern "C" size_t StandInReservedBytes(int gpu);
+
 #endif  // TESTS_STAND_IN_MACHINE_H_

@@ -19,20 +19,21 @@ _open_choices: list[Form] = []  # Of all threads.
 
 
 def current() -> Form:
-    """The form for ops that are created now."""
+    """The form for scans and recurrences created now. A scan's derivatives use both."""
+    return calls if is_native("Scan", "LinearRecurrence") else twins
+
+
+def is_native(*ops: str) -> bool:
+    """Whether these ops, if they are created now, are to be the custom ones."""
     if not library.IS_NATIVE:
-        return twins
+        return False
     if _open_choices and (chosen := _explicit_choice()):
-        return chosen
-    if (why := trial.why_a_gpu_is_unserved()) and not private.is_saving():
+        return chosen is calls
+    if private.is_saving():  # What is saved may run on another machine.
+        return True
+    if why := trial.why_the_gpu_is_unserved(*ops):
         _warn_of_unserved_gpu(why)
-        return twins
-    return calls
-
-
-def is_native() -> bool:
-    """Whether ops that are created now are to be the custom ones."""
-    return current() is calls
+    return why is None
 
 
 def portable() -> contextlib.AbstractContextManager[None]:
@@ -79,7 +80,8 @@ def _explicit_choice() -> Form | None:
 @functools.cache
 def _warn_of_unserved_gpu(why: str) -> None:
     warnings.warn(
-        f"keras-scan cannot use this GPU, so its ops run in their slower portable forms. {why}",
+        "keras-scan cannot use this GPU, so the ops concerned run in their portable forms, which "
+        f"are right but slower. {why}",
         RuntimeWarning,
         stacklevel=4,
     )

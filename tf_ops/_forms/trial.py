@@ -1,38 +1,30 @@
-"""Whether the kernels run on this machine's GPUs, found by launching one."""
+"""Whether an op's kernels may run on a GPU. cc/trial finds that out, with no TensorFlow op."""
 
-import functools
-
-import tensorflow as tf
-
-from tf_ops._forms.primitives import Route
-from tf_ops._kernels import calls, library
-from tf_ops._tensorflow import private
+from tf_ops._kernels import library
+from tf_ops._tensorflow import devices
 
 
-@functools.cache
-def why_a_gpu_is_unserved() -> str | None:
-    """The cause and the remedy, or None if the kernels run on every GPU that TensorFlow sees."""
-    if not tf.config.get_visible_devices("GPU"):
+def why_the_gpu_is_unserved(*ops: str) -> str | None:
+    """The cause and the remedy, if these ops would now go to a GPU that fails their trials."""
+    gpu = devices.gpu_of_new_ops()
+    if gpu is None:
         return None
-    reinstall = "reinstall it on this machine with KERAS_SCAN_CUDA=1"
+    return next(filter(None, (_verdict(op, gpu) for op in ops)), None)
+
+
+def failures_of_trials() -> list[str]:
+    """Every different cause, over all ops."""
+    causes = (why_the_gpu_is_unserved(spec["name"]) for spec in library.SPECS.values())
+    return list(dict.fromkeys(filter(None, causes)))
+
+
+def _verdict(op: str, gpu: int) -> str | None:
     if library.BUILD["cuda"] is None:
-        return f"It was built without CUDA. To get the kernels, {reinstall}."
-    for gpu in tf.config.list_logical_devices("GPU"):
-        if error := _launch_error(gpu.name):
-            architectures = ", ".join(f"sm_{n}" for n in library.BUILD["cuda_architectures"])
-            return (
-                f"It was built with CUDA {library.BUILD['cuda']} for {architectures}, and a trial "
-                f'on {gpu.name} failed with "{error}". Update the driver, or {reinstall}, which '
-                "picks a toolkit that fits the GPU and the driver."
-            )
-    return None
-
-
-def _launch_error(device: str) -> str | None:
-    with private.running_eagerly(), tf.device(device):
-        try:
-            calls.scan("sum", tf.constant([1.0]), Route(0, False), exclusive=False).numpy()
-        except tf.errors.InternalError as error:
-            # Without the names of the function and the op, which TensorFlow puts around it.
-            return str(error.message).rpartition("}} ")[2].partition(" [Op:")[0]
-    return None
+        return (
+            "It was built without CUDA. To get the kernels, reinstall it on this machine with "
+            "KERAS_SCAN_CUDA=1."
+        )
+    if (cause := library.verdict(op, gpu)) is None:
+        return None
+    architectures = ", ".join(f"sm_{n}" for n in library.BUILD["cuda_architectures"])
+    return f"It was built with CUDA {library.BUILD['cuda']} for {architectures}. {cause}"

@@ -92,7 +92,7 @@ def _as_indices(indices: Any) -> np.ndarray:
 
 
 def _select(x: tf.Tensor, indices: tf.Tensor, axis: int, min_channels: int = 0) -> tf.Tensor:
-    if choice.is_native():
+    if choice.is_native("SelectChannels"):
         return raw_ops.keras_scan_select_channels(x, indices, axis=axis, min_channels=min_channels)
     return _portable(_with_channels(x, axis, min_channels), indices, axis)
 

@@ -59,6 +59,12 @@ def use_simd_target(name: str) -> None:
         )
 
 
+def verdict(op: str, gpu: int) -> str | None:
+    """Why the op's family fails its trials on the GPU that CUDA numbers so, or None."""
+    cause: bytes | None = _exports.KerasScanVerdict(op.encode(), gpu)
+    return None if cause is None else cause.decode()
+
+
 def given_operands(op: tf.Operation) -> list[dict[str, Any]]:
     """The spec of each of an op's inputs. Only XLA's lowering adds a live length."""
     return [
@@ -101,6 +107,7 @@ if IS_NATIVE:
     _exports.KerasScanCurrentSimdTarget.restype = ctypes.c_char_p
     _exports.KerasScanSimdTarget.restype = ctypes.c_char_p
     _exports.KerasScanUseSimdTarget.restype = ctypes.c_bool
+    _exports.KerasScanVerdict.restype = ctypes.c_char_p
     _exports.KerasScanSpecs.restype = ctypes.c_char_p
     SPECS = {f"KerasScan>{spec['name']}": spec for spec in json.loads(_exports.KerasScanSpecs())}
     if _chosen := os.environ.get("KERAS_SCAN_SIMD"):

@@ -1,0 +1,38 @@
+#include <cmath>
+#include <string>
+#include <vector>
+
+#include "cc/kernels/families.h"
+
+namespace keras_scan::cell {
+namespace {
+
+Trial TrialOf(std::string cell, Element element, int64_t rows, int64_t steps, int64_t units) {
+  const Trial::Draw weights{-1 / std::sqrt(units), 1 / std::sqrt(units)};
+  return {"CellScan",       "CellScanGrad",
+          element,          {{"rows", rows}, {"steps", steps}, {"units", units}},
+          {{"cell", cell}}, {{"recurrent_kernel", weights}, {"transposed_kernel", weights}}};
+}
+
+}  // namespace
+
+std::vector<Trial> Trials() {
+  std::vector<Trial> trials;
+  for (const char* cell : {"simple_rnn", "gru", "gru_reset_before", "lstm"}) {
+    for (const int64_t units : {43, 260}) {  // Every cell is narrow at one, and wide at the other.
+      trials.push_back(TrialOf(cell, Trial::kFloat32, 6, 17, units));
+      Trial with_options = TrialOf(cell, Trial::kFloat64, 3, 9, units);
+      with_options.attributes.insert({{"activation", std::string("relu")},
+                                      {"reverse", true},
+                                      {"padded", true},
+                                      {"num_masks", int64_t{1}}});
+      with_options.positions = Trial::kInt32;
+      trials.push_back(with_options);
+    }
+  }
+  // As these rows end, the product's tiles take every height.
+  trials.push_back(TrialOf("lstm", Trial::kFloat32, 640, 1100, 260));
+  return trials;
+}
+
+}  // namespace keras_scan::cell
