@@ -15,8 +15,11 @@ TENSORFLOW_COPTS = ["-fno-sanitize=null,nonnull-attribute,returns-nonnull-attrib
 def scan_library(name, copts = [], **kwargs):
     cc_library(name = name, copts = COPTS + copts, linkstatic = True, **kwargs)
 
-def scan_shared_library(name, copts = [], **kwargs):
-    cc_binary(name = name, copts = COPTS + copts, linkshared = True, **kwargs)
+def scan_binary(name, copts = [], **kwargs):
+    cc_binary(name = name, copts = COPTS + copts, **kwargs)
+
+def scan_shared_library(name, **kwargs):
+    scan_binary(name = name, linkshared = True, **kwargs)
 
 def scan_test(name, deps, copts = [], **kwargs):
     cc_test(name = name, copts = COPTS + copts, deps = deps + ["@gtest"], **kwargs)

@@ -1,4 +1,4 @@
-load("//bazel:rules.bzl", "TENSORFLOW_COPTS", "scan_library", "scan_shared_library")
+load("//bazel:rules.bzl", "TENSORFLOW_COPTS", "scan_binary", "scan_library", "scan_shared_library")
 load("//bazel:sanitizers.bzl", "unsanitized_library")
 
 package(
@@ -49,6 +49,24 @@ scan_library(
 # For `python -m gpu_check --emulate`, which adds the handler that it builds for JAX.
 scan_shared_library(
     name = "libemulated_cuda.so",
+    deps = [":emulated_cuda"],
+)
+
+# The trials of first use, over the emulator.
+scan_shared_library(
+    name = "emulated_trials.so",
+    srcs = ["emulated_trials.cc"],
+    linkopts = ["-Wl,-Bsymbolic"],
+    deps = [
+        ":emulated_cuda",
+        "//cc/trial",
+    ],
+)
+
+# For `make sass`.
+scan_binary(
+    name = "cell_proxies",
+    srcs = ["cell_proxies.cc"],
     deps = [":emulated_cuda"],
 )
 

@@ -14,7 +14,6 @@ import tensorflow as tf
 
 import keras_layers as kl
 import tf_ops
-from gpu_check import sass
 from tests import modes
 from tests.layers.catalogue import every_layer_model
 from tests.project.registries import float_ops_without_gpu_kernels, kernels_of
@@ -80,60 +79,6 @@ def test_the_library_asks_for_nothing_that_tensorflow_cpu_is_known_to_lack():
 @needs_native_build
 def test_the_library_exports_only_its_own_names():
     assert all(name.startswith("KerasScan") for name in dynamic_symbols("--defined-only"))
-
-
-@needs_cuda_build
-def test_no_kernel_spills_registers():
-    report = bazel_output("tests/ptxas.txt").read_text()
-    kernels = set(re.findall("entry function '(.*ScanTiles.*?)'", report))
-    names = library.PATH.read_text("latin1").split("\0")
-    assert kernels == {name for name in names if name.startswith("_ZN10keras_scan4cuda9ScanTiles")}
-    assert len(kernels) >= 52  # Eleven passes on four types of float, and four on two of integer.
-    assert set(re.findall(r"(\d+) bytes spill", report)) == {"0"}
-
-
-PLAIN_SUMS = """
-#include "cc/cuda/device_scan.cuh"
-#include "cc/kernels/scan/named_combiners.h"
-namespace keras_scan::cuda {
-using Pass = ScanPass<scan::NamedSum, float>;
-auto forwards = ScanPlainTiles<Pass, false>, backwards = ScanPlainTiles<Pass, true>;
-}
-"""
-
-
-@needs_cuda_build
-def test_the_machine_code_of_a_plain_sum_meets_its_aims(tmp_path, monkeypatch):
-    monkeypatch.setenv("KERAS_SCAN_CUDA", "1")
-    (tmp_path / "sums.cu").write_text(PLAIN_SUMS)
-    forwards, backwards = sass.kernels_of(tmp_path / "sums.cu")
-    for kernel in (forwards, backwards):
-        assert kernel.registers <= 64 and kernel.spilled_bytes == 0
-        assert kernel.widest_load_bits() == 128 and kernel.kibibytes_in_flight() >= 32
-        # An element is at least read twice from shared memory, added twice and stored.
-        assert 5 <= kernel.instructions_per_element() <= 25
-
-
-def test_a_path_does_the_work_skips_what_it_may_and_takes_a_loop_once():
-    code = [
-        "@P0 EXIT",  # 1
-        "@P1 BRA `(.L_1)",  # 2
-        "IMAD R0, R1, R2, R3",  # Skipped.
-        ".L_1:",
-        "@P2 BRA `(.L_2)",  # 3
-        "FADD R0, R0, R1",  # 4
-        "FADD R0, R0, R1",  # 5
-        "BRA `(.L_3)",  # 6
-        ".L_2:",
-        "FADD R0, R0, R1",  # Less work.
-        ".L_3:",
-        "STG.E.128 [R2.64], R4",  # 7
-        "@P3 BRA `(.L_3)",  # 8
-        "EXIT",  # 9
-        "FADD R0, R0, R1",  # Out of reach.
-        "EXIT",
-    ]
-    assert sass.path_length(code) == 9
 
 
 @needs_cuda_build
