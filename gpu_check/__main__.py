@@ -1,12 +1,12 @@
-"""Builds the CUDA kernels, checks them through their XLA handler under JAX, and times them."""
+"""Builds the CUDA kernels, checks them through their XLA handler under JAX, and times them.
+
+By default it makes a short run: the values of every family, and then each beside its peers.
+"""
 
 import argparse
 import os
 import subprocess
 import sys
-import tempfile
-import time
-import traceback
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -16,9 +16,13 @@ os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # PyTorch needs
 import jax
 
 from bazel.launcher import ROOT
-from gpu_check import benchmark, build, checks, jax_ops
+from gpu_check import benchmark, build, checks, contests, jax_ops, runner
 
 SANITIZER_SECONDS = 280
+# Compiling takes the rest of five minutes.
+SHORT_RUN_SECONDS = 220
+
+Stages = dict[str, Callable[[], None]]
 
 
 def under_sanitizer(tool: str, emulate: bool) -> None:
@@ -41,48 +45,46 @@ def under_sanitizer(tool: str, emulate: bool) -> None:
     subprocess.run(command, cwd=ROOT, env=environment, check=True, timeout=SANITIZER_SECONDS)
 
 
-def stages(emulate: bool) -> dict[str, Callable[[bool], None]]:
-    """Values come first, then the sanitizers, then speed. Each stage takes `emulate`."""
+def short_stages(emulate: bool) -> Stages:
+    values = {f"values/{name}": partial(check, True) for name, check in checks.BY_FAMILY.items()}
+    return values | {
+        f"speed/{name}": partial(benchmark.beside_peers, family, emulate)
+        for name, family in contests.BY_FAMILY.items()
+    }
+
+
+def long_stages(emulate: bool) -> Stages:
     found: dict[str, Callable[[bool], None]] = {check.__name__: check for check in checks.ALL}
     if not emulate:
         found["cuda_graphs"] = checks.cuda_graphs
     for tool in ["second_process"] if emulate else ["memcheck", "racecheck"]:
         found[tool] = partial(under_sanitizer, tool)
-    timings = (benchmark.bandwidth, benchmark.mixer_speed, benchmark.peers)
-    return found | {stage.__name__: stage for stage in timings}
+    found |= {stage.__name__: stage for stage in (benchmark.bandwidth, benchmark.mixer_speed)}
+    found["peers"] = partial(benchmark.beside_peers, contests.on_every_layout)
+    return {name: partial(stage, emulate) for name, stage in found.items()}
 
 
-def passes(name: str, stage: Callable[[], None]) -> bool:
-    """A failure does not stop the run, so that one visit to a GPU shows all that it can."""
-    start = time.monotonic()
-    try:
-        stage()
-    except Exception:
-        traceback.print_exc()
-        print(f"FAILED  {name}", flush=True)
-        return False
-    print(f"ok      {name} ({time.monotonic() - start:.0f} s)", flush=True)
-    return True
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser("python -m gpu_check", description=__doc__)
+    add = parser.add_argument
+    add("--list", action="store_true", help="name all the stages, and run none")
+    add("--only", nargs="+", metavar="STAGE", help="run these stages, in this order")
+    add("--seconds", type=float, help="stop the stages after this long")
+    add("--report", type=Path, default=build.FOLDER / "report.md", help="a file to add to")
+    add("--emulate", action="store_true", help="run at small sizes on the CPU emulator")
+    add("--recheck", type=Path, help="run only the quick checks, on this built library")
+    return parser
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser("python -m gpu_check", description=__doc__)
-    parser.add_argument("--list", action="store_true", help="name the stages, and run none")
-    parser.add_argument("--only", nargs="+", metavar="STAGE", help="run only these stages")
-    parser.add_argument(
-        "--emulate", action="store_true", help="run at small sizes on the CPU emulator"
-    )
-    parser.add_argument(
-        "--recheck", type=Path, help="run only the quick checks, on this built library"
-    )
+    parser = _parser()
     options = parser.parse_args()
     emulate = options.emulate
-    chosen = stages(emulate)
-    if unknown := [name for name in options.only or [] if name not in chosen]:
-        parser.error(f"the stages are {', '.join(chosen)}. Received: {', '.join(unknown)}")
-    chosen = {name: chosen[name] for name in chosen if name in (options.only or chosen)}
+    stages = short_stages(emulate) | long_stages(emulate)
+    if unknown := [name for name in options.only or [] if name not in stages]:
+        parser.error(f"the stages are {', '.join(stages)}. Received: {', '.join(unknown)}")
     if options.list:
-        print(*chosen, sep="\n")
+        print(*stages, sep="\n")
         return
 
     jax.config.update("jax_enable_x64", True)
@@ -97,13 +99,13 @@ def main() -> None:
             check(True)
         return
 
+    chosen = {name: stages[name] for name in options.only or short_stages(emulate)}
+    seconds = options.seconds or (0 if options.only or emulate else SHORT_RUN_SECONDS)
     device = "the emulator, whose times mean nothing" if emulate else jax.devices()[0].device_kind
-    with tempfile.TemporaryDirectory() as folder:
-        print(f"Compiling the kernels for {device}", flush=True)
-        jax_ops.register(build.build(Path(folder), emulate), emulate)
-        failures = sum(not passes(name, partial(stage, emulate)) for name, stage in chosen.items())
-    print(f"{len(chosen) - failures} passed, {failures} failed")
-    sys.exit(1 if failures else 0)
+    with runner.reporting_to(options.report):
+        print(f"\n## On {device}, with JAX {jax.__version__}\n")
+        jax_ops.register(build.build(emulate), emulate)
+        sys.exit(0 if runner.run(chosen, seconds) else 1)
 
 
 if __name__ == "__main__":

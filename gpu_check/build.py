@@ -1,9 +1,16 @@
-"""Builds the launchers and the CUDA handler into one library. Only the emulator needs Bazel."""
+"""Builds the launchers and the CUDA handler into one library. Only the emulator needs Bazel.
 
+An object is named for all that it was made from, so a later command compiles only what has changed.
+"""
+
+import functools
+import hashlib
 import os
+import re
 import shutil
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -12,47 +19,59 @@ import jax
 from bazel import cuda_toolkit
 from bazel.launcher import ROOT
 
+FOLDER = ROOT / "build/gpu_check"
 HANDLER = ["cc/xla/handler.cc", "cc/xla/cuda_handler.cc", "gpu_check/*.cc"]
 SPECS = ["cc/core/*.cc", "cc/kernels/specs*.cc", "cc/kernels/*/spec.cc"]
-KERNELS = ["cc/**/*.cu", "gpu_check/*.cu"]
+KERNELS = ["gpu_check/*.cu", "cc/**/*.cu"]
 
 
-def build(folder: Path, emulate: bool) -> Path:
-    headers = ["-isystem", jax.ffi.include_dir()]
+def build(emulate: bool) -> Path:
+    start, headers = time.monotonic(), ["-isystem", jax.ffi.include_dir()]
     host = ["g++", "-std=c++17", "-fPIC", "-I.", *headers]
     if emulate:
-        _run(
-            [
-                sys.executable,
-                "-m",
-                "bazel.launcher",
-                "build",
-                "//tests/emulator:libemulated_cuda.so",
-            ]
-        )
-        commands = _commands([*host, "-DKS_EMULATED"], HANDLER)
-        link = [
-            "g++",
-            "-Wl,--no-as-needed",
-            str(ROOT / "bazel-bin/tests/emulator/libemulated_cuda.so"),
-        ]
+        target = "tests/emulator:libemulated_cuda.so"
+        _run([sys.executable, "-m", "bazel.launcher", "build", f"//{target}"])
+        objects = _objects([*host, "-DKS_EMULATED"], HANDLER)
+        link = ["g++", "-Wl,--no-as-needed", str(ROOT / "bazel-bin" / target.replace(":", "/"))]
     else:
         toolkit = cuda_toolkit.choose() or sys.exit("No nvcc that fits this machine was found.")
         link = cuda_toolkit.nvcc_command(toolkit)
-        commands = _commands([*link, *headers], KERNELS) + _commands(
-            [*host, "-O1"], HANDLER + SPECS
-        )
+        # The slow ones start first.
+        objects = _objects([*link, *headers], KERNELS) | _objects([*host, "-O1"], HANDLER + SPECS)
 
-    objects = [str(folder / f"{number}.o") for number in range(len(commands))]
+    FOLDER.mkdir(parents=True, exist_ok=True)
+    missing = [path for path in objects if not path.exists()]
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        list(pool.map(lambda command, output: _run([*command, "-o", output]), commands, objects))
-    library = folder / "keras_scan_check.so"
-    _run([*link, "-shared", *objects, "-o", str(library)])
+        list(pool.map(lambda path: _make(path, objects[path]), missing))
+    library = FOLDER / f"{'emulated' if emulate else 'kernels'}.so"
+    _make(library, [*link, "-shared", *map(str, objects)])
+    print(f"Compiled {len(missing)} of {len(objects)} files in {time.monotonic() - start:.0f} s")
     return library
 
 
-def _commands(compiler: list[str], patterns: list[str]) -> list[list[str]]:
-    return [[*compiler, "-c", str(source)] for pattern in patterns for source in ROOT.glob(pattern)]
+def _objects(compiler: list[str], patterns: list[str]) -> dict[Path, list[str]]:
+    """The command for each."""
+    tools = [*compiler, _run([compiler[0], "--version"]), jax.__version__]
+    objects = {}
+    for source in (path for pattern in patterns for path in sorted(ROOT.glob(pattern))):
+        texts = [path.read_text() for path in sorted(_with_includes(source))]
+        digest = hashlib.sha256(repr([tools, texts]).encode()).hexdigest()[:16]
+        objects[FOLDER / f"{source.stem}-{digest}.o"] = [*compiler, "-c", str(source)]
+    return objects
+
+
+@functools.cache
+def _with_includes(source: Path) -> frozenset[Path]:
+    """The file, and all of the project's that it includes."""
+    names = re.findall(r'^#include "(cc/.*)"', source.read_text(), re.MULTILINE)
+    return frozenset([source]).union(*(_with_includes(ROOT / name) for name in names))
+
+
+def _make(path: Path, command: list[str]) -> None:
+    """Whole or not at all, as a command may be killed."""
+    draft = path.with_name(f"draft-{os.getpid()}-{path.name}")
+    _run([*command, "-o", str(draft)])
+    draft.replace(path)
 
 
 def find_sanitizer() -> str | None:
@@ -62,7 +81,8 @@ def find_sanitizer() -> str | None:
     return shutil.which("compute-sanitizer", path=search_path)
 
 
-def _run(command: list[str]) -> None:
+def _run(command: list[str]) -> str:
     result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     if result.returncode != 0:
         sys.exit(f"{' '.join(command)}\n{result.stderr}")
+    return result.stdout

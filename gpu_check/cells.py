@@ -1,15 +1,15 @@
-"""The cells' op as a differentiable JAX function, its check, and its contests with cuDNN."""
+"""The cells' op as a differentiable JAX function, its check, and a training step beside cuDNN's."""
 
 import functools
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from benchmarks.torch_cells import torch_layer
+from benchmarks.torch_cells import torch, torch_layer
 from gpu_check import jax_ops
 from tests import reference
 
@@ -49,7 +49,7 @@ def scan(cell: str, row_splits: Any, *operands: Any) -> Any:
 def cells(is_small: bool) -> None:
     """Against a float64 loop, and against its differences along random directions."""
     random, splits = np.random.default_rng(4), np.cumsum([0, 9, 0, 3, 12, 1, 7])
-    widths = [5] if is_small else [5, 64, 256, 300]
+    widths = [5, 260] if is_small else [5, 64, 256, 300, 1024]
     for (cell, (gates, biases, states)), units in itertools.product(SIZES.items(), widths):
         shapes = [(splits[-1], gates), (units, gates), (biases, gates), (states, len(splits) - 1)]
         operands = [random.normal(size=(*shape, units)) for shape in shapes]
@@ -75,46 +75,40 @@ def cells(is_small: bool) -> None:
                 assert abs(error) <= 1e-7 * tolerance * np.linalg.norm(gradient), (case, i)
 
 
-def contests(is_small: bool) -> Iterator[tuple[str, Callable[..., Any], list[Any], Any]]:
-    """Training steps: a name, our function, its inputs, and PyTorch's function of the first.
-
-    Both give the loss, and the sums of squares of the two kernels' gradients.
-    """
-    random = np.random.default_rng(0)
-    sizes = (
-        [(3, 4, 8)] if is_small else [(32, 400, 64), (256, 100, 64), (64, 100, 128), (32, 100, 256)]
-    )
-    for kind, (rows, length, units) in itertools.product(["GRU", "LSTM"], sizes):
-        gates, biases, _ = SIZES[kind.lower()]
-        shapes = [(units, gates * units)] * 2 + [(biases, gates * units)]
-        weights = [np.float32(random.normal(size=shape).squeeze() / units**0.5) for shape in shapes]
-        x = np.float32(random.normal(size=(rows, length, units)))
-        name = f"{kind} of {units} units, {rows} rows of {length}, with gradients"
-        ours = functools.partial(_training_step, kind.lower())
-        yield name, ours, list(map(jnp.asarray, [x, *weights])), _torch_step(kind, weights)
+def draw_weights(kind: str, units: int, random: np.random.Generator) -> list[Any]:
+    """The kernel, recurrent kernel and bias of a "GRU" or "LSTM" with as many features as units."""
+    gates, biases, _ = SIZES[kind.lower()]
+    shapes = [(units, gates * units)] * 2 + [(biases, gates * units)]
+    return [np.float32(random.normal(size=shape).squeeze() / units**0.5) for shape in shapes]
 
 
-def _training_step(cell: str, x: Any, *weights: Any) -> list[Any]:
-    (rows, length, units), (gates, _, states) = x.shape, SIZES[cell]
+def training_step(kind: str, x: Any, row_splits: Any, *weights: Any) -> list[Any]:
+    """The loss on flat steps, and the sums of squares of the two kernels' gradients."""
+    units, (gates, _, states) = x.shape[1], SIZES[kind.lower()]
 
     def loss(kernel: Any, recurrent_kernel: Any, bias: Any) -> Any:
         operands = [
             array.reshape(-1, gates, units) for array in (x @ kernel, recurrent_kernel, bias)
         ]
-        initial = jnp.zeros((states, rows, units), x.dtype)
-        return jnp.sum(scan(cell, np.arange(rows + 1) * length, *operands, initial) ** 2)
+        initial = jnp.zeros((states, len(row_splits) - 1, units), x.dtype)
+        return jnp.sum(scan(kind.lower(), row_splits, *operands, initial) ** 2)
 
     value, gradients = jax.value_and_grad(loss, (0, 1))(*weights)
     return [value, *(jnp.sum(gradient**2) for gradient in gradients)]
 
 
-def _torch_step(kind: str, weights: list[Any]) -> Callable[[Any], list[Any]]:
-    layer_on = functools.cache(lambda device: torch_layer(kind, weights).to(device))
+def torch_step(kind: str, weights: list[Any], lengths: list[int], x: Any) -> Callable[[], Any]:
+    """The same in PyTorch. Uneven rows are sorted and packed beforehand, which is cuDNN's best."""
+    layer, is_even = torch_layer(kind, weights).to(x.device), len(set(lengths)) == 1
+    if is_even:
+        batch = x.reshape(len(lengths), lengths[0], -1)
+    else:
+        batch = torch.nn.utils.rnn.pack_sequence(sorted(x.split(lengths), key=len, reverse=True))
 
-    def run(x: Any) -> list[Any]:
-        layer = layer_on(x.device)
+    def run() -> list[Any]:
         layer.zero_grad()
-        loss = layer(x)[0].square().sum()
+        y = layer(batch)[0]
+        loss = (y if is_even else y.data).square().sum()
         loss.backward()
         return [loss, *(w.grad.square().sum() for w in (layer.weight_ih_l0, layer.weight_hh_l0))]
 

@@ -244,4 +244,11 @@ UNDER_SANITIZER = [
     mixers,
     every_op,
 ]
+BY_FAMILY = {
+    "scans": values_and_gradients,
+    "indices": indices_of_extrema,
+    "selection": integers_and_selection,
+    "cells": cells,
+    "mixers": mixers,
+}
 ALL = [*UNDER_SANITIZER, precision_and_repeatability, huge_tensor, training]

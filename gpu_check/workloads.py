@@ -24,6 +24,11 @@ class Workload(NamedTuple):
     moved_bytes: int
 
 
+def size(emulate: bool) -> int:
+    """The elements of a timed tensor: 256 MiB of float32."""
+    return 2**14 if emulate else 2**26
+
+
 def layouts(size: int) -> list[Layout]:
     """Tensors of about `size` elements, scanned on axis 1."""
 

@@ -53,23 +53,23 @@ def draw(kind, random, lengths, groups=2, heads=4, keys=3, values=5, decay="head
     return drawn | {"initial_state": normal(rows, heads, keys, values)}
 
 
-def _step(kind, state, at):
-    """The output and the new state."""
+def take_step(kind, state, at, xp=np):
+    """The output and the new state. `xp` is the module of the arrays."""
     if kind == "causal_conv":
-        window = np.concatenate([state, at["x"][None]])
+        window = xp.concatenate([state, at["x"][None]])
         return at["bias"] + (window * at["kernel"]).sum(0), window[1:]
     if kind == "selective_scan":
         delta = at["delta"][:, None]
-        state = np.exp(delta * at["rates"]) * state + delta * at["x"][:, None] * at["b"]
+        state = xp.exp(delta * at["rates"]) * state + delta * at["x"][:, None] * at["b"]
         return state @ at["c"], state
 
     def column(name):
-        return np.repeat(at[name], len(state) // len(at[name]), 0)[:, :, None]
+        return xp.repeat(at[name], len(state) // len(at[name]), 0)[:, :, None]
 
     def read(name, matrix):
         return (column(name) * matrix).sum(1, keepdims=True)
 
-    decay = np.exp(at.get("log_decay", at.get("fixed_decay", np.zeros(len(state)))))
+    decay = xp.exp(at.get("log_decay", at.get("fixed_decay", xp.zeros(len(state)))))
     new, value = decay.reshape(*decay.shape, *[1] * (3 - decay.ndim)) * state, at["v"][:, None]
     if kind == "delta_rule":
         value = at["beta"][:, None, None] * (value - read("k", new))
@@ -94,7 +94,7 @@ def run(kind, given, lengths, segment_ids=None, reverse=False):
             ):
                 final[row] = 0
             at = {name: x if name in WHOLE else x[step] for name, x in given.items()}
-            y[step], final[row] = _step(kind, final[row], at)
+            y[step], final[row] = take_step(kind, final[row], at)
     return y, final
 
 

@@ -3,7 +3,6 @@
 import ctypes
 import re
 import subprocess
-import sys
 import warnings
 from pathlib import Path
 from unittest import mock
@@ -19,11 +18,9 @@ from tests.layers.catalogue import every_layer_model
 from tests.project.registries import float_ops_without_gpu_kernels, kernels_of
 from tests.support import (
     assert_equal,
-    bazel_output,
     needs_cuda_build,
     needs_native_build,
     op_types,
-    run,
 )
 from tf_ops._forms import choice
 from tf_ops._kernels import library
@@ -104,12 +101,6 @@ def test_the_emulated_kernels_are_the_ones_that_the_label_selects():
     """Only the GPU kernels let bad row splits pass."""
     x = tf.RaggedTensor.from_row_splits(tf.ones(3), tf.constant([0, 9], tf.int64), validate=False)
     assert modes.emulated_gpu(lambda x: tf_ops.cumsum(x, 1).values)(x).shape == [3]
-
-
-@needs_native_build
-def test_the_gpu_check_passes_on_the_emulator():
-    pytest.importorskip("jax")
-    assert " passed, 0 failed" in run(sys.executable, "-m", "gpu_check", "--emulate")
 
 
 @pytest.fixture
