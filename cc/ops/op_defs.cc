@@ -227,7 +227,7 @@ REGISTER_OP("KerasScan>CellScan")
     .Output("final_state: T")
     .Output("gates: T")
     .Output("memo: T")
-    .Attr(Choice("CellScan", "kernel_gradient_type"))
+    .Attr(Choice("CellScan", "kernel_gradient_type") + " = 'same'")
     .SetShapeFn(ShapeFunction("CellScan"));
 
 // The gradient of the CellScan that has the same attributes and gave gates, memo and y. Stock ops

@@ -13,7 +13,7 @@ import tf_ops
 from tests import modes
 from tests.released import record
 from tests.released.models import RAGGED_MODELS
-from tests.support import assert_close, needs_native_build
+from tests.support import assert_close, gradient, needs_native_build
 
 VERSIONS = sorted(path.parent for path in record.FOLDER.glob("*/api.json"))
 each_version = pytest.mark.parametrize("folder", VERSIONS, ids=lambda folder: folder.name)
@@ -63,6 +63,18 @@ def test_exports_give_their_recorded_outputs(folder):
     exported, ops = (tf.saved_model.load(folder / name) for name in ("ragged", "ops"))
     assert_close(exported.serve(data["values"], data["row_splits"]), data["ragged_output"])
     assert_close(ops.serve(data["dense"][0]), data["ops_output"])
+
+
+@needs_native_build
+def test_an_export_whose_cell_lacks_a_later_attribute_has_its_gradient():
+    folder = record.FOLDER / "0.2.0"
+    data = np.load(folder / "data.npz")
+    values, splits = tf.constant(data["values"]), data["row_splits"]
+    exported = tf.saved_model.load(folder / "ragged")
+    model = keras.saving.load_model(folder / "ragged.keras")
+    with tf_ops.portable():
+        expected = gradient(lambda x: model(tf.RaggedTensor.from_row_splits(x, splits)), values)
+    assert_close(gradient(lambda x: exported.serve(x, splits), values), expected)
 
 
 @each_version
