@@ -29,9 +29,9 @@ constexpr int LongRun(int bytes_per_step, const Widths& widths) {
   return RunSteps(kLargeTileBytes, bytes_per_step, widths);
 }
 
-// With under 3 steps, joining the runs would be most of the work.
+// With under 5 steps, joining the runs would be most of the work.
 constexpr int ShortRun(int bytes_per_step, const Widths& widths) {
-  return std::min(std::max(RunSteps(kSmallTileBytes, bytes_per_step, widths), 3),
+  return std::min(std::max(RunSteps(kSmallTileBytes, bytes_per_step, widths), 5),
                   LongRun(bytes_per_step, widths));
 }
 

@@ -87,9 +87,9 @@ inline bool IsPlain(const Route& route) {
 }
 
 // The same for a plain route. With its constants, a run is straight code with fixed offsets.
-// The last parameter is there to stand in the kernel's name, for `make sass`.
+// A pass that reads one array has room for one more block. `make sass` reads these parameters.
 template <class Pass, bool kReverse, int kRunSteps, int kBytesRead = Staging<Pass>::kBytesRead>
-__global__ void __launch_bounds__(kThreads, kResidentBlocks)
+__global__ void __launch_bounds__(kThreads, kResidentBlocks + (kBytesRead == sizeof(float)))
     ScanPlainTiles(const Pass pass, const Route route, Tiling tiling, const Marks marks,
                    const Links links, const Broadcast broadcast) {
   tiling.channels = tiling.tiles_across = 1;

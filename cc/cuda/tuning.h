@@ -17,12 +17,12 @@ inline constexpr int kPackBytes = 16;
 inline constexpr int kSharedBytesUnasked = 48 * 1024;
 inline constexpr int kMaxSharedBytes = 64 * 1024;
 
-// Blocks that a multiprocessor must have the registers for. Before Ampere, tiles are read through
-// registers.
-#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 800
-inline constexpr int kResidentBlocks = 3;
-#else
+// Blocks that a multiprocessor must have the registers for. Only the GPUs that get large tiles have
+// the shared memory for more than 3 of every pass.
+#if __CUDA_ARCH__ == 800 || __CUDA_ARCH__ == 900 || __CUDA_ARCH__ == 1000
 inline constexpr int kResidentBlocks = 4;
+#else
+inline constexpr int kResidentBlocks = 3;
 #endif
 
 // Shared memory for one tile of all of a pass's arrays. A multiprocessor must hold several, so that
