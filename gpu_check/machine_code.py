@@ -72,12 +72,15 @@ class Kernel(NamedTuple):
         run, blocks = self.run(), self.resident_blocks()
         return blocks * SCAN_THREADS * run[0] * run[1] / 1024 if run and blocks else None
 
-    def instructions_per_element(self, only_float64: bool = False) -> float | None:
+    def instructions_per_element(self) -> float | None:
         """None unless a run is unrolled whole, since a loop's count is not in the code."""
-        if not (run := self.run()):
-            return None
-        path = main_path(self.code)
-        return sum(not only_float64 or bool(_FLOAT64.search(line)) for line in path) / run[0]
+        run = self.run()
+        return path_counts(self.code, _WORK)[1] / run[0] if run else None
+
+    def float64_instructions_per_element(self) -> float | None:
+        """On the path that has the most of them."""
+        run = self.run()
+        return path_counts(self.code, _FLOAT64)[0] / run[0] if run else None
 
 
 def _load_bytes(opcode: str) -> int:
@@ -99,25 +102,24 @@ def bytes_in_flight(code: list[str]) -> int:
     return most
 
 
-def main_path(code: list[str]) -> list[str]:
-    """The instructions on the shortest path that does the most work, and takes each loop once."""
+def path_counts(code: list[str], work: re.Pattern[str]) -> tuple[int, int]:
+    """The work and the length of the shortest path that does the most, and takes each loop once."""
     labels = {line[:-1]: place for place, line in enumerate(code) if line.endswith(":")}
-    # From each place to the end: the work done, negated, the instructions, and the next place.
-    best: dict[int, tuple[int, int, int]] = {len(code): (0, 0, len(code))}
+    # From each place to the end: the work done, negated, and the instructions.
+    best: dict[int, tuple[int, int]] = {}
     for place, line in reversed(list(enumerate(code))):
         jump = re.search(r"\bBRA\S* .*`\((\S+)\)", line)
         exits = re.search(r"\bEXIT\b", line)
         always = (jump or exits) and not line.startswith("@") and not re.search(r"\bU?[PR]\d", line)
-        targets = [] if always or place + 1 == len(code) else [place + 1]
-        targets += [labels[jump[1]]] if jump else [len(code)] if exits else []
-        if options := [(*best[target][:2], target) for target in targets if target in best]:
-            work, length, target = min(options)
-            best[place] = (work - bool(_WORK.search(line)), length + (line[-1] != ":"), target)
-    path, place = [], 0
-    while place < len(code):
-        path.append(code[place])
-        place = best[place][2]
-    return [line for line in path if not line.endswith(":")]
+        options = [] if always or place + 1 not in best else [best[place + 1]]
+        if jump and labels[jump[1]] in best:
+            options.append(best[labels[jump[1]]])
+        if exits:
+            options.append((0, 0))
+        if options:
+            done, length = min(options)
+            best[place] = (done - bool(work.search(line)), length + (not line.endswith(":")))
+    return -best[0][0], best[0][1]
 
 
 @functools.cache

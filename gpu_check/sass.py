@@ -19,7 +19,7 @@ from gpu_check import machine_code
 def print_kernels(sources: list[Path], architecture: int) -> None:
     print(
         "| Kernel | Registers | Spilled bytes | Widest load, bits | Bytes in flight, a thread "
-        "| Resident blocks | KiB in flight | Instructions an element | Of those, float64 |\n"
+        "| Resident blocks | KiB in flight | Instructions an element | Float64 ones, at most |\n"
         f"|---|{'--:|' * 8}"
     )
     compile_ = functools.partial(machine_code.kernels_of, architecture=architecture)
@@ -33,7 +33,7 @@ def print_kernels(sources: list[Path], architecture: int) -> None:
                 kernel.resident_blocks(),
                 kernel.kibibytes_in_flight(),
                 kernel.instructions_per_element(),
-                kernel.instructions_per_element(only_float64=True),
+                kernel.float64_instructions_per_element(),
             ]
             cells = ["" if figure is None else f"{figure:.3g}" for figure in figures]
             print("|", " | ".join([kernel.name, *cells]), "|", flush=True)

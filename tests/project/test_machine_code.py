@@ -49,8 +49,8 @@ def test_a_plain_sum_meets_its_aims(kernels_of, tmp_path):
         assert kernel.widest_load_bits() == 128 and kernel.kibibytes_in_flight() >= 32
         # An element is at least read twice from shared memory, added twice and stored.
         assert 5 <= kernel.instructions_per_element() <= 25
-        # It is widened, added to its carry and rounded.
-        assert 3 <= kernel.instructions_per_element(only_float64=True) <= 4
+        # It is widened, added to its carry and rounded, and the runs are joined.
+        assert 3 <= kernel.float64_instructions_per_element() <= 5
 
 
 @needs_cuda_build
@@ -113,4 +113,4 @@ def test_a_path_does_the_work_skips_what_it_may_and_takes_a_loop_once():
         "FADD R0, R0, R1",  # Out of reach.
         "EXIT",
     ]
-    assert len(machine_code.main_path(code)) == 9
+    assert machine_code.path_counts(code, re.compile("FADD|STG")) == (3, 9)
