@@ -115,6 +115,16 @@ scan_test(
 )
 
 scan_test(
+    name = "matrix_plan_test",
+    size = "small",
+    srcs = ["matrix_plan_test.cc"],
+    deps = [
+        "//cc/cuda:headers",
+        "//cc/kernels:specs",
+    ],
+)
+
+scan_test(
     name = "emulator_test",
     size = "small",
     srcs = ["emulator_test.cc"],
