@@ -62,7 +62,7 @@ def mixer_speed(emulate: bool) -> None:
             ),
         }
         forwards, both = milliseconds(bursts, emulate).values()
-        steps = len(given.get("v", given.get("x")))
+        steps = len(mixers.values_of(given))
         elements = steps * given["initial_state"][0].size
         print(f"| {name} | {forwards:.3g} | {both:.3g} | {elements / forwards / 1e6:.0f} |")
 
