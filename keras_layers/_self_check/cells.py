@@ -48,7 +48,7 @@ def _results(name: str, units: int, is_ragged: bool, uses_xla: bool) -> dict[str
 
 
 def comparisons() -> list[Comparison]:
-    cases = [(name, units, units < 256, False) for name in CELLS for units in (5, 256)]
+    cases = [(name, units, units == 5, False) for name in CELLS for units in (5, 260)]
     return [
         Comparison(
             f"{name}, {units} units" + ", XLA" * uses_xla,
