@@ -14,6 +14,15 @@ Trial TrialOf(std::string cell, Element element, int64_t rows, int64_t steps, in
           {{"cell", cell}}, {{"recurrent_kernel", weights}, {"transposed_kernel", weights}}};
 }
 
+Trial WithOptions(Trial trial) {
+  trial.attributes.insert({{"activation", std::string("relu")},
+                           {"reverse", true},
+                           {"padded", true},
+                           {"num_masks", int64_t{1}}});
+  trial.positions = Trial::kInt32;
+  return trial;
+}
+
 }  // namespace
 
 std::vector<Trial> Trials() {
@@ -21,13 +30,9 @@ std::vector<Trial> Trials() {
   for (const char* cell : {"simple_rnn", "gru", "gru_reset_before", "lstm"}) {
     for (const int64_t units : {43, 260}) {  // Every cell is narrow at one, and wide at the other.
       trials.push_back(TrialOf(cell, Trial::kFloat32, 6, 17, units));
-      Trial with_options = TrialOf(cell, Trial::kFloat64, 3, 9, units);
-      with_options.attributes.insert({{"activation", std::string("relu")},
-                                      {"reverse", true},
-                                      {"padded", true},
-                                      {"num_masks", int64_t{1}}});
-      with_options.positions = Trial::kInt32;
-      trials.push_back(with_options);
+      for (const Element& element : {Trial::kFloat32, Trial::kFloat64}) {
+        trials.push_back(WithOptions(TrialOf(cell, element, 3, 9, units)));
+      }
     }
   }
   // As these rows end, the product's tiles take every height.

@@ -9,10 +9,14 @@ std::vector<Trial> Trials() {
                     "CausalConvGrad",
                     Trial::kFloat32,
                     {{"rows", 5}, {"steps", 100}, {"reach", 3}, {"channels", 70}}};
-  Trial with_options = plain;
-  with_options.element = Trial::kFloat64;
-  with_options.attributes = {{"reverse", true}, {"padded", true}, {"num_segment_ids", int64_t{1}}};
-  return {plain, with_options};
+  std::vector<Trial> trials = {plain};
+  for (const Element& element : {Trial::kFloat32, Trial::kFloat64}) {
+    Trial& with_options = trials.emplace_back(plain);
+    with_options.element = element;
+    with_options.attributes = {
+        {"reverse", true}, {"padded", true}, {"num_segment_ids", int64_t{1}}};
+  }
+  return trials;
 }
 
 }  // namespace keras_scan::convolution

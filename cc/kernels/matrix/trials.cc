@@ -47,17 +47,20 @@ std::vector<Trial> Trials() {
     with_checkpoints.draws["decay"].shape = {{139, 1, 2, 1}};
     trials.push_back(with_checkpoints);
 
-    Trial with_options = TrialOf(rule, Trial::kFloat64, 4, 30, 5);
-    with_options.attributes.insert(
-        {{"reverse", true}, {"padded", true}, {"num_segment_ids", int64_t{1}}});
-    trials.push_back(with_options);
+    for (const Element& element : {Trial::kFloat32, Trial::kFloat64}) {
+      Trial with_options = TrialOf(rule, element, 4, 30, 5);
+      with_options.attributes.insert(
+          {{"reverse", true}, {"padded", true}, {"num_segment_ids", int64_t{1}}});
+      trials.push_back(with_options);
+    }
 
     // Too large for shared memory.
     trials.push_back(TrialOf(rule, Trial::kFloat32, 1, 3, 530));
   }
-  // A selective scan's chunks, in two rounds of keys.
+  // A selective scan's chunks, in two rounds of keys, and single steps where a segment ends.
   for (const Element& element : {Trial::kFloat32, Trial::kFloat64}) {
     trials.push_back(TrialOf(kRules[3], element, 1, 139, 20));
+    trials.back().attributes["num_segment_ids"] = int64_t{1};
   }
   return trials;
 }
