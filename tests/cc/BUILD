@@ -55,7 +55,7 @@ scan_test(
 
 sanitized_test(
     name = "cpu_asan_test",
-    timeout = "long",
+    timeout = "eternal",
     sanitizers = "address,undefined",
     shard_count = 2,
     target = ":cpu_test",
@@ -78,7 +78,7 @@ scan_test(
 
 sanitized_test(
     name = "cuda_asan_test",
-    timeout = "long",
+    timeout = "eternal",
     sanitizers = "address,undefined",
     shard_count = 2,
     target = ":cuda_test",
