@@ -62,9 +62,9 @@ KS_IN_KERNEL void RunTasks(const MatrixCall& call, const Plan& plan, const Block
   }
 }
 
-// A float32 block leaves the registers for a second one.
+// A float32 block leaves the registers for a second one, on a GPU with the shared memory for that.
 template <class Name, class T, bool kIsGradient>
-__global__ void __launch_bounds__(cuda::kThreads, sizeof(T) == 4 ? 2 : 1)
+__global__ void __launch_bounds__(cuda::kThreads, sizeof(T) == 4 ? cuda::kResidentBlocks / 2 : 1)
     RunSteps(const MatrixCall call, const Plan plan, const BlockPlan<T> block,
              const Arrays<T> arrays, T* workspace) {
   RunTasks<Name, void, kIsGradient>(call, plan, block, block.has_room, arrays, workspace);
