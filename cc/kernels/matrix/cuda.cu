@@ -1,7 +1,5 @@
 // A block is one worker of plan.h, and takes every so many tasks. Blocks never wait for each other.
 
-#include <type_traits>
-
 #include "cc/cuda/stream.cuh"
 #include "cc/kernels/families.h"
 #include "cc/kernels/matrix/cuda_block.cuh"
@@ -56,7 +54,7 @@ KS_IN_KERNEL void RunTasks(const MatrixCall& call, const Plan& plan, const Block
   const Tile tile(call.keys, {block.stage, staged},
                   reinterpret_cast<typename Tile::Dots*>(dynamic_shared));
   Walk<Name, Tile, Block> walk(call, plan, arrays, tile, workspace, blockIdx.x,
-                               has_room ? near : workspace + blockIdx.x * plan.worker_size());
+                               has_room ? near : nullptr);
   for (int64_t task = blockIdx.x; task < plan.tasks; task += plan.workers) {
     walk.template Run<kIsGradient>(task);
   }
