@@ -1,7 +1,6 @@
 #include "cc/trial/operands.h"
 
 #include <algorithm>
-#include <numeric>
 #include <string>
 #include <variant>
 
