@@ -11,6 +11,7 @@ from gpu_check import mixers, workloads
 from gpu_check.bursts import compiled, milliseconds
 from gpu_check.contests import Contest
 from gpu_check.workloads import Workload
+from tests.mixer_reference import values_of
 
 
 def bandwidth(emulate: bool) -> None:
@@ -62,7 +63,7 @@ def mixer_speed(emulate: bool) -> None:
             ),
         }
         forwards, both = milliseconds(bursts, emulate).values()
-        steps = len(mixers.values_of(given))
+        steps = len(values_of(given))
         elements = steps * given["initial_state"][0].size
         print(f"| {name} | {forwards:.3g} | {both:.3g} | {elements / forwards / 1e6:.0f} |")
 

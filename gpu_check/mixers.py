@@ -16,11 +16,6 @@ OPS = {"delta_rule": "DeltaRule", "selective_scan": "SelectiveScan", "causal_con
 WEIGHTS = reference.WHOLE - {"initial_state"}
 
 
-def values_of(given: dict[str, Any]) -> Any:
-    """The argument that has the output's shape."""
-    return given["v" if "v" in given else "x"]
-
-
 def _over_rows(op: str, options: dict[str, Any], operands: dict[str, Any]) -> tuple[Any, Any]:
     """The operands must be in the op's order."""
     names = list(operands)
@@ -75,7 +70,7 @@ def mixers(is_small: bool) -> None:
         given = reference.draw(kind, random, lengths, keys=keys, values=values, decay=decay)
         ids = (random.random(sum(lengths)) < 0.02).cumsum()
         options = {"row_splits": np.cumsum([0, *lengths]), "segment_ids": ids, "reverse": reverse}
-        shapes = [values_of(given).shape, given["initial_state"].shape]
+        shapes = [reference.values_of(given).shape, given["initial_state"].shape]
         cotangents = [random.normal(size=shape) for shape in shapes]
         for dtype, tolerance in [("float32", 2e-5), ("float64", 1e-11)]:
             arrays = jax.tree.map(functools.partial(jnp.asarray, dtype=dtype), (given, cotangents))
@@ -110,7 +105,7 @@ def timed(is_small: bool) -> Iterator[tuple[str, str, int, dict[str, Any]]]:
 
 
 def ours(kind: str, rows: int, given: dict[str, Any]) -> Any:
-    steps = len(values_of(given))
+    steps = len(reference.values_of(given))
     return apply(kind, {"row_splits": np.arange(rows + 1) * (steps // rows)}, given)[0]
 
 
@@ -135,7 +130,7 @@ def stock(kind: str, rows: int, given: dict[str, Any]) -> Any:
 
     with jax.default_matmul_precision("highest"):
         y = jax.vmap(along)(given["initial_state"], steps)
-    return y.reshape(values_of(given).shape)
+    return y.reshape(reference.values_of(given).shape)
 
 
 def training_step(run: Callable[..., Any], kind: str, rows: int, given: Any) -> list[Any]:

@@ -53,6 +53,11 @@ def draw(kind, random, lengths, groups=2, heads=4, keys=3, values=5, decay="head
     return drawn | {"initial_state": normal(rows, heads, keys, values)}
 
 
+def values_of(given):
+    """The argument that has the output's shape."""
+    return given["v" if "v" in given else "x"]
+
+
 def take_step(kind, state, at, xp=np):
     """The output and the new state. `xp` is the module of the arrays."""
     if kind == "causal_conv":
@@ -82,7 +87,7 @@ def take_step(kind, state, at, xp=np):
 def run(kind, given, lengths, segment_ids=None, reverse=False):
     """Each step's output, and each row's final state."""
     dtype = np.result_type(np.float64, *given.values())
-    y = np.zeros(given.get("v", given.get("x")).shape, dtype)
+    y = np.zeros(values_of(given).shape, dtype)
     final = given["initial_state"].astype(dtype)
     for row, (begin, end) in enumerate(itertools.pairwise(np.cumsum([0, *lengths]))):
         steps = range(begin, end)[:: -1 if reverse else 1]
