@@ -97,6 +97,7 @@ scan_test(
     name = "gpu_test",
     srcs = [
         "cuda_limits.cc",
+        "first_use_test.cc",
         "gpu_device.cc",
     ],
     tags = ["gpu"],
@@ -104,6 +105,7 @@ scan_test(
         ":device_tests",
         "//cc/cuda:headers",
         "//cc/kernels:cuda",
+        "//cc/trial",
     ],
 )
 
