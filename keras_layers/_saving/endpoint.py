@@ -1,5 +1,6 @@
 """A model as a function of dense tensors, which is all that a SavedModel's signature can hold."""
 
+import collections
 import warnings
 from typing import Any
 
@@ -112,15 +113,21 @@ def _as_dense_tensors(outputs: Any, input_depth: int) -> Any:
     """A signature cannot nest, so outputs that include a ragged one become one flat dict."""
     if not any(isinstance(output, tf.RaggedTensor) for output in tf.nest.flatten(outputs)):
         return outputs
-    flat = {}
+    flat: list[tuple[str, tf.Tensor]] = []
     for path, output in keras.tree.flatten_with_path(outputs):
         name = [key if isinstance(key, str) else f"output_{key}" for key in path]
         if not isinstance(output, tf.RaggedTensor):
-            flat["_".join(name)] = output
+            flat.append(("_".join(name), output))
             continue
         depth = _uneven_depth(output.shape, min(output.ragged_rank, input_depth))
         output = with_ragged_rank(output, depth, remedy=_DEEPER_THAN_THE_INPUT)
-        flat["_".join([*name, "values"])] = output.flat_values
+        flat.append(("_".join([*name, "values"]), output.flat_values))
         for key, splits in zip(_names_of_splits(depth), output.nested_row_splits, strict=True):
-            flat["_".join([*name, key])] = tf.cast(splits, tf.int64)
-    return flat
+            flat.append(("_".join([*name, key]), tf.cast(splits, tf.int64)))
+    counts = collections.Counter(key for key, _ in flat)
+    if repeated := [key for key, count in counts.items() if count > 1]:
+        raise ValueError(
+            "An export joins nested keys with `_`, and adds `_values` and `_row_splits` to a "
+            f"ragged output's. Rename an output, as two would be called {', '.join(repeated)}."
+        )
+    return dict(flat)

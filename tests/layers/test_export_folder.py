@@ -1,6 +1,7 @@
 """An export touches no file but a SavedModel's own, and says so if it has to guess."""
 
 import os
+import shutil
 import stat
 from unittest import mock
 
@@ -9,7 +10,10 @@ import pytest
 import tensorflow as tf
 
 import keras_layers as kl
+from keras_layers._saving.folder import replacing_saved_model
 from tests.support import assert_equal
+
+gfile = tf.io.gfile
 
 
 def export(layer, path):
@@ -79,20 +83,93 @@ def test_an_asset_replaces_only_the_old_models_own(tmp_path):
     assert contents(path) == before
 
 
-@pytest.mark.parametrize("failing_move", range(8))
+@pytest.mark.parametrize("failing_move", range(10))
 def test_a_failure_at_any_move_leaves_the_old_export_whole(failing_move, tmp_path):
     export(kl.CumSum(), tmp_path)
     before, rename = contents(tmp_path), tf.io.gfile.rename
 
-    def rename_or_fail(*paths):
+    def rename_or_fail(*paths, **options):
         if moves.call_count == failing_move + 1:
             raise OSError("The disk is full.")
-        rename(*paths)
+        rename(*paths, **options)
 
     with mock.patch.object(tf.io.gfile, "rename", side_effect=rename_or_fail) as moves:  # noqa: SIM117
         with pytest.raises(OSError, match="disk is full"):
             export(kl.CumProd(), tmp_path)
     assert contents(tmp_path) == before
+
+
+class Killed(BaseException):
+    pass
+
+
+def export_until_killed(layer, path, last_move):
+    """After that move, nothing more reaches the disk."""
+
+    def alive(function):
+        def call(*args, **kwargs):
+            if rename.call_count > last_move:
+                raise Killed
+            return function(*args, **kwargs)
+
+        return mock.Mock(side_effect=call)
+
+    rename, remove, rmtree = map(alive, (gfile.rename, gfile.remove, gfile.rmtree))
+    with mock.patch.multiple(gfile, rename=rename, remove=remove, rmtree=rmtree):  # noqa: SIM117
+        with pytest.raises(Killed):
+            export(layer, path)
+
+
+@pytest.mark.parametrize(
+    ("before", "last_move"),
+    [("nothing", 1), *(("empty", n) for n in (1, 4)), ("model", 4), ("model", 9)],
+)
+def test_the_next_export_clears_up_after_one_that_was_killed(before, last_move, tmp_path):
+    path = tmp_path / "1"
+    if before == "empty":
+        path.mkdir()
+    elif before == "model":
+        export(kl.CumSum(), path)
+    export_until_killed(kl.CumMax(), path, last_move)
+    if before == "model":  # Even an export that fails puts it back.
+        with pytest.raises(ValueError, match="fails"), replacing_saved_model(str(path)):
+            raise ValueError("This one fails.")
+        assert_serves(path, [2, 5])
+    export(kl.CumProd(), path)
+    assert_serves(path, [2, 6])
+    assert list(tmp_path.rglob(".*")) == []
+
+
+def test_an_export_that_another_overtakes_raises(tmp_path):
+    with pytest.raises(FileExistsError, match="Another"), replacing_saved_model(str(tmp_path)):
+        export(kl.CumProd(), tmp_path)
+    assert_serves(tmp_path, [2, 6])
+
+
+def test_a_truncated_model_is_replaced(tmp_path):
+    export(kl.CumSum(), tmp_path)
+    os.truncate(tmp_path / "saved_model.pb", 100)
+    export(kl.CumProd(), tmp_path)
+    assert_serves(tmp_path, [2, 6])
+
+
+def test_a_link_to_another_versions_variables_is_not_followed(tmp_path):
+    for version in "12":
+        export(kl.CumSum(), tmp_path / version)
+    shutil.rmtree(tmp_path / "2/variables")
+    (tmp_path / "2/variables").symlink_to("../1/variables")
+    before = contents(tmp_path)
+    with pytest.raises(FileExistsError, match="`variables` is a link"):
+        export(keras.layers.Dense(2), tmp_path / "2")
+    assert contents(tmp_path) == before
+
+
+def test_outputs_whose_flat_names_collide_are_refused(tmp_path):
+    x = keras.Input((None,), ragged=True)
+    total = kl.RaggedScan(return_sequences=False)(x)
+    with pytest.raises(ValueError, match="two would be called y_values"):
+        kl.export_saved_model(keras.Model(x, {"y": kl.CumSum()(x), "y_values": total}), tmp_path)
+    assert contents(tmp_path) == {}
 
 
 def test_a_folder_with_other_files_and_no_model_is_refused(tmp_path):
