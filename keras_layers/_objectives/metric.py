@@ -1,14 +1,17 @@
 """RaggedMetric."""
 
+import functools
 from typing import Any
 
 import keras
 import tensorflow as tf
 
 from keras_layers._keras.config import deserialized, serializable
-from keras_layers._keras.private import metric_direction, set_metric_direction
+from keras_layers._keras.private import metric_direction, set_metric_direction, wrapped_function
 from keras_layers._objectives.alignment import align
 from keras_layers._objectives.under_xla import warning_of_doubtful_ops
+from keras_layers._sequences.values import keep_where
+from tf_ops._for_layers import as_integer
 
 
 @serializable
@@ -22,9 +25,10 @@ class RaggedMetric(keras.metrics.Metric):
 
     Args:
         metric: A metric, a metric function or the name of one. As in `compile`, the shapes decide
-            whether "accuracy" is binary, sparse or categorical. Labels that equal the metric's
-            `ignore_class` do not count as steps.
+            whether "accuracy" is binary, sparse or categorical. An accuracy leaves out the steps
+            whose label is negative.
         name, dtype: As in `keras.metrics.Metric`.
+        ignore_class: A label whose steps do not count. By default it is the metric's own, if any.
 
     Call arguments:
         y_true, y_pred, sample_weight: As in `RaggedLoss`.
@@ -33,7 +37,14 @@ class RaggedMetric(keras.metrics.Metric):
         The wrapped metric's result, which is usually a scalar.
     """
 
-    def __init__(self, metric: Any, name: str | None = None, dtype: Any = None) -> None:
+    def __init__(
+        self,
+        metric: Any,
+        name: str | None = None,
+        dtype: Any = None,
+        *,
+        ignore_class: int | None = None,
+    ) -> None:
         inner = _accuracy if metric in ("accuracy", "acc") else keras.metrics.get(metric)
         if not callable(inner):
             raise TypeError(f"`metric` must be a Keras metric. Received: metric={metric!r}")
@@ -44,6 +55,9 @@ class RaggedMetric(keras.metrics.Metric):
             name=name or (metric if isinstance(metric, str) else inner.name), dtype=dtype
         )
         self.metric = inner
+        self.ignore_class = (
+            None if ignore_class is None else as_integer(ignore_class, "ignore_class")
+        )
         if direction := "up" if metric in ("accuracy", "acc") else metric_direction(inner):
             set_metric_direction(self, direction)
         self._metric_name = metric if isinstance(metric, str) else None
@@ -51,9 +65,11 @@ class RaggedMetric(keras.metrics.Metric):
     def update_state(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> None:
         given = y_true, y_pred, sample_weight
         y_true, y_pred, weights = align(*given)
-        ignored = getattr(self.metric, "ignore_class", None)
-        if ignored is not None and isinstance(self.metric, keras.metrics.Mean):
-            weights = _without_class(ignored, y_true, weights, self.dtype)
+        if (ignored := self._ignored_steps(y_true)) is not None:
+            # Keras's means would count each as a step, and its tables would refuse the label.
+            y_true = keep_where(~ignored, y_true)
+            weights = tf.ones_like(ignored, self.metric.dtype) if weights is None else weights
+            weights = keep_where(~ignored, weights)
         with warning_of_doubtful_ops(self.metric, *given):
             self.metric.update_state(y_true, y_pred, sample_weight=weights)
 
@@ -65,18 +81,27 @@ class RaggedMetric(keras.metrics.Metric):
 
     def get_config(self) -> dict[str, Any]:
         metric = self._metric_name or keras.saving.serialize_keras_object(self.metric)
-        return {**super().get_config(), "metric": metric}
+        return {**super().get_config(), "metric": metric, "ignore_class": self.ignore_class}
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> "RaggedMetric":
+        metric = config["metric"]
+        if isinstance(metric, dict) and metric["class_name"] == "MeanMetricWrapper":
+            # Keras would look its name up among the custom objects, and find the function.
+            config = config | {"metric": metric | {"config": metric["config"] | {"name": None}}}
         return cls(**deserialized(config, "metric"))
 
-
-def _without_class(label: int, y_true: tf.Tensor, weights: Any, dtype: str) -> tf.Tensor:
-    """Weights of 0 for its steps. Keras's means would count each as a step with no error."""
-    counts = tf.reshape(tf.not_equal(tf.cast(y_true, tf.float64), label), [-1])
-    weights = 1 if weights is None else tf.reshape(weights, [-1])
-    return tf.where(counts, tf.cast(weights, dtype), 0)
+    def _ignored_steps(self, y_true: tf.Tensor) -> tf.Tensor | None:
+        function = wrapped_function(self.metric)
+        is_mean = isinstance(self.metric, keras.metrics.Mean)  # The others leave theirs out.
+        own = getattr(self.metric, "ignore_class", None) if is_mean else None
+        classes = {self.ignore_class, own} - {None}
+        if not classes and function not in _ACCURACIES:
+            return None
+        labels = tf.cast(y_true, tf.float32 if y_true.dtype.size < 4 else y_true.dtype)
+        tests = [tf.equal(labels, label) for label in classes]
+        tests += [labels < 0] if function in _ACCURACIES else []
+        return tf.reduce_all(functools.reduce(tf.logical_or, tests), range(1, labels.shape.rank))
 
 
 def _accuracy(y_true: tf.Tensor, y_pred: tf.Tensor) -> tf.Tensor:
@@ -85,3 +110,12 @@ def _accuracy(y_true: tf.Tensor, y_pred: tf.Tensor) -> tf.Tensor:
     if y_true.shape.rank < y_pred.shape.rank or y_true.shape[-1] == 1:
         return keras.metrics.sparse_categorical_accuracy(y_true, y_pred)
     return keras.metrics.categorical_accuracy(y_true, y_pred)
+
+
+# Those whose labels are classes, so that a negative one can only mean "unknown".
+_ACCURACIES = (
+    _accuracy,
+    keras.metrics.binary_accuracy,
+    keras.metrics.sparse_categorical_accuracy,
+    keras.metrics.sparse_top_k_categorical_accuracy,
+)

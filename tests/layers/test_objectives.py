@@ -52,6 +52,35 @@ def test_ignored_labels_are_not_steps(mode, wrapper, module):
     assert_close(mode(lambda y: objective(labels, y))(predictions), np.log(2))
 
 
+@MODES
+@pytest.mark.parametrize(
+    ("make", "ignored"),
+    [
+        (lambda: kl.RaggedMetric("accuracy"), -1),
+        (lambda: kl.RaggedMetric("sparse_categorical_accuracy"), -100),
+        (lambda: kl.RaggedMetric(keras.metrics.SparseTopKCategoricalAccuracy(1)), -1),
+        (lambda: kl.RaggedMetric("accuracy", ignore_class=2), 2),
+        (lambda: kl.RaggedMetric(keras.metrics.MeanIoU(2, sparse_y_pred=False), ignore_class=9), 9),
+    ],
+)
+def test_a_perfect_score_stays_so_beside_ignored_labels(mode, make, ignored):
+    labels, metric = tf.ragged.constant([[1, ignored], [ignored, 0]]), make()
+    metric = kl.RaggedMetric.from_config(metric.get_config())
+    predictions = labels.with_values(tf.one_hot([1, 0, 1, 0], 2))
+    assert_close(mode(lambda y: metric(labels, y))(predictions), 1)
+
+
+def test_a_metric_of_the_users_own_loads_by_its_name(tmp_path):
+    def gap(y_true, y_pred):
+        return y_true - y_pred
+
+    model = keras.Sequential([keras.Input((None, 1), ragged=True), kl.CumSum()])
+    model.compile("sgd", kl.RaggedLoss("mse"), metrics=[kl.RaggedMetric(gap)])
+    model.save(tmp_path / "m.keras")
+    loaded = keras.saving.load_model(tmp_path / "m.keras", custom_objects={"gap": gap})
+    assert loaded.evaluate(ONES, ONES, verbose=0, return_dict=True)["gap"] == -(0 + 1 + 2 + 0) / 4
+
+
 HEADS = {
     "stock": lambda activation: [L.Activation(activation)],
     "per_step": lambda activation: [kl.PerStep(L.Activation(activation))],
