@@ -1,6 +1,9 @@
 """Every use of Keras's private names, so that a new version is checked in one place."""
 
 import contextlib
+import inspect
+import sys
+import traceback
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -96,6 +99,23 @@ def metric_direction(metric: keras.metrics.Metric) -> str | None:
 
 def set_metric_direction(metric: keras.metrics.Metric, direction: str) -> None:
     metric._direction = direction
+
+
+def is_trained_with_class_weight(loss: keras.losses.Loss) -> bool:
+    """Whether `fit` or `train_on_batch` is running with that argument, on a model with this loss.
+
+    Keras hands the loss only the weights that it made from it. A replica has a thread of its own.
+    """
+    methods = {inspect.unwrap(m).__code__ for m in (keras.Model.fit, keras.Model.train_on_batch)}
+    return any(
+        frame.f_locals["class_weight"] is not None
+        and any(
+            part is loss for part in keras.tree.flatten(vars(frame.f_locals["self"]).get("loss"))
+        )
+        for innermost in sys._current_frames().values()
+        for frame, _ in traceback.walk_stack(innermost)
+        if frame.f_code in methods
+    )
 
 
 def wrapped_function(objective: Any) -> Any:

@@ -1,17 +1,19 @@
 """RaggedLoss."""
 
+import math
 from typing import Any
 
 import keras
 import tensorflow as tf
 
 from keras_layers._keras.config import deserialized, serializable
-from keras_layers._keras.private import get_keras_mask, keeping_logits
+from keras_layers._keras.private import get_keras_mask, is_trained_with_class_weight, keeping_logits
 from keras_layers._objectives.alignment import align
 from keras_layers._objectives.class_weights import parse_class_weight, weights_of
+from keras_layers._objectives.label_width import with_known_width
 from keras_layers._objectives.under_xla import warning_of_doubtful_ops
 from keras_layers._sequences.values import keep_where, with_trailing_axes
-from tf_ops._for_layers import widened
+from tf_ops._for_layers import Tensors, widened, without_autograph
 
 
 @serializable
@@ -30,7 +32,7 @@ class RaggedLoss(keras.losses.Loss):
             that equal its `ignore_class` do not count as steps.
         name, dtype: As in `keras.losses.Loss`.
         class_weight: A dict from class to weight, or a list of weights. Each step is weighted by
-            its label. Keras's `fit(class_weight=...)` would weigh whole rows instead.
+            its label. Keras's `fit(class_weight=...)` raises, as it would weigh whole rows.
 
     Call arguments:
         y_true: Targets of shape `(batch, time, ...)`. They are ragged, or padded like `y_pred`. If
@@ -51,33 +53,21 @@ class RaggedLoss(keras.losses.Loss):
             raise TypeError(f"`loss` must be a Keras loss. Received: loss={loss!r}")
         self.class_weight = parse_class_weight(class_weight)
 
+    @without_autograph
     def __call__(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> tf.Tensor:
+        if sample_weight is not None and is_trained_with_class_weight(self):
+            raise ValueError(
+                "Keras's `class_weight` would weigh whole rows, by an argmax over time. To weigh "
+                "each step by its label, pass it as `RaggedLoss(loss, class_weight=...)` instead."
+            )
         given = y_true, y_pred, sample_weight
-        y_true, y_pred, step_weights = align(*given)
-        weights = [] if step_weights is None else [step_weights]
-        if self.class_weight is not None:
-            weights.append(weights_of(self.class_weight, y_true, y_pred))
-
-        with warning_of_doubtful_ops(self.loss, *given):
-            losses = self.call(self._cast(y_true), keeping_logits(self._cast, y_pred))
-        counted, losses = get_keras_mask(losses), widened(tf.convert_to_tensor(losses))
-        if losses.shape.rank == 0:
-            if weights:
-                raise ValueError(
-                    "To be weighted, a loss must return one value per step. "
-                    f"Received: a scalar from {self.loss!r}"
-                )
-            losses = tf.fill(tf.shape(y_pred)[:1], losses)
-        for factor in weights:
-            losses *= tf.cast(_with_rank_of(losses, factor), losses.dtype)
-
-        count = tf.size(losses) if counted is None else tf.math.count_nonzero(counted)
-        count = tf.cast(count, losses.dtype)
+        y_true, y_pred, weights = align(*given)
+        total, count = with_known_width(
+            lambda y_true: self._total_and_count(y_true, y_pred, weights, given), y_true, y_pred
+        )
         if replica := tf.distribute.has_strategy() and tf.distribute.get_replica_context():
             count = replica.all_reduce(tf.distribute.ReduceOp.SUM, count)
-        return tf.cast(
-            tf.reduce_sum(keep_where(counted, losses)) / tf.maximum(count, 1), self.dtype
-        )
+        return tf.cast(total / tf.maximum(count, 1), self.dtype)
 
     def call(self, y_true: tf.Tensor, y_pred: tf.Tensor) -> tf.Tensor:
         """The loss of each of a flat batch of steps."""
@@ -92,8 +82,48 @@ class RaggedLoss(keras.losses.Loss):
     def from_config(cls, config: dict[str, Any]) -> "RaggedLoss":
         return cls(**deserialized(config, "loss"))
 
+    def _total_and_count(
+        self, y_true: tf.Tensor, y_pred: tf.Tensor, step_weights: Any, given: tuple[Any, ...]
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        weights = [] if step_weights is None else [step_weights]
+        if self.class_weight is not None:
+            weights.append(weights_of(self.class_weight, y_true, y_pred))
+
+        y_true, y_pred = self._cast(y_true), keeping_logits(self._cast, y_pred)
+        with warning_of_doubtful_ops(self.loss, *given):
+            if _has_own_call(self.loss):
+                losses, weights = self._mean_by_own_call(y_true, y_pred, weights), []
+            else:
+                losses = self.call(y_true, y_pred)
+        counted, losses = get_keras_mask(losses), widened(tf.convert_to_tensor(losses))
+        if losses.shape.rank == 0:
+            if weights:
+                raise ValueError(
+                    "To be weighted, a loss must return one value per step. "
+                    f"Received: a scalar from {self.loss!r}"
+                )
+            losses = tf.fill(tf.shape(y_pred)[:1], losses)
+        for factor in weights:
+            losses *= tf.cast(_with_rank_of(losses, factor), losses.dtype)
+
+        count = tf.size(losses) if counted is None else tf.math.count_nonzero(counted)
+        return tf.reduce_sum(keep_where(counted, losses)), tf.cast(count, losses.dtype)
+
+    def _mean_by_own_call(self, y_true: tf.Tensor, y_pred: tf.Tensor, weights: Tensors) -> Any:
+        loss = object.__new__(type(self.loss))  # `copy.copy` would need a registered class.
+        vars(loss).update(vars(self.loss), reduction="sum_over_batch_size")
+        factors = [tf.cast(_with_rank_of(y_pred[..., 0], w), self.dtype) for w in weights]
+        share = loss(y_true, y_pred, math.prod(factors)) if weights else loss(y_true, y_pred)
+        return share * tf.distribute.get_strategy().num_replicas_in_sync
+
     def _cast(self, y: tf.Tensor) -> tf.Tensor:
         return y if y.dtype.is_complex else tf.cast(y, self.dtype)
+
+
+def _has_own_call(loss: Any) -> bool:
+    """Whether it does more around `call` than to weigh and reduce."""
+    is_class = isinstance(loss, keras.losses.Loss)
+    return is_class and type(loss).__call__ is not keras.losses.Loss.__call__
 
 
 def _with_rank_of(losses: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:

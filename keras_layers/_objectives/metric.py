@@ -9,9 +9,10 @@ import tensorflow as tf
 from keras_layers._keras.config import deserialized, serializable
 from keras_layers._keras.private import metric_direction, set_metric_direction, wrapped_function
 from keras_layers._objectives.alignment import align
+from keras_layers._objectives.label_width import with_known_width
 from keras_layers._objectives.under_xla import warning_of_doubtful_ops
 from keras_layers._sequences.values import keep_where
-from tf_ops._for_layers import as_integer
+from tf_ops._for_layers import as_integer, without_autograph
 
 
 @serializable
@@ -62,16 +63,13 @@ class RaggedMetric(keras.metrics.Metric):
             set_metric_direction(self, direction)
         self._metric_name = metric if isinstance(metric, str) else None
 
+    @without_autograph
     def update_state(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> None:
         given = y_true, y_pred, sample_weight
         y_true, y_pred, weights = align(*given)
-        if (ignored := self._ignored_steps(y_true)) is not None:
-            # Keras's means would count each as a step, and its tables would refuse the label.
-            y_true = keep_where(~ignored, y_true)
-            weights = tf.ones_like(ignored, self.metric.dtype) if weights is None else weights
-            weights = keep_where(~ignored, weights)
-        with warning_of_doubtful_ops(self.metric, *given):
-            self.metric.update_state(y_true, y_pred, sample_weight=weights)
+        with_known_width(
+            lambda y_true: self._update(y_true, y_pred, weights, given), y_true, y_pred
+        )
 
     def result(self) -> Any:
         return self.metric.result()
@@ -90,6 +88,15 @@ class RaggedMetric(keras.metrics.Metric):
             # Keras would look its name up among the custom objects, and find the function.
             config = config | {"metric": metric | {"config": metric["config"] | {"name": None}}}
         return cls(**deserialized(config, "metric"))
+
+    def _update(self, y_true: tf.Tensor, y_pred: tf.Tensor, weights: Any, given: Any) -> None:
+        if (ignored := self._ignored_steps(y_true)) is not None:
+            # Keras's means would count each as a step, and its tables would refuse the label.
+            y_true = keep_where(~ignored, y_true)
+            weights = tf.ones_like(ignored, self.metric.dtype) if weights is None else weights
+            weights = keep_where(~ignored, weights)
+        with warning_of_doubtful_ops(self.metric, *given):
+            self.metric.update_state(y_true, y_pred, sample_weight=weights)
 
     def _ignored_steps(self, y_true: tf.Tensor) -> tf.Tensor | None:
         function = wrapped_function(self.metric)

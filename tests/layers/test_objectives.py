@@ -12,6 +12,7 @@ from tests.support import assert_close, masked, ragged
 L = keras.layers
 ONES = ragged([np.ones((3, 1)), np.ones((1, 1))])
 LABELS = tf.ragged.constant([[0, 1, 1], [2]])
+SPARSE_LOSS = "sparse_categorical_crossentropy"
 MODES = pytest.mark.parametrize("mode", [modes.eager, tf.function, modes.xla])
 
 
@@ -186,6 +187,66 @@ def test_class_weights_apply_to_each_step_and_are_saved(class_weight, is_one_hot
     )
     loss = loaded.evaluate(x, labels, sample_weight=np.float32([1, 3]))
     assert_close(loss, np.log(3) * (2 + 5 + 5 + 3) / 4)
+
+
+@pytest.mark.parametrize("method", ["fit", "train_on_batch"])
+def test_keras_own_class_weight_is_refused_but_not_weights_of_rows(method):
+    model = keras.Sequential([keras.Input((3, 2)), L.Dense(3, "softmax")])
+    model.compile("sgd", kl.RaggedLoss("sparse_categorical_crossentropy"))
+    x, y = np.ones((2, 3, 2)), np.array([[0, 1, 1], [2, 0, 0]])
+    with pytest.raises(ValueError, match=r"RaggedLoss\(loss, class_weight="):
+        getattr(model, method)(x, y, class_weight={1: 10})
+    getattr(model, method)(x, y, sample_weight=np.ones(2))
+
+
+def on_unknown_width(objective, targets, predictions, jit_compile):
+    """As `evaluate` traces the targets of `tf.ragged.constant`."""
+    spec = tf.RaggedTensorSpec([None] * 3, tf.float32, ragged_rank=2)
+    run = tf.function(lambda t: objective(t, predictions), [spec], jit_compile=jit_compile)
+    return run(tf.ragged.constant(targets, tf.float32))
+
+
+SPARSE, ONE_HOT = [[[1], [2]], [[0]]], [[[0, 1, 0], [0, 0, 1]], [[1, 0, 0]]]
+GUESSES = 0.2 + 0.4 * tf.ragged.constant(ONE_HOT, tf.float32, ragged_rank=1)
+LOG = -np.log(0.6)
+
+
+@pytest.mark.parametrize("jit_compile", [False, True])
+@pytest.mark.parametrize(
+    ("make", "targets", "expected"),
+    [
+        (lambda: kl.RaggedMetric("accuracy"), SPARSE, 1),
+        (lambda: kl.RaggedMetric("accuracy"), ONE_HOT, 1),
+        (lambda: kl.RaggedLoss("sparse_categorical_crossentropy"), SPARSE, LOG),
+        (lambda: kl.RaggedLoss(SPARSE_LOSS, class_weight={2: 4}), SPARSE, LOG * (1 + 4 + 1) / 3),
+        (lambda: kl.RaggedLoss("categorical_crossentropy", class_weight={2: 4}), ONE_HOT, 2 * LOG),
+        (lambda: kl.RaggedLoss("mae"), ONE_HOT, (0.4 + 0.2 + 0.2) / 3),
+    ],
+)
+def test_targets_whose_last_axis_is_ragged(make, targets, expected, jit_compile):
+    assert_close(on_unknown_width(make(), targets, GUESSES, jit_compile), expected)
+
+
+def test_such_targets_of_the_wrong_size_are_refused():
+    with pytest.raises(tf.errors.InvalidArgumentError, match="target must have size 1"):
+        on_unknown_width(kl.RaggedLoss(SPARSE_LOSS), ONE_HOT, GUESSES, False)
+
+
+def test_a_loss_that_overrides_its_own_call_gives_that_value():
+    class Root(keras.losses.MeanSquaredError):
+        def __call__(self, y_true, y_pred, sample_weight=None):
+            return tf.sqrt(super().__call__(y_true, y_pred, sample_weight))
+
+    loss, targets = kl.RaggedLoss(Root(reduction="sum")), ONES.with_values([[1.0], [1], [1], [5]])
+    assert_close(loss(targets, 0 * ONES), np.sqrt((3 + 25) / 4))
+    assert_close(loss(targets, 0 * ONES, tf.constant([2.0, 0])), np.sqrt(6 / 4))
+
+
+@pytest.mark.parametrize("wrapper", [kl.RaggedLoss, kl.RaggedMetric])
+def test_autograph_has_nothing_to_warn_of(wrapper, monkeypatch):
+    monkeypatch.setenv("AUTOGRAPH_STRICT_CONVERSION", "1")
+    objective = wrapper("mae")
+    assert tf.function(lambda y: objective(ONES, y))(3 * ONES) == 2
 
 
 def test_class_weights_of_binary_labels():
