@@ -12,6 +12,7 @@ import tensorflow as tf
 from keras_layers._keras.private import (
     follows_ragged_data,
     get_keras_mask,
+    keeping_call_context,
     keeping_logits,
     set_keras_mask,
 )
@@ -75,7 +76,8 @@ class SequenceLayer(keras.layers.Layer):
             args, kwargs = _with_variables_read((args, kwargs))
         token = _in_call.set(self)
         try:
-            outputs = super().__call__(*args, **kwargs)
+            with keeping_call_context():
+                outputs = super().__call__(*args, **kwargs)
         finally:
             _in_call.reset(token)
         keep_out_of_onnx(getattr(self, "states", None))

@@ -10,6 +10,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 from keras.src.backend.common import AutocastScope
+from keras.src.backend.common.global_state import get_global_attribute
 from keras.src.backend.common.masking import get_keras_mask, set_keras_mask
 from keras.src.export.export_utils import get_input_signature
 from keras.src.models.functional import Functional
@@ -90,6 +91,18 @@ def discarding_losses(layer: keras.layers.Layer) -> Iterator[None]:
     yield
     for part, losses in before:
         part._losses[:] = losses
+
+
+@contextlib.contextmanager
+def keeping_call_context() -> Iterator[None]:
+    """Keras would hand the `training` of a call inside this to every later layer of the model."""
+    context = get_global_attribute("current_call_ctx")
+    before = None if context is None else dict(vars(context))
+    try:
+        yield
+    finally:
+        if before is not None:
+            context.__dict__ = before
 
 
 def metric_direction(metric: keras.metrics.Metric) -> str | None:

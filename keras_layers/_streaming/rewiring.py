@@ -170,7 +170,9 @@ class Rewiring:
             keras.Input(state.shape[1:], dtype=state.dtype.name)
             for state in stepper.fresh_states(1)
         ]
-        outputs, new_states = stepper(inputs, states, facts.kept, mask=mask, training=training)
+        # Even a None would override the `training` that the step is called with.
+        options = {} if training is None else {"training": training}
+        outputs, new_states = stepper(inputs, states, facts.kept, mask=mask, **options)
         self._carriers.append((self._place.copy(), Carrier(stepper, states, new_states)))
         self._mark(outputs, Facts(Kind.SUMMARY))
         if layer.return_sequences:

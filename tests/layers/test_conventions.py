@@ -109,6 +109,17 @@ def test_takes_the_nested_form_of_tf_ragged_constant(name, declared):
         assert_close(actual, expected)
 
 
+def test_later_layers_still_train(name):
+    class ReportsTraining(keras.layers.Layer):
+        def call(self, x, training=None):
+            return tf.constant(float(bool(training)))
+
+    inputs = keras.Input((4, FEATURES))
+    first, *_ = tf.nest.flatten(apply(LAYERS[name](), keras.layers.Masking()(inputs)))
+    model = keras.Model(inputs, ReportsTraining()(first))
+    assert [model(DATA["dense"], training=training) for training in (True, False)] == [1, 0]
+
+
 def test_a_mask_is_passed_on_with_the_sequence(name):
     x = keras.layers.Masking()(DATA["ragged"].to_tensor())
     y = tf.nest.flatten(apply(LAYERS[name](), x))[0]

@@ -189,6 +189,16 @@ def test_ragged_parts_and_nested_models_keep_their_meaning(block):
     assert [layer.name for layer in model.layers] == names
 
 
+@pytest.mark.parametrize(
+    "make", [lambda: kl.RaggedScan(L.GRUCell(4, dropout=0.5)), lambda: kl.MinGRU(4, dropout=0.5)]
+)
+def test_a_step_has_dropout_in_training_alone(make):
+    step = kl.Streaming(keras.Sequential([keras.Input((None, 8)), make()]))
+    inputs = [tf.ones([16, 2, 8]), *step.initial_states(16)]
+    spreads = [np.ptp(step(inputs, training=t)[0], axis=0).max() for t in (None, False, True)]
+    assert max(spreads[:2]) < 1e-6 < spreads[2]
+
+
 def test_a_nested_model_that_is_kept_from_training_stays_so():
     x = keras.Input((None, FEATURES))
     inner = keras.Sequential([L.Dropout(0.5), kl.MinGRU(2, dropout=0.5)])
