@@ -4,17 +4,20 @@ import contextvars
 import functools
 import inspect
 import warnings
-from typing import Any
+from typing import Any, Self
 
 import keras
 import tensorflow as tf
 
+from keras_layers._keras.config import deserialized
 from keras_layers._keras.private import (
+    FullyCheckpointed,
     follows_ragged_data,
     get_keras_mask,
     keeping_call_context,
     keeping_logits,
     set_keras_mask,
+    set_own_trainable,
 )
 from keras_layers._saving.states import keep_out_of_onnx
 from keras_layers._sequences.declared_shapes import DeclaredShapes, Shape
@@ -31,7 +34,7 @@ KERNEL_AND_BIAS_KEYS = tuple(
 _in_call: contextvars.ContextVar[Any] = contextvars.ContextVar("layer", default=None)
 
 
-class SequenceLayer(keras.layers.Layer):
+class SequenceLayer(FullyCheckpointed):
     """A layer that takes dense or ragged input, and decides by the value that it gets.
 
     Stock layers drop a KerasTensor's ragged flag, so the flag serves only for specs and for XLA.
@@ -98,6 +101,19 @@ class SequenceLayer(keras.layers.Layer):
         serialize = keras.saving.serialize_keras_object
         own = {key: serialize(getattr(self, key)) for key in self._config_keys}
         return {**super().get_config(), **own}
+
+    @classmethod
+    def _from_config_holding(cls, key: str, config: dict[str, Any]) -> Self:
+        """From a config that has a layer under this key, which says itself whether it trains."""
+        layer = cls(**deserialized(config, key) | {"trainable": True})
+        set_own_trainable(layer, config.get("trainable", True))
+        return layer
+
+    def _held(self, part: Any) -> Any:
+        """`part`, frozen if this layer is. Keras applies that argument to no sublayer."""
+        if isinstance(part, keras.layers.Layer) and not self.trainable:
+            part.trainable = False
+        return part
 
     def _configure_parameter(
         self, name: str, initializer: Any, regularizer: Any, constraint: Any

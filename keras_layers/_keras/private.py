@@ -26,6 +26,15 @@ without_tracking = DotNotTrackScope
 DROPOUT_CACHES = ("_dropout_mask", "_recurrent_dropout_mask")
 
 
+class FullyCheckpointed(keras.layers.Layer):
+    """`tf.train.Checkpoint` does not look into Keras's lists, such as that of stacked cells."""
+
+    def _trackable_children(self, save_type: str = "checkpoint", **kwargs: Any) -> dict[str, Any]:
+        children = super()._trackable_children(save_type, **kwargs)
+        weights = self.weights if save_type == "checkpoint" else []
+        return {**children, **{f"weight_{number}": w for number, w in enumerate(weights)}}
+
+
 def unrounded(value: Any) -> tf.Tensor:
     """A variable's value in its own type, whatever the policy of the layer that is being called."""
     with AutocastScope(None):
@@ -103,6 +112,11 @@ def keeping_call_context() -> Iterator[None]:
     finally:
         if before is not None:
             context.__dict__ = before
+
+
+def set_own_trainable(layer: keras.layers.Layer, trainable: bool) -> None:
+    """For a layer with no weights of its own. Those that it holds stay as they are."""
+    layer._trainable = trainable
 
 
 def metric_direction(metric: keras.metrics.Metric) -> str | None:

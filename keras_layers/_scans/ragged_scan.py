@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from keras_layers._cells import cell_pieces, cell_scan, protocol
 from keras_layers._cells.fused import is_fused
-from keras_layers._keras.config import deserialized, serializable
+from keras_layers._keras.config import serializable
 from keras_layers._keras.outputs import reversed_mask, sequence_spec, total_spec
 from keras_layers._keras.private import unrounded, without_tracking
 from keras_layers._keras.recurrent_layer import RecurrentLayer
@@ -94,7 +94,8 @@ class RaggedScan(RecurrentLayer):
         **kwargs: Any,
     ) -> None:
         super().__init__(reverse, return_state, go_backwards, stateful, **kwargs)
-        self.step = keras.layers.StackedRNNCells(step) if isinstance(step, list | tuple) else step
+        is_stack = isinstance(step, list | tuple)
+        self.step = self._held(keras.layers.StackedRNNCells(step) if is_stack else step)
         self.axis = as_integer(axis, "axis")
         self.exclusive = as_flag(exclusive, "exclusive")
         self.return_sequences = as_flag(return_sequences, "return_sequences")
@@ -209,7 +210,7 @@ class RaggedScan(RecurrentLayer):
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> "RaggedScan":
-        return cls(**deserialized(config, "step"))
+        return cls._from_config_holding("step", config)
 
     def _suits_xla(self) -> bool:
         # Under XLA, the portable form would take one row at a time.

@@ -4,7 +4,6 @@ from typing import Any, Self
 
 import keras
 
-from keras_layers._keras.config import deserialized
 from keras_layers._keras.layer import SequenceLayer
 
 
@@ -18,8 +17,8 @@ class Wrapper(SequenceLayer):
                 "`layer` must be a Keras layer. To use a function, wrap it in "
                 f"`keras.layers.Lambda`. Received: layer={layer!r}"
             )
-        self.layer = layer
+        self.layer = self._held(layer)
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Self:
-        return cls(**deserialized(config, "layer"))
+        return cls._from_config_holding("layer", config)

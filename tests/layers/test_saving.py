@@ -271,3 +271,17 @@ def test_litert_runs_a_portable_export_on_built_in_ops(make, length, tmp_path):
     (name,) = serve.get_input_details()
     (output,) = serve(**{name: x}).values()
     assert_close(output, model(x))
+
+
+def stacked_cells():
+    stack = kl.RaggedScan([keras.layers.GRUCell(2), keras.layers.LSTMCell(2)])
+    return keras.Sequential([keras.Input((None, 2)), keras.layers.Bidirectional(stack)])
+
+
+@pytest.mark.parametrize("make", [stacked_cells, lambda: every_layer_model(ragged=True)])
+def test_a_checkpoint_holds_every_weight(make, tmp_path):
+    saved, restored = make(), make()
+    saved.set_weights([weight + 1 for weight in saved.get_weights()])
+    path = tf.train.Checkpoint(model=saved).write(str(tmp_path / "weights"))
+    tf.train.Checkpoint(model=restored).read(path).assert_consumed()
+    np.testing.assert_equal(restored.get_weights(), saved.get_weights())

@@ -179,3 +179,23 @@ def test_distributed_training_matches_one_device():
         assert run["replicas"] == 2
         assert_close(run["weights"], single["weights"])
         assert_close(run["losses"], single["losses"])
+
+
+@pytest.mark.parametrize(
+    ("holder", "make"),
+    [
+        (kl.RaggedScan, lambda: keras.layers.GRUCell(2)),
+        (kl.RaggedScan, lambda: [keras.layers.GRUCell(2), keras.layers.LSTMCell(2)]),
+        (kl.PerStep, lambda: keras.Sequential([keras.layers.Dense(2)])),
+        (kl.WithPadding, lambda: keras.layers.Conv1D(2, 1)),
+    ],
+)
+def test_a_frozen_layer_freezes_what_it_holds_and_a_saved_one_stays_as_it_was(holder, make):
+    layer = holder(make(), trainable=False)
+    model = keras.Sequential([keras.Input((None, 2), ragged=True), layer])
+    assert model.weights and not model.trainable_weights
+    assert not keras.models.clone_model(model).trainable_weights
+
+    (layer.step if holder is kl.RaggedScan else layer.layer).trainable = True
+    copy = keras.models.clone_model(model)
+    assert not copy.layers[0].trainable and len(copy.trainable_weights) == len(model.weights)
