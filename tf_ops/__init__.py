@@ -3,6 +3,7 @@
 Importing this package loads the native library, so a SavedModel that uses its ops then loads.
 """
 
+from tf_ops._cells import native as _  # noqa: F401  It registers the cells' gradient.
 from tf_ops._forms.choice import portable
 from tf_ops._functions.convolution import causal_conv
 from tf_ops._functions.matrix_recurrences import delta_rule, matrix_recurrence, selective_scan

@@ -191,6 +191,21 @@ def test_a_subclassed_model_takes_a_signature(tmp_path):
     )
 
 
+def test_importing_the_ops_alone_is_enough_to_differentiate_an_export(tmp_path):
+    model, x = every_layer_model(ragged=False), tf.constant(DENSE)
+    kl.export_saved_model(model, tmp_path / "model", input_signature=tf.TensorSpec(x.shape))
+    np.savez(tmp_path / "data.npz", x=x, slope=gradient(model, x))
+    code = """
+        import numpy as np, tensorflow as tf, tf_ops
+        data, loaded = np.load("data.npz"), tf.saved_model.load("model")
+        x = tf.Variable(data["x"])
+        with tf.GradientTape() as tape:
+            y = loaded.serve(x)
+        np.testing.assert_allclose(tape.gradient(y, x), data["slope"], rtol=1e-4, atol=1e-6)
+    """
+    run_python(code, cwd=tmp_path)
+
+
 @pytest.mark.parametrize("portable", [False, True])
 def test_an_export_can_be_differentiated(portable, tmp_path):
     kl.export_saved_model(
