@@ -43,6 +43,7 @@ from tf_ops._tensorflow.devices import gpu_of_new_ops
 from tf_ops._tensorflow.graphs import on_host
 from tf_ops._tensorflow.private import (
     is_tracing_for_xla,
+    keeping_matmuls_unfused,
     recording_operations,
     without_autograph,
 )
@@ -70,6 +71,7 @@ __all__ = [
     "gpu_of_new_ops",
     "is_native",
     "is_tracing_for_xla",
+    "keeping_matmuls_unfused",
     "known_lengths",
     "longest",
     "may_be_converted",

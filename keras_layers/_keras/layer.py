@@ -24,7 +24,7 @@ from keras_layers._sequences.declared_shapes import DeclaredShapes, Shape
 from keras_layers._sequences.masks import covers
 from keras_layers._sequences.real_steps import RealSteps
 from keras_layers._sequences.values import flat_values, map_values
-from tf_ops._for_layers import is_tracing_for_xla, without_autograph
+from tf_ops._for_layers import is_tracing_for_xla, keeping_matmuls_unfused, without_autograph
 
 _PARAMETER_OPTIONS = ("initializer", "regularizer", "constraint")
 KERNEL_AND_BIAS_KEYS = tuple(
@@ -79,7 +79,7 @@ class SequenceLayer(FullyCheckpointed):
             args, kwargs = _with_variables_read((args, kwargs))
         token = _in_call.set(self)
         try:
-            with keeping_call_context():
+            with keeping_call_context(), keeping_matmuls_unfused():
                 outputs = super().__call__(*args, **kwargs)
         finally:
             _in_call.reset(token)

@@ -82,7 +82,6 @@ TRAINING = """
 
 @pytest.mark.parametrize("steps", [1000, pytest.param(10_000, marks=pytest.mark.opt_in)])
 def test_training_on_changing_shapes_neither_traces_again_nor_grows(steps):
-    # TensorFlow's oneDNN ops would keep a kernel for each shape that they meet.
     settings = {"CUDA_VISIBLE_DEVICES": "", "TF_ENABLE_ONEDNN_OPTS": "0"}
     epochs = run_python(TRAINING, steps, **settings).splitlines()
     traces, kibibytes, losses = np.loadtxt(epochs, unpack=True)
@@ -90,3 +89,36 @@ def test_training_on_changing_shapes_neither_traces_again_nor_grows(steps):
     assert traces[0] == traces[-1] <= 2  # The first step makes the optimizer's variables.
     assert kibibytes[-1] - kibibytes[1] < 8 * 1024
     assert np.isfinite(losses).all()
+
+
+TAGGING = """
+    import gc, sys, keras, numpy as np, tensorflow as tf, keras_layers as kl
+    from tests.project.memory import kibibytes
+    gc.set_threshold(700)
+    model = keras.Sequential([
+        keras.Input((None,), dtype="int32", ragged=True),
+        keras.layers.Embedding(10, 16),
+        keras.layers.Bidirectional(kl.RaggedScan(keras.layers.LSTMCell(32))),
+        kl.MinGRU(8, return_sequences=True),
+        kl.PerStep(keras.layers.Dense(3, "softmax")),
+    ])
+    model.compile("adam", kl.RaggedLoss("sparse_categorical_crossentropy"))
+
+    def batch(number):
+        lengths = tf.stack([1 + number * 37 % 101, number * 11 % 293])
+        words = tf.ragged.range(lengths, dtype=tf.int32)
+        return words % 10, words % 3
+
+    report = keras.callbacks.LambdaCallback(on_epoch_end=lambda *_: print(kibibytes("VmRSS")))
+    steps = int(sys.argv[1])
+    data = tf.data.Dataset.range(steps, output_type=tf.int32).map(batch)
+    model.fit(data, epochs=5, steps_per_epoch=steps // 5, callbacks=[report], verbose=0)
+"""
+
+
+@pytest.mark.parametrize("steps", [300, pytest.param(10_000, marks=pytest.mark.opt_in)])
+def test_nor_does_a_tagger_with_onednn_which_most_cpus_turn_on(steps):
+    settings = {"CUDA_VISIBLE_DEVICES": "", "TF_ENABLE_ONEDNN_OPTS": "1"}
+    kibibytes = np.loadtxt(run_python(TAGGING, steps, **settings).splitlines())
+    print(kibibytes)
+    assert kibibytes[-1] - kibibytes[1] < 32 * 1024  # Fused, each new shape would take 600.

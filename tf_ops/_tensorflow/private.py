@@ -104,6 +104,22 @@ def recording_operations() -> Iterator[list[tf.Operation]]:
     operations += graph.get_operations()[earlier:]
 
 
+@contextlib.contextmanager
+def keeping_matmuls_unfused() -> Iterator[None]:
+    """For the matmuls created inside, if their number of rows varies.
+
+    TensorFlow would fuse each with its bias, and oneDNN then keeps 0.6 MB for every shape it meets.
+    """
+    if tf.executing_eagerly():
+        yield
+        return
+    with recording_operations() as operations:
+        yield
+    for op in operations:
+        if op.type == "MatMul" and not op.outputs[0].shape.is_fully_defined():
+            op._set_attr("_grappler_do_not_remove", tf.compat.v1.AttrValue(b=True))
+
+
 def untaped(tensor: tf.Tensor) -> tf.Tensor:
     """The same value, unknown to every gradient tape."""
     with record.stop_recording():
