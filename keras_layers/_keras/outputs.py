@@ -3,10 +3,12 @@
 from typing import Any
 
 import keras
+import tensorflow as tf
 
 from keras_layers._sequences.declared_shapes import Shape
 from keras_layers._sequences.masks import covers
 from keras_layers._sequences.real_steps import RealSteps
+from tf_ops._for_layers import wide_type
 
 
 def sequence_spec(like: keras.KerasTensor, shape: Shape, dtype: Any) -> keras.KerasTensor:
@@ -25,7 +27,8 @@ def total_spec(
 def output_specs(layer: Any, like: keras.KerasTensor, shape: Shape, dtype: Any) -> Any:
     """What a layer returns, by its `return_sequences` and `return_state`."""
     output = (sequence_spec if layer.return_sequences else total_spec)(like, shape, dtype)
-    return (output, total_spec(like, shape, dtype)) if layer.return_state else output
+    state = total_spec(like, shape, wide_type(tf.as_dtype(dtype)).name)
+    return (output, state) if layer.return_state else output
 
 
 def shapes_of(specs: Any) -> Any:

@@ -13,8 +13,8 @@ from keras_layers._recurrent.recurrence import advance, recur
 from keras_layers._sequences.masks import broadcast_mask, covers
 from keras_layers._sequences.real_steps import RealSteps
 from keras_layers._sequences.segments import Segments
-from keras_layers._sequences.values import keep_where
-from tf_ops._for_layers import Values, as_axis, as_flag, wide_type, with_ragged_rank
+from keras_layers._sequences.values import keep_where, map_values
+from tf_ops._for_layers import Values, as_axis, as_flag, wide_type, widened, with_ragged_rank
 
 
 @serializable
@@ -31,7 +31,8 @@ class LinearRecurrence(ScanningLayer):
     Args:
         reverse: Whether to run from each row's end. Outputs stay aligned with inputs.
         return_sequences: If False, the layer gives each row's last output. An empty row gives 0.
-        return_state: Whether to return the final state too. An empty row keeps its initial state.
+        return_state: Whether to return the final state too, in float32 at least. An empty row
+            keeps its initial state.
 
     Call arguments:
         inputs: A list `[a, b]`. `b` is ragged or dense, of shape `(batch, time, ...)`. `a`
@@ -69,14 +70,15 @@ class LinearRecurrence(ScanningLayer):
         a, steps = self._gates_and_steps(inputs, inputs_mask if mask is None else mask)
         initial_state = single_state(initial_state)
         segments = Segments(steps, segment_ids, self.reverse)
-        h = recur(segments, a, steps.values, initial_state)
+        b = map_values(widened, steps.values) if self.return_state else steps.values
+        h = recur(segments, a, b, initial_state)
         if self.return_sequences:
             output = segments.blank_strays(h, has_zeros_at_start=initial_state is None)
         else:
             output = steps.last(h, self.reverse)
         if not self.return_state:
             return output
-        return output, steps.last(h, self.reverse, initial_state)
+        return tf.cast(output, steps.values.dtype), steps.last(h, self.reverse, initial_state)
 
     def fresh_states(self, inputs: Any, batch_size: int) -> list[tf.Tensor]:
         _, b = _unpack(inputs)

@@ -145,7 +145,7 @@ class MinGRU(RecurrentLayer):
         if self.return_state or self.states:
             results.append(steps.last(h, self.runs_backwards, state))
         self._keep_states(results[1:])
-        results = [tf.cast(result, self.compute_dtype) for result in results]
+        results[0] = tf.cast(results[0], self.compute_dtype)
         return tuple(results) if self.return_state else results[0]
 
     def fresh_states(self, inputs: Any, batch_size: int) -> list[tf.Tensor]:

@@ -84,11 +84,19 @@ class NamedScan:
         return self._segments.blank_strays(self._values(exclusive), starts_at_zero)
 
     def total(self) -> Values:
-        """Each row's total. For an empty one, its initial state, or else something finite."""
+        """Each row's total, which is finite even if the row has met nothing."""
         if self._states is not None:
-            return tf.cast(self.final_states()[0], self._dtype)
+            return map_values(lambda state: total_of(self._name, [state]), self.state())
         identity = self._combiner.identity
         return self._last(self._values(False), identity if identity == 1 else None)
+
+    def state(self) -> Values:
+        """Like `total`, but a row that has met nothing gives the identity, to go on from."""
+        if self._states is not None:
+            return tf.cast(self.final_states()[0], self._dtype)
+        if self._name == "mean":
+            return self.total()
+        return self._last(self._values(False), self._combiner.identity_in(self._dtype))
 
     def final_states(self) -> list[Values]:
         assert self._states is not None

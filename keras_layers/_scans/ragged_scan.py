@@ -48,8 +48,9 @@ class RaggedScan(RecurrentLayer):
         reverse: Whether to run from each row's end. Outputs stay aligned with inputs.
         return_sequences: If False, the layer gives each row's total, or a cell's last output. An
             empty row gives 0, so that no infinity reaches the next layer. With "prod" it gives 1,
-            and a named step that has an `initial_state` gives that.
-        return_state: Whether to return the final states too. A named step's state is its total.
+            and a named step that has a finite `initial_state` gives that.
+        return_state: Whether to return the final states too, in float32 at least. A named step's
+            state is its total, and an empty row's is the identity, such as -inf for "max".
         go_backwards: Whether to run from each row's end and return the sequence reversed, as
             `keras.layers.Bidirectional` needs. Do not combine it with `reverse`.
         stateful: Whether each batch starts from the final states of the one before.
@@ -170,7 +171,7 @@ class RaggedScan(RecurrentLayer):
     def returned_states(self, states: list[tf.Tensor]) -> list[tf.Tensor]:
         if self._has_cell:
             return cell_pieces.own_states(self.step, states)
-        return super().returned_states(states)
+        return [self.held_output(states)] if self.step == "mean" else states
 
     def compute_mask(self, inputs: Any, previous_mask: Any) -> Any:
         axis = as_axis(self.axis, inputs.shape)
@@ -196,14 +197,14 @@ class RaggedScan(RecurrentLayer):
             shape = (*slots, *protocol.output_shape(self.step))
 
             def state_spec(zeros: tf.Tensor) -> keras.KerasTensor:
-                own_type = self._in_compute_type(zeros).dtype.name
+                own_type = wide_type(zeros.dtype).name
                 return total_spec(sequences, (*slots, *zeros.shape[1:]), own_type, axis)
 
             states = keras.tree.map_structure(state_spec, protocol.zero_state(self.step, 1))
         else:
             self._check_named_state(initial_state)
             dtype, shape = self._named_type(sequences.dtype), sequences.shape
-            states = [total_spec(sequences, shape, dtype, axis)]
+            states = [total_spec(sequences, shape, wide_type(tf.as_dtype(dtype)).name, axis)]
         if self.return_sequences:
             return self._results(sequence_spec(sequences, shape, dtype), states)
         return self._results(total_spec(sequences, shape, dtype, axis), states)
@@ -259,7 +260,7 @@ class RaggedScan(RecurrentLayer):
             self.zero_output_for_mask,
         )
         self._keep_states(states)
-        return self._in_compute_type(output), tf.nest.map_structure(self._in_compute_type, states)
+        return self._in_compute_type(output), tf.nest.map_structure(_widened, states)
 
     def _run_named_step(
         self, steps: RealSteps, initial_state: Any, segment_ids: Any
@@ -274,19 +275,19 @@ class RaggedScan(RecurrentLayer):
                 )
             states = states or list(map(unrounded, self.states))
         segments = Segments(steps, segment_ids, self.runs_backwards)
-        scan = named_scan.NamedScan(self.step, segments, states, is_unrounded=self.stateful)
-        totals = []
-        if self.states is not None:
-            states = scan.final_states()
-            self._keep_states(states)
-            totals = [self._cast(self.held_output(states))]
-        elif self.return_state or not self.return_sequences:
-            totals = [scan.total()]
-        if not self.return_sequences:
-            return totals[0], totals
-        output = scan.running(self.exclusive)
-        output = self._cast(output) if self.stateful else output
-        return steps.fill(output) if self.zero_output_for_mask else output, totals
+        gives_states = self.stateful or self.return_state
+        scan = named_scan.NamedScan(self.step, segments, states, is_unrounded=gives_states)
+        if self.stateful:
+            self._keep_states(states := scan.final_states())
+            returned = self.returned_states(states)
+        else:
+            returned = [scan.state()] if self.return_state else []
+        if self.return_sequences:
+            output = scan.running(self.exclusive)
+            output = steps.fill(output) if self.zero_output_for_mask else output
+        else:
+            output = self.held_output(states) if self.stateful else scan.total()
+        return tf.cast(output, self._named_type(steps.values.dtype)), returned
 
     def _check_named_state(self, initial_state: Any) -> None:
         if self.step == "mean" and initial_state is not None:
@@ -300,6 +301,10 @@ class RaggedScan(RecurrentLayer):
 
     def _in_compute_type(self, x: Values) -> Values:
         return tf.cast(x, self.compute_dtype) if x.dtype.is_floating else x
+
+
+def _widened(state: Values) -> Values:
+    return tf.cast(state, wide_type(state.dtype))
 
 
 def _state_variables(fresh: Callable[[], list[Any]]) -> list[Any]:

@@ -73,10 +73,12 @@ def test_specs_match_results_under_each_policy(name, form, policy):
         else tf.TensorSpec([None, 4, FEATURES])
     )
     traced = tf.function(lambda x: model(x)).get_concrete_function(signature).structured_outputs
+    assert model.outputs[0].dtype == layer.compute_dtype
+    assert all(state.dtype == layer.variable_dtype for state in model.outputs[1:])
     for spec, result, symbolic in zip(
         model.outputs, *map(tf.nest.flatten, (model(DATA[form]), traced)), strict=True
     ):
-        assert spec.dtype == result.dtype.name == layer.compute_dtype
+        assert spec.dtype == result.dtype.name
         assert spec.ragged == isinstance(result, tf.RaggedTensor)
         assert result.shape.is_compatible_with(spec.shape)
         assert tuple(symbolic.shape)[1:] == spec.shape[1:]

@@ -74,9 +74,10 @@ def test_totals_are_inclusive_and_finite(name, reverse):
     assert_close(layer(padded(ROWS), mask=tf.constant(MASK)), expected)
     assert_equal(layer(np.zeros((2, 0, FEATURES))), np.full((2, FEATURES), empty))
     assert_equal(layer(ragged(random_rows([0, 0], FEATURES))), np.full((2, FEATURES), empty))
+    identity = {"max": -np.inf, "min": np.inf, "logsumexp": -np.inf}.get(name, empty)
     assert_close(
         kl.RaggedScan(name, exclusive=True, reverse=reverse, return_state=True)(ragged(ROWS))[1],
-        expected,
+        np.where([[len(row) == 0] for row in ROWS], identity, expected),
     )
 
 

@@ -206,3 +206,43 @@ def test_complex_gates_and_inputs(form):
     h = kl.LinearRecurrence()([gate, b])
     expected = np.concatenate([reference.recurrence(gate, row * 1j, 0) for row in ROWS])
     assert_close(h if form is ragged else h[HOLES], expected)
+
+
+def counting_cell():
+    options = {"kernel_initializer": "ones", "recurrent_initializer": "ones"}
+    return keras.layers.SimpleRNNCell(1, "linear", **options)
+
+
+@pytest.mark.parametrize("is_ragged", [False, True])
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: kl.RaggedScan("sum", return_state=True),
+        lambda: kl.RaggedScan(counting_cell(), return_state=True),
+        lambda: kl.LinearRecurrence(return_state=True),
+    ],
+)
+def test_a_returned_state_is_not_rounded_to_16_bits(make, is_ragged):
+    keras.config.set_dtype_policy("mixed_bfloat16")
+    layer, state = make(), tf.constant([[256.0]])
+    x = tf.RaggedTensor.from_tensor([[[1.0]]]) if is_ragged else tf.ones([1, 1, 1])
+    for _ in range(5):  # In bfloat16, 256 + 1 is 256.
+        y, state = layer([1, x] if type(layer) is kl.LinearRecurrence else x, initial_state=state)
+    assert (y.dtype, state.dtype) == (tf.bfloat16, tf.float32) and state == 261
+
+
+@pytest.mark.parametrize("form", ["ragged", "masked", "no steps", "stateful", "streamed"])
+@pytest.mark.parametrize(("name", "value"), [("max", -3), ("min", 3), ("logsumexp", -3)])
+def test_an_empty_rows_state_is_the_identity_though_its_output_is_0(name, value, form):
+    options = {"return_sequences": False, "return_state": True}
+    layer, empty = kl.RaggedScan(name, stateful=form == "stateful", **options), tf.zeros([1, 0, 1])
+    if form == "streamed":
+        x = keras.Input((None, 1))
+        step = kl.Streaming(keras.Model(x, layer(x)))
+        y, state, _ = step([empty, *step.initial_states(1)])
+    elif form == "masked":
+        y, state = layer(tf.ones([1, 2, 1]), mask=tf.zeros([1, 2], tf.bool))
+    else:
+        y, state = layer(tf.RaggedTensor.from_tensor(empty) if form == "ragged" else empty)
+    assert y == 0 and kl.RaggedScan(name, **options)(empty, state)[0] == 0
+    assert kl.RaggedScan(name, **options)(tf.fill([1, 1, 1], float(value)), state)[0] == value
