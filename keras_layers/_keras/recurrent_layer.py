@@ -1,14 +1,17 @@
 """The base of the layers that have the options of `keras.layers.RNN`."""
 
+import functools
+from collections.abc import Callable
 from typing import Any
 
 import keras
 import tensorflow as tf
 
 from keras_layers._keras.outputs import shapes_of
+from keras_layers._keras.private import without_tracking
 from keras_layers._keras.scanning_layer import ScanningLayer
-from keras_layers._sequences.declared_shapes import Shape
-from tf_ops._for_layers import Values, as_flag
+from keras_layers._sequences.declared_shapes import Shape, fixed_batch_size
+from tf_ops._for_layers import Values, as_flag, wide_type
 
 
 class RecurrentLayer(ScanningLayer):
@@ -31,10 +34,14 @@ class RecurrentLayer(ScanningLayer):
                 "reverses them and which `Bidirectional` sets. Received: both"
             )
 
+    @property
+    def variables(self) -> list[keras.Variable]:
+        return [*super().variables, *keras.tree.flatten(self.states or [])]
+
     def reset_state(self) -> None:
         """Makes a stateful layer start its next batch afresh."""
         if self.states is not None:
-            self._keep_states(self._states_after_reset())
+            self._keep_states(self._fresh())
 
     reset_states = reset_state
 
@@ -42,8 +49,18 @@ class RecurrentLayer(ScanningLayer):
         sequences = keras.KerasTensor(sequences_shape, self.compute_dtype)
         return shapes_of(self.compute_output_spec(sequences))
 
-    def _states_after_reset(self) -> list[Any]:
-        return [tf.zeros(state.shape, state.dtype) for state in self.states or ()]
+    def _make_states(self, sequences_shape: Shape) -> None:
+        """If the layer is stateful. As in Keras's own layers, they are not among its weights."""
+        if self.stateful:
+            fixed_batch_size(sequences_shape)
+            with without_tracking():
+                self._fresh = functools.partial(self._fresh_state_nest, tuple(sequences_shape))
+                self.states = _state_variables(self._fresh)
+
+    def _fresh_state_nest(self, sequences_shape: Shape) -> list[Any]:
+        """What a stateful layer keeps, before any step."""
+        spec = keras.KerasTensor(sequences_shape, self.compute_dtype)
+        return self.fresh_states(spec, fixed_batch_size(sequences_shape))
 
     def _check_batch_size(self, sequences: Values) -> None:
         if self.states is None:
@@ -61,3 +78,20 @@ class RecurrentLayer(ScanningLayer):
             return
         for variable, state in zip(*map(keras.tree.flatten, (self.states, states)), strict=True):
             variable.assign(tf.cast(state, variable.dtype))
+
+
+def _state_variables(fresh: Callable[[], list[Any]]) -> list[Any]:
+    """For a stateful layer. They are never 16-bit, which would lose a step's small change."""
+
+    def variable(number: int, zeros: tf.Tensor) -> keras.Variable:
+        def initializer(shape: Any, dtype: Any) -> tf.Tensor:
+            return tf.cast(keras.tree.flatten(fresh())[number], dtype)
+
+        dtype = wide_type(zeros.dtype).name
+        return keras.Variable(
+            initializer, zeros.shape, dtype, trainable=False, autocast=False, name=f"state_{number}"
+        )
+
+    state = fresh()
+    variables = [variable(*pair) for pair in enumerate(keras.tree.flatten(state))]
+    return list(keras.tree.pack_sequence_as(state, variables))

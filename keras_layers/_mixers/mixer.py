@@ -9,10 +9,10 @@ from keras_layers._keras.outputs import reversed_mask, sequence_spec
 from keras_layers._keras.private import unrounded
 from keras_layers._keras.recurrent_layer import RecurrentLayer
 from keras_layers._keras.scanning_layer import Piece
+from keras_layers._saving.released_states import without_saved_states
 from keras_layers._sequences.declared_shapes import (
     Shape,
     explaining_unknown_features,
-    fixed_batch_size,
 )
 from keras_layers._sequences.real_steps import RealSteps
 from keras_layers._sequences.rows import Rows, checked_ids
@@ -53,14 +53,8 @@ class Mixer(RecurrentLayer):
                     f"Received: shape {sequences_shape}"
                 )
         self._features = sequences_shape[2]
-        batch = fixed_batch_size(sequences_shape) if self.stateful else None
         self._add_weights(self._features)
-        if self.stateful:
-            options = {"trainable": False, "autocast": False, "dtype": self._state_type.name}
-            self.states = [
-                self.add_weight((batch, *shape), "zeros", name=f"state_{i}", **options)
-                for i, shape in enumerate(self._state_shapes(self._features))
-            ]
+        self._make_states(sequences_shape)
 
     def call(
         self,
@@ -80,6 +74,9 @@ class Mixer(RecurrentLayer):
         self._keep_states(states)
         y = steps.flip(y) if self.go_backwards else y
         return (y, *states) if self.return_state else y
+
+    def load_own_variables(self, store: Any) -> None:
+        super().load_own_variables(without_saved_states(self, store))
 
     def fresh_states(self, inputs: Any, batch_size: Any) -> Tensors:
         shapes = self._state_shapes(self._features)

@@ -12,10 +12,10 @@ from keras_layers._keras.recurrent_layer import RecurrentLayer
 from keras_layers._keras.scanning_layer import Piece, single_state
 from keras_layers._recurrent.dropout import drop_features
 from keras_layers._recurrent.recurrence import advance, recur
+from keras_layers._saving.released_states import without_saved_states
 from keras_layers._sequences.declared_shapes import (
     Shape,
     explaining_unknown_features,
-    fixed_batch_size,
 )
 from keras_layers._sequences.real_steps import RealSteps
 from keras_layers._sequences.segments import Segments
@@ -110,17 +110,10 @@ class MinGRU(RecurrentLayer):
                 "`x[..., None]`. "
                 f"Received: shape {sequences_shape}"
             )
-        batch = fixed_batch_size(sequences_shape) if self.stateful else None
         with explaining_unknown_features(sequences_shape):
             self.kernel = self._add_parameter("kernel", (sequences_shape[2], 2 * self.units))
         self.bias = self._add_parameter("bias", (2 * self.units,)) if self.use_bias else None
-        if self.stateful:
-            # 16 bits would lose the small change that one step makes.
-            dtype = wide_type(tf.as_dtype(self.variable_dtype)).name
-            state = self.add_weight(
-                (batch, self.units), "zeros", dtype, trainable=False, autocast=False, name="state"
-            )
-            self.states = [state]
+        self._make_states(sequences_shape)
 
     def call(
         self,
@@ -147,6 +140,9 @@ class MinGRU(RecurrentLayer):
         self._keep_states(results[1:])
         results[0] = tf.cast(results[0], self.compute_dtype)
         return tuple(results) if self.return_state else results[0]
+
+    def load_own_variables(self, store: Any) -> None:
+        super().load_own_variables(without_saved_states(self, store))
 
     def fresh_states(self, inputs: Any, batch_size: int) -> list[tf.Tensor]:
         return [tf.zeros([batch_size, self.units], wide_type(tf.as_dtype(self.compute_dtype)))]

@@ -1,6 +1,5 @@
 """RaggedScan."""
 
-from collections.abc import Callable
 from typing import Any
 
 import keras
@@ -10,14 +9,13 @@ from keras_layers._cells import cell_pieces, cell_scan, protocol
 from keras_layers._cells.fused import is_fused
 from keras_layers._keras.config import serializable
 from keras_layers._keras.outputs import reversed_mask, sequence_spec, total_spec
-from keras_layers._keras.private import unrounded, without_tracking
+from keras_layers._keras.private import unrounded
 from keras_layers._keras.recurrent_layer import RecurrentLayer
 from keras_layers._keras.scanning_layer import Piece, single_state, step_shape
 from keras_layers._scans import named_scan
 from keras_layers._sequences.declared_shapes import (
     Shape,
     explaining_unknown_features,
-    fixed_batch_size,
 )
 from keras_layers._sequences.masks import covers
 from keras_layers._sequences.real_steps import RealSteps
@@ -120,13 +118,11 @@ class RaggedScan(RecurrentLayer):
                 "`go_backwards`, `stateful` and `Bidirectional` are for axis 1. For inner rows, "
                 f"use `reverse=True`, or wrap the layer in `PerStep`. Received: axis={self.axis}"
             )
-        batch = fixed_batch_size(sequences_shape) if self.stateful else None
         if self._has_cell and not self.step.built:
             with explaining_unknown_features(sequences_shape):
                 self.step.build((None, *sequences_shape[axis + 1 :]))
             self.step.built = True
-        if self.stateful:
-            self._make_states(keras.KerasTensor(sequences_shape, self.compute_dtype), batch)
+        self._make_states(sequences_shape)
 
     def call(
         self,
@@ -227,17 +223,10 @@ class RaggedScan(RecurrentLayer):
                 f"Received: step={self.step!r}"
             )
 
-    def _make_states(self, inputs: keras.KerasTensor, batch: Any) -> None:
-        def fresh() -> list[Any]:
-            if self._has_cell:
-                return protocol.zero_state(self.step, batch)
-            return self.fresh_states(inputs, batch)
-
-        with without_tracking():  # So that the weights are those of Keras's own layers.
-            self._fresh_states, self.states = fresh, _state_variables(fresh)
-
-    def _states_after_reset(self) -> list[Any]:
-        return self._fresh_states()
+    def _fresh_state_nest(self, sequences_shape: Shape) -> list[Any]:
+        if self._has_cell:
+            return protocol.zero_state(self.step, sequences_shape[0])
+        return super()._fresh_state_nest(sequences_shape)
 
     def _real_steps(self, sequences: Values, mask: Any) -> RealSteps:
         sequences = self._cast(sequences)
@@ -305,20 +294,3 @@ class RaggedScan(RecurrentLayer):
 
 def _widened(state: Values) -> Values:
     return tf.cast(state, wide_type(state.dtype))
-
-
-def _state_variables(fresh: Callable[[], list[Any]]) -> list[Any]:
-    """For a stateful layer. They are never 16-bit, which would lose a step's small change."""
-
-    def variable(number: int, zeros: tf.Tensor) -> keras.Variable:
-        def initializer(shape: Any, dtype: Any) -> tf.Tensor:
-            return tf.cast(keras.tree.flatten(fresh())[number], dtype)
-
-        dtype = wide_type(zeros.dtype).name
-        return keras.Variable(
-            initializer, zeros.shape, dtype, trainable=False, autocast=False, name=f"state_{number}"
-        )
-
-    state = fresh()
-    variables = [variable(*pair) for pair in enumerate(keras.tree.flatten(state))]
-    return list(keras.tree.pack_sequence_as(state, variables))

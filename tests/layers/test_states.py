@@ -1,5 +1,7 @@
 """Initial states, stateful named steps, segment ids and dropout, in the layers without a cell."""
 
+import functools
+
 import keras
 import numpy as np
 import pytest
@@ -246,3 +248,24 @@ def test_an_empty_rows_state_is_the_identity_though_its_output_is_0(name, value,
         y, state = layer(tf.RaggedTensor.from_tensor(empty) if form == "ragged" else empty)
     assert y == 0 and kl.RaggedScan(name, **options)(empty, state)[0] == 0
     assert kl.RaggedScan(name, **options)(tf.fill([1, 1, 1], float(value)), state)[0] == value
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        functools.partial(kl.MinGRU, 2),
+        functools.partial(kl.CausalConv1D, 2),
+        functools.partial(kl.Mamba2, 2, head_size=2),
+        lambda **options: kl.RaggedScan(keras.layers.GRUCell(2), **options),
+    ],
+)
+def test_states_are_variables_but_not_weights(make, tmp_path):
+    x = tf.ones([3, 4, 2])
+    plain = keras.Sequential([keras.Input((4, 2)), make()])
+    model = keras.Sequential([keras.Input((4, 2), batch_size=3), make(stateful=True)])
+    model.set_weights(plain.get_weights())
+    assert {id(state) for state in model.layers[0].states} <= set(map(id, model.variables))
+    assert_close(model(x), plain(x))
+
+    model.save(tmp_path / "model.keras")
+    assert_close(keras.saving.load_model(tmp_path / "model.keras")(x), plain(x))

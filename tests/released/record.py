@@ -78,7 +78,6 @@ def small_call(op):
 
 
 def stateful_model():
-    """These layers' states are among their weights."""
     layers = [kl.CausalConv1D(2, stateful=True), kl.MinGRU(3, True, stateful=True)]
     return keras.Sequential([keras.Input((None, FEATURES + 1), 2), *layers])
 

@@ -56,6 +56,23 @@ def test_models_with_states_give_theirs(folder):
     assert_close(step([data["dense"], *step.initial_states(2)])[0], data["streaming_output"])
 
 
+@pytest.mark.parametrize("stateful", [False, True])
+def test_weights_that_were_saved_with_states_fit_any_batch_size(stateful):
+    path = record.FOLDER / "0.2.0/stateful.keras"
+    saved = keras.saving.load_model(path)
+
+    def twin(layer):
+        config = layer.get_config()
+        return type(layer).from_config(
+            config | ({"stateful": stateful} if "stateful" in config else {})
+        )
+
+    shape = saved.input_shape[1:]
+    model = keras.models.clone_model(saved, keras.Input(shape, batch_size=5), twin)
+    model.load_weights(path)
+    np.testing.assert_equal(model.get_weights(), saved.get_weights())
+
+
 @needs_native_build
 @each_version
 def test_exports_give_their_recorded_outputs(folder):
