@@ -50,6 +50,12 @@ def layers_after(layer: keras.layers.Layer) -> list[tuple[Any, list[keras.KerasT
     return [(node.operation, node.input_tensors) for node in layer._outbound_nodes]
 
 
+def enclosing_layer(layer: keras.layers.Layer) -> Any:
+    """The one that is building or calling `layer`, if any."""
+    callers = [scope.caller for scope in get_global_attribute("name_scope_stack") or ()]
+    return next((c for c in reversed(callers) if c is not None and c is not layer), None)
+
+
 def rename_input(x: keras.KerasTensor, name: str) -> None:
     """An export reads the tensor's name, and a call with a dict reads that of its layer."""
     x.name = x._keras_history.operation.name = name

@@ -8,10 +8,10 @@ import keras
 import tensorflow as tf
 
 from keras_layers._keras.outputs import shapes_of
-from keras_layers._keras.private import without_tracking
+from keras_layers._keras.private import enclosing_layer, get_keras_mask, without_tracking
 from keras_layers._keras.scanning_layer import ScanningLayer
 from keras_layers._sequences.declared_shapes import Shape, fixed_batch_size
-from tf_ops._for_layers import Values, as_flag, wide_type
+from tf_ops._for_layers import Values, as_flag, wide_type, without_autograph
 
 
 class RecurrentLayer(ScanningLayer):
@@ -28,11 +28,21 @@ class RecurrentLayer(ScanningLayer):
         self.go_backwards = as_flag(go_backwards, "go_backwards")
         self.stateful = as_flag(stateful, "stateful")
         self.states: list[Any] | None = None  # Variables, once a stateful layer is built.
+        self._loses_mask = False
         if self.reverse and self.go_backwards:
             raise ValueError(
                 "Give `reverse`, which keeps outputs aligned with inputs, or `go_backwards`, which "
                 "reverses them and which `Bidirectional` sets. Received: both"
             )
+
+    @without_autograph
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if self._loses_mask and args and get_keras_mask(args[0]) is not None:
+            raise ValueError(
+                "With both `stateful` and `return_state`, `Bidirectional` cannot pass a mask on. "
+                "Put `ToRagged` before it, or read the states from its `states`."
+            )
+        return super().__call__(*args, **kwargs)
 
     @property
     def variables(self) -> list[keras.Variable]:
@@ -49,9 +59,12 @@ class RecurrentLayer(ScanningLayer):
         sequences = keras.KerasTensor(sequences_shape, self.compute_dtype)
         return shapes_of(self.compute_output_spec(sequences))
 
-    def _make_states(self, sequences_shape: Shape) -> None:
-        """If the layer is stateful. As in Keras's own layers, they are not among its weights."""
-        if self.stateful:
+    def _finish_building(self, sequences_shape: Shape) -> None:
+        if isinstance(outer := enclosing_layer(self), keras.layers.Bidirectional):
+            # Keras would drop the mask. Its rule for passing one on fails with both of these.
+            outer.supports_masking = not (self.stateful and self.return_state)
+            self._loses_mask = self.return_sequences and not outer.supports_masking
+        if self.stateful:  # As in Keras's own layers, the states are not among the weights.
             fixed_batch_size(sequences_shape)
             with without_tracking():
                 self._fresh = functools.partial(self._fresh_state_nest, tuple(sequences_shape))

@@ -54,7 +54,7 @@ class Mixer(RecurrentLayer):
                 )
         self._features = sequences_shape[2]
         self._add_weights(self._features)
-        self._make_states(sequences_shape)
+        self._finish_building(sequences_shape)
 
     def call(
         self,

@@ -113,7 +113,7 @@ class MinGRU(RecurrentLayer):
         with explaining_unknown_features(sequences_shape):
             self.kernel = self._add_parameter("kernel", (sequences_shape[2], 2 * self.units))
         self.bias = self._add_parameter("bias", (2 * self.units,)) if self.use_bias else None
-        self._make_states(sequences_shape)
+        self._finish_building(sequences_shape)
 
     def call(
         self,

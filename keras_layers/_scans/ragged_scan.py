@@ -122,7 +122,7 @@ class RaggedScan(RecurrentLayer):
             with explaining_unknown_features(sequences_shape):
                 self.step.build((None, *sequences_shape[axis + 1 :]))
             self.step.built = True
-        self._make_states(sequences_shape)
+        self._finish_building(sequences_shape)
 
     def call(
         self,

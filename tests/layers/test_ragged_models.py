@@ -217,3 +217,33 @@ def test_a_tagger_trains_without_retracing_and_is_saved_with_its_objectives(sour
 def test_a_model_that_cannot_know_its_features_says_how_to_tell_it(make):
     with pytest.raises(ValueError, match=r"ragged_rank=1.*Received: shape \(\w+, None, None\)"):
         keras.Sequential([make()]).predict(tf.ragged.constant([[[1.0, 2], [3, 4]], [[5, 6]]]))
+
+
+RECURRENT = {
+    "cell": lambda **options: kl.RaggedScan(keras.layers.GRUCell(3), **options),
+    "min_gru": lambda **options: kl.MinGRU(3, True, **options),
+    "mixer": lambda **options: kl.CausalConv1D(2, bias_initializer="ones", **options),
+}
+
+
+@pytest.mark.parametrize("merge_mode", ["concat", None])
+@pytest.mark.parametrize("name", RECURRENT)
+def test_bidirectional_passes_the_mask_on(name, merge_mode, tmp_path):
+    x = inputs = keras.Input((None, 3))
+    x = keras.layers.Masking()(x)
+    for return_state in (False, True):
+        layer = RECURRENT[name](return_state=return_state)
+        x = tf.nest.flatten(keras.layers.Bidirectional(layer, merge_mode)(x))[merge_mode is None]
+    model = keras.Model(inputs, kl.RaggedScan("mean", return_sequences=False)(x))
+    model.save(tmp_path / "model.keras")
+    row = np.random.default_rng(0).normal(size=(1, 2, 3))
+    padded = np.pad(row, [(0, 0), (1, 5), (0, 0)])
+    for each in (model, keras.saving.load_model(tmp_path / "model.keras")):
+        assert_close(each(padded), model(row))
+
+
+def test_or_raises_where_it_cannot():
+    layer = keras.layers.Bidirectional(RECURRENT["cell"](stateful=True, return_state=True))
+    layer(tf.ones([1, 2, 3]))
+    with pytest.raises(ValueError, match="cannot pass a mask on"):
+        layer(keras.layers.Masking()(tf.ones([1, 2, 3])))
