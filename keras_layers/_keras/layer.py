@@ -4,6 +4,8 @@ import contextvars
 import functools
 import inspect
 import warnings
+import weakref
+from collections.abc import MutableMapping
 from typing import Any, Self
 
 import keras
@@ -14,6 +16,7 @@ from keras_layers._keras.private import (
     FullyCheckpointed,
     follows_ragged_data,
     get_keras_mask,
+    is_in_a_graph,
     keeping_call_context,
     keeping_logits,
     set_keras_mask,
@@ -32,6 +35,7 @@ KERNEL_AND_BIAS_KEYS = tuple(
 )
 
 _in_call: contextvars.ContextVar[Any] = contextvars.ContextVar("layer", default=None)
+_holders: MutableMapping[Any, weakref.WeakSet[Any]] = weakref.WeakKeyDictionary()
 
 
 class SequenceLayer(FullyCheckpointed):
@@ -98,8 +102,7 @@ class SequenceLayer(FullyCheckpointed):
         self._activity_regularizer = regularizer
 
     def get_config(self) -> dict[str, Any]:
-        serialize = keras.saving.serialize_keras_object
-        own = {key: serialize(getattr(self, key)) for key in self._config_keys}
+        own = {key: _serialized(getattr(self, key)) for key in self._config_keys}
         return {**super().get_config(), **own}
 
     @classmethod
@@ -111,8 +114,10 @@ class SequenceLayer(FullyCheckpointed):
 
     def _held(self, part: Any) -> Any:
         """`part`, frozen if this layer is. Keras applies that argument to no sublayer."""
-        if isinstance(part, keras.layers.Layer) and not self.trainable:
-            part.trainable = False
+        if isinstance(part, keras.layers.Layer):
+            _holders.setdefault(part, weakref.WeakSet()).add(self)
+            if not self.trainable:
+                part.trainable = False
         return part
 
     def _configure_parameter(
@@ -167,6 +172,15 @@ class SequenceLayer(FullyCheckpointed):
             loss = self._activity_regularizer(flat_values(real))
             batch = y.nrows() if isinstance(y, tf.RaggedTensor) else tf.shape(y)[0]
             self.add_loss(tf.math.divide_no_nan(loss, tf.cast(batch, loss.dtype)))
+
+
+def _serialized(value: Any) -> Any:
+    config = keras.saving.serialize_keras_object(value)
+    is_layer = isinstance(value, keras.layers.Layer)
+    if is_layer and len(_holders.get(value, ())) + is_in_a_graph(value) > 1:
+        # Keras marks the first use only on meeting the second, when it has copied this config.
+        config["shared_object_id"] = id(value)
+    return config
 
 
 def _shapes_in(nest: Any) -> list[Shape]:

@@ -56,6 +56,20 @@ def enclosing_layer(layer: keras.layers.Layer) -> Any:
     return next((c for c in reversed(callers) if c is not None and c is not layer), None)
 
 
+def is_in_a_graph(layer: keras.layers.Layer) -> bool:
+    return bool(layer._inbound_nodes)
+
+
+@contextlib.contextmanager
+def leaving_no_node(layer: keras.layers.Layer) -> Iterator[None]:
+    """For a symbolic call that is no part of a model. A saved model finds calls by their number."""
+    before = len(layer._inbound_nodes)
+    try:
+        yield
+    finally:
+        del layer._inbound_nodes[before:]
+
+
 def rename_input(x: keras.KerasTensor, name: str) -> None:
     """An export reads the tensor's name, and a call with a dict reads that of its layer."""
     x.name = x._keras_history.operation.name = name

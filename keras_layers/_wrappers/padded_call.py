@@ -7,7 +7,7 @@ from typing import Any
 
 import keras
 
-from keras_layers._keras.private import get_keras_mask, with_sublayers
+from keras_layers._keras.private import get_keras_mask, leaving_no_node, with_sublayers
 
 _L = keras.layers
 
@@ -27,7 +27,7 @@ def call_padded(layer: keras.layers.Layer, inputs: Any, options: dict[str, Any])
     masks = keras.tree.map_structure(get_keras_mask, arguments[0])
     if "mask" in parameters and any(mask is not None for mask in keras.tree.flatten(masks)):
         options = {**options, "mask": masks}
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), leaving_no_node(layer):
         for part in _layers_at_the_end(layer):  # The caller puts back the mask that these drop.
             warnings.filterwarnings("ignore", rf"Layer '{re.escape(part.name)}' .* with a mask")
         return layer(*arguments, **options)

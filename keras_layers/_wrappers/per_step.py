@@ -12,6 +12,7 @@ from keras_layers._keras.private import (
     discarding_losses,
     get_keras_mask,
     keeping_logits,
+    leaving_no_node,
     set_keras_mask,
     with_sublayers,
 )
@@ -130,7 +131,8 @@ class PerStep(Wrapper):
         shape = (None, *inputs.shape[axis + 1 :])
         has_rows = inputs.ragged and self._wraps_scan() and shape[1:2] == (None,)
         try:
-            return axis, self.layer(keras.KerasTensor(shape, inputs.dtype, ragged=has_rows))
+            with leaving_no_node(self.layer):
+                return axis, self.layer(keras.KerasTensor(shape, inputs.dtype, ragged=has_rows))
         except ValueError as error:
             raise ValueError(
                 f"{error}\nPerStep gave `{self.layer.name}` a batch of shape {shape}. For a stock "

@@ -300,3 +300,31 @@ def test_a_checkpoint_holds_every_weight(make, tmp_path):
     path = tf.train.Checkpoint(model=saved).write(str(tmp_path / "weights"))
     tf.train.Checkpoint(model=restored).read(path).assert_consumed()
     np.testing.assert_equal(restored.get_weights(), saved.get_weights())
+
+
+@pytest.mark.parametrize(
+    ("make", "first", "second"),
+    [
+        (lambda: keras.layers.Dense(2), kl.PerStep, kl.PerStep),
+        (lambda: keras.layers.Dense(2), kl.PerStep, None),
+        (lambda: keras.layers.Dense(2), None, kl.PerStep),
+        (lambda: keras.Sequential([keras.layers.Dense(2)]), kl.PerStep, kl.PerStep),
+        (lambda: keras.layers.Conv1D(2, 1), kl.WithPadding, kl.WithPadding),
+        (lambda: keras.layers.Conv1D(2, 1), kl.WithPadding, None),
+        (
+            lambda: keras.layers.GRUCell(2),
+            kl.RaggedScan,
+            functools.partial(kl.RaggedScan, reverse=True),
+        ),
+    ],
+)
+def test_a_shared_layer_is_still_shared_when_loaded(make, first, second, tmp_path):
+    shared, x = make(), keras.Input((None, 2))
+    first, second = (shared if wrap is None else wrap(shared) for wrap in (first, second))
+    model = keras.Model(x, second(keras.layers.Activation("tanh")(first(x))))
+    for _ in range(2):
+        model.save(tmp_path / "model.keras")
+        loaded = keras.saving.load_model(tmp_path / "model.keras")
+        assert len(loaded.weights) == len(shared.weights)
+        assert_equal(loaded(DENSE[..., :2]), model(DENSE[..., :2]))
+        model = loaded
