@@ -157,7 +157,10 @@ class SequenceLayer(FullyCheckpointed):
             return inputs
         if is_tracing_for_xla():
             _warn_of_recompiling()
-        prepared = [self._declared.with_dense_features(*pair) for pair in enumerate(leaves)]
+        prepared = [
+            keeping_logits(functools.partial(self._declared.with_dense_features, position), leaf)
+            for position, leaf in enumerate(leaves)
+        ]
         for leaf, given in zip(prepared, leaves, strict=True):
             if leaf is not given:
                 set_keras_mask(leaf, get_keras_mask(given))

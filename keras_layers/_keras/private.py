@@ -178,10 +178,11 @@ def keeping_logits(move: Callable[[Any], Any], x: Any) -> Any:
     """
     moved = move(x)
     flat, moved_flat = (getattr(y, "flat_values", y) for y in (x, moved))
-    logits = getattr(flat, "_keras_logits", None)
+    logits = getattr(flat, "_keras_logits", getattr(x, "_keras_logits", None))
+    logits = getattr(logits, "flat_values", logits)  # A bare softmax has a ragged tensor's whole.
     if logits is None and tf.is_symbolic_tensor(flat) and flat.op.type in ("Softmax", "Sigmoid"):
         logits = flat.op.inputs[0]
-    if logits is not None and moved_flat is not flat:
+    if logits is not None and not hasattr(moved_flat, "_keras_logits"):
         moved_logits = move(x.with_flat_values(logits) if flat is not x else logits)
         moved_flat._keras_logits = getattr(moved_logits, "flat_values", moved_logits)
     return moved

@@ -6,7 +6,7 @@ import keras
 import tensorflow as tf
 
 from keras_layers._keras.outputs import reversed_mask, sequence_spec
-from keras_layers._keras.private import unrounded
+from keras_layers._keras.private import keeping_logits, unrounded
 from keras_layers._keras.recurrent_layer import RecurrentLayer
 from keras_layers._keras.scanning_layer import Piece
 from keras_layers._saving.released_states import without_saved_states
@@ -72,7 +72,7 @@ class Mixer(RecurrentLayer):
             steps, self.states if initial_state is None else initial_state, segment_ids
         )
         self._keep_states(states)
-        y = steps.flip(y) if self.go_backwards else y
+        y = keeping_logits(steps.flip, y) if self.go_backwards else y
         return (y, *states) if self.return_state else y
 
     def load_own_variables(self, store: Any) -> None:
@@ -123,7 +123,7 @@ class Mixer(RecurrentLayer):
         x = tf.ensure_shape(tf.cast(rows.values, self.compute_dtype), [None, self._features])
         states = rows.starting_states(initial, self.fresh_states(None, rows.count))
         y, states = self._mix(x, route, states)
-        y = rows.unpack(tf.cast(y, self.compute_dtype), holds=False)
+        y = keeping_logits(lambda y: rows.unpack(tf.cast(y, self.compute_dtype), holds=False), y)
         return y, list(map(rows.leaving, states))
 
     def _exact(self, weight: keras.Variable) -> tf.Tensor:

@@ -52,7 +52,8 @@ def _real_steps(y_true: Any, y_pred: Any, weights: Any) -> Aligned:
     if _is_ragged(y_pred) and not _is_ragged(y_true) and covers(true_mask, 1):
         y_true = ObjectiveSteps(y_true, true_mask).rows(y_true)
     if getattr(y_pred, "ragged_rank", 0) > 1 and flat_values(y_pred).shape.rank == 1:
-        y_pred = with_ragged_rank(y_pred, y_pred.ragged_rank - 1)  # Its last axis is the features.
+        # Its last axis is the features.
+        y_pred = keeping_logits(lambda y: with_ragged_rank(y, y.ragged_rank - 1), y_pred)
     mask = broadcast_mask(mask, y_pred, 2) if covers(mask, 1) else None
 
     # Each round takes off one axis of steps: sentences, say, and then words.
@@ -81,7 +82,8 @@ def _without_an_axis(batch: Aligned, mask: Values | None) -> tuple[Aligned, Valu
         weights = ObjectiveSteps(weights, _mask_of_rows(weights, y_true) | as_long).rows(weights)
     if getattr(y_pred, "ragged_rank", 0) > 1:  # What is masked goes in a later round.
         y_true, weights = (_slots_of_rows(y, y_pred) for y in (y_true, weights))
-        return Aligned(y_true, y_pred.values, weights), getattr(mask, "values", None)
+        y_pred = keeping_logits(lambda y: y.values, y_pred)
+        return Aligned(y_true, y_pred, weights), getattr(mask, "values", None)
 
     if mask is None and not _is_ragged(y_pred):
         rows = next((y for y in (y_true, weights) if _is_ragged(y)), None)

@@ -91,6 +91,11 @@ HEADS = {
         kl.PerStep(L.Activation(activation)),
         kl.ToPadded(),
     ],
+    "bare": lambda activation: [kl.ToRagged(), L.Activation(activation)],
+    "bare_then_padded": lambda activation: [kl.ToRagged(), L.Activation(activation), kl.ToPadded()],
+    "convolution": lambda activation: [
+        kl.CausalConv1D(1, activation=activation, kernel_initializer="ones")
+    ],
 }
 
 
@@ -122,6 +127,14 @@ def test_the_worst_miss_keeps_its_loss_and_gradient(
     value, gradient = mode(run)(tf.constant([[logits, logits]]))
     assert_close(value, 20)
     assert_close(gradient, slope)
+
+
+@pytest.mark.parametrize("ragged_rank", [1, 2])
+def test_so_does_one_after_a_bare_softmax_in_fit(ragged_rank):
+    model = keras.Sequential([keras.Input((None, 2), ragged=True), L.Softmax()])
+    model.compile("sgd", kl.RaggedLoss(SPARSE_LOSS))
+    logits = tf.ragged.constant([[[10.0, -10]]], ragged_rank=ragged_rank)
+    assert_close(model.evaluate(logits, tf.ragged.constant([[1]]), verbose=0), 20)
 
 
 @pytest.mark.parametrize("mask", [[[0, 1, 1], [0, 0, 1]], [[1, 0, 1], [0, 1, 0]]], ids=str)
