@@ -1,7 +1,6 @@
 """ChannelMask."""
 
 import itertools
-import warnings
 from typing import Any
 
 import keras
@@ -36,7 +35,7 @@ class ChannelMask(SequenceLayer):
         axis: The channel axis.
         keep_shape: Whether to zero the other channels rather than drop them.
         data_format: "channels_first" for axis 1, or "channels_last" for axis -1. By default `axis`
-            decides, whatever `keras.config.image_data_format()` says.
+            decides. If Keras is set to "channels_first", give one of the two.
 
     Call arguments:
         inputs: A dense or ragged tensor. If `axis` is ragged, all its rows must have one length.
@@ -78,10 +77,9 @@ class ChannelMask(SequenceLayer):
     def build(self, input_shape: Shape) -> None:
         is_channels_first = keras.config.image_data_format() == "channels_first"
         if self._axis_is_default and is_channels_first and len(input_shape) > 2:
-            warnings.warn(
-                "Keras is set to channels_first, but ChannelMask selects along the last axis. Pass "
-                '`data_format="channels_first"`, or `axis=-1` if that is what you want.',
-                stacklevel=2,
+            raise ValueError(
+                "Keras is set to channels_first, and ChannelMask's default is the last axis. Say "
+                'which you mean, with `data_format="channels_first"` or `axis=-1`.'
             )
         self.compute_output_shape(input_shape)
 

@@ -77,9 +77,8 @@ class PerStep(Wrapper):
         blank = None if steps.mask is None else self._blank_result(steps)
         outputs = keeping_logits(lambda y: restore(y, blank), results)
         if (made := get_keras_mask(results)) is not None:
-            if not isinstance(outputs, tf.RaggedTensor) or step_masks.may_pass_ragged_mask(self):
-                set_keras_mask(outputs, restore(made, None))
-        elif steps.mask is not None:
+            return step_masks.with_mask(self, outputs, restore(made, None))
+        if steps.mask is not None:
             # A layer that knows nothing of masks may still have kept the axes that one covers.
             keeps_axes = not self.layer.supports_masking and (
                 outputs.shape[:-1].is_compatible_with(steps.values.shape[:-1])

@@ -1,16 +1,16 @@
 """Where stock layers cannot be trusted with PerStep's masks, or with its empty batches."""
 
 import contextlib
-import warnings
 from collections.abc import Iterator
 from typing import Any
 
 import keras
 import tensorflow as tf
 
-from keras_layers._keras.private import layers_after, with_sublayers
+from keras_layers._keras.private import layers_after, set_keras_mask, with_sublayers
 from keras_layers._reshaping.to_padded import ToPadded
 from keras_layers._reshaping.to_ragged import ToRagged
+from tf_ops._for_layers import Values, require
 
 _L = keras.layers
 _FAIL_ON_RAGGED_MASKS = (_L.Concatenate, _L.Dot, _L.Maximum, _L.Minimum, _L.Multiply)
@@ -37,24 +37,34 @@ def keeping_statistics_if_empty(layer: keras.layers.Layer, batch: tf.Tensor) -> 
         average.assign(tf.where(tf.size(batch) > 0, average.value, old))
 
 
-def may_pass_ragged_mask(layer: keras.layers.Layer) -> bool:
-    """False, with a warning, if the model goes on to a layer that would fail on one."""
+def with_mask(layer: keras.layers.Layer, y: Values, mask: Values) -> Values:
+    """`layer`'s output with its mask. Where a ragged one cannot go on, it must hide nothing."""
+    after = _later_failure_on_ragged_masks(layer) if isinstance(y, tf.RaggedTensor) else None
+    if after is None:
+        set_keras_mask(y, mask)
+        return y
+    rule = (
+        f"`{after.name}` cannot take the mask of ragged data, so `{layer.name}` must hide no step. "
+        "Put `ToRagged` after it, which drops the masked steps."
+    )
+    hides_none = tf.reduce_all(mask.flat_values)
+    return y.with_flat_values(
+        require(y.flat_values, hides_none, rule, "the mask", mask.flat_values)
+    )
+
+
+def _later_failure_on_ragged_masks(layer: keras.layers.Layer) -> keras.layers.Layer | None:
     waiting, seen = [layer], set()
     while waiting:
         for after, inputs in layers_after(waiting.pop()):
             if id(after) in seen or not any(map(_is_sequence, inputs)):
                 continue
             if isinstance(after, _FAIL_ON_RAGGED_MASKS):
-                warnings.warn(
-                    f"`{after.name}` cannot take the mask of ragged data, so `{layer.name}` passes "
-                    "none on, and every step counts. Ragged rows need no `mask_zero`.",
-                    stacklevel=2,
-                )
-                return False
+                return after
             seen.add(id(after))
             if not isinstance(after, ToPadded | ToRagged):
                 waiting.append(after)
-    return True
+    return None
 
 
 def _is_sequence(x: Any) -> bool:

@@ -13,7 +13,7 @@ from keras_layers._sequences.declared_shapes import explaining_unknown_features
 from keras_layers._sequences.masks import covers
 from keras_layers._wrappers.padded_batch import PaddedBatch
 from keras_layers._wrappers.padded_call import call_padded, makes_masks
-from keras_layers._wrappers.step_masks import may_pass_ragged_mask
+from keras_layers._wrappers.step_masks import with_mask
 from keras_layers._wrappers.time_axes import TimeAxes, has_time
 from keras_layers._wrappers.wrapper import Wrapper
 from tf_ops._for_layers import without_autograph
@@ -129,10 +129,7 @@ class WithPadding(Wrapper):
             output, mask = batch.restore(y), batch.source_mask
         if covers(made, 1 if makes_masks(self.layer) else 2):  # Otherwise it is the one given.
             mask = batch.restore(made)
-        is_ragged = isinstance(output, tf.RaggedTensor)
-        if mask is not None and (not is_ragged or may_pass_ragged_mask(self)):
-            set_keras_mask(output, mask)
-        return output
+        return output if mask is None else with_mask(self, output, mask)
 
 
 def _padded_batches(inputs: Any, mask: Any, options: dict[str, Any]) -> list[PaddedBatch | None]:

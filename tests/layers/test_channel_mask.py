@@ -98,11 +98,10 @@ def channels_first():
     keras.config.set_image_data_format("channels_last")
 
 
-@pytest.mark.filterwarnings("error:Keras is set")
 def test_the_data_format_is_the_layers_own_to_give(channels_first):
     images = np.ones((2, 6, 16, 16))
-    with pytest.warns(UserWarning, match="data_format"):
-        assert ChannelMask(indices=range(3))(images).shape == (2, 6, 16, 3)
+    with pytest.raises(ValueError, match="data_format"):
+        ChannelMask(indices=range(3))(images)
     assert ChannelMask(indices=range(3), axis=-1)(images).shape == (2, 6, 16, 3)
     config = ChannelMask(indices=range(3), data_format="channels_first").get_config()
     assert ChannelMask.from_config(config)(images).shape == (2, 3, 16, 16)

@@ -105,8 +105,9 @@ def test_a_ragged_mask_is_kept_from_a_stock_layer_that_fails_on_it(merge):
     tokens = keras.Input((None,), dtype="int32", ragged=True)
     embedded = kl.PerStep(L.Embedding(5, 1, "ones", mask_zero=True))(tokens)
     model = keras.Model(tokens, kl.CumSum()(merge()([embedded, embedded])))
-    with pytest.warns(UserWarning, match="every step counts"):
-        assert model(tf.ragged.constant([[3, 1], [2]]))[..., 0].to_list() == [[1, 2], [1]]
+    assert model(tf.ragged.constant([[3, 1], [2]]))[..., 0].to_list() == [[1, 2], [1]]
+    with pytest.raises(tf.errors.InvalidArgumentError, match="Put `ToRagged` after it"):
+        model.predict(tf.ragged.constant([[3, 0], [2]]), verbose=0)
 
 
 def softmax_by_hand(x):
