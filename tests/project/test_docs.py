@@ -16,7 +16,7 @@ from docs import write_api
 from tests.layers.catalogue import PUBLIC_LAYERS
 from tests.support import ROOT, snippets
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
 README = PAGES[0].read_text()
 PUBLIC = {
     name: getattr(package, name) for package in (tf_ops, keras_layers) for name in package.__all__
@@ -82,4 +82,4 @@ def test_links_lead_somewhere(page):
 
 
 def test_the_readme_lists_every_page():
-    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in README] == []
+    assert [page.name for page in PAGES[1:] if f"({page.relative_to(ROOT)})" not in README] == []
