@@ -267,15 +267,15 @@ class RaggedScan(RecurrentLayer):
         gives_states = self.stateful or self.return_state
         scan = named_scan.NamedScan(self.step, segments, states, is_unrounded=gives_states)
         if self.stateful:
-            self._keep_states(states := scan.final_states())
-            returned = self.returned_states(states)
+            self._keep_states(final := scan.final_states())
+            returned = self.returned_states(final)
         else:
             returned = [scan.state()] if self.return_state else []
         if self.return_sequences:
             output = scan.running(self.exclusive)
             output = steps.fill(output) if self.zero_output_for_mask else output
         else:
-            output = self.held_output(states) if self.stateful else scan.total()
+            output = self.held_output(final) if self.stateful else scan.total()
         return tf.cast(output, self._named_type(steps.values.dtype)), returned
 
     def _check_named_state(self, initial_state: Any) -> None:
