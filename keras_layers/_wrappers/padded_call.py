@@ -6,14 +6,18 @@ import warnings
 from typing import Any
 
 import keras
+import tensorflow as tf
 
 from keras_layers._keras.private import get_keras_mask, leaving_no_node, with_sublayers
+from keras_layers._sequences.values import keep_where
 
 _L = keras.layers
 
 
 def call_padded(layer: keras.layers.Layer, inputs: Any, options: dict[str, Any]) -> Any:
     """Calls `layer` on dense tensors that carry their masks. One sequence attends to itself."""
+    if type(layer) is _L.Softmax and get_keras_mask(inputs) is not None:
+        return _softmax(layer, inputs)
     parameters = inspect.signature(layer.call).parameters
     is_list = isinstance(inputs, list | tuple)
     if list(parameters)[:2] == ["query", "value"]:
@@ -43,6 +47,13 @@ def reverses_steps(layer: keras.layers.Layer) -> bool:
     if isinstance(layer, keras.Sequential):
         return sum(map(reverses_steps, layer.layers)) % 2 == 1
     return bool(getattr(layer, "go_backwards", False) and getattr(layer, "return_sequences", True))
+
+
+def _softmax(layer: keras.layers.Softmax, x: tf.Tensor) -> tf.Tensor:
+    """Keras would line the mask up with the last axes, and drop the logits."""
+    is_over_time = 1 in [axis % len(x.shape) for axis in keras.tree.flatten(layer.axis)]
+    lowest = x.dtype.min if is_over_time else 0
+    return layer(keep_where(get_keras_mask(x), x, lowest))
 
 
 def _required(parameters: Any) -> int:

@@ -109,7 +109,7 @@ class Trial:
             with tf.GradientTape() as tape:
                 tape.watch(inputs)
                 results = run(*inputs)
-                loss = sum(tf.reduce_sum(tf.sin(result)) for result in results)
+                loss = [tf.reduce_sum(tf.sin(result)) for result in results]  # Of several types.
             gradients = tape.gradient(loss, [*inputs, *self.layer.trainable_weights])
             return results + list(map(tf.convert_to_tensor, gradients))
 

@@ -361,3 +361,16 @@ def test_litert_runs_it_on_built_in_ops(is_ragged, tmp_path):
         (name,) = serve.get_input_details()
         y = serve(**{name: np.nan_to_num(with_holes(ROWS))})["output_0"][HOLES]
     assert_close(y, alone(model.layers[-1].layer, ROWS))
+
+
+@each_mode
+@pytest.mark.parametrize("axis", [1, -1])
+def test_a_softmax_takes_the_mask_for_one_of_steps(axis, mode):
+    layer, rows = kl.WithPadding(L.Softmax(axis)), random_rows([3, 2], 3)  # As long as it is wide.
+    assert_close(mode(layer)(ragged(rows)), alone(layer.layer, rows))
+
+
+def test_a_softmax_there_keeps_its_logits_too():
+    y = kl.WithPadding(L.Softmax())(ragged([np.array([[10.0, -10]]), np.zeros((0, 2))]))
+    loss = kl.RaggedLoss("sparse_categorical_crossentropy")
+    assert_close(loss(tf.ragged.constant([[1], []], tf.int32), y), 20)
