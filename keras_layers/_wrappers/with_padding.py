@@ -13,6 +13,7 @@ from keras_layers._sequences.declared_shapes import explaining_unknown_features
 from keras_layers._sequences.masks import covers
 from keras_layers._wrappers.padded_batch import PaddedBatch
 from keras_layers._wrappers.padded_call import call_padded, makes_masks
+from keras_layers._wrappers.padding_probe import PaddingProbe
 from keras_layers._wrappers.step_masks import with_mask
 from keras_layers._wrappers.time_axes import TimeAxes, has_time
 from keras_layers._wrappers.wrapper import Wrapper
@@ -23,9 +24,9 @@ from tf_ops._for_layers import without_autograph
 class WithPadding(Wrapper):
     """Runs a layer for padded sequences, such as a convolution or attention, on ragged data.
 
-    It pads each row at the end with zeros, and passes a Keras mask. The result is what `layer`
-    gives on that batch. So unless `layer` ignores padding, a row's result depends on the lengths of
-    the others. For masked input, the real steps move to the front, and masked steps give 0.
+    It pads each row at the end with zeros, and passes a Keras mask. Each row gets the result that
+    it would get alone, and a layer that reads the padding is refused. For masked input, the real
+    steps move to the front, and masked steps give 0.
 
     >>> x = tf.ragged.constant([[[1.0], [2.0], [3.0]], [[4.0]]], ragged_rank=1)
     >>> sums = keras.layers.Conv1D(1, 2, padding="causal", kernel_initializer="ones")
@@ -49,7 +50,7 @@ class WithPadding(Wrapper):
 
     def __init__(self, layer: keras.layers.Layer, **kwargs: Any) -> None:
         super().__init__(layer, **kwargs)
-        self._time_axes = TimeAxes(layer)
+        self._time_axes, self._probe = TimeAxes(layer), PaddingProbe(layer)
 
     @without_autograph
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
@@ -86,6 +87,7 @@ class WithPadding(Wrapper):
             for x, batch in zip(keras.tree.flatten(inputs), batches, strict=True)
         ]
         arguments = keras.tree.pack_sequence_as(inputs, padded)
+        self._probe.check(arguments, [batch is not None for batch in batches], options, specs)
         results = call_padded(self.layer, arguments, {**options, "training": training})
         outputs = [
             self._restore(y, padded[0], batches[0]) if has_time(spec) else y

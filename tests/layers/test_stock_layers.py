@@ -18,16 +18,16 @@ WRAPPERS = {
     "In `WithPadding`": kl.WithPadding,
 }
 TABLE = {
-    name: (wrapper, "the padding" in notes)
-    for names, wrapper, notes in re.findall(
-        r"^\| (`[^|]*) \| ([^|]*) \|([^|]*)\|$",
+    name: wrapper
+    for names, wrapper in re.findall(
+        r"^\| (`[^|]*) \| ([^|]*) \|[^|]*\|$",
         (ROOT / "docs/stock_layers.md").read_text().split("## Which wrapper")[1].split("\n## ")[0],
         re.MULTILINE,
     )
     for name in re.findall(r"`(\w+)`", names)
 }
 ARGUMENTS = {
-    **dict.fromkeys(("Dense", "GroupNormalization", "Rescaling", "Hashing"), (2,)),
+    **dict.fromkeys(("Dense", "Rescaling", "Hashing"), (2,)),
     **dict.fromkeys(("Dropout", "SpatialDropout1D", "GaussianNoise"), (0.5,)),
     **dict.fromkeys(("Conv1D", "SeparableConv1D", "Conv1DTranspose"), (2, 3, 1, "same")),
     **dict.fromkeys(("DepthwiseConv1D", "MaxPooling1D", "AveragePooling1D"), (3, 1, "same")),
@@ -85,8 +85,8 @@ def with_gradients(fn, x, weights):
     return [y, *map(tf.convert_to_tensor, gradients)]
 
 
-def check(name, wrapper, on_padded_batch=False):
-    """Compares a model with a second stock layer, on each row alone or on the padded batch."""
+def check(name, wrapper):
+    """Compares a model with a second stock layer, on each row alone."""
     x, stock = data_for(name), make(name)
     inputs = keras.Input(x.shape[1:], dtype=x.dtype.name, ragged=True)
     model = keras.Model(inputs, apply(name, WRAPPERS[wrapper](make(name)), inputs))
@@ -100,9 +100,6 @@ def check(name, wrapper, on_padded_batch=False):
     training = name not in RANDOM
 
     def reference(x):
-        if on_padded_batch:
-            mask = tf.sequence_mask(LENGTHS)
-            return tf.boolean_mask(apply(name, stock, x.to_tensor(), training=training), mask)
         rows = tf.split(x.values, 1 if name == "BatchNormalization" else LENGTHS)
         results = [apply(name, stock, row[None], training=training) for row in rows]
         return tf.concat([y if name.startswith("Global") else y[0] for y in results], 0)
@@ -133,13 +130,12 @@ def works(name, wrapper):
 
 
 def test_the_table_is_read():
-    assert {wrapper for wrapper, _ in TABLE.values()} == set(WRAPPERS)
+    assert set(TABLE.values()) == set(WRAPPERS)
     assert set(TABLE) >= {*ARGUMENTS, *MAKERS, *MERGES}
 
 
 @pytest.mark.parametrize("name", TABLE)
 def test_a_layer_works_as_listed_and_with_no_less(name):
-    wrapper, reads_padding = TABLE[name]
-    check(name, wrapper, on_padded_batch=reads_padding)
-    lighter = list(WRAPPERS)[: list(WRAPPERS).index(wrapper) + reads_padding]
+    check(name, wrapper := TABLE[name])
+    lighter = list(WRAPPERS)[: list(WRAPPERS).index(wrapper)]
     assert [other for other in lighter if works(name, other)] == []

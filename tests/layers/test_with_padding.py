@@ -44,6 +44,13 @@ def conv(**options):
     return L.Conv1D(2, 3, **{"padding": "same", "bias_initializer": "ones"} | options)
 
 
+def residual_block():
+    x = keras.Input((None, 3))
+    inner = keras.Sequential([conv(), L.MaxPooling1D(2, 1, "same"), L.Softmax(1), L.Dense(3)])
+    y = x + inner(x)
+    return keras.Model(x, conv()(L.MultiHeadAttention(1, 2)(y, y)))
+
+
 def with_holes(rows, holes=HOLES):
     x = np.full((*holes.shape, *rows[0].shape[1:]), np.nan, "float32")
     x[holes] = np.concatenate(rows)
@@ -63,6 +70,13 @@ SEQUENCE_LAYERS = {
     "bidirectional": lambda: L.Bidirectional(L.GRU(2, return_sequences=True)),
     "block": Block,
     "sequential": lambda: keras.Sequential([L.Dense(4), L.GRU(2, return_sequences=True)]),
+    "two_convs": lambda: keras.Sequential([conv(), conv()]),
+    "conv_and_lstm": lambda: keras.Sequential(
+        [conv(), L.Bidirectional(L.LSTM(2, return_sequences=True))]
+    ),
+    "max_pooling": lambda: L.MaxPooling1D(3, 1, "same"),
+    "average_pooling": lambda: L.AveragePooling1D(4, 1, "same"),
+    "residual": residual_block,
 }
 
 
@@ -123,9 +137,54 @@ def test_dense_input_goes_straight_through():
     assert_equal(layer(x), layer.layer(x))
 
 
-def test_a_layer_that_reads_padding_gets_zeros_at_the_end():
-    x = tf.ragged.constant([[[-1.0], [-2.0]], [[-3.0]]], ragged_rank=1)
-    assert_equal(kl.WithPadding(L.GlobalMaxPooling1D())(x), [[-1], [0]])
+def test_a_maximum_is_the_rows_own():
+    x = ragged([np.array([[-1.0], [-2]]), np.zeros((0, 1)), np.array([[-3.0]])])
+    assert_equal(kl.WithPadding(L.GlobalMaxPooling1D())(x), [[-1], [0], [-3]])
+
+
+class TwoConvolutions(L.Layer):
+    def __init__(self, padding):
+        super().__init__()
+        self.first, self.second = (L.Conv1D(2, 3, padding=padding) for _ in range(2))
+
+    def call(self, x):
+        return self.second(self.first(x))
+
+
+@pytest.mark.filterwarnings("ignore:.*does not have a `build\\(\\)`")
+@each_mode
+@pytest.mark.parametrize("policy", ["float32", "mixed_bfloat16"])
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: TwoConvolutions("same"),
+        lambda: L.GroupNormalization(1),
+        lambda: L.Lambda(lambda x: x - keras.ops.mean(x, 1, keepdims=True)),
+        lambda: L.Lambda(lambda x: x[:, ::-1]),
+        lambda: keras.Sequential([L.Dense(2), L.Lambda(lambda x: x[:, -1])]),
+    ],
+)
+def test_any_other_layer_that_reads_padding_is_refused(make, policy, mode):
+    keras.config.set_dtype_policy(policy)
+    with pytest.raises(ValueError, match="reads the padding"):
+        mode(kl.WithPadding(make()))(ragged(ROWS))
+
+
+@pytest.mark.filterwarnings("ignore:.*does not have a `build\\(\\)`")
+@pytest.mark.parametrize("policy", ["float32", "mixed_bfloat16", "mixed_float16"])
+def test_trying_a_good_layer_changes_no_weight_and_no_random_number(policy):
+    keras.config.set_dtype_policy(policy)
+
+    def run(x):
+        keras.utils.set_random_seed(1)
+        parts = [TwoConvolutions("causal"), Block(), L.BatchNormalization(), L.Dropout(0.5)]
+        layer = kl.WithPadding(keras.Sequential(parts))
+        y = layer(x, training=True)
+        return [tf.reshape(flat(y), [-1]), *layer.get_weights(), keras.random.normal([2])]
+
+    dense = np.stack(random_rows([5, 5], 3))  # With no padding, nothing is tried.
+    for pair in zip(run(tf.RaggedTensor.from_tensor(dense)), run(dense), strict=True):
+        assert_close(*pair, 1e-5 if policy == "float32" else 0.05)
 
 
 @each_mode
@@ -257,16 +316,11 @@ def test_inner_rows_need_a_per_step():
     assert_close(kl.PerStep(layer)(documents), [row.mean(0) for row in OTHER_ROWS])
 
 
-@pytest.mark.parametrize("name", ["conv", "lstm", "bidirectional", "sequential"])
+@pytest.mark.parametrize("name", ["conv", "lstm", "bidirectional", "two_convs"])
 def test_keras_does_not_warn_of_a_mask_that_is_put_back(name):
     with warnings.catch_warnings():
         warnings.simplefilter("error", UserWarning)
         kl.WithPadding(SEQUENCE_LAYERS[name]())(ragged(ROWS))
-
-
-def test_it_does_warn_of_one_that_is_lost_inside():
-    with pytest.warns(UserWarning, match="Conv1D.*destroy the mask"):
-        kl.WithPadding(keras.Sequential([conv(), L.GRU(2)]))(ragged(ROWS))
 
 
 @pytest.mark.parametrize(

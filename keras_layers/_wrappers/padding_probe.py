@@ -1,0 +1,102 @@
+"""Finds out whether a layer reads padding, by trying it on a row with and without some."""
+
+import math
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from keras_layers._keras.private import discarding_losses, keeping_call_context, set_keras_mask
+from keras_layers._wrappers.padded_call import call_padded
+from keras_layers._wrappers.time_axes import has_time
+
+_STEPS, _SLOTS = 4, 12
+
+
+class PaddingProbe:
+    """It draws weights of its own, since a new layer's biases of 0 would hide the padding."""
+
+    def __init__(self, layer: keras.layers.Layer) -> None:
+        self._layer = layer
+        self._tried: set[str] = set()
+
+    def check(self, inputs: Any, are_padded: list[bool], options: Any, specs: Any) -> None:
+        """Raises if it does. The arguments are a real call's, with the specs of its results."""
+        flags = {
+            name: value
+            for name, value in options.items()
+            if not any(map(tf.is_tensor, keras.tree.flatten(value)))
+        }
+        if (key := repr([are_padded, flags])) in self._tried or not any(are_padded):
+            return
+        if self._reads_padding(inputs, are_padded, flags | {"training": False}, specs):
+            raise ValueError(
+                f"`{self._layer.name}` reads the padding, so a row's result would depend on the "
+                "other rows of its batch. Give each layer in it a `WithPadding` of its own, or "
+                "make it a Sequential or functional model, whose padding is then cleaned before "
+                "each layer. If the padding is meant to count, use the layer after `ToPadded`."
+            )
+        self._tried.add(key)
+
+    def _reads_padding(self, inputs: Any, are_padded: list[bool], flags: Any, specs: Any) -> bool:
+        layer, random = self._layer, np.random.default_rng(0)
+        with tf.init_scope(), tf.device("CPU:0"), discarding_losses(layer), keeping_call_context():
+            try:
+                leaves = zip(keras.tree.flatten(inputs), are_padded, strict=True)
+                rows = [_draw_row(random, x, is_padded) for x, is_padded in leaves]
+                alone, longer = (
+                    [
+                        _padded(x, slots) if pads else x
+                        for x, pads in zip(rows, are_padded, strict=True)
+                    ]
+                    for slots in (_STEPS, _SLOTS)
+                )
+                weights = [
+                    (w, _draw_weight(random, w)) for w in layer.weights if "float" in w.dtype
+                ]
+                with keras.StatelessScope(weights):
+                    results = [
+                        call_padded(layer, keras.tree.pack_sequence_as(inputs, given), flags)
+                        for given in (alone, alone, longer)
+                    ]
+            except Exception:  # It need not take such input. The real call shows any true fault.
+                return False
+            return any(
+                _differ(first, padded[:, : first.shape[1]] if has_time(spec) else padded)
+                and not _differ(first, again)  # Or it is random.
+                for spec, first, again, padded in zip(
+                    *map(keras.tree.flatten, (specs, *results)), strict=True
+                )
+                if spec is not None
+            )
+
+
+def _draw_row(random: np.random.Generator, like: tf.Tensor, is_padded: bool) -> tf.Tensor:
+    """Mostly below 0, so that a maximum notices the padding. Tokens are all 1."""
+    shape = [1, *(size or _STEPS for size in like.shape[1:])]
+    shape[1:2] = [_STEPS] if is_padded else shape[1:2]
+    values = random.normal(-1, 1, shape) if like.dtype.is_floating else np.ones(shape)
+    return tf.cast(values, like.dtype)
+
+
+def _draw_weight(random: np.random.Generator, weight: keras.Variable) -> np.ndarray:
+    """A vector is positive, as it may be a variance."""
+    if len(weight.shape) < 2:
+        return np.asarray(random.uniform(0.5, 1, weight.shape))
+    return np.asarray(random.normal(0, math.prod(weight.shape[:-1]) ** -0.5, weight.shape))
+
+
+def _padded(row: tf.Tensor, slots: int) -> tf.Tensor:
+    padded = tf.pad(row, [[0, 0], [0, slots - _STEPS]] + [[0, 0]] * (row.shape.rank - 2))
+    set_keras_mask(padded, tf.sequence_mask([_STEPS], slots))
+    return padded
+
+
+def _differ(a: tf.Tensor, b: tf.Tensor) -> bool:
+    """By more than rounding. Results that keep the padding on another axis are not compared."""
+    if a.shape != b.shape or not a.dtype.is_floating:
+        return False
+    tolerance = 5e-2 if a.dtype.size == 2 else 1e-3
+    a, b = (np.asarray(y, np.float64) for y in (a, b))
+    return bool(np.abs(a - b).max(initial=0) > tolerance * np.abs(a).max(initial=0) + 1e-6)
