@@ -1,5 +1,6 @@
 """The base of every layer."""
 
+import contextlib
 import contextvars
 import functools
 import inspect
@@ -11,11 +12,13 @@ from typing import Any, Self
 import keras
 import tensorflow as tf
 
+import tf_ops
 from keras_layers._keras.config import deserialized
 from keras_layers._keras.private import (
     FullyCheckpointed,
     follows_ragged_data,
     get_keras_mask,
+    is_exporting_for_a_converter,
     is_in_a_graph,
     keeping_call_context,
     keeping_logits,
@@ -75,6 +78,10 @@ class SequenceLayer(FullyCheckpointed):
 
     @without_autograph
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        with tf_ops.portable() if is_exporting_for_a_converter() else contextlib.nullcontext():
+            return self._call_with_keras(*args, **kwargs)
+
+    def _call_with_keras(self, /, *args: Any, **kwargs: Any) -> Any:
         if not args and (name := next(iter(inspect.signature(self.call).parameters))) in kwargs:
             args = (kwargs.pop(name),)
         if args:
@@ -210,5 +217,5 @@ def _warn_of_recompiling() -> None:
         "again for each new number of steps. Pass `jit_compile=False` to `compile()`, or start the "
         "model with `keras.Input(..., ragged=True)`.",
         RuntimeWarning,
-        stacklevel=4,
+        stacklevel=5,
     )

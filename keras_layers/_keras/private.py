@@ -13,6 +13,8 @@ from keras.src.backend.common import AutocastScope
 from keras.src.backend.common.global_state import get_global_attribute
 from keras.src.backend.common.masking import get_keras_mask, set_keras_mask
 from keras.src.export.export_utils import get_input_signature
+from keras.src.export.litert import export_litert
+from keras.src.export.onnx import export_onnx
 from keras.src.models.functional import Functional
 from keras.src.saving.serialization_lib import DeferredBuildScope
 from keras.src.utils.tracking import DotNotTrackScope
@@ -162,6 +164,14 @@ def is_trained_with_class_weight(loss: keras.losses.Loss) -> bool:
         for innermost in sys._current_frames().values()
         for frame, _ in traceback.walk_stack(innermost)
         if frame.f_code in methods
+    )
+
+
+def is_exporting_for_a_converter() -> bool:
+    """Whether `model.export` is tracing the model for ONNX or LiteRT."""
+    exporters = (export_onnx.__code__, export_litert.__code__)
+    return not tf.executing_eagerly() and any(
+        frame.f_code in exporters for frame, _ in traceback.walk_stack(None)
     )
 
 

@@ -9,8 +9,10 @@ import gc
 
 import keras
 import numpy as np
+import onnxruntime
 import pytest
 import tensorflow as tf
+from ai_edge_litert.interpreter import Interpreter
 
 import keras_layers as kl
 import tf_ops
@@ -253,3 +255,25 @@ def test_the_converters_loop_has_the_usual_values_and_gradients(make, reverse):
         x = ragged(random_rows(lengths, FEATURES))
         for pair in zip(portable(x), results(x), strict=True):
             assert_close(*pair)
+
+
+def test_both_refuse_bad_row_splits(tmp_path):
+    model = keras.Sequential([keras.Input((None, 1), ragged=True), kl.CumSum()])
+    converted, values = Converted(model, tmp_path), np.ones((5, 1), "float32")
+    for run in (converted.litert, converted.onnx):
+        for splits in ([0, 2, 3], [1, 2, 5], [0, 6, 5]):
+            with pytest.raises(Exception, match=r"(?i)gather.* (out of|failed)|must_start_at_0"):
+                run([values, np.array(splits)])
+        assert run([values, np.array([0, 2, 5])])[0].ravel().tolist() == [1, 2, 1, 2, 3]
+
+
+def test_keras_own_exports_get_the_portable_forms(tmp_path):
+    model = keras.Sequential([keras.Input((4, 2)), kl.CumMax(), kl.RaggedScan(L.GRUCell(2))])
+    x = np.random.default_rng(0).normal(size=(1, 4, 2)).astype("float32")
+    model.predict(x, verbose=0)
+    model.export(tmp_path / "m.onnx", format="onnx", verbose=False)
+    model.export(str(tmp_path / "m.tflite"), format="litert", verbose=False)
+    session = onnxruntime.InferenceSession(tmp_path / "m.onnx")
+    assert_close(session.run(None, {session.get_inputs()[0].name: x})[0], model(x))
+    serve = Interpreter(str(tmp_path / "m.tflite")).get_signature_runner()
+    assert_close(*serve(**dict.fromkeys(serve.get_input_details(), x)).values(), model(x))

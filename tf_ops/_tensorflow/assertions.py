@@ -2,12 +2,14 @@
 
 import contextlib
 import contextvars
+import re
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
+from tf_ops._tensorflow.converters import may_be_converted
 from tf_ops._tensorflow.graphs import on_host
 
 _conditions: contextvars.ContextVar[list[tf.Tensor]] = contextvars.ContextVar("conditions")
@@ -37,11 +39,22 @@ def collecting_conditions() -> Iterator[list[tf.Tensor]]:
 
 
 def valid_row_splits(
-    splits: tf.Tensor, count: tf.Tensor, name: str = "row_splits", counted: str = "steps"
+    splits: tf.Tensor,
+    count: tf.Tensor,
+    name: str = "row_splits",
+    counted: str = "steps",
+    is_input: bool = False,
 ) -> tf.Tensor:
+    """With `is_input`, they are an exported model's, and the check stays in a converted file."""
     rule = f"{name} must start at 0, never decrease, and end at the number of {counted}."
     with on_host():
         # Slices, not indices, which would fail in their own words if there are no splits.
         valid = tf.reduce_all(splits[:-1] <= splits[1:]) & tf.reduce_any(tf.equal(splits[:1], 0))
         valid &= tf.reduce_any(tf.equal(splits[-1:], tf.cast(count, splits.dtype)))
-        return require(splits, valid, rule, splits)
+        splits = require(splits, valid, rule, splits)
+        if not (is_input and may_be_converted()):
+            return splits
+        # Both converters drop assertions, but their runtimes refuse an index that is out of range.
+        index = tf.reshape(1 - tf.cast(valid, tf.int32), [1])
+        zero = tf.gather(tf.zeros([1], splits.dtype), index, name=re.sub(r"\W+", "_", rule[:-1]))
+        return splits + zero
