@@ -1,9 +1,11 @@
 """WithPadding."""
 
 import functools
+import inspect
 from typing import Any
 
 import keras
+import numpy as np
 import tensorflow as tf
 
 from keras_layers._keras.config import serializable
@@ -54,6 +56,9 @@ class WithPadding(Wrapper):
 
     @without_autograph
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        # Keras refuses a mix of tensors and flags in `options`, so the tensors go on their own.
+        if names := [name for name, value in kwargs.items() if _is_extra_tensor(name, value)]:
+            kwargs["_tensors"] = {name: kwargs.pop(name) for name in names}
         # Attention is usually called as `layer(query, value)`.
         return super().__call__(*([list(args)] if len(args) > 1 else args), **kwargs)
 
@@ -73,13 +78,14 @@ class WithPadding(Wrapper):
         inputs: Any,
         training: bool | None = None,
         mask: Any = None,
-        # Named, because Keras refuses a mix of tensors and flags in `options`.
         initial_state: Any = None,
         attention_mask: Any = None,
+        _tensors: Any = None,
         **options: Any,
     ) -> Any:
-        tensors = {"initial_state": initial_state, "attention_mask": attention_mask}
-        options |= {name: value for name, value in tensors.items() if value is not None}
+        named = {"initial_state": initial_state, "attention_mask": attention_mask}
+        options |= {name: value for name, value in named.items() if value is not None}
+        options |= _tensors or {}
         specs = self._time_axes.specs(inputs, options)
         batches = _padded_batches(inputs, mask, options)
         padded = [
@@ -106,6 +112,7 @@ class WithPadding(Wrapper):
         self, inputs: Any, training: bool | None = None, mask: Any = None, **options: Any
     ) -> Any:
         first = keras.tree.flatten(inputs)[0]
+        options |= options.pop("_tensors", None) or {}
 
         def spec(y: keras.KerasTensor) -> keras.KerasTensor:
             if not has_time(y):
@@ -132,6 +139,12 @@ class WithPadding(Wrapper):
         if covers(made, 1 if makes_masks(self.layer) else 2):  # Otherwise it is the one given.
             mask = batch.restore(made)
         return output if mask is None else with_mask(self, output, mask)
+
+
+def _is_extra_tensor(name: str, value: Any) -> bool:
+    is_named = name in inspect.signature(WithPadding.call).parameters
+    kinds = tf.Tensor | keras.KerasTensor | np.ndarray
+    return not is_named and any(isinstance(leaf, kinds) for leaf in keras.tree.flatten(value))
 
 
 def _padded_batches(inputs: Any, mask: Any, options: dict[str, Any]) -> list[PaddedBatch | None]:

@@ -428,3 +428,14 @@ def test_a_softmax_there_keeps_its_logits_too():
     y = kl.WithPadding(L.Softmax())(ragged([np.array([[10.0, -10]]), np.zeros((0, 2))]))
     loss = kl.RaggedLoss("sparse_categorical_crossentropy")
     assert_close(loss(tf.ragged.constant([[1], []], tf.int32), y), 20)
+
+
+def test_a_tensor_may_be_a_keyword_beside_a_flag(tmp_path):
+    x, keys = keras.Input((None, 3), ragged=True), keras.Input((4, 3))
+    layer = kl.WithPadding(L.MultiHeadAttention(1, 2))
+    model = keras.Model([x, keys], layer([x, keys], key=-keys, use_causal_mask=True))
+    model.save(tmp_path / "model.keras")
+    memory = random_rows([4] * 4, 3)
+    expected = alone(lambda x, m: layer.layer(x, m, key=-m, use_causal_mask=True), ROWS, memory)
+    for each in (model, keras.saving.load_model(tmp_path / "model.keras")):
+        assert_close(each([ragged(ROWS), tf.constant(np.stack(memory))]), expected)

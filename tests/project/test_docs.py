@@ -56,7 +56,7 @@ def documented(member, heading):
 def taken(function):
     """Keras fills the arguments that are named after another's mask."""
     parameters = inspect.signature(function).parameters
-    hidden = {"self", *(f"{name}_mask" for name in parameters)}
+    hidden = {"self", "_tensors", *(f"{name}_mask" for name in parameters)}
     return {name for name, p in parameters.items() if p.kind is not p.VAR_KEYWORD} - hidden
 
 
