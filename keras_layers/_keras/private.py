@@ -181,6 +181,11 @@ def wrapped_function(objective: Any) -> Any:
     return objective if inner is None else wrapped_function(inner)
 
 
+def values_of_metric(metric: keras.metrics.MeanMetricWrapper, y_true: Any, y_pred: Any) -> Any:
+    """Those that it would average."""
+    return metric._fn(y_true, y_pred, **metric._fn_kwargs)
+
+
 def keeping_logits(move: Callable[[Any], Any], x: Any) -> Any:
     """`move(x)`, which only moves or casts values, with the logits behind a softmax or sigmoid.
 

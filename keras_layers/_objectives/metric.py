@@ -7,11 +7,16 @@ import keras
 import tensorflow as tf
 
 from keras_layers._keras.config import deserialized, serializable
-from keras_layers._keras.private import metric_direction, set_metric_direction, wrapped_function
+from keras_layers._keras.private import (
+    metric_direction,
+    set_metric_direction,
+    values_of_metric,
+    wrapped_function,
+)
 from keras_layers._objectives.alignment import align
 from keras_layers._objectives.label_width import with_known_width
 from keras_layers._objectives.under_xla import warning_of_doubtful_ops
-from keras_layers._sequences.values import keep_where
+from keras_layers._sequences.values import keep_where, with_trailing_axes
 from tf_ops._for_layers import as_integer, without_autograph
 
 
@@ -56,6 +61,8 @@ class RaggedMetric(keras.metrics.Metric):
             name=name or (metric if isinstance(metric, str) else inner.name), dtype=dtype
         )
         self.metric = inner
+        is_stock = type(inner).update_state is keras.metrics.MeanMetricWrapper.update_state
+        self._is_accuracy = is_stock and wrapped_function(inner) in _ACCURACIES
         self.ignore_class = (
             None if ignore_class is None else as_integer(ignore_class, "ignore_class")
         )
@@ -90,25 +97,38 @@ class RaggedMetric(keras.metrics.Metric):
         return cls(**deserialized(config, "metric"))
 
     def _update(self, y_true: tf.Tensor, y_pred: tf.Tensor, weights: Any, given: Any) -> None:
-        if (ignored := self._ignored_steps(y_true)) is not None:
-            # Keras's means would count each as a step, and its tables would refuse the label.
-            y_true = keep_where(~ignored, y_true)
-            weights = tf.ones_like(ignored, self.metric.dtype) if weights is None else weights
-            weights = keep_where(~ignored, weights)
+        ignored = self._ignored_labels(y_true, y_pred.shape.rank - 1)
+        if ignored is not None and weights is None and self._is_accuracy:
+            # As one value, since XLA for a GPU fails on an accuracy with a weight for each step.
+            hits = values_of_metric(self.metric, y_true, y_pred)
+            hits = keep_where(
+                ~ignored, tf.reduce_mean(hits, range(ignored.shape.rank, hits.shape.rank))
+            )
+            hits, count = (tf.reduce_sum(tf.cast(x, self.metric.dtype)) for x in (hits, ~ignored))
+            keras.metrics.Mean.update_state(self.metric, tf.math.divide_no_nan(hits, count), count)
+            return
+        if ignored is not None:
+            if weights is None:
+                weights = tf.cast(~ignored, self.metric.dtype)
+            else:
+                weights = with_trailing_axes(weights, ignored.shape.rank - weights.shape.rank)
+                weights = keep_where(~ignored, weights)
+            if self.ignore_class is not None:  # A confusion matrix would refuse the label.
+                y_true = keep_where(~ignored, y_true)
         with warning_of_doubtful_ops(self.metric, *given):
             self.metric.update_state(y_true, y_pred, sample_weight=weights)
 
-    def _ignored_steps(self, y_true: tf.Tensor) -> tf.Tensor | None:
-        function = wrapped_function(self.metric)
+    def _ignored_labels(self, y_true: tf.Tensor, rank: int) -> tf.Tensor | None:
+        """Over so many axes. On a later one, all the entries must be ignored."""
         is_mean = isinstance(self.metric, keras.metrics.Mean)  # The others leave theirs out.
         own = getattr(self.metric, "ignore_class", None) if is_mean else None
         classes = {self.ignore_class, own} - {None}
-        if not classes and function not in _ACCURACIES:
+        if not classes and not self._is_accuracy:
             return None
-        labels = tf.cast(y_true, tf.float32 if y_true.dtype.size < 4 else y_true.dtype)
+        labels = tf.cast(y_true, tf.float32)
         tests = [tf.equal(labels, label) for label in classes]
-        tests += [labels < 0] if function in _ACCURACIES else []
-        return tf.reduce_all(functools.reduce(tf.logical_or, tests), range(1, labels.shape.rank))
+        tests += [labels < 0] if self._is_accuracy else []
+        return tf.reduce_all(functools.reduce(tf.logical_or, tests), range(rank, labels.shape.rank))
 
 
 def _accuracy(y_true: tf.Tensor, y_pred: tf.Tensor) -> tf.Tensor:

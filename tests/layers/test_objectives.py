@@ -71,6 +71,15 @@ def test_a_perfect_score_stays_so_beside_ignored_labels(mode, make, ignored):
     assert_close(mode(lambda y: metric(labels, y))(predictions), 1)
 
 
+@pytest.mark.parametrize("weights", [None, [2.0]])
+def test_a_step_may_have_several_labels(weights):
+    labels = tf.constant([[[1, -1], [0, 1]]])
+    predictions = tf.one_hot([[[1, 1], [0, 0]]], 2)
+    assert_close(kl.RaggedMetric("accuracy")(labels, predictions, weights), 2 / 3)
+    bits = tf.constant([[[1, 0], [-1, -1], [1, 1]]])
+    assert_close(kl.RaggedMetric("binary_accuracy")(bits, tf.ones([1, 3, 2]), weights), 3 / 4)
+
+
 def test_a_metric_of_the_users_own_loads_by_its_name(tmp_path):
     def gap(y_true, y_pred):
         return y_true - y_pred

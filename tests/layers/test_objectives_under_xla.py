@@ -113,3 +113,10 @@ def test_words_within_sentences_with_weights_for_rows_and_classes():
     loss = kl.RaggedLoss("sparse_categorical_crossentropy", class_weight={1: 3})
     run = modes.xla(lambda mask, y: loss(labels, masked(y, mask), tf.constant([1.0, 2])))
     assert_close(run(mask, tf.fill([2, 2, 2, 2], 0.5)), np.log(2) * (1 + 3 + 3 + 6) / 4)
+
+
+def test_ignored_labels_among_the_real_steps_of_a_padded_batch():
+    labels, metric = np.float32([2, -1, 1, -1, 1]), kl.RaggedMetric("accuracy")
+    guesses = np.eye(3, dtype="float32")[[2, 0, 1, 2, 0]]
+    run = modes.xla(lambda mask, t, y: metric(t, masked(y, mask)))
+    assert_close(run(MASK, padded(labels), padded(guesses)), 2 / 3)
