@@ -193,11 +193,23 @@ def keeping_logits(move: Callable[[Any], Any], x: Any) -> Any:
     """
     moved = move(x)
     flat, moved_flat = (getattr(y, "flat_values", y) for y in (x, moved))
-    logits = getattr(flat, "_keras_logits", getattr(x, "_keras_logits", None))
-    logits = getattr(logits, "flat_values", logits)  # A bare softmax has a ragged tensor's whole.
+    logits = getattr(flat, "_keras_logits", None)
     if logits is None and tf.is_symbolic_tensor(flat) and flat.op.type in ("Softmax", "Sigmoid"):
         logits = flat.op.inputs[0]
+    if logits is None and hasattr(x, "_keras_logits"):
+        logits = _flat_logits(x)
     if logits is not None and not hasattr(moved_flat, "_keras_logits"):
         moved_logits = move(x.with_flat_values(logits) if flat is not x else logits)
         moved_flat._keras_logits = getattr(moved_logits, "flat_values", moved_logits)
     return moved
+
+
+def _flat_logits(y: tf.RaggedTensor) -> tf.Tensor:
+    """Behind a bare activation. A softmax over the steps has some too, which no loss can use."""
+    logits, values = y._keras_logits, y.flat_values
+    readings = [tf.sigmoid(logits), *([tf.nn.softmax(logits)] if y.shape.rank > 2 else [])]
+    fit = [tf.reduce_all(tf.abs(reading.flat_values - values) <= 1e-6) for reading in readings]
+    p = tf.clip_by_value(tf.cast(values, tf.float32), 1e-7, 1 - 1e-7)
+    return tf.where(
+        tf.reduce_any(fit), logits.flat_values, tf.cast(tf.math.log(p / (1 - p)), y.dtype)
+    )

@@ -138,6 +138,14 @@ def test_the_worst_miss_keeps_its_loss_and_gradient(
     assert_close(gradient, slope)
 
 
+@pytest.mark.parametrize("mode", [modes.eager, tf.function])
+@pytest.mark.parametrize("step_shape", [(), (1,), (2,)])
+def test_a_softmax_over_the_steps_has_no_logits_for_a_loss(step_shape, mode):
+    x = tf.RaggedTensor.from_row_lengths(tf.ones([6, *step_shape]), [3, 3])
+    loss = mode(lambda x: kl.RaggedLoss("binary_crossentropy")(x, L.Softmax(axis=1)(x)))
+    assert_close(loss(x), np.log(3))
+
+
 @pytest.mark.parametrize("ragged_rank", [1, 2])
 def test_so_does_one_after_a_bare_softmax_in_fit(ragged_rank):
     model = keras.Sequential([keras.Input((None, 2), ragged=True), L.Softmax()])
