@@ -66,7 +66,7 @@ def _run_cleaning(graph: keras.Model, x: tf.Tensor, is_real: tf.Tensor, training
             args, kwargs = keras.tree.map_structure(cleaned, (args, kwargs), have_steps)
         if len(args) == 1 and not kwargs and needs_help(operation, args[0]):
             return call_helped(operation, args[0], training)
-        if isinstance(operation, keras.layers.Layer):
+        if training is not None and isinstance(operation, keras.layers.Layer):
             kwargs = {"training": training} | kwargs
         return operation(*args, **kwargs)
 
@@ -83,7 +83,7 @@ def _arguments_with_steps(graph: keras.Model, x: tf.Tensor) -> list[Any]:
             return operation(*args, **kwargs)
 
     if graph not in _plans:
-        with contextlib.suppress(ValueError):  # It need not take this length.
+        with contextlib.suppress(Exception):  # It need not take this length.
             spec = keras.KerasTensor((None, _TRIAL_LENGTH, *x.shape[2:]), x.dtype.name)
             run_graph(graph, spec, call)
         _plans[graph] = plan

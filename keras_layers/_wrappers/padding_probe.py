@@ -23,12 +23,10 @@ class PaddingProbe:
 
     def check(self, inputs: Any, are_padded: list[bool], options: Any, specs: Any) -> None:
         """Raises if it does. The arguments are a real call's, with the specs of its results."""
-        flags = {
-            name: value
-            for name, value in options.items()
-            if not any(map(tf.is_tensor, keras.tree.flatten(value)))
-        }
-        if (key := repr([are_padded, flags])) in self._tried or not any(are_padded):
+        flags = {name: value for name, value in options.items() if name != "initial_state"}
+        if not any(are_padded) or any(map(tf.is_tensor, keras.tree.flatten(flags))):
+            return  # Such a tensor may be what keeps the padding out.
+        if (key := repr([are_padded, flags])) in self._tried:
             return
         if self._reads_padding(inputs, are_padded, flags | {"training": False}, specs):
             raise ValueError(
