@@ -41,6 +41,7 @@ _in_call: contextvars.ContextVar[Any] = contextvars.ContextVar("layer", default=
 _holders: MutableMapping[Any, weakref.WeakSet[Any]] = weakref.WeakKeyDictionary()
 
 
+@without_autograph
 class SequenceLayer(FullyCheckpointed):
     """A layer that takes dense or ragged input, and decides by the value that it gets.
 
@@ -76,7 +77,6 @@ class SequenceLayer(FullyCheckpointed):
         """Whether the layer takes its input's axis 1 as a sequence."""
         return True
 
-    @without_autograph
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         with tf_ops.portable() if is_exporting_for_a_converter() else contextlib.nullcontext():
             return self._call_with_keras(*args, **kwargs)

@@ -11,7 +11,7 @@ from keras_layers._keras.outputs import shapes_of
 from keras_layers._keras.private import enclosing_layer, get_keras_mask, without_tracking
 from keras_layers._keras.scanning_layer import ScanningLayer
 from keras_layers._sequences.declared_shapes import Shape, fixed_batch_size
-from tf_ops._for_layers import Values, as_flag, wide_type, without_autograph
+from tf_ops._for_layers import Values, as_flag, wide_type
 
 
 class RecurrentLayer(ScanningLayer):
@@ -35,7 +35,6 @@ class RecurrentLayer(ScanningLayer):
                 "reverses them and which `Bidirectional` sets. Received: both"
             )
 
-    @without_autograph
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if self._loses_mask and args and get_keras_mask(args[0]) is not None:
             raise ValueError(

@@ -7,7 +7,6 @@ import tensorflow as tf
 
 from keras_layers._keras.layer import SequenceLayer
 from keras_layers._sequences.real_steps import RealSteps
-from tf_ops._for_layers import without_autograph
 
 
 class Piece(NamedTuple):
@@ -29,7 +28,6 @@ class ScanningLayer(SequenceLayer):
     def runs_backwards(self) -> bool:
         return bool(getattr(self, "reverse", False) or getattr(self, "go_backwards", False))
 
-    @without_autograph
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         ids = kwargs.get("segment_ids")
         if isinstance(ids, keras.KerasTensor) and not tf.as_dtype(ids.dtype).is_integer:

@@ -17,6 +17,7 @@ from tf_ops._for_layers import Tensors, widened, without_autograph
 
 
 @serializable
+@without_autograph
 class RaggedLoss(keras.losses.Loss):
     """Averages a Keras loss over the real steps of a batch.
 
@@ -53,7 +54,6 @@ class RaggedLoss(keras.losses.Loss):
             raise TypeError(f"`loss` must be a Keras loss. Received: loss={loss!r}")
         self.class_weight = parse_class_weight(class_weight)
 
-    @without_autograph
     def __call__(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> tf.Tensor:
         if sample_weight is not None and is_trained_with_class_weight(self):
             raise ValueError(

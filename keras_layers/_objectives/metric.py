@@ -21,6 +21,7 @@ from tf_ops._for_layers import as_integer, without_autograph
 
 
 @serializable
+@without_autograph
 class RaggedMetric(keras.metrics.Metric):
     """Measures a Keras metric over the real steps.
 

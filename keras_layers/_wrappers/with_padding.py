@@ -19,7 +19,6 @@ from keras_layers._wrappers.padding_probe import PaddingProbe
 from keras_layers._wrappers.step_masks import with_mask
 from keras_layers._wrappers.time_axes import TimeAxes, has_time
 from keras_layers._wrappers.wrapper import Wrapper
-from tf_ops._for_layers import without_autograph
 
 
 @serializable
@@ -54,7 +53,6 @@ class WithPadding(Wrapper):
         super().__init__(layer, **kwargs)
         self._time_axes, self._probe = TimeAxes(layer), PaddingProbe(layer)
 
-    @without_autograph
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         # Keras refuses a mix of tensors and flags in `options`, so the tensors go on their own.
         if names := [name for name, value in kwargs.items() if _is_extra_tensor(name, value)]:

@@ -1,9 +1,12 @@
 """RaggedLoss and RaggedMetric on the inputs that are easiest to get silently wrong."""
 
+from unittest import mock
+
 import keras
 import numpy as np
 import pytest
 import tensorflow as tf
+from tensorflow.python.autograph.impl import api as autograph
 
 import keras_layers as kl
 from tests import modes
@@ -272,11 +275,17 @@ def test_a_loss_that_overrides_its_own_call_gives_that_value():
     assert_close(loss(targets, 0 * ONES, tf.constant([2.0, 0])), np.sqrt(6 / 4))
 
 
-@pytest.mark.parametrize("wrapper", [kl.RaggedLoss, kl.RaggedMetric])
-def test_autograph_has_nothing_to_warn_of(wrapper, monkeypatch):
-    monkeypatch.setenv("AUTOGRAPH_STRICT_CONVERSION", "1")
-    objective = wrapper("mae")
-    assert tf.function(lambda y: objective(ONES, y))(3 * ONES) == 2
+def test_autograph_leaves_our_code_alone():
+    """It would warn of syntax that it does not know."""
+    loss, metric, layer = kl.RaggedLoss("mae"), kl.RaggedMetric("mae"), kl.CumSum()
+
+    def step(y):
+        metric.update_state(ONES, y)
+        return loss(ONES, layer(y)), metric(ONES, y)
+
+    with mock.patch.object(autograph, "_convert_actual", wraps=autograph._convert_actual) as spy:
+        tf.function(step)(ONES)
+    assert [arguments[0] for arguments, _ in spy.call_args_list] == [step]
 
 
 def test_class_weights_of_binary_labels():

@@ -28,7 +28,10 @@ _Function = TypeVar("_Function")
 
 
 def without_autograph(function: _Function) -> _Function:
-    """Stops AutoGraph from rewriting a function. Unlike `do_not_convert`, it adds no wrapper."""
+    """Stops AutoGraph from rewriting a function. Unlike `do_not_convert`, it adds no wrapper.
+
+    For an object that is called, it goes on the class: AutoGraph does not look at `__call__`.
+    """
     autograph.autograph_artifact(function)
     return function
 
