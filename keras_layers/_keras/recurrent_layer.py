@@ -64,15 +64,15 @@ class RecurrentLayer(ScanningLayer):
             outer.supports_masking = not (self.stateful and self.return_state)
             self._loses_mask = self.return_sequences and not outer.supports_masking
         if self.stateful:  # As in Keras's own layers, the states are not among the weights.
-            fixed_batch_size(sequences_shape)
+            batch_size = fixed_batch_size(sequences_shape)
+            inputs = keras.KerasTensor(sequences_shape, self.compute_dtype)
             with without_tracking():
-                self._fresh = functools.partial(self._fresh_state_nest, tuple(sequences_shape))
+                self._fresh = functools.partial(self._fresh_state_nest, inputs, batch_size)
                 self.states = _state_variables(self._fresh)
 
-    def _fresh_state_nest(self, sequences_shape: Shape) -> list[Any]:
+    def _fresh_state_nest(self, inputs: keras.KerasTensor, batch_size: int) -> list[Any]:
         """What a stateful layer keeps, before any step."""
-        spec = keras.KerasTensor(sequences_shape, self.compute_dtype)
-        return self.fresh_states(spec, fixed_batch_size(sequences_shape))
+        return self.fresh_states(inputs, batch_size)
 
     def _check_batch_size(self, sequences: Values) -> None:
         if self.states is None:

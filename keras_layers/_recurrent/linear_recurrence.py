@@ -13,7 +13,7 @@ from keras_layers._recurrent.recurrence import advance, recur
 from keras_layers._sequences.masks import broadcast_mask, covers
 from keras_layers._sequences.real_steps import RealSteps
 from keras_layers._sequences.segments import Segments
-from keras_layers._sequences.values import keep_where, map_values
+from keras_layers._sequences.values import keep_where
 from tf_ops._for_layers import Values, as_axis, as_flag, wide_type, widened, with_ragged_rank
 
 
@@ -70,7 +70,7 @@ class LinearRecurrence(ScanningLayer):
         a, steps = self._gates_and_steps(inputs, inputs_mask if mask is None else mask)
         initial_state = single_state(initial_state)
         segments = Segments(steps, segment_ids, self.reverse)
-        b = map_values(widened, steps.values) if self.return_state else steps.values
+        b = widened(steps.values) if self.return_state else steps.values
         h = recur(segments, a, b, initial_state)
         if self.return_sequences:
             output = segments.blank_strays(h, has_zeros_at_start=initial_state is None)

@@ -21,7 +21,7 @@ from keras_layers._sequences.masks import covers
 from keras_layers._sequences.real_steps import RealSteps
 from keras_layers._sequences.rows import Rows
 from keras_layers._sequences.segments import Segments
-from tf_ops._for_layers import Values, as_axis, as_flag, as_integer, is_native, wide_type
+from tf_ops._for_layers import Values, as_axis, as_flag, as_integer, is_native, wide_type, widened
 
 
 @serializable
@@ -223,10 +223,10 @@ class RaggedScan(RecurrentLayer):
                 f"Received: step={self.step!r}"
             )
 
-    def _fresh_state_nest(self, sequences_shape: Shape) -> list[Any]:
+    def _fresh_state_nest(self, inputs: keras.KerasTensor, batch_size: int) -> list[Any]:
         if self._has_cell:
-            return protocol.zero_state(self.step, sequences_shape[0])
-        return super()._fresh_state_nest(sequences_shape)
+            return protocol.zero_state(self.step, batch_size)
+        return super()._fresh_state_nest(inputs, batch_size)
 
     def _real_steps(self, sequences: Values, mask: Any) -> RealSteps:
         sequences = self._cast(sequences)
@@ -249,7 +249,7 @@ class RaggedScan(RecurrentLayer):
             self.zero_output_for_mask,
         )
         self._keep_states(states)
-        return self._in_compute_type(output), tf.nest.map_structure(_widened, states)
+        return self._in_compute_type(output), tf.nest.map_structure(widened, states)
 
     def _run_named_step(
         self, steps: RealSteps, initial_state: Any, segment_ids: Any
@@ -290,7 +290,3 @@ class RaggedScan(RecurrentLayer):
 
     def _in_compute_type(self, x: Values) -> Values:
         return tf.cast(x, self.compute_dtype) if x.dtype.is_floating else x
-
-
-def _widened(state: Values) -> Values:
-    return tf.cast(state, wide_type(state.dtype))
