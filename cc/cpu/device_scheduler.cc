@@ -78,9 +78,9 @@ class Scheduler::Task {
   // For a task that lies inside one segment. With its total published first, the next task need not
   // wait for its scan.
   void PassThrough(Piece piece) const {
-    kernel_.total(kernel_.pass, route_, piece);
+    const double largest_term = kernel_.total(kernel_.pass, route_, piece);
     void* earlier = previous_link()->AwaitCarry();
-    if (!kernel_.prepend_carry(earlier, piece.carry, width_)) {
+    if (!kernel_.prepend_carry(earlier, piece.carry, width_, largest_term)) {
       std::memcpy(piece.carry, earlier, plan_.carry_bytes_);
       Walk(piece);
       return own_link()->Publish();

@@ -32,10 +32,11 @@ struct Kernel {
   const void* pass;
   // Scans a piece from its carry, which it leaves as that of the next.
   void (*walk)(const void* pass, const Route& route, const Piece& piece);
-  // Gives a piece without a restart its total as its carry, and stores nothing else.
-  void (*total)(const void* pass, const Route& route, const Piece& piece);
-  // False if the result is not to be trusted, as a partial product may have overflowed.
-  bool (*prepend_carry)(const void* earlier, void* later, int64_t width);
+  // Gives a piece without a restart its total as its carry, and stores nothing else. Returns
+  // a bound on what one step adds to it.
+  double (*total)(const void* pass, const Route& route, const Piece& piece);
+  // False if the result is not to be trusted, as a partial one may have left the range.
+  bool (*prepend_carry)(const void* earlier, void* later, int64_t width, double largest_term);
   bool holds_positions;
 };
 

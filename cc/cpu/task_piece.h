@@ -7,6 +7,7 @@
 #include "cc/core/pass.h"
 #include "cc/core/prefetch.h"
 #include "cc/cpu/lane_math.h"
+#include "cc/cpu/vector_range.h"
 #include "cc/cpu/vector_site.h"
 
 namespace keras_scan::cpu::HWY_NAMESPACE {
@@ -57,6 +58,18 @@ class PieceSteps {
     if (prefetches_) pass_.Load(PrefetchSite<V, Uniform>{offset, loads_ahead_});
   }
 
+  template <class AnySite>
+  KS_INLINE S LoadForTotal(const AnySite& at) const {
+    S step = pass_.Load(at);
+    if constexpr (kMayUnderflow<C, typename Pass::Element>) extent_.Add(step);
+    return step;
+  }
+
+  KS_INLINE double largest_term() const {
+    if constexpr (kMayUnderflow<C, typename Pass::Element>) return extent_.largest_term();
+    return 0;
+  }
+
   const Pass pass_;
   const Marks& marks_;
   const int64_t stride_, width_;
@@ -76,6 +89,7 @@ class PieceSteps {
   const int64_t offset_;                      // Of step 0.
   const int64_t stores_ahead_, loads_ahead_;  // From a site to what is prefetched with it.
   const bool prefetches_;
+  mutable Extent<C, V> extent_;
   int64_t position_ = 0;  // That step 0 would have, if it were in the current row.
 };
 

@@ -59,7 +59,7 @@ class NarrowSteps : public PieceSteps<Pass> {
 
   // Complex joins are too costly to make at every level of every vector. So with one channel, each
   // lane walks a run of steps, as a GPU's thread does, and only the runs' totals are scanned across
-  // the lanes. Returns the next step. It ends early where a partial product may have overflowed.
+  // the lanes. Returns the next step. It ends early where a partial product may be out of range.
   template <bool kStores>
   KS_INLINE int64_t WalkRuns(int64_t step, int64_t end, S& carry) const {
     const auto lanes = packing_.template SiteAt<true>(0, kLanes);
@@ -70,14 +70,21 @@ class NarrowSteps : public PieceSteps<Pass> {
       const auto site = [&](int64_t i) KS_INLINE_LAMBDA {
         return Site<V, true, true>{lowest + i * stride_, run, stride_};
       };
+      const auto load = [&](int64_t i) KS_INLINE_LAMBDA {
+        return kStores ? pass_.Load(site(i)) : this->LoadForTotal(site(i));
+      };
       S running[kStageVectors];
-      S total = running[0] = pass_.Load(site(0));
+      S total = running[0] = load(0);
       for (int64_t i = 1; i < run; ++i) {
         this->PrefetchFor(start + i * kLanes * stride_);
-        running[i] = total = C::Join(total, pass_.Load(site(i)));
+        running[i] = total = C::Join(total, load(i));
       }
-      S ends = C::Join(carry, packing_.template Scan<C>(total, lanes, kMaxLevels));
-      if (HWY_UNLIKELY(Any(IsNaN(C::Value(ends) - C::Value(ends))))) break;
+      S scanned = packing_.template Scan<C>(total, lanes, kMaxLevels);
+      S ends = C::Join(carry, scanned);
+      if (HWY_UNLIKELY(Any(IsNotFinite(C::Value(ends))))) break;
+      if constexpr (kStores && kMayUnderflow<C, typename Pass::Element>) {
+        if (HWY_UNLIKELY(Any(HasVanished(scanned)))) break;
+      }
       S before = packing_.Previous(ends, carry, lanes);
       for (int64_t i = 0; kStores && i < run; ++i)
         pass_.Store(site(i), C::Join(before, running[i]));

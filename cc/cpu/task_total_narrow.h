@@ -17,8 +17,10 @@ class NarrowTotal : NarrowSteps<Pass> {
   using typename Base::C, typename Base::S, typename Base::V;
 
  public:
-  static void Run(const void* pass, const Route& route, const Piece& piece) {
-    *static_cast<S*>(piece.carry) = NarrowTotal(pass, route, piece).TotalOf(piece.begin, piece.end);
+  static double Run(const void* pass, const Route& route, const Piece& piece) {
+    const NarrowTotal steps(pass, route, piece);
+    *static_cast<S*>(piece.carry) = steps.TotalOf(piece.begin, piece.end);
+    return steps.largest_term();
   }
 
  private:
@@ -36,7 +38,8 @@ class NarrowTotal : NarrowSteps<Pass> {
     for (; step < end; step += packing_.steps()) {
       const int64_t steps = std::min(packing_.steps(), end - step);
       auto at = packing_.Marked(this->template SiteOf<false>(step, steps), steps, 0);
-      total = C::Join(total, packing_.template TotalOf<C>(pass_.Load(at), at, packing_.levels()));
+      S loaded = this->LoadForTotal(at);
+      total = C::Join(total, packing_.template TotalOf<C>(loaded, at, packing_.levels()));
     }
     return total;
   }
@@ -78,7 +81,7 @@ class NarrowTotal : NarrowSteps<Pass> {
   template <int kVectors, bool kFull, class Levels>
   KS_INLINE S Fold(int64_t step, int64_t to_next, Levels levels) const {
     if constexpr (kVectors == 1) {
-      return pass_.Load(this->template SiteOf<kFull>(step, packing_.steps()));
+      return this->LoadForTotal(this->template SiteOf<kFull>(step, packing_.steps()));
     } else {
       S low = Fold<kVectors / 2, kFull>(step, to_next, levels);
       S high = Fold<kVectors / 2, kFull>(step + kVectors / 2 * to_next, to_next, levels);

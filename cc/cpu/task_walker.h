@@ -73,12 +73,20 @@ class Walker : public Steps {
     return marks_.NextRestart(step, near) < near;
   }
 
-  static bool PrependCarry(const void* earlier, void* later, int64_t width) {
+  static bool PrependCarry(const void* earlier, void* later, int64_t width,
+                           [[maybe_unused]] double largest_term) {
+    using T = typename Pass::Element;
     for (int64_t i = 0; i * kLanes < width; ++i) {
-      S& carry = static_cast<S*>(later)[i];
-      carry = C::Join(static_cast<const S*>(earlier)[i], carry);
-      if constexpr (kMayOverflow<C, typename Pass::Element>) {
-        if (Any(IsNaN(C::Value(carry) - C::Value(carry)))) return false;
+      S carry = static_cast<const S*>(earlier)[i];
+      S& total = static_cast<S*>(later)[i];
+      if constexpr (kMayUnderflow<C, T>) {
+        const typename PartOf<V>::Mask in_use{
+            hn::FirstN(typename PartOf<V>::Tag(), std::min(kLanes, width - i * kLanes))};
+        if (Any(in_use & MayLackATerm<C>(carry, total, largest_term))) return false;
+      }
+      total = C::Join(carry, total);
+      if constexpr (kMayOverflow<C, T> || kMayLeaveRange<C, T>) {
+        if (Any(IsNotFinite(C::Value(total)))) return false;
       }
     }
     return true;

@@ -19,11 +19,7 @@ class NarrowWalker : public Walker<NarrowSteps<Pass>, NarrowWalker<Pass>> {
   // Four steps and the one after them have so few patterns of restarts that a table holds them all.
   static constexpr bool kLooksUpCuts = kIsTuned && kLanes == 4;
   static constexpr int kPatterns = kLooksUpCuts ? 2 << kLanes : 1;
-  // Float32 data has room to spare in its float64 lanes, and so has a 16-bit sum in float32.
-  static constexpr bool kMayNeedMending = C::kNeverDips
-                                              ? std::is_same_v<typename Pass::Element, double>
-                                              : kMayOverflow<C, typename Pass::Element> &&
-                                                    !kCarriesInFloat64<C, typename Pass::Element>;
+  static constexpr bool kMayDip = C::kNeverDips && std::is_same_v<typename Pass::Element, double>;
 
   static void Walk(const void* pass, const Route& route, const Piece& piece) {
     NarrowWalker walker(pass, route, piece);
@@ -111,9 +107,9 @@ class NarrowWalker : public Walker<NarrowSteps<Pass>, NarrowWalker<Pass>> {
       this->PrefetchFor(at.offset);
       S steps = pass_.Load(at), scanned = packing_.template Scan<C>(steps, at, levels);
       S running = at.template Continue<C>(C::AsCarry(carry_), scanned);
-      if constexpr (kMayNeedMending) {
-        if (HWY_UNLIKELY(Any(Faults(at, steps, running)))) {
-          Mend(at, steps, running);
+      if constexpr (kMayLeaveRange<C, typename Pass::Element>) {
+        if (HWY_UNLIKELY(Any(Faults(at, steps, scanned, running)))) {
+          Mend(at, steps, scanned, running);
           continue;
         }
       }
@@ -129,27 +125,38 @@ class NarrowWalker : public Walker<NarrowSteps<Pass>, NarrowWalker<Pass>> {
     return step;
   }
 
-  // The lanes that regrouping may have spoilt: a product that is not finite, or a sum that fell
-  // although its term is not negative.
+  // What a plain loop would give each lane, from the lane before.
   template <class AnySite>
-  KS_INLINE auto Faults(const AnySite& at, S steps, S running) const {
-    const V value = C::Value(running);
-    if constexpr (C::kNeverDips) {
-      const V before = Select(at.first, value, C::Value(packing_.Previous(running, carry_, at)));
-      return Select(V(0) > C::Value(steps), value, before) > value;
-    } else {
-      return IsNaN(value - value);
-    }
+  KS_INLINE S OneStepOn(const AnySite& at, S steps, S running) const {
+    return SelectSummary(at.first, steps, C::Join(packing_.Previous(running, carry_, at), steps));
   }
 
-  // Gives each faulty lane what a plain loop would, from the lane before. No other lane changes a
-  // bit, as it may be of another row. Stores the vector, and takes its carry.
+  // The lanes that regrouping may have spoilt: a result that is not finite, one that lost a term to
+  // an underflow, or a sum that fell although its term is not negative.
   template <class AnySite>
-  KS_INLINE void Mend(const AnySite& at, S steps, S running) {
+  KS_INLINE auto Faults(const AnySite& at, S steps, [[maybe_unused]] S scanned, S running) const {
+    const V value = C::Value(running);
+    auto faults = IsNotFinite(value);
+    if constexpr (kMayDip) {
+      const V before = Select(at.first, value, C::Value(packing_.Previous(running, carry_, at)));
+      faults = faults | (Select(V(0) > C::Value(steps), value, before) > value);
+    } else if constexpr (C::kMultiplies) {
+      if (!Any(HasVanished(scanned))) return faults;
+      const V next = C::Value(OneStepOn(at, steps, running));
+      const auto terms = C::kFields == 1 ? Size(next) : Size(next) + Size(C::Value(steps));
+      faults = faults | (HasVanished(scanned) & Differ(value, next, terms));
+    }
+    return faults;
+  }
+
+  // Takes each faulty lane one step on. No other lane changes a bit, as it may be of another row.
+  // Stores the vector, and takes its carry.
+  template <class AnySite>
+  KS_INLINE void Mend(const AnySite& at, S steps, S scanned, S running) {
+    auto faults = Faults(at, steps, scanned, running);
     for (int64_t done = 0; done < packing_.steps(); ++done) {
-      S next = C::Join(packing_.Previous(running, carry_, at), steps);
-      running =
-          SelectSummary(Faults(at, steps, running), SelectSummary(at.first, steps, next), running);
+      running = SelectSummary(faults, OneStepOn(at, steps, running), running);
+      faults = faults | Faults(at, steps, scanned, running);  // The lane before may change again.
     }
     pass_.Store(at, running);
     carry_ = packing_.Total(running, at);

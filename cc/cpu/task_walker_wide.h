@@ -23,18 +23,19 @@ class WideWalker : public Walker<PieceSteps<Pass>, WideWalker<Pass>> {
     WideWalker(pass, route, piece).WalkSteps(piece.begin, piece.end);
   }
 
-  static void Total(const void* pass, const Route& route, const Piece& piece) {
+  static double Total(const void* pass, const Route& route, const Piece& piece) {
     const WideWalker walker(pass, route, piece);
     std::fill_n(walker.carries_, CeilDiv(piece.width, kLanes), C::template Identity<V>());
     const auto add = [&](auto site, int64_t steps, auto& totals) KS_INLINE_LAMBDA {
       for (int64_t i = 0; i < steps; ++i) {
         walker.PrefetchLoadsFor(site(i, 0).offset);
         ForEach(totals, [&](S& total, int k) KS_INLINE_LAMBDA {
-          total = C::Join(total, walker.pass_.Load(site(i, k)));
+          total = C::Join(total, walker.LoadForTotal(site(i, k)));
         });
       }
     };
     walker.template ForEachColumn<false>(piece.begin, piece.end, add);
+    return walker.largest_term();
   }
 
   KS_INLINE WideWalker(const void* pass, const Route& route, const Piece& piece)

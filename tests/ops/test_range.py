@@ -64,6 +64,86 @@ def test_partial_products_may_underflow_where_running_ones_do_not(mode):
         np.testing.assert_allclose(result, [1e30, 1e5, 1e-20, 1], rtol=1e-6)
 
 
+def places_for(count):
+    """Lengths and starts that put some steps in a vector, across two, and in or across a task."""
+    starts = [(40, start) for start in range(0, 18, 3)] + [(200, 70)]
+    return [*starts, (100_000, 40_000), (100_000, 32_768 - 1), (100_000, 65_536 - count + 1)]
+
+
+def among(background, steps, length, start, inner):
+    x = np.full((length, inner), background, np.float64)
+    x[start : start + len(steps)] = np.array(steps)[:, None]
+    return x
+
+
+EXTREME_TYPES = pytest.mark.parametrize(
+    ("dtype", "exponent", "tolerance"),
+    [(tf.float64, 1000, 1e-12), (tf.complex128, 1000, 1e-12), (tf.bfloat16, 120, 1e-2)],
+    ids=["float64", "complex128", "bfloat16"],
+)
+
+
+@EXTREME_TYPES
+@pytest.mark.parametrize("inner", [1, 2, 19])
+@pytest.mark.parametrize("powers", [(3, -2, -2, 0), (3, -2, -2, 2, 2), (-3, 2, 2, -2, -2)], ids=str)
+def test_on_a_cpu_extreme_factors_give_what_a_loop_does(
+    dtype, exponent, tolerance, inner, powers, simd_target
+):
+    factors = 2.0 ** (np.array(powers) * (exponent // 3))
+    for length, start in places_for(len(factors)):
+        gates = among(1, factors, length, start, inner)
+        early = gates.copy()  # The first factor is in the carry.
+        early[[0, start]] = early[[start, 0]]
+        for x in (gates, early):
+            a = tf.cast(x, dtype)
+            b = tf.cast(among(0, [1], length, 0, inner), dtype) * a[0]
+            for y in (tf_ops.cumprod(a), tf_ops.linear_recurrence(a, b, 0)):
+                np.testing.assert_allclose(reference.wide(y), x.cumprod(0), tolerance)
+
+
+@EXTREME_TYPES
+@pytest.mark.parametrize("inner", [1, 19])
+def test_so_does_a_large_input_before_small_gates(dtype, exponent, tolerance, inner, simd_target):
+    large, small = 2.0**exponent, 2.0 ** (-2 * exponent // 3)
+    for length, start in places_for(3):
+        a, b = among(1, [0, small, small], length, start, inner), np.zeros((length, inner))
+        b[start] = large
+        expected = among(0, [large, large * small], length, start, inner)
+        expected[start + 2 :] = large * small * small
+        h = tf_ops.linear_recurrence(tf.cast(a, dtype), tf.cast(b, dtype), 0)
+        np.testing.assert_allclose(reference.wide(h), expected, tolerance)
+
+
+@pytest.mark.parametrize("inner", [1, 2, 19])
+@pytest.mark.parametrize(("dtype", "term"), [(tf.float64, 2.0**1023), (tf.bfloat16, 2.0**127)])
+def test_and_so_do_terms_near_the_largest_value(dtype, term, inner, simd_target):
+    for length, start in places_for(2):
+        x = among(0, [term, term], length, start + 1, inner)
+        x[0] = -term
+        terms = tf.cast(x, dtype)
+        assert_equal(tf_ops.cumsum(terms), x.cumsum(0))
+        falling = tf.cast(among(-1, [0], length, 0, inner), dtype)  # The first step always wins.
+        for op in (tf_ops.cumsum, tf_ops.cummax):
+            assert_equal(gradient(op, falling, dy=terms[::-1])[0], [term] * inner)
+
+
+@pytest.mark.parametrize("mode", [modes.eager, modes.portable])
+@pytest.mark.parametrize("beta", [None, 0.0])
+@pytest.mark.parametrize(("log_decay", "start"), [(-12, 1e30), (12, 1e-30), (12, 0), (-1, 1)])
+def test_a_state_outlasts_decays_whose_product_is_out_of_range(mode, beta, log_decay, start):
+    ones = tf.ones([1, 8, 1, 1])
+
+    def run(state):
+        given = ones, 0 * ones, ones, *([] if beta is None else [beta * ones[..., 0]])
+        op = tf_ops.matrix_recurrence if beta is None else tf_ops.delta_rule
+        return op(*given, tf.fill([1], float(log_decay)), initial_state=state)[0]
+
+    state, expected = start * ones[:, :1], start * np.exp(log_decay * np.arange(1, 9))
+    np.testing.assert_allclose(flat(mode(run)(state)).ravel(), expected, 1e-5)
+    d_state = mode(lambda s: gradient(lambda s: run(s)[0, -1] * start, s))(state)
+    np.testing.assert_allclose(flat(d_state).ravel(), expected[-1], 1e-5)
+
+
 @pytest.mark.parametrize("reverse", [False, True])
 def test_a_cdf_never_decreases(mode, reverse):
     random = np.random.default_rng(0)

@@ -13,6 +13,9 @@
 #ifndef CC_KERNELS_MATRIX_CPU_BLOCK_H_
 #define CC_KERNELS_MATRIX_CPU_BLOCK_H_
 
+#include <algorithm>
+#include <cmath>
+
 #include "cc/kernels/matrix/cpu_products.h"
 
 namespace keras_scan::matrix::HWY_NAMESPACE {
@@ -25,6 +28,19 @@ class Block {
   static constexpr int kLast = kChunk - 1;
 
  public:
+  // A state may stay in range through decays whose product does not. This leaves a margin.
+  static KS_INLINE bool KeepsDecaysInRange(const At& first, const At& second) {
+    constexpr T kLimit = sizeof(T) == 4 ? 0x1p100 : 0x1p900;
+    const T* decay = first.Find(kDecay);
+    T shrinking = 1, growth = 1;
+    KS_UNROLL for (int t = 0; t < kChunk; ++t, decay += second.of_head - first.of_head) {
+      const T size = *decay == 0 ? 1 : std::abs(*decay);
+      shrinking *= std::min<T>(size, 1);
+      growth *= std::max<T>(size, 1);
+    }
+    return shrinking > 1 / kLimit && growth < kLimit;
+  }
+
   // From the block's first two steps.
   KS_INLINE Block(const At& first, const At& second)
       : at_(first),

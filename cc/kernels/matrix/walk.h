@@ -129,6 +129,9 @@ class Walk {
   KS_IN_KERNEL bool IsBlock(int64_t time, int64_t end) const {
     bool is_block = !std::is_void_v<Block> && call_.decays <= 1 && time + kChunk <= end;
     for (int i = 1; is_block && i < kChunk; ++i) is_block = !row_.RestartsAt(time + i);
+    if constexpr (!std::is_void_v<Block> && !Rule::kHasRates) {
+      return is_block && Block::KeepsDecaysInRange(AtTime(time), AtTime(time + 1));
+    }
     return is_block;
   }
 
