@@ -6,6 +6,7 @@
 
 #include "absl/strings/str_join.h"
 #include "cc/ops/glue.h"
+#include "tensorflow/core/framework/common_shape_fns.h"
 #include "tensorflow/core/framework/op.h"
 #include "tensorflow/core/framework/shape_inference.h"
 
@@ -354,6 +355,13 @@ REGISTER_OP("KerasScan>CausalConvGrad")
     .Output("d_kernel: T")
     .Output("d_bias: T")
     .KS_GRADIENT_OVER_ROWS.SetShapeFn(ShapeFunction("CausalConvGrad"));
+
+// Fails with `message` unless `condition` holds. It is for XLA alone, which drops the stock Assert.
+REGISTER_OP("KerasScan>Assert")
+    .Input("condition: bool")
+    .Attr("message: string")
+    .SetIsStateful()
+    .SetShapeFn(tensorflow::shape_inference::NoOutputs);
 
 }  // namespace
 }  // namespace keras_scan

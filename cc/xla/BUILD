@@ -20,11 +20,13 @@ scan_library(
 scan_library(
     name = "bindings",
     srcs = [
+        "assertion.h",
         "bindings.cc",
         "padding.h",
     ],
     copts = TENSORFLOW_COPTS,
     textual_hdrs = [
+        "assertion.cc",
         "lowering.cc",
         "padding.cc",
     ],

@@ -3,5 +3,6 @@
 #include "cc/ops/kernels.cc"
 #include "cc/ops/library_info.cc"
 #include "cc/ops/op_defs.cc"
+#include "cc/xla/assertion.cc"
 #include "cc/xla/lowering.cc"
 #include "cc/xla/padding.cc"

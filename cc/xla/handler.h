@@ -12,6 +12,12 @@
 #include "cc/core/call.h"
 #include "xla/ffi/api/ffi.h"
 
+// tensorflow-cpu exports this function but not XLA_FFI_GetApi, and its header moves between
+// releases of TensorFlow.
+namespace xla::ffi {
+const XLA_FFI_Api* GetXlaFfiApi();
+}  // namespace xla::ffi
+
 namespace keras_scan {
 
 // Checks a custom call against its op's spec, then has `run` run it.
@@ -22,6 +28,7 @@ xla::ffi::Error Handle(xla::ffi::Dictionary given, xla::ffi::RemainingArgs argum
 extern "C" {
 XLA_FFI_Error* KerasScanHostHandler(XLA_FFI_CallFrame* frame);
 XLA_FFI_Error* KerasScanCudaHandler(XLA_FFI_CallFrame* frame);
+XLA_FFI_Error* KerasScanHostAssertion(XLA_FFI_CallFrame* frame);
 }
 
 }  // namespace keras_scan

@@ -1,4 +1,6 @@
 #include <algorithm>
+#include <string>
+#include <string_view>
 #include <utility>
 
 #include "cc/cpu/threads.h"
@@ -22,7 +24,19 @@ ffi::Error RunOnHost(ffi::ThreadPool pool, ffi::Dictionary attributes, ffi::Rema
   return Handle(attributes, arguments, returns, cpu::WorkspaceBytes, run);
 }
 
+ffi::Error AssertOnHost(ffi::BufferR0<ffi::PRED> condition, std::string_view message,
+                        ffi::RemainingRets) {
+  return *condition.typed_data() ? ffi::Error::Success()
+                                 : ffi::Error::InvalidArgument(std::string(message));
+}
+
 }  // namespace
+
+XLA_FFI_DEFINE_HANDLER_SYMBOL(KerasScanHostAssertion, AssertOnHost,
+                              ffi::Ffi::Bind()
+                                  .Arg<ffi::BufferR0<ffi::PRED>>()
+                                  .Attr<std::string_view>("error_msg")
+                                  .RemainingRets());
 
 XLA_FFI_DEFINE_HANDLER_SYMBOL(
     KerasScanHostHandler, RunOnHost,

@@ -12,12 +12,6 @@
 #include "tensorflow/compiler/tf2xla/xla_op_registry.h"
 #include "xla/shape_util.h"
 
-// tensorflow-cpu exports this function but not XLA_FFI_GetApi, and its header moves between
-// releases of TensorFlow.
-namespace xla::ffi {
-const XLA_FFI_Api* GetXlaFfiApi();
-}  // namespace xla::ffi
-
 namespace keras_scan {
 namespace {
 
@@ -60,7 +54,7 @@ class Lowering : public SpecifiedKernel<tensorflow::XlaOpKernel> {
     std::vector<tensorflow::TensorShape> shapes;
     TF_RETURN_IF_ERROR(Bind(call, std::move(buffers), shapes));
     const int64_t workspace_bytes = kWorkspaceBytes(call);
-    TF_ASSIGN_OR_RETURN(const Padding padding, Padding::Expose(call, operands));
+    TF_ASSIGN_OR_RETURN(const Padding padding, Padding::Expose(context, call, operands));
 
     // MakeShape gives the row-major layout that the kernels expect.
     std::vector<xla::Shape> operand_shapes, result_shapes;

@@ -1,7 +1,12 @@
 #include "cc/xla/padding.h"
 
 #include <algorithm>
+#include <numeric>
+#include <string>
 
+#include "cc/xla/assertion.h"
+#include "xla/hlo/builder/lib/arithmetic.h"
+#include "xla/hlo/builder/lib/constants.h"
 #include "xla/shape_util.h"
 
 namespace keras_scan {
@@ -39,6 +44,31 @@ xla::XlaOp WithZeroPadding(xla::XlaOp data, const xla::Shape& shape, int dimensi
   return xla::Select(xla::Lt(xla::Iota(data.builder(), bounds, dimension), size), data, zeros);
 }
 
+// Each entry along a dimension is the first, if `is_single` holds.
+xla::XlaOp RepeatFirstIf(xla::XlaOp is_single, xla::XlaOp data, const xla::Shape& shape,
+                         int dimension) {
+  std::vector<int64_t> all(shape.dimensions().size());
+  std::iota(all.begin(), all.end(), 0);
+  const xla::XlaOp first = xla::SliceInDim(data, 0, 1, 1, dimension);
+  return xla::Select(is_single, xla::BroadcastInDim(first, shape.dimensions(), all), data);
+}
+
+// The transpose of that, for data with zeros as its padding. Only the first entry then counts.
+xla::XlaOp SumIf(xla::XlaOp is_single, xla::XlaOp data, const xla::Shape& shape, int dimension) {
+  std::vector<int64_t> others(shape.dimensions().size());
+  std::iota(others.begin(), others.end(), 0);
+  others.erase(others.begin() + dimension);
+  xla::XlaBuilder* const builder = data.builder();
+  const xla::PrimitiveType type = shape.element_type();
+  const xla::PrimitiveType wide = xla::primitive_util::BitWidth(type) == 16 ? xla::F32 : type;
+  const xla::XlaOp sum = xla::Reduce(xla::ConvertElementType(data, wide), xla::Zero(builder, wide),
+                                     xla::CreateScalarAddComputation(wide, builder), {dimension});
+  const xla::XlaOp sums = xla::BroadcastInDim(sum, shape.dimensions(), others);
+  return xla::Select(is_single, xla::ConvertElementType(sums, type), data);
+}
+
+xla::XlaOp IsOne(xla::XlaOp size) { return xla::Eq(size, xla::One(size.builder(), xla::S32)); }
+
 // One that is smaller than the data is a sum, over the dimensions that it lacks.
 bool HasSummedResult(const Call& call) {
   return call.spec().sums_over_sizes ||
@@ -50,7 +80,8 @@ bool HasSummedResult(const Call& call) {
 
 }  // namespace
 
-absl::StatusOr<Padding> Padding::Expose(const Call& call, std::vector<xla::XlaOp>& operands) {
+absl::StatusOr<Padding> Padding::Expose(tensorflow::XlaOpKernelContext& context, const Call& call,
+                                        std::vector<xla::XlaOp>& operands) {
   Padding padding(call);
   std::vector<xla::Shape> shapes;
   for (size_t i = 0; i < operands.size(); ++i) {
@@ -72,11 +103,23 @@ absl::StatusOr<Padding> Padding::Expose(const Call& call, std::vector<xla::XlaOp
       if (spec.role == Role::kRowSplits) operands[i] = PadRowSplits(operands[i], shape, size);
     }
     for (const auto& [d, size] : dynamic) {
-      if (!spec.broadcasts) padding.dynamic_sizes_.emplace_back(dimensions[d], size);
+      if (spec.broadcasts) {
+        padding.broadcasts_.push_back({i, d, dimensions[d], size});
+      } else {
+        padding.dynamic_sizes_.emplace_back(dimensions[d], size);
+      }
       if (HasSummedResult(call)) operands[i] = WithZeroPadding(operands[i], shape, d, size);
     }
   }
 
+  for (const auto& [i, d, dimension, size] : padding.broadcasts_) {
+    if (shapes[i].dimensions(d) < 2) continue;
+    const xla::XlaOp full = padding.DynamicSize(dimension).value_or(
+        xla::ConstantR0<int32_t>(size.builder(), shapes[i].dimensions(d)));
+    Assert(context, xla::Or(IsOne(size), xla::Eq(size, full)),
+           std::string(call.operands()[i].spec->name) + " must broadcast to the data's shape.");
+    operands[i] = RepeatFirstIf(IsOne(size), operands[i], shapes[i], d);
+  }
   for (size_t i = 0; i < shapes.size(); ++i) {
     const Operand& spec = *call.operands()[i].spec;
     const std::optional<xla::XlaOp> size = padding.DynamicSize({spec.along});
@@ -93,10 +136,19 @@ absl::StatusOr<Padding> Padding::Expose(const Call& call, std::vector<xla::XlaOp
 xla::XlaOp Padding::Hide(xla::XlaOp result, const Bound<Result>& bound) const {
   const std::vector<Dimension> dimensions = *call_.sizes().Expand(bound.spec->shape);
   const std::vector<int64_t> full = *call_.sizes().ShapeOf(bound.spec->shape);
+  std::vector<std::optional<xla::XlaOp>> sizes(dimensions.size());
   for (size_t d = 0; d < dimensions.size(); ++d) {
-    if ((*bound.shape)[d] != full[d]) continue;
-    if (const auto size = DynamicSize(dimensions[d]))
-      result = xla::SetDimensionSize(result, *size, d);
+    if ((*bound.shape)[d] == full[d]) sizes[d] = DynamicSize(dimensions[d]);
+  }
+  for (const auto& [i, d, dimension, size] : broadcasts_) {
+    if (call_.operands()[i].spec->name != bound.spec->like) continue;
+    const xla::Shape shape = *result.builder()->GetShape(result);
+    if (sizes[d]) result = WithZeroPadding(result, shape, d, *sizes[d]);
+    result = SumIf(IsOne(size), result, shape, d);
+    sizes[d] = size;
+  }
+  for (size_t d = 0; d < dimensions.size(); ++d) {
+    if (sizes[d]) result = xla::SetDimensionSize(result, *sizes[d], d);
   }
   return result;
 }

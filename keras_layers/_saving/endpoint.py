@@ -103,7 +103,7 @@ def _checked_input(parts: list[tf.Tensor], specs: list[tf.TensorSpec]) -> Values
     x, *nested_splits = parts
     count, counted = tf.shape(x)[0] if nested_splits else None, "steps"
     for splits, spec in zip(nested_splits[::-1], specs[::-1], strict=False):
-        splits = valid_row_splits(splits, count, spec.name, counted, is_input=True)
+        splits = valid_row_splits(splits, count, spec.name, counted)
         x = tf.RaggedTensor.from_row_splits(x, splits, validate=False)
         count, counted = tf.size(splits) - 1, f"rows in {spec.name}"
     return x

@@ -7,7 +7,7 @@ import tensorflow as tf
 import tf_ops
 from tests import modes, reference
 from tests.ops.cases import KINDS, Case
-from tests.support import assert_close, assert_equal, gradient, run_python
+from tests.support import assert_close, assert_equal, gradient, needs_native_build, run_python
 
 
 def test_works_when_imported_after_tensorflow_has_run():
@@ -97,3 +97,67 @@ def test_a_transposed_operand_is_laid_out_for_the_kernel():
     x = np.arange(24.0).reshape(2, 3, 4)
     y = modes.xla(lambda x: tf.transpose(tf_ops.cumsum(tf.transpose(x), 1)))(tf.constant(x))
     assert_equal(y, x.cumsum(1))
+
+
+def gated(a, keep_gates, b, keep_steps):
+    """Both sizes depend on data."""
+    with tf.GradientTape() as tape:
+        tape.watch([a, b])
+        kept = tf.boolean_mask(a, keep_gates), tf.boolean_mask(b, keep_steps)
+        h = tf_ops.linear_recurrence(*kept, 0)
+    return h, *map(tf.convert_to_tensor, tape.gradient(h, [a, b]))
+
+
+GATES, ONES, STEPS = tf.constant([0.5, 9, 9, 2]), tf.ones(4), tf.constant([1, 1, 1, 0]) > 0
+
+
+@pytest.mark.parametrize("form", [modes.eager, modes.portable])
+def test_gates_along_an_axis_whose_size_depends_on_data(form):
+    run = modes.xla(form(gated))
+    h, da, db = run(GATES, tf.constant([1, 0, 0, 0]) > 0, ONES, STEPS)
+    assert_close([h, da[:3], db[:3]], [[1, 1.5, 1.75], [3, 0, 0], [1.75, 1.5, 1]])
+    h, da, _ = run(GATES, tf.constant([1, 0, 1, 1]) > 0, ONES, STEPS)
+    assert_close([h, da[1:]], [[1, 10, 21], [0, 3, 10]])
+
+
+@needs_native_build
+@pytest.mark.parametrize("form", [modes.eager, modes.portable])
+def test_such_gates_of_another_size_are_refused(form):
+    with pytest.raises(tf.errors.InvalidArgumentError, match="must broadcast"):
+        modes.xla(form(gated))(GATES, tf.constant([1, 1, 0, 0]) > 0, ONES, STEPS)
+
+
+def rows_of(splits):
+    return tf.RaggedTensor.from_row_splits(tf.ones(4), splits, validate=False)
+
+
+def with_heads(beta):
+    ones = tf.ones([2, 3, 1, 1])
+    return tf_ops.delta_rule(ones, ones, ones, beta)[0]
+
+
+CHECKED = {
+    "same rows": (
+        lambda splits: tf_ops.linear_recurrence(rows_of(splits), rows_of([0, 1, 4]), 1).values,
+        [0, 1, 4],
+        [0, 2, 4],
+        "rows of `b`",
+    ),
+    "portable row splits": (
+        modes.portable(lambda splits: tf_ops.cumsum(rows_of(splits), 1).values),
+        [0, 1, 4],
+        [0, 1, 3],
+        "row_splits must",
+    ),
+    "a size of 1": (with_heads, np.ones((2, 3, 1), "f"), np.ones((2, 3, 1), "f")[:, :1], "beta"),
+}
+
+
+@needs_native_build
+@pytest.mark.parametrize("name", CHECKED)
+def test_a_check_still_raises(name):
+    fn, good, bad, rule = CHECKED[name]
+    run = modes.graph(fn, jit_compile=True)
+    assert_close(run(tf.constant(np.array(good))), fn(tf.constant(np.array(good))))
+    with pytest.raises(tf.errors.InvalidArgumentError, match=rule):
+        run(tf.constant(np.array(bad)))

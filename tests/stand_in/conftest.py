@@ -14,6 +14,8 @@ from tensorflow.python.ops import (
     gen_math_ops,
 )
 
+from tf_ops._kernels import library
+
 if "KERAS_SCAN_TEST_STAND_IN" not in os.environ:
     collect_ignore_glob = ["*"]  # Run `python -m tests.stand_in`.
 
@@ -27,7 +29,9 @@ def checks_that_always_hold():
         with tf.device("CPU"):
             return check(tf.cast(condition, tf.int32) >= 0, *arguments, **keywords)
 
+    under_xla = library.raw_ops.keras_scan_assert
     with (
+        mock.patch.object(library.raw_ops, "keras_scan_assert", lambda _, m: under_xla(True, m)),
         mock.patch.object(tf.debugging, "Assert", lenient),
         mock.patch.object(tf, "Assert", lenient),
         mock.patch.object(control_flow_assert, "Assert", lenient),

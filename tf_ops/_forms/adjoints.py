@@ -15,6 +15,7 @@ from tf_ops._forms.entry import ACROSS_PAIRS, Entry
 from tf_ops._forms.primitives import Form, Route
 from tf_ops._forms.steps import Steps
 from tf_ops._tensorflow.converters import select
+from tf_ops._tensorflow.private import is_tracing_for_xla
 
 
 def scan(
@@ -95,6 +96,12 @@ def expanded(a: tf.Tensor, b: tf.Tensor) -> tf.Tensor:
 
 def _summed_as(like: tf.Tensor, shares: tf.Tensor) -> tf.Tensor:
     if like.shape.is_fully_defined() and like.shape == shares.shape:
+        return shares
+    if is_tracing_for_xla() and like.shape.rank:  # Data may decide a size, but not which axes sum.
+        for axis in range(like.shape.rank):
+            size = tf.shape(like)[axis]
+            shares = tf.where(size == 1, tf.reduce_sum(shares, axis, keepdims=True), shares)
+            shares = tf.gather(shares, tf.range(size), axis=axis)
         return shares
     axes, _ = tf.raw_ops.BroadcastGradientArgs(s0=tf.shape(like), s1=tf.shape(shares))
     return tf.reduce_sum(shares, axes)

@@ -97,13 +97,13 @@ class Sequences:
         ]
         if not doubtful:
             return x
-        if is_tracing_for_xla():  # It drops assertions, but refuses to compile this.
-            return tf.broadcast_to(x, wanted, name=f"{name.partition('[')[0]}_must_fit_the_others")
         with on_host():
             fits = tf.reduce_all([tf.equal(*pair) for pair in doubtful])
-        return require(
-            x, fits, f"{rule}, with the sizes of the other arguments.", "shape", tf.shape(x)
-        )
+        rule += ", with the sizes of the other arguments."
+        x = require(x, fits, rule, "shape", tf.shape(x))
+        if is_tracing_for_xla():  # Or a later op would fail to compile, and not name the argument.
+            return tf.broadcast_to(x, wanted, name=f"{name.partition('[')[0]}_must_fit_the_others")
+        return x
 
 
 def _with_rank(x: Values, name: str, axes: str) -> Values:

@@ -31,7 +31,7 @@ import tensorflow as tf
 from tf_ops._functions.arguments import Tensors
 from tf_ops._loops.series import Blank, ListSum, ListWriter, ScatterSum, ScatterWriter, Series
 from tf_ops._tensorflow import private
-from tf_ops._tensorflow.assertions import require
+from tf_ops._tensorflow.assertions import assert_under_xla, require
 from tf_ops._tensorflow.graphs import in_this_graph, may_be_vectorized
 
 # (carry, this step's inputs, shared tensors) -> (carry, this step's outputs, terms of the sums)
@@ -201,12 +201,13 @@ def _if_unchanged(
     if not same:
         return gradients
     unchanged = tf.reduce_all(same)
-    if is_compiled:  # Where nothing can raise.
-        return [tf.where(unchanged, gradient, np.nan) for gradient in gradients]
     rule = (
         "A variable that `fn` reads was updated between `scan_groups` and its gradient, which runs "
         "the steps again. Take the gradient first."
     )
+    if is_compiled:  # The portable build cannot raise there.
+        assert_under_xla(unchanged, rule)
+        return [tf.where(unchanged, gradient, np.nan) for gradient in gradients]
     return [require(gradient, unchanged, rule, "a changed variable") for gradient in gradients]
 
 

@@ -1,4 +1,4 @@
-"""What the native kernels check when they run, for the portable forms. XLA drops assertions."""
+"""What the native kernels check when they run, for the portable forms."""
 
 from typing import Any
 
@@ -6,6 +6,7 @@ import tensorflow as tf
 
 from tf_ops._forms.primitives import Route
 from tf_ops._tensorflow.assertions import require, valid_row_splits
+from tf_ops._tensorflow.graphs import on_host
 
 
 def scan(x: tf.Tensor, initial: tf.Tensor | None, route: Route) -> tuple[tf.Tensor, Route]:
@@ -24,6 +25,15 @@ def scan(x: tf.Tensor, initial: tf.Tensor | None, route: Route) -> tuple[tf.Tens
         wanted = tf.concat([shape[:axis], rows, shape[axis + 1 :]], 0)
         x = _with_shape(x, initial, wanted, "initial_state must have one step for each row.")
     return x, route
+
+
+def with_gates(b: tf.Tensor, a: tf.Tensor) -> tf.Tensor:
+    if _are_static(a, b):
+        return b
+    own, wanted = tf.shape(a), tf.shape(b)
+    with on_host():
+        fits = tf.reduce_all(tf.equal(own, 1) | tf.equal(own, wanted))
+    return require(b, fits, "a must broadcast to the data's shape.", "shape", own)
 
 
 def _are_static(*tensors: tf.Tensor) -> bool:

@@ -65,7 +65,7 @@ def indexed_scan(
 
 
 def recurrence(a: tf.Tensor, b: tf.Tensor, initial: tf.Tensor | None, route: Route) -> tf.Tensor:
-    b, route = checks.scan(b, initial, route)
+    b, route = checks.scan(checks.with_gates(b, a), initial, route)
     a, b, initial, route = in_this_graph((a, b, initial, route))
 
     @tf.custom_gradient

@@ -1,4 +1,4 @@
-"""Checks that run with the graph. XLA drops them."""
+"""Checks that run with the graph, even under XLA and in converted files, which drop stock ones."""
 
 import contextlib
 import contextvars
@@ -9,8 +9,10 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tf_ops._tensorflow.converters import may_be_converted
+from tf_ops._kernels import library
+from tf_ops._tensorflow.converters import is_asked_to_be_portable, may_be_converted
 from tf_ops._tensorflow.graphs import on_host
+from tf_ops._tensorflow.private import is_saving, is_tracing_for_xla
 
 _conditions: contextvars.ContextVar[list[tf.Tensor]] = contextvars.ContextVar("conditions")
 
@@ -18,6 +20,9 @@ _conditions: contextvars.ContextVar[list[tf.Tensor]] = contextvars.ContextVar("c
 def require(result: tf.Tensor, condition: tf.Tensor, rule: str, *received: Any) -> tf.Tensor:
     """Returns `result`, or raises InvalidArgumentError when it is computed."""
     _conditions.get([]).append(condition)
+    if is_tracing_for_xla():
+        with tf.control_dependencies(assert_under_xla(condition, rule)):
+            return tf.identity(result)
     try:
         with on_host():
             check = tf.debugging.Assert(condition, [rule, "Received:", *received], 20)
@@ -25,7 +30,27 @@ def require(result: tf.Tensor, condition: tf.Tensor, rule: str, *received: Any) 
         values = " ".join(str(np.asarray(part)) for part in received)
         raise tf.errors.InvalidArgumentError(None, None, f"{rule} Received: {values}") from None
     with tf.control_dependencies([check]):
+        return _guarded(result, condition, rule) if may_be_converted() else tf.identity(result)
+
+
+def assert_under_xla(condition: tf.Tensor, rule: str) -> list[tf.Operation]:
+    """This takes a custom op, so a portable build or export goes without."""
+    if not library.IS_NATIVE or (is_saving() and is_asked_to_be_portable()):
+        return []
+    return [library.raw_ops.keras_scan_assert(condition, rule)]
+
+
+def _guarded(result: tf.Tensor, condition: tf.Tensor, rule: str) -> tf.Tensor:
+    """The runtimes of LiteRT and ONNX refuse an index that is out of range, and name its op."""
+    if tf.get_static_value(condition) or result.dtype == tf.string:
         return tf.identity(result)
+    with on_host():
+        index = tf.reshape(1 - tf.cast(condition, tf.int32), [1])
+        name = re.sub(r"\W+", "_", rule).strip("_")
+        zero = tf.reshape(tf.gather(tf.zeros([1], tf.int32), index, name=name), [])
+    if result.dtype == tf.bool:
+        return result & tf.equal(zero, 0)
+    return result - tf.cast(zero, result.dtype)
 
 
 @contextlib.contextmanager
@@ -43,18 +68,11 @@ def valid_row_splits(
     count: tf.Tensor,
     name: str = "row_splits",
     counted: str = "steps",
-    is_input: bool = False,
 ) -> tf.Tensor:
-    """With `is_input`, they are an exported model's, and the check stays in a converted file."""
     rule = f"{name} must start at 0, never decrease, and end at the number of {counted}."
     with on_host():
-        # Slices, not indices, which would fail in their own words if there are no splits.
-        valid = tf.reduce_all(splits[:-1] <= splits[1:]) & tf.reduce_any(tf.equal(splits[:1], 0))
-        valid &= tf.reduce_any(tf.equal(splits[-1:], tf.cast(count, splits.dtype)))
-        splits = require(splits, valid, rule, splits)
-        if not (is_input and may_be_converted()):
-            return splits
-        # Both converters drop assertions, but their runtimes refuse an index that is out of range.
-        index = tf.reshape(1 - tf.cast(valid, tf.int32), [1])
-        zero = tf.gather(tf.zeros([1], splits.dtype), index, name=re.sub(r"\W+", "_", rule[:-1]))
-        return splits + zero
+        # No slices, which read XLA's padding if data decides the number of rows.
+        before = tf.gather(splits, tf.maximum(tf.range(tf.size(splits)) - 1, 0))
+        valid = tf.reduce_all(before <= splits) & tf.equal(tf.reduce_min(splits), 0)
+        valid &= tf.equal(tf.reduce_max(splits), tf.cast(count, splits.dtype))
+        return require(splits, valid, rule, splits)

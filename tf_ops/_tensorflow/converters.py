@@ -22,6 +22,10 @@ def expecting_a_converter(is_expected: bool) -> Iterator[None]:
         _is_expected.reset(token)
 
 
+def is_asked_to_be_portable() -> bool:
+    return _is_expected.get()
+
+
 def may_be_converted() -> bool:
     """Whether ops that are created now go to a graph that was asked to be portable."""
     return _is_expected.get() and not tf.executing_eagerly() and not is_tracing_for_xla()
