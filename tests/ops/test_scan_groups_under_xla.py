@@ -1,4 +1,4 @@
-"""Under XLA, any step of `scan_groups` is right, refused or warned of. Eager mode is the judge."""
+"""Under XLA, any step of `scan_groups` is right or refused. Eager mode is the judge."""
 
 import numpy as np
 import pytest
@@ -71,7 +71,7 @@ def test_arithmetic_is_right_as_a_loop(steps, splits):
 def test_any_other_step_is_right_as_a_loop_or_unrolled(name):
     run = with_gradients([OTHER_STEPS[name]])
     if name == "sort" and TENSORFLOW_SERIES < (2, 21):
-        with pytest.warns(RuntimeWarning, match="may give wrong values.*sorts"):
+        with pytest.raises(ValueError, match="a sort"):
             modes.xla(run)(X, CARRY, SPLITS)
     else:
         assert_same_under_xla(run, X, CARRY, SPLITS)
@@ -98,11 +98,7 @@ def test_constant_groups_are_unrolled_without_a_word():
     assert not any("While" in op for op in op_types(compiled.get_concrete_function(GROUPS.values)))
 
 
-def test_with_an_unknown_number_of_groups_a_doubtful_step_is_refused_or_warned_of():
-    def run(step):
-        return modes.graph(outputs_of(step), jit_compile=True)(GROUPS)
-
-    with pytest.raises(ValueError, match="negative index"):
-        run(lambda g: g[-1])
-    with pytest.warns(RuntimeWarning, match="may give wrong values.*StridedSlice"):
-        assert_equal(run(lambda g: g[tf.shape(g)[0] - 1]), [3, 4, 6])
+@pytest.mark.parametrize("step", [lambda g: g[-1], lambda g: tf.reduce_sum(g * tf.roll(g, 1, 0))])
+def test_with_an_unknown_number_of_groups_a_doubtful_step_is_refused(step):
+    with pytest.raises(ValueError, match=r"jit_compile=False.*applies (Roll|StridedSlice)"):
+        modes.graph(outputs_of(step), jit_compile=True)(GROUPS)

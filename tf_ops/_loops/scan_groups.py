@@ -16,28 +16,8 @@ from tf_ops._loops.step_function import (
 )
 from tf_ops._loops.xla_steps import must_unroll
 from tf_ops._tensorflow import private
-from tf_ops._tensorflow.graphs import with_inner_operations
+from tf_ops._tensorflow.graphs import unrepeatable_ops
 from tf_ops._tensorflow.private import without_autograph
-
-# Stateful to TensorFlow, yet safe to run twice. Functions and loops are checked by their contents.
-_REPEATABLE_OPS = frozenset(
-    [
-        "Assert",
-        "PrintV2",
-        "CheckNumerics",
-        "CheckNumericsV2",
-        "ReadVariableOp",
-        "ResourceGather",
-        "ResourceGatherNd",
-        "VariableShape",
-        "DisableCopyOnRead",
-        "LookupTableFindV2",
-        "If",
-        "While",
-        "Case",
-        "StatefulPartitionedCall",
-    ]
-)
 
 
 @without_autograph
@@ -46,7 +26,7 @@ def scan_groups(fn: StepFunction, init: Any, groups: Any, reverse: bool = False)
 
     Gradients reach `init`, `groups`, and whatever `fn` closes over. Under XLA, some stock ops are
     wrong on a group whose size varies. If `fn` uses one, the loop is unrolled where that is
-    possible. Otherwise you get a warning or an error.
+    possible. Otherwise you get an error.
 
     >>> groups = tf.ragged.constant([[1.0, 2.0], [], [3.0]])
     >>> final, ys = tf_ops.scan_groups(lambda h, g: (h + tf.reduce_sum(g), h), 0.0, groups)
@@ -85,14 +65,12 @@ def scan_groups(fn: StepFunction, init: Any, groups: Any, reverse: bool = False)
 
 def _trace(step: FlatStep, values: Tensors) -> Any:
     traced = step.traced([leaf.shape for leaf in step.init], values)
-    operations = with_inner_operations(traced.graph.get_operations())
-    for op in sorted({op.type for op in operations} - _REPEATABLE_OPS):
-        if private.is_stateful(op):
-            raise ValueError(
-                "`fn` is recomputed for the gradient, so it must not draw random numbers or update "
-                "a variable. Pass noise in with `groups`, and state in the carry. "
-                f"Received: op {op}"
-            )
+    if unrepeatable := unrepeatable_ops(traced.graph):
+        raise ValueError(
+            "`fn` is recomputed for the gradient, so it must not draw random numbers or update "
+            "a variable. Pass noise in with `groups`, and state in the carry. "
+            f"Received: op {unrepeatable[0]}"
+        )
     return traced
 
 

@@ -8,6 +8,27 @@ import tensorflow as tf
 
 from tf_ops._tensorflow import private
 
+# Stateful to TensorFlow, yet safe to run twice. Functions and loops are checked by their contents.
+_REPEATABLE_OPS = frozenset(
+    [
+        "Assert",
+        "KerasScan>Assert",
+        "PrintV2",
+        "CheckNumerics",
+        "CheckNumericsV2",
+        "ReadVariableOp",
+        "ResourceGather",
+        "ResourceGatherNd",
+        "VariableShape",
+        "DisableCopyOnRead",
+        "LookupTableFindV2",
+        "If",
+        "While",
+        "Case",
+        "StatefulPartitionedCall",
+    ]
+)
+
 
 def name_scope(name: str | None, default: str) -> contextlib.AbstractContextManager[Any]:
     """Names matter only in a graph, and a scope would be a fifth of a small eager call."""
@@ -57,3 +78,9 @@ def with_inner_operations(operations: list[tf.Operation]) -> Iterator[tf.Operati
                 if function.name:
                     inner = private.function_graph(op.graph, function.name)
                     yield from with_inner_operations(inner.get_operations())
+
+
+def unrepeatable_ops(graph: tf.Graph) -> list[str]:
+    """The types of those that draw random numbers, or change something."""
+    types = {op.type for op in with_inner_operations(graph.get_operations())}
+    return sorted(filter(private.is_stateful, types - _REPEATABLE_OPS))

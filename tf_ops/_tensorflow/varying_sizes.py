@@ -67,11 +67,6 @@ def _takes_all_steps_or_counts_from_the_start(op: tf.Operation) -> bool:
     return bool(op.get_attr("begin_mask") & op.get_attr("end_mask") & 1 and strides[0] == 1)
 
 
-def indexes_from_the_end(op: tf.Operation) -> bool:
-    is_slice = op.type == "StridedSlice" and op.inputs[0].shape[:1].as_list() == [None]
-    return is_slice and (_first_index(op) or 0) < 0
-
-
 def _first_index(op: tf.Operation) -> int | None:
     """The constant that a slice indexes its first axis with, if it does."""
     begin = tf.get_static_value(op.inputs[1])
