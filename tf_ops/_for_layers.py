@@ -40,7 +40,7 @@ from tf_ops._ragged import (
 from tf_ops._tensorflow.assertions import collecting_conditions, require, valid_row_splits
 from tf_ops._tensorflow.converters import may_be_converted, select
 from tf_ops._tensorflow.devices import gpu_of_new_ops
-from tf_ops._tensorflow.graphs import on_host
+from tf_ops._tensorflow.graphs import on_host, unrepeatable_ops
 from tf_ops._tensorflow.private import (
     is_tracing_for_xla,
     keeping_matmuls_unfused,
@@ -92,6 +92,7 @@ __all__ = [
     "spread_over_steps",
     "step_rows",
     "take",
+    "unrepeatable_ops",
     "valid_row_splits",
     "wide_type",
     "widened",

@@ -178,7 +178,9 @@ def is_exporting_for_a_converter() -> bool:
 def wrapped_function(objective: Any) -> Any:
     """The function inside a loss or metric that only wraps one, or else the object itself."""
     inner = getattr(objective, "_fn", None) or getattr(objective, "fn", None)
-    return objective if inner is None else wrapped_function(inner)
+    methods = (getattr(objective, name, None) for name in ("call", "__call__", "update_state"))
+    is_wrapper = inner and all(m.__module__.startswith("keras.") for m in methods if m)
+    return wrapped_function(inner) if is_wrapper else objective
 
 
 def values_of_metric(metric: keras.metrics.MeanMetricWrapper, y_true: Any, y_pred: Any) -> Any:

@@ -1,5 +1,6 @@
 """RaggedLoss."""
 
+import functools
 import math
 from typing import Any
 
@@ -11,7 +12,8 @@ from keras_layers._keras.private import get_keras_mask, is_trained_with_class_we
 from keras_layers._objectives.alignment import align
 from keras_layers._objectives.class_weights import parse_class_weight, weights_of
 from keras_layers._objectives.label_width import with_known_width
-from keras_layers._objectives.under_xla import warning_of_doubtful_ops
+from keras_layers._objectives.own_function import CheckedFunction
+from keras_layers._objectives.under_xla import padded_size, refusing_doubtful_ops
 from keras_layers._sequences.values import keep_where, with_trailing_axes
 from tf_ops._for_layers import Tensors, widened, without_autograph
 
@@ -30,7 +32,7 @@ class RaggedLoss(keras.losses.Loss):
     Args:
         loss: A loss, a loss function or the name of one. It gets one flat batch of steps, and its
             own reduction is not used. If it returns a scalar, that is taken as the mean. Labels
-            that equal its `ignore_class` do not count as steps.
+            that equal its `ignore_class` do not count as steps. A listwise loss raises.
         name, dtype: As in `keras.losses.Loss`.
         class_weight: A dict from class to weight, or a list of weights. Each step is weighted by
             its label. Keras's `fit(class_weight=...)` raises, as it would weigh whole rows.
@@ -53,6 +55,7 @@ class RaggedLoss(keras.losses.Loss):
         if not callable(self.loss):
             raise TypeError(f"`loss` must be a Keras loss. Received: loss={loss!r}")
         self.class_weight = parse_class_weight(class_weight)
+        self._checked = CheckedFunction(self.loss)
 
     def __call__(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> tf.Tensor:
         if sample_weight is not None and is_trained_with_class_weight(self):
@@ -62,8 +65,9 @@ class RaggedLoss(keras.losses.Loss):
             )
         given = y_true, y_pred, sample_weight
         y_true, y_pred, weights = align(*given)
+        slots = padded_size(*given, y_pred)
         total, count = with_known_width(
-            lambda y_true: self._total_and_count(y_true, y_pred, weights, given), y_true, y_pred
+            lambda y_true: self._total_and_count(y_true, y_pred, weights, slots), y_true, y_pred
         )
         if replica := tf.distribute.has_strategy() and tf.distribute.get_replica_context():
             count = replica.all_reduce(tf.distribute.ReduceOp.SUM, count)
@@ -83,18 +87,21 @@ class RaggedLoss(keras.losses.Loss):
         return cls(**deserialized(config, "loss"))
 
     def _total_and_count(
-        self, y_true: tf.Tensor, y_pred: tf.Tensor, step_weights: Any, given: tuple[Any, ...]
+        self, y_true: tf.Tensor, y_pred: tf.Tensor, step_weights: Any, slots: Any
     ) -> tuple[tf.Tensor, tf.Tensor]:
         weights = [] if step_weights is None else [step_weights]
         if self.class_weight is not None:
             weights.append(weights_of(self.class_weight, y_true, y_pred))
 
         y_true, y_pred = self._cast(y_true), keeping_logits(self._cast, y_pred)
-        with warning_of_doubtful_ops(self.loss, *given):
-            if _has_own_call(self.loss):
+        if _has_own_call(self.loss):
+            self._checked.is_stepwise(
+                functools.partial(self._mean_by_own_call, weights=[]), y_true, y_pred
+            )
+            with refusing_doubtful_ops(self.loss, slots):
                 losses, weights = self._mean_by_own_call(y_true, y_pred, weights), []
-            else:
-                losses = self.call(y_true, y_pred)
+        else:
+            losses = self._checked(self.call, y_true, y_pred, slots)
         counted, losses = get_keras_mask(losses), widened(tf.convert_to_tensor(losses))
         if losses.shape.rank == 0:
             if weights:

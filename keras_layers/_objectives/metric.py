@@ -15,7 +15,8 @@ from keras_layers._keras.private import (
 )
 from keras_layers._objectives.alignment import align
 from keras_layers._objectives.label_width import with_known_width
-from keras_layers._objectives.under_xla import warning_of_doubtful_ops
+from keras_layers._objectives.own_function import CheckedFunction
+from keras_layers._objectives.under_xla import is_stock, padded_size, refusing_doubtful_ops
 from keras_layers._sequences.values import keep_where, with_trailing_axes
 from tf_ops._for_layers import as_integer, without_autograph
 
@@ -62,8 +63,9 @@ class RaggedMetric(keras.metrics.Metric):
             name=name or (metric if isinstance(metric, str) else inner.name), dtype=dtype
         )
         self.metric = inner
-        is_stock = type(inner).update_state is keras.metrics.MeanMetricWrapper.update_state
-        self._is_accuracy = is_stock and wrapped_function(inner) in _ACCURACIES
+        is_function = type(inner).update_state is keras.metrics.MeanMetricWrapper.update_state
+        self._is_accuracy = is_function and wrapped_function(inner) in _ACCURACIES
+        self._checked = CheckedFunction(inner) if is_function and not is_stock(inner) else None
         self.ignore_class = (
             None if ignore_class is None else as_integer(ignore_class, "ignore_class")
         )
@@ -75,8 +77,9 @@ class RaggedMetric(keras.metrics.Metric):
     def update_state(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> None:
         given = y_true, y_pred, sample_weight
         y_true, y_pred, weights = align(*given)
+        slots = padded_size(*given, y_pred)
         with_known_width(
-            lambda y_true: self._update(y_true, y_pred, weights, given), y_true, y_pred
+            lambda y_true: self._update(y_true, y_pred, weights, slots), y_true, y_pred
         )
 
     def result(self) -> Any:
@@ -97,7 +100,7 @@ class RaggedMetric(keras.metrics.Metric):
             config = config | {"metric": metric | {"config": metric["config"] | {"name": None}}}
         return cls(**deserialized(config, "metric"))
 
-    def _update(self, y_true: tf.Tensor, y_pred: tf.Tensor, weights: Any, given: Any) -> None:
+    def _update(self, y_true: tf.Tensor, y_pred: tf.Tensor, weights: Any, slots: Any) -> None:
         ignored = self._ignored_labels(y_true, y_pred.shape.rank - 1)
         if ignored is not None and weights is None and self._is_accuracy:
             # As one value, since XLA for a GPU fails on an accuracy with a weight for each step.
@@ -116,7 +119,12 @@ class RaggedMetric(keras.metrics.Metric):
                 weights = keep_where(~ignored, weights)
             if self.ignore_class is not None:  # A confusion matrix would refuse the label.
                 y_true = keep_where(~ignored, y_true)
-        with warning_of_doubtful_ops(self.metric, *given):
+        if self._checked is not None:
+            function = functools.partial(values_of_metric, self.metric)
+            values = self._checked(function, y_true, y_pred, slots)
+            keras.metrics.Mean.update_state(self.metric, values, weights)
+            return
+        with refusing_doubtful_ops(self.metric, slots):
             self.metric.update_state(y_true, y_pred, sample_weight=weights)
 
     def _ignored_labels(self, y_true: tf.Tensor, rank: int) -> tf.Tensor | None:

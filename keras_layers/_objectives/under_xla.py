@@ -2,15 +2,20 @@
 
 import contextlib
 import functools
-import warnings
 from collections.abc import Iterator
 from typing import Any
 
 import tensorflow as tf
 
-from keras_layers._keras.private import get_keras_mask, keeping_logits, wrapped_function
+from keras_layers._keras.private import (
+    get_keras_mask,
+    keeping_logits,
+    set_keras_mask,
+    wrapped_function,
+)
 from keras_layers._sequences.masks import covers
 from keras_layers._sequences.real_steps import RealSteps
+from keras_layers._sequences.values import flat_values
 from tf_ops._for_layers import (
     Values,
     doubtful_operations,
@@ -35,29 +40,49 @@ class ObjectiveSteps(RealSteps):
 
 
 def nan_unless(conditions: list[tf.Tensor], y_pred: tf.Tensor) -> tf.Tensor:
-    """XLA drops assertions, so rows that do not match must show in the result."""
+    """For the portable build, in which nothing can raise under XLA."""
     if not (conditions and is_tracing_for_xla() and y_pred.dtype.is_floating):
         return y_pred
     fits = functools.reduce(tf.logical_and, conditions)
     return keeping_logits(lambda y: tf.where(fits, y, float("nan")), y_pred)
 
 
+def is_stock(objective: Any) -> bool:
+    return str(getattr(wrapped_function(objective), "__module__", "")).startswith(_TESTED)
+
+
+def padded_size(y_true: Any, y_pred: Any, weights: Any, steps: tf.Tensor) -> tf.Tensor | None:
+    """If XLA pads `steps`, which are the real ones of `y_pred`, the most that there can be."""
+    if not (is_tracing_for_xla() and any(map(_has_uneven_rows, (y_true, y_pred, weights)))):
+        return None
+    return tf.size(flat_values(y_pred)) // tf.maximum(tf.reduce_prod(tf.shape(steps)[1:]), 1)
+
+
+def at_a_fixed_size(function: Any, y_true: tf.Tensor, y_pred: tf.Tensor, slots: Any) -> tf.Tensor:
+    """A function of single steps, on a batch that is filled up with copies of its last one."""
+    steps = tf.shape(y_pred)[0]
+    sources = tf.maximum(tf.minimum(tf.range(slots), steps - 1), 0)
+    filled = functools.partial(tf.gather, indices=sources)
+    values = function(filled(y_true), keeping_logits(filled, y_pred))
+    real = functools.partial(tf.gather, indices=tf.range(steps))
+    mask, values = get_keras_mask(values), real(values)
+    set_keras_mask(values, None if mask is None else real(mask))
+    return values
+
+
 @contextlib.contextmanager
-def warning_of_doubtful_ops(objective: Any, *given: Any) -> Iterator[None]:
-    """Around a call of a loss or metric on the real steps of the `given` tensors."""
-    is_stock = str(getattr(wrapped_function(objective), "__module__", "")).startswith(_TESTED)
-    if is_stock or not (is_tracing_for_xla() and any(map(_has_uneven_rows, given))):
+def refusing_doubtful_ops(objective: Any, slots: Any) -> Iterator[None]:
+    """Around a call of a loss or metric on the real steps. `slots` is their `padded_size`."""
+    if slots is None or is_stock(objective):
         yield
         return
     with recording_operations() as operations:
         yield
     if names := sorted({op.type for op in doubtful_operations(operations)}):
-        warnings.warn(
-            f"Under XLA, {objective!r} may give wrong values or gradients: it applies "
-            f"{', '.join(names)} to a batch of real steps whose size varies, which XLA is not "
-            "known to get right. Use jit_compile=False.",
-            RuntimeWarning,
-            stacklevel=4,
+        raise ValueError(
+            f"{objective!r} applies {', '.join(names)} to a batch of real steps whose size varies, "
+            "which XLA is not known to get right. Pass `jit_compile=False`, or use a function that "
+            "returns a value for each step."
         )
 
 

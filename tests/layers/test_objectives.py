@@ -275,6 +275,63 @@ def test_a_loss_that_overrides_its_own_call_gives_that_value():
     assert_close(loss(targets, 0 * ONES, tf.constant([2.0, 0])), np.sqrt(6 / 4))
 
 
+def list_net(axis):
+    return lambda t, y: -tf.reduce_sum(tf.nn.softmax(t, axis) * tf.nn.log_softmax(y, axis), -1)
+
+
+class SmoothnessLoss(keras.losses.MeanSquaredError):
+    def call(self, t, y):
+        return tf.square(y[1:] - y[:-1])
+
+
+LISTWISE = {
+    "softmax over the steps": list_net(0),
+    "softmax over a list": list_net(-1),
+    "its mean": lambda t, y: tf.reduce_mean(list_net(-1)(t, y)),
+    "running": lambda t, y: tf.square(tf.cumsum(t - y)),
+    "differences": SmoothnessLoss(),
+    "their mean": lambda t, y: tf.reduce_mean(tf.square(y[1:] - y[:-1])),
+}
+ROWS = tf.ragged.constant([[1.0, 0], [], [1, 1, 0]])
+
+
+@pytest.mark.parametrize("mode", [modes.eager, modes.graph])
+@pytest.mark.parametrize("wrapper", [kl.RaggedLoss, kl.RaggedMetric])
+@pytest.mark.parametrize("name", LISTWISE)
+def test_a_listwise_function_is_refused(name, wrapper, mode):
+    objective = wrapper(LISTWISE[name])
+    with pytest.raises(ValueError, match="listwise"):
+        mode(lambda t, y: objective(t, y))(ROWS, ROWS / 2)
+
+
+@pytest.mark.parametrize(
+    ("loss", "expected"),
+    [
+        (lambda t, y: tf.square(t - y), 0.15),
+        (lambda t, y: tf.sqrt(tf.reduce_mean(tf.square(t - y))), 0.15**0.5),
+        (lambda t, y: tf.nn.relu(abs(t - y) - 5), 0),
+        (lambda t, y: abs(t - y) / tf.cast(tf.shape(y)[0], y.dtype), 0.06),
+        (lambda t, y: np.abs(t.numpy() - y.numpy()), 0.3),
+    ],
+)
+def test_other_functions_are_not(loss, expected):
+    assert_close(kl.RaggedLoss(loss)(ROWS, ROWS / 2), expected)
+
+
+def test_the_trial_uses_no_random_number_and_changes_no_variable():
+    calls = tf.Variable(0)
+
+    def noisy(t, y):
+        calls.assign_add(1)
+        return t * 0 + y * 0 + tf.random.uniform([])
+
+    tf.random.set_seed(1)
+    expected = tf.random.uniform([])
+    tf.random.set_seed(1)
+    assert_close(kl.RaggedLoss(noisy)(ROWS, ROWS), expected)
+    assert calls == 1
+
+
 def test_autograph_leaves_our_code_alone():
     """It would warn of syntax that it does not know."""
     loss, metric, layer = kl.RaggedLoss("mae"), kl.RaggedMetric("mae"), kl.CumSum()

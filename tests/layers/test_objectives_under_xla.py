@@ -1,4 +1,4 @@
-"""Under XLA, a wrapped loss or metric is right on a padded batch, or warned of."""
+"""Under XLA, a wrapped loss or metric is right on a padded batch, or raises."""
 
 import inspect
 
@@ -9,9 +9,9 @@ import tensorflow as tf
 
 import keras_layers as kl
 from tests import modes
-from tests.support import assert_close, gradient, masked
+from tests.support import assert_close, gradient, masked, needs_native_build
 
-pytestmark = pytest.mark.filterwarnings("error:Under XLA", "ignore:You are passing weight")
+pytestmark = pytest.mark.filterwarnings("ignore:You are passing weight")
 
 RANDOM = np.random.default_rng(0)
 MASK = np.array([[0, 1, 1, 0], [0, 0, 0, 0], [1, 0, 1, 1]], bool)
@@ -86,21 +86,45 @@ def mean_error(objective, targets, mask=MASK):
     return modes.xla(lambda t, y, mask: objective(t, masked(y, mask)))(targets, scores, mask)
 
 
+def rolled_error(t, y):
+    """Of single steps, with ops that XLA gets wrong on a batch whose size varies."""
+    return tf.reduce_sum(tf.concat([tf.roll(y, 1, -1), y], -1)[:, :4] ** 2, -1) * tf.reshape(
+        t, [-1]
+    )
+
+
+@pytest.mark.parametrize("mask", [MASK, np.zeros_like(MASK)], ids=["some steps", "none"])
+def test_any_function_of_single_steps_is_right(mask):
+    loss, metric = kl.RaggedLoss(rolled_error), kl.RaggedMetric(rolled_error)
+
+    def ours(mask, t, y, w):
+        slope = gradient(lambda y: loss(t, masked(y, mask), w), y)
+        return loss(t, masked(y, mask), w), slope, metric(t, masked(y, mask), w)
+
+    value, slope, measured = modes.xla(ours)(mask, *map(padded, (LABELS, SCORES, WEIGHTS)))
+    factors = (LABELS * WEIGHTS)[:, None] * [2, 1, 1] * mask.any()
+    assert_close(value, (factors * SCORES**2).sum() / 5)
+    assert_close(slope, np.nan_to_num(padded(2 * factors * SCORES / 5)))
+    assert_close(measured, (factors * SCORES**2).sum() / WEIGHTS.sum())
+
+
 @pytest.mark.parametrize("wrapper", [kl.RaggedLoss, kl.RaggedMetric])
-def test_a_function_of_ones_own_runs_and_a_doubtful_one_is_warned_of(wrapper):
+def test_a_function_of_the_whole_batch_runs_unless_it_is_doubtful(wrapper):
     targets = padded(LABELS)
-    assert_close(mean_error(wrapper(lambda t, y: tf.abs(t - y)[..., 0]), targets), 4 / 5)
-    with pytest.warns(RuntimeWarning, match="may give wrong values.*Roll"):
-        mean_error(wrapper(lambda t, y: tf.roll(t - y, 1, 0)[:, 0]), targets)
+    assert_close(mean_error(wrapper(lambda t, y: tf.reduce_mean(abs(t - y))), targets), 4 / 5)
+    with pytest.raises(ValueError, match=r"Roll.*jit_compile=False"):
+        mean_error(wrapper(lambda t, y: tf.reduce_mean(tf.roll(t - y, 1, 0))), targets)
 
 
+@needs_native_build
 @pytest.mark.parametrize("wrapper", [kl.RaggedLoss, kl.RaggedMetric])
-def test_ragged_targets_must_match_or_the_result_is_nan(wrapper):
+def test_ragged_targets_must_match(wrapper):
     def error(lengths):
         return mean_error(wrapper("mae"), tf.RaggedTensor.from_row_lengths(LABELS, lengths))
 
     assert_close(error([2, 0, 3]), 4 / 5)
-    assert np.isnan(error([3, 0, 2]))
+    with pytest.raises(tf.errors.InvalidArgumentError, match="same rows"):
+        error([3, 0, 2])
 
 
 def test_no_real_step_gives_zero():
