@@ -38,10 +38,11 @@ from tf_ops._ragged import (
     with_ragged_rank,
 )
 from tf_ops._tensorflow.assertions import collecting_conditions, require, valid_row_splits
-from tf_ops._tensorflow.converters import may_be_converted, select
+from tf_ops._tensorflow.converters import is_quantized, may_be_converted, select, unquantized
 from tf_ops._tensorflow.devices import gpu_of_new_ops
 from tf_ops._tensorflow.graphs import on_host, unrepeatable_ops
 from tf_ops._tensorflow.private import (
+    is_saving,
     is_tracing_for_xla,
     keeping_matmuls_unfused,
     recording_operations,
@@ -70,6 +71,8 @@ __all__ = [
     "flat_gates",
     "gpu_of_new_ops",
     "is_native",
+    "is_quantized",
+    "is_saving",
     "is_tracing_for_xla",
     "keeping_matmuls_unfused",
     "known_lengths",
@@ -92,6 +95,7 @@ __all__ = [
     "spread_over_steps",
     "step_rows",
     "take",
+    "unquantized",
     "unrepeatable_ops",
     "valid_row_splits",
     "wide_type",

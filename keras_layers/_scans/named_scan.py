@@ -16,9 +16,20 @@ from keras_layers._sequences.values import (
     with_trailing_axes,
     with_values,
 )
-from tf_ops._for_layers import COMBINERS, Values, result_type, scan, wide_type
+from tf_ops._for_layers import (
+    COMBINERS,
+    Values,
+    is_quantized,
+    may_be_converted,
+    require,
+    result_type,
+    scan,
+    unquantized,
+    wide_type,
+)
 
 NAMES = (*COMBINERS, "mean")
+_HAS_AN_INFINITY = "A scan that starts from an infinity cannot be quantized."
 
 
 def result_dtype(name: str, dtype: Any, float_dtype: str) -> str:
@@ -74,8 +85,7 @@ class NamedScan:
         self._dtype = wide_type(dtype) if is_unrounded else dtype
         # A 16-bit sum can overflow where the mean does not.
         dtype = wide_type(dtype) if name == "mean" else self._dtype
-        x = x if x.dtype == dtype else map_values(lambda values: tf.cast(values, dtype), x)
-        self._terms = segments.steps.fill(x, self._combiner.identity_in(dtype))
+        self._terms = x if x.dtype == dtype else map_values(lambda v: tf.cast(v, dtype), x)
         self._scan = functools.cache(self._scan_terms)
 
     def running(self, exclusive: bool) -> Values:
@@ -96,7 +106,8 @@ class NamedScan:
             return tf.cast(self.final_states()[0], self._dtype)
         if self._name == "mean":
             return self.total()
-        return self._last(self._values(False), self._combiner.identity_in(self._dtype))
+        y = self._unless_quantized(self._values(False))
+        return self._last(y, self._combiner.identity_in(self._dtype))
 
     def final_states(self) -> list[Values]:
         assert self._states is not None
@@ -104,24 +115,54 @@ class NamedScan:
         return list(map(self._last, running, self._states))
 
     def _scan_terms(self, exclusive: bool) -> Values:
-        segments = self._segments
-        return scan(
-            self._combiner.name,
-            self._terms,
-            segments.steps.axis,
-            exclusive,
-            segments.reverse,
-            segment_ids=segments.ids,
-            initial_state=None if self._states is None else self._states[0],
-        )
+        segments, steps, terms = self._segments, self._segments.steps, self._terms
+        hides_identity = steps.mask is not None and may_be_converted()
+        shows_start = exclusive or self._states is not None
+        terms = self._unless_quantized(terms) if shows_start else terms
+
+        def run() -> Values:
+            identity = self._combiner.identity_in(terms.dtype)
+            if hides_identity and self._name == "logsumexp" and not shows_start:
+                identity = _negligible_beside(flat_values(steps.fill(terms)))
+            return scan(
+                self._combiner.name,
+                steps.fill(terms, identity),
+                steps.axis,
+                exclusive,
+                segments.reverse,
+                segment_ids=segments.ids,
+                initial_state=None if self._states is None else self._states[0],
+            )
+
+        if not hides_identity:
+            return run()
+        # The identity in the absent steps need not fit a quantized range, so none of it gets out.
+        has_started = map_values(lambda count: count > 0, segments.count())
+        y = unquantized(lambda: flat_values(keep_where(has_started, run())), flat_values(terms))
+        return with_values(terms, y)
+
+    def _unless_quantized(self, x: Values) -> Values:
+        if (
+            not may_be_converted()
+            or math.isfinite(self._combiner.identity)
+            or x.dtype != tf.float32
+        ):
+            return x
+        return map_values(lambda v: require(v, ~is_quantized(v), _HAS_AN_INFINITY, "int8"), x)
 
     def _values(self, exclusive: bool) -> Values:
-        y = self._scan(exclusive)
         if self._name != "mean":
-            return y
-        means = _mean(flat_values(y), flat_values(self._counts(exclusive)))
-        means.set_shape(flat_values(y).shape)
-        return with_values(y, tf.cast(means, self._dtype))
+            return self._scan(exclusive)
+        terms = flat_values(self._terms)
+
+        def divide() -> tf.Tensor:
+            # A converter's graph has this twice, and one copy cannot use the other's sums.
+            sums = (self._scan_terms if may_be_converted() else self._scan)(exclusive)
+            return _mean(flat_values(sums), flat_values(self._counts(exclusive)))
+
+        means = unquantized(divide, terms)
+        means.set_shape(terms.shape)
+        return with_values(self._terms, tf.cast(means, self._dtype))
 
     def _counts(self, exclusive: bool) -> Values:
         segments, terms = self._segments, flat_values(self._terms)
@@ -143,6 +184,12 @@ class NamedScan:
 
     def _last(self, y: Values, empty: Any) -> Values:
         return self._segments.steps.last(y, self._segments.reverse, empty)
+
+
+def _negligible_beside(x: tf.Tensor) -> tf.Tensor:
+    """A term that adds exactly 0 to a logsumexp. LiteRT aborts on a range that includes -inf."""
+    lowest = tf.minimum(tf.reduce_min(keep_where(tf.equal(x, x), tf.stop_gradient(x))), 0)
+    return 2 * lowest - (800 if x.dtype == tf.float64 else 120)
 
 
 def _mean(sums: tf.Tensor, counts: tf.Tensor) -> tf.Tensor:

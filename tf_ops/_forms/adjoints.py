@@ -113,7 +113,7 @@ def scaled_sums(
     """Logsumexp as m + log(s): gives m, s, and the gates and terms of s's recurrence."""
     # m + log(s) does not depend on the choice of m, so m needs no gradient of any order.
     m = tf.stop_gradient(form.scan("max", tf.stop_gradient(x), steps.route, False))
-    gates, terms = _exp_of_gap(steps.previous(m, -np.inf), m), _exp_of_gap(x, m)
+    gates, terms = _exp_of_gap(select(steps.opens, m, steps.shift(m, 1)), m), _exp_of_gap(x, m)
     return m, form.recurrence(gates, terms, None, steps.route), gates, terms
 
 
@@ -121,9 +121,12 @@ def is_nan(x: tf.Tensor) -> tf.Tensor:
     return tf.not_equal(x, x)  # LiteRT has no IsNan.
 
 
+def is_finite(x: tf.Tensor) -> tf.Tensor:
+    return ~is_nan(x - x)  # A constant infinity would not survive LiteRT's converter.
+
+
 def _exp_of_gap(low: tf.Tensor, high: tf.Tensor) -> tf.Tensor:
-    # LiteRT's converter would make a constant infinity finite.
-    same_infinity = tf.equal(low, high) & (tf.abs(high) > high.dtype.max)
+    same_infinity = tf.equal(low, high) & ~is_finite(high)
     return tf.exp(_zero_where(same_infinity, low - high))
 
 

@@ -14,7 +14,7 @@ from tf_ops._forms.primitives import Form, Route
 from tf_ops._forms.steps import Steps, row_ids
 from tf_ops._portable import checks, doubling
 from tf_ops._tensorflow import private
-from tf_ops._tensorflow.converters import select
+from tf_ops._tensorflow.converters import select, unquantized
 from tf_ops._tensorflow.graphs import in_this_graph
 
 
@@ -32,7 +32,7 @@ def scan(
 
     @tf.custom_gradient
     def forward(x: tf.Tensor) -> tuple[tf.Tensor, Any]:
-        y = _scan(combiner, x, route, exclusive)
+        y = unquantized(lambda: _scan(combiner, x, route, exclusive), x)
         return y, lambda dy: adjoints.scan(
             _for_gradients(), COMBINERS[combiner], route, exclusive, x, y, tf.convert_to_tensor(dy)
         )
@@ -70,7 +70,7 @@ def recurrence(a: tf.Tensor, b: tf.Tensor, initial: tf.Tensor | None, route: Rou
 
     @tf.custom_gradient
     def forward(a: tf.Tensor, b: tf.Tensor, *initial: tf.Tensor) -> tuple[tf.Tensor, Any]:
-        h = _recurrence(a, b, initial[0] if initial else None, route)
+        h = unquantized(lambda: _recurrence(a, b, initial[0] if initial else None, route), b)
         return h, lambda dh: adjoints.recurrence(
             _for_gradients(), route, a, h, tf.convert_to_tensor(dh), *initial
         )

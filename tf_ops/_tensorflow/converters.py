@@ -2,7 +2,7 @@
 
 import contextlib
 import contextvars
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ import tensorflow as tf
 from tf_ops._tensorflow.private import is_tracing_for_xla
 
 _is_expected: contextvars.ContextVar[bool] = contextvars.ContextVar("converter", default=False)
+_is_unquantized: contextvars.ContextVar[bool] = contextvars.ContextVar("floats", default=False)
 
 
 @contextlib.contextmanager
@@ -34,16 +35,17 @@ def may_be_converted() -> bool:
 def select(condition: tf.Tensor, x: Any, y: Any) -> tf.Tensor:
     """`tf.where`, for values of which those not chosen may be infinite or NaN.
 
-    tf2onnx writes `condition * x + ~condition * y`, unless the condition is a test for NaN.
+    tf2onnx writes `condition * x + ~condition * y`, unless the condition is a test for NaN. That
+    NaN comes from a remainder, which LiteRT never quantizes.
     """
     if not may_be_converted():
         return tf.where(condition, x, y)
     data = max(filter(tf.is_tensor, (x, y)), key=lambda tensor: tensor.shape.rank or 0)
     if data.dtype.is_floating:
-        number: Any = np.float32(0)
+        number: Any = np.float32(1)
         if condition.shape.is_fully_defined():  # It may be constant, and the test folded away.
             number = tf.cast(tf.not_equal(data, data), tf.float32)
-        marks = tf.where(condition, np.float32(np.nan), number)
+        marks = tf.math.floormod(number, tf.cast(tf.logical_not(condition), tf.float32))
         condition = tf.not_equal(marks, marks)
     return tf.where(condition, x, y)
 
@@ -73,3 +75,24 @@ def tally(ascending: tf.Tensor, limit: tf.Tensor) -> tf.Tensor:
     ends = written(indices + 1, tf.concat([numbers, [limit]], 0)[1:])
     starts = written(indices, tf.concat([[-1], numbers], 0)[:-1])
     return (ends - starts)[:-1]
+
+
+def unquantized(run: Callable[[], tf.Tensor], beside: tf.Tensor) -> tf.Tensor:
+    """`run()`, in floats even if the model is quantized. `beside` is any of its float inputs.
+
+    A scan's partial results share no scale. LiteRT quantizes all the ops that calibration runs, and
+    a graph cannot opt out. So they stand twice, and a quantized file takes the other copy.
+    """
+    if not may_be_converted() or beside.dtype != tf.float32 or _is_unquantized.get():
+        return run()
+    token = _is_unquantized.set(True)
+    try:
+        return tf.cond(~is_quantized(beside), run, run, name="a_scan_does_not_convert_to_16x8")
+    finally:
+        _is_unquantized.reset(token)
+
+
+def is_quantized(beside: tf.Tensor) -> tf.Tensor:
+    """Whether the file is, when it runs. `beside` only keeps that from being folded away."""
+    unknown = tf.cast(tf.reduce_any(tf.not_equal(beside, beside)), tf.float32) + 1
+    return ~tf.reduce_all(unknown * [1, 1e-6] > 0)  # No 16-bit scale holds both.
