@@ -22,6 +22,8 @@ from tf_ops._for_layers import (
     Values,
     is_native,
     is_tracing_for_xla,
+    may_be_converted,
+    on_host,
     wide_type,
     widened,
 )
@@ -119,12 +121,14 @@ class Mixer(RecurrentLayer):
             raise TypeError(f"`{self.name}` takes real numbers. Received: dtype={x.dtype.name}")
         rows, ids = Rows(steps, None, self.runs_backwards), checked_ids(segment_ids, steps)
         ids = None if ids is None else steps.pack_for_any_graph(ids)
-        route = RowRoute(rows.splits, ids, self.runs_backwards, is_tracing_for_xla())
+        needs_states = initial is not None or self.return_state or self.stateful
+        splits = rows.splits if needs_states else _without_empty_rows(rows.splits, steps)
+        route = RowRoute(splits, ids, self.runs_backwards, is_tracing_for_xla())
         x = tf.ensure_shape(tf.cast(rows.values, self.compute_dtype), [None, self._features])
-        states = rows.starting_states(initial, self.fresh_states(None, rows.count))
+        states = rows.starting_states(initial, self.fresh_states(None, tf.size(splits) - 1))
         y, states = self._mix(x, route, states)
         y = keeping_logits(lambda y: rows.unpack(tf.cast(y, self.compute_dtype), holds=False), y)
-        return y, list(map(rows.leaving, states))
+        return y, list(map(rows.leaving, states)) if needs_states else []
 
     def _exact(self, weight: keras.Variable) -> tf.Tensor:
         """A weight in the states' type, and not rounded on the way."""
@@ -134,3 +138,12 @@ class Mixer(RecurrentLayer):
         """A product in the compute type, and then in the states'."""
         operands = (tf.cast(unrounded(operand), self.compute_dtype) for operand in (x, kernel))
         return widened(tf.matmul(*operands))
+
+
+def _without_empty_rows(splits: tf.Tensor, steps: RealSteps) -> tf.Tensor:
+    """Each row costs two states, which may be far larger than a step. A dense row has its slots."""
+    if not isinstance(steps.values, tf.RaggedTensor) or is_tracing_for_xla() or may_be_converted():
+        return splits
+    with on_host():
+        ends = tf.boolean_mask(splits[1:], tf.not_equal(splits[1:], splits[:-1]))
+        return tf.concat([splits[:1], ends], 0)

@@ -10,7 +10,7 @@ import tensorflow as tf
 
 import keras_layers as kl
 from tests import mixer_reference
-from tests.support import assert_close, assert_equal, flat, ragged, random_rows
+from tests.support import assert_close, assert_equal, flat, ragged, random_rows, run_python
 
 FEATURES = 4
 LAYERS = {
@@ -228,3 +228,18 @@ MISTAKES = {
 def test_mistakes_are_named(message):
     with pytest.raises((ValueError, TypeError), match=message):
         MISTAKES[message]()
+
+
+def test_empty_rows_cost_no_states():
+    growth = run_python("""
+        import tensorflow as tf, keras_layers as kl
+        from tests.project.memory import kibibytes
+        x, layers = tf.ones([1, 256]), [kl.Mamba2(), kl.GatedDeltaNet(4, 128), kl.Mamba()]
+        alone = [layer(x[None])[0] for layer in layers]
+        before = kibibytes("VmHWM")
+        for layer, y in zip(layers, alone):
+            rows = tf.RaggedTensor.from_row_lengths(x, [0] * 2000 + [1] + [0] * 2000)
+            tf.debugging.assert_near(layer(rows).values, y)
+        print(kibibytes("VmHWM") - before)
+    """)
+    assert int(growth) < 50 * 1024  # One state for each row would take 1 GiB.
