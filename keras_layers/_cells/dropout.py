@@ -8,7 +8,7 @@ import keras
 import tensorflow as tf
 
 from keras_layers._cells.protocol import zero_state
-from keras_layers._keras.private import DROPOUT_CACHES, with_sublayers
+from keras_layers._keras.private import DROPOUT_CACHES, taking_losses, with_sublayers
 
 
 class CellDropout:
@@ -25,7 +25,7 @@ class CellDropout:
     def draw(self, x: tf.RaggedTensor) -> list[Any]:
         """For each part, a nest of masks with one entry per row of `x`."""
         if not all(part.built for part in self._parts):  # Only a call can tell their sizes.
-            with self.using([]):
+            with self.using([]), taking_losses(self._cell):
                 step = tf.zeros([1, *x.shape[2:]], x.dtype)
                 self._cell(step, zero_state(self._cell, 1), training=False)
         rows = tf.size(x.row_splits) - 1

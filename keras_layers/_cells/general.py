@@ -8,7 +8,9 @@ import tensorflow as tf
 
 import tf_ops
 from keras_layers._cells.dropout import CellDropout
+from keras_layers._cells.losses import losses_of_step
 from keras_layers._cells.protocol import STOCK_CELLS, unstacked
+from keras_layers._keras.private import taking_losses
 from keras_layers._sequences.real_steps import RealSteps
 from keras_layers._sequences.rows import Rows
 from tf_ops._for_layers import (
@@ -43,19 +45,22 @@ def run(
     is_stock = all(type(part) in STOCK_CELLS for part in unstacked(cell))
     tracing = without_batch_broadcasts if is_stock else contextlib.nullcontext
     output_in_state: list[int] = []
+    batch_size = rows.batch_size
 
-    def step(carry: Any, inputs: tf.Tensor) -> tuple[Any, tf.Tensor | None]:
+    def step(carry: Any, inputs: tf.Tensor) -> tuple[Any, Any]:
         state, masks = carry
-        with dropout.using(masks), tracing():
+        with dropout.using(masks), tracing(), losses_of_step(cell, inputs, batch_size) as losses:
             output, new_state = cell(inputs, state, training=training)
         leaves = keras.tree.flatten(new_state)
         # A stock cell's output is one of its states, so the last one needs no sequence kept.
         if not return_sequences:
             output_in_state[:] = [i for i, leaf in enumerate(leaves) if leaf is output]
         carry = keras.tree.pack_sequence_as(state, leaves), masks
-        return carry, None if output_in_state else output
+        return carry, (None if output_in_state else output, losses)
 
-    (state, _), ys = tf_ops.ragged_scan(step, (state, masks), x, rows.reverse)
+    (state, _), (ys, losses) = tf_ops.ragged_scan(step, (state, masks), x, rows.reverse)
+    for shares in losses:
+        cell.add_loss(tf.reduce_sum(shares.values))
     if output_in_state:
         return keras.tree.flatten(state)[output_in_state[0]], state
     return ys.values if return_sequences else RealSteps(ys).last(ys, rows.reverse), state
@@ -65,7 +70,9 @@ def _in_fixed_batch(
     cell: keras.layers.Layer, rows: Rows, state: Any, training: bool | None
 ) -> tuple[tf.Tensor, Any]:
     def step(leaves: list[tf.Tensor], x: tf.Tensor) -> tuple[list[tf.Tensor], list[tf.Tensor]]:
-        output, new_state = cell(x, keras.tree.pack_sequence_as(state, leaves), training=training)
+        with taking_losses(cell):
+            given = keras.tree.pack_sequence_as(state, leaves)
+            output, new_state = cell(x, given, training=training)
         return keras.tree.flatten(new_state), [output]
 
     initial = keras.tree.flatten(state)

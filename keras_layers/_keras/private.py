@@ -116,11 +116,13 @@ def follows_ragged_data(x: keras.KerasTensor) -> bool:
 
 
 @contextlib.contextmanager
-def discarding_losses(layer: keras.layers.Layer) -> Iterator[None]:
-    """For a call whose activity must not count."""
+def taking_losses(layer: keras.layers.Layer) -> Iterator[list[tf.Tensor]]:
+    """A list that holds, afterwards, what the layer added inside. Those no longer count."""
     before = [(part, list(part._losses)) for part in with_sublayers(layer)]
-    yield
+    taken: list[tf.Tensor] = []
+    yield taken
     for part, losses in before:
+        taken += [loss for loss in part._losses if not any(loss is old for old in losses)]
         part._losses[:] = losses
 
 

@@ -107,6 +107,11 @@ class RaggedScan(RecurrentLayer):
         return self.axis == 1
 
     def build(self, sequences_shape: Shape) -> None:
+        if isinstance(sequences_shape, dict) or any(map(keras.tree.is_nested, sequences_shape)):
+            raise ValueError(
+                "RaggedScan takes one tensor. Join several with `Concatenate`, and split them in "
+                f"the cell. Pass states as `initial_state`. Received: shapes {sequences_shape}"
+            )
         axis = as_axis(self.axis, sequences_shape)
         if axis == 0:
             raise ValueError(

@@ -51,6 +51,11 @@ class Rows:
     def count(self) -> tf.Tensor:
         return tf.size(self.splits) - 1
 
+    @property
+    def batch_size(self) -> tf.Tensor:
+        x = self._steps.values
+        return tf.size(x.row_splits) - 1 if isinstance(x, tf.RaggedTensor) else tf.shape(x)[0]
+
     def starting_states(self, initial_state: Any, fresh: Any) -> Any:
         """Each row's first states, in the structure and types of `fresh`.
 

@@ -7,7 +7,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from keras_layers._keras.private import discarding_losses, keeping_call_context, set_keras_mask
+from keras_layers._keras.private import keeping_call_context, set_keras_mask, taking_losses
 from keras_layers._wrappers.padded_call import call_padded
 from keras_layers._wrappers.time_axes import has_time
 
@@ -39,7 +39,7 @@ class PaddingProbe:
 
     def _reads_padding(self, inputs: Any, are_padded: list[bool], flags: Any, specs: Any) -> bool:
         layer, random = self._layer, np.random.default_rng(0)
-        with tf.init_scope(), tf.device("CPU:0"), discarding_losses(layer), keeping_call_context():
+        with tf.init_scope(), tf.device("CPU:0"), taking_losses(layer), keeping_call_context():
             try:
                 leaves = zip(keras.tree.flatten(inputs), are_padded, strict=True)
                 rows = [_draw_row(random, x, is_padded) for x, is_padded in leaves]

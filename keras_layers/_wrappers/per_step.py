@@ -9,11 +9,11 @@ import tensorflow as tf
 from keras_layers._keras.config import serializable
 from keras_layers._keras.outputs import sequence_spec
 from keras_layers._keras.private import (
-    discarding_losses,
     get_keras_mask,
     keeping_logits,
     leaving_no_node,
     set_keras_mask,
+    taking_losses,
     with_sublayers,
 )
 from keras_layers._sequences.declared_shapes import Shape, explaining_unknown_features
@@ -171,7 +171,7 @@ class PerStep(Wrapper):
         slots = steps.slots(steps.values)
         zeros = tf.zeros(tf.concat([[1], tf.shape(slots)[1:]], 0), slots.dtype)
         zeros.set_shape([1] + slots.shape[1:])
-        with discarding_losses(self.layer):
+        with taking_losses(self.layer):
             return tf.stop_gradient(self.layer(zeros, training=False))
 
     def _call_on_inner_rows(self, x: tf.RaggedTensor, mask: Any, training: bool | None) -> Any:

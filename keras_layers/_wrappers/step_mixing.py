@@ -6,7 +6,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from keras_layers._keras.private import discarding_losses, get_keras_mask, leaving_no_node
+from keras_layers._keras.private import get_keras_mask, leaving_no_node, taking_losses
 
 
 class OnScalars(enum.Enum):
@@ -22,7 +22,7 @@ def try_on_scalars(layer: keras.layers.Layer, dtype: tf.DType) -> OnScalars:
     def run(*values: float) -> tf.Tensor:
         return layer(tf.constant(values, dtype), training=False)
 
-    with tf.init_scope(), discarding_losses(layer), leaving_no_node(layer):
+    with tf.init_scope(), taking_losses(layer), leaving_no_node(layer):
         try:
             if not layer.built:  # For a batch of any size, not for the one below.
                 layer(keras.KerasTensor((None,), dtype.name))

@@ -6,6 +6,7 @@ import pytest
 import tensorflow as tf
 
 import keras_layers as kl
+import tf_ops
 from tests.support import assert_close, assert_equal, flat, op_types, ragged, random_rows
 
 
@@ -215,3 +216,30 @@ def test_states_that_are_not_floats_keep_their_type():
     _, turned, count = layer(ragged(ROWS))
     assert_equal(turned[:, 0], [-1j, 1, 1j, 1j])
     assert_equal(count[:, 0] - 2**24, [3, 0, 5, 1])
+
+
+class PenalizedCell(keras.layers.Layer):
+    state_size = 1
+
+    def call(self, x, states):
+        self.add_loss(tf.reduce_sum(x))
+        return x + states[0], [x + states[0]]
+
+
+@pytest.mark.parametrize("run_eagerly", [False, True])
+@pytest.mark.parametrize(("regularizer", "expected"), [(None, 10), ("l1", 10 + 0.01 * 2 * 14 / 3)])
+def test_the_losses_of_a_cell_count_in_fit(regularizer, expected, run_eagerly):
+    """The running sums add up to 14, as outputs and as states, over 3 rows."""
+    x = tf.RaggedTensor.from_row_lengths([[1.0], [2], [3], [4]], [3, 0, 1])
+    scale = keras.layers.Dense(1, use_bias=False, kernel_initializer="ones")
+    scan = kl.RaggedScan(PenalizedCell(activity_regularizer=regularizer))
+    model = keras.Sequential([keras.Input((None, 1), ragged=True), kl.PerStep(scale), scan])
+    model.compile(keras.optimizers.SGD(1.0), kl.RaggedLoss("mse"), run_eagerly=run_eagerly)
+    history = model.fit(x, tf_ops.cumsum(x, 1), verbose=0, shuffle=False).history
+    assert_close(history["loss"], [expected])
+    assert_close(scale.kernel, [[1 - expected]])  # The loss is linear in it.
+
+
+def test_a_list_of_inputs_is_refused_with_a_remedy():
+    with pytest.raises(ValueError, match=r"one tensor.*Concatenate"):
+        kl.RaggedScan(keras.layers.GRUCell(2))([tf.ones([1, 2, 1])] * 2)
