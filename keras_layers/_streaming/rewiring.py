@@ -9,7 +9,7 @@ import keras
 from keras_layers._keras.private import get_keras_mask, graph_of, run_graph
 from keras_layers._keras.scanning_layer import ScanningLayer
 from keras_layers._reshaping.to_ragged import ToRagged
-from keras_layers._streaming.adapters import IsReal, KeepOnly, Recast
+from keras_layers._streaming.adapters import CutLike, IsReal, KeepOnly, NeverEmpty, Recast
 from keras_layers._streaming.stepper import Stepper
 from keras_layers._streaming.stepwise import is_stepwise
 from keras_layers._wrappers.with_padding import WithPadding
@@ -120,7 +120,10 @@ class Rewiring:
                 return self._carry_state_through(operation, arguments, facts)
         elif not is_stepwise(operation, args, max(len(x.shape) for x in steps)):
             _refuse(operation, _why_unsafe(operation))
-        outputs = operation(*args, **kwargs)
+        if isinstance(operation, keras.layers.Conv1D):
+            outputs = CutLike()(operation(NeverEmpty()(first)), first)
+        else:
+            outputs = operation(*args, **kwargs)
         if any(y.shape[1:2] != (None,) for y in keras.tree.flatten(outputs)):
             _refuse(operation, _POSITIONAL)
         return self._mark(outputs, facts)
@@ -165,7 +168,7 @@ class Rewiring:
         mask, training = arguments.get("mask"), arguments.get("training")
         masks = [*keras.tree.flatten(mask), *map(get_keras_mask, keras.tree.flatten(inputs))]
         is_masked = any(mask is not None for mask in masks)
-        stepper = Stepper(layer, inputs, is_masked, f"{layer.name}_step_{len(self._carriers)}")
+        stepper = Stepper(layer, inputs, is_masked, name=f"{layer.name}_step_{len(self._carriers)}")
         states = [
             keras.Input(state.shape[1:], dtype=state.dtype.name)
             for state in stepper.fresh_states(1)

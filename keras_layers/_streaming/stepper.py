@@ -6,22 +6,36 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from keras_layers._keras.config import deserialized, serializable
 from keras_layers._keras.layer import SequenceLayer
+from keras_layers._keras.private import building_at_once
 from keras_layers._keras.scanning_layer import ScanningLayer
 from keras_layers._sequences.masks import covers
 from keras_layers._sequences.values import keep_where
 
 
+@serializable
 class Stepper(SequenceLayer):
     """Gives the layer's outputs for a piece, as they are for the row so far, and the new states."""
 
-    def __init__(self, layer: ScanningLayer, inputs: Any, is_masked: bool, name: str) -> None:
-        super().__init__(name=name, dtype=layer.dtype_policy)
-        self.layer = layer
+    _config_keys = ("layer", "is_masked")
+
+    def __init__(self, layer: ScanningLayer, inputs: Any, is_masked: bool, **kwargs: Any) -> None:
+        super().__init__(**{"dtype": layer.dtype_policy} | kwargs)
+        self.layer, self.is_masked = layer, is_masked
         self._input_specs = _Specs(inputs)
         # A masked step gives 0 before a row has started, which a product's state cannot tell.
         starts_at_zero = not np.any(layer.held_output(layer.fresh_states(inputs, 1)))
         self._tracks_start = is_masked and layer.return_sequences and not starts_at_zero
+
+    def get_config(self) -> dict[str, Any]:
+        inputs = keras.saving.serialize_keras_object(self._input_specs.nest)
+        return {**super().get_config(), "inputs": inputs}
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> "Stepper":
+        with building_at_once():
+            return cls(**deserialized(deserialized(config, "layer"), "inputs"))
 
     def fresh_states(self, batch_size: int) -> list[tf.Tensor]:
         states = self.layer.fresh_states(self._input_specs.nest, batch_size)

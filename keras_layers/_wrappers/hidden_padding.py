@@ -1,6 +1,7 @@
 """Calls a stock layer or model on a padded sequence, so that each row gets what it would alone."""
 
 import contextlib
+import functools
 import weakref
 from collections.abc import MutableMapping
 from typing import Any
@@ -11,14 +12,17 @@ import tensorflow as tf
 from keras_layers._keras.private import (
     get_keras_mask,
     graph_of,
+    keeping_logits,
     leaving_no_node,
     run_graph,
     set_keras_mask,
 )
+from keras_layers._sequences.padding import cut_like, never_empty
 from keras_layers._sequences.values import keep_where
 
 _L = keras.layers
 _MAXIMA = (_L.MaxPooling1D, _L.GlobalMaxPooling1D)
+_CONVOLUTIONS = (_L.Conv1D, _L.DepthwiseConv1D, _L.SeparableConv1D, _L.Conv1DTranspose)
 _TRIAL_LENGTH = 1009  # No other axis is likely to have it.
 _plans: MutableMapping[keras.Model, list[Any]] = weakref.WeakKeyDictionary()
 
@@ -32,13 +36,16 @@ def needs_help(layer: keras.layers.Layer, x: Any) -> bool:
         ranks = [len(declared.shape) for declared in graph.inputs]
         return ranks == [x.shape.rank] and layer.activity_regularizer is None
     is_pooling = type(layer) in (*_MAXIMA, _L.AveragePooling1D)
-    return type(layer) is _L.Softmax or (is_pooling and layer.data_format == "channels_last")
+    is_windowed = is_pooling or type(layer) in _CONVOLUTIONS
+    return type(layer) is _L.Softmax or (is_windowed and layer.data_format == "channels_last")
 
 
 def call_helped(layer: keras.layers.Layer, x: tf.Tensor, training: bool | None) -> Any:
     is_real = get_keras_mask(x)
     if (graph := graph_of(layer)) is not None:
         return _run_cleaning(graph, tf.cast(x, graph.inputs[0].dtype), is_real, training)
+    if type(layer) in _CONVOLUTIONS:
+        return keeping_logits(functools.partial(cut_like, x), layer(never_empty(x)))
     if type(layer) is _L.AveragePooling1D:  # At a row's end, it averages only what is there.
         shares = layer(tf.cast(is_real, x.dtype)[..., tf.newaxis])
         return tf.math.divide_no_nan(layer(keep_where(is_real, x)), shares)

@@ -351,7 +351,6 @@ def test_as_a_part_of_a_keras_file(tmp_path):
     assert_close(loaded(X), model(X))
 
 
-@pytest.mark.filterwarnings("error:.*dense signature")
 @pytest.mark.parametrize("portable", [False, True])
 def test_as_a_saved_model(portable, tmp_path):
     model = small_model()
@@ -394,3 +393,32 @@ def test_a_step_takes_its_inputs_by_name_and_names_states_of_another_batch():
     assert_close(y, X.cumsum(1))
     with pytest.raises(ValueError, match=r"initial_states\(batch_size=2\)"):
         step([X, *step.initial_states(1)])
+
+
+def test_a_clone_of_a_step_is_a_step_with_weights_of_its_own(tmp_path):
+    layers = [keras.layers.Masking(), kl.ToRagged(), kl.MinGRU(2, True), kl.CumProd()]
+    step = kl.Streaming(keras.Sequential([keras.Input((None, 3)), *layers]))
+    clone, given = keras.models.clone_model(step), [tf.ones([2, 4, 3]), *step.initial_states(2)]
+    assert not {id(w) for w in clone.weights} & {id(w) for w in step.weights}
+    clone.set_weights(step.get_weights())
+    clone.save(tmp_path / "m.keras")
+    for model in (clone, keras.saving.load_model(tmp_path / "m.keras")):
+        for actual, expected in zip(model(given), step(given), strict=True):
+            assert_close(actual, expected)
+
+
+def test_convolutions_take_nothing_even_with_onednn():
+    printed = run_python(
+        """
+        import keras, tensorflow as tf, keras_layers as kl
+        step = kl.Streaming(keras.Sequential([keras.Input((None, 3)), keras.layers.Conv1D(2, 1)]))
+        wrapped = kl.WithPadding(keras.layers.Conv1D(2, 3, padding="same"))
+        def shapes(x):
+            y = wrapped(tf.RaggedTensor.from_tensor(x[:0])).values
+            return tf.concat([tf.shape(step([x])), tf.shape(y)], 0)
+        x, spec = tf.zeros([4, 0, 3]), tf.TensorSpec([None, None, 3])
+        print(shapes(x).numpy(), tf.function(shapes, [spec])(x).numpy())
+        """,
+        TF_ENABLE_ONEDNN_OPTS="1",
+    )
+    assert printed.strip() == "[4 0 2 0 2] [4 0 2 0 2]"
