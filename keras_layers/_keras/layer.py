@@ -25,6 +25,7 @@ from keras_layers._keras.private import (
     set_keras_mask,
     set_own_trainable,
 )
+from keras_layers._keras.remat import call_through
 from keras_layers._saving.states import keep_out_of_onnx
 from keras_layers._sequences.declared_shapes import DeclaredShapes, Shape
 from keras_layers._sequences.masks import covers
@@ -99,6 +100,15 @@ class SequenceLayer(FullyCheckpointed):
             self._regularize(outputs)
         return outputs
 
+    def rematerialized_call(self, layer_call: Any, *args: Any, **kwargs: Any) -> Any:
+        if not self._is_repeatable():
+            return layer_call
+        specs = keras.tree.map_structure(
+            lambda x: keras.KerasTensor(x.shape, x.dtype.name), args[0]
+        )
+        remat = super().rematerialized_call
+        return functools.partial(call_through, lambda call: remat(call, specs), layer_call)
+
     @property
     def activity_regularizer(self) -> Any:
         # Keras fails on ragged outputs, and counts padding, so it does not get to apply this.
@@ -139,6 +149,10 @@ class SequenceLayer(FullyCheckpointed):
         """A weight that `_configure_parameter` has set up."""
         options = {kind: getattr(self, f"{name}_{kind}") for kind in _PARAMETER_OPTIONS}
         return self.add_weight(name=name, shape=shape, **options)
+
+    def _is_repeatable(self) -> bool:
+        """Whether a call does nothing but give its outputs' values, the same each time."""
+        return False
 
     def _suits_xla(self) -> bool:
         return not any(None in shape[1:] for shape in _shapes_in(self.get_build_config()))

@@ -1,6 +1,7 @@
 """Every use of Keras's private names, so that a new version is checked in one place."""
 
 import contextlib
+import functools
 import inspect
 import sys
 import traceback
@@ -9,7 +10,7 @@ from typing import Any
 
 import keras
 import tensorflow as tf
-from keras.src.backend.common import AutocastScope
+from keras.src.backend.common import AutocastScope, get_autocast_scope
 from keras.src.backend.common.global_state import get_global_attribute
 from keras.src.backend.common.masking import get_keras_mask, set_keras_mask
 from keras.src.export.export_utils import get_input_signature
@@ -41,6 +42,11 @@ def unrounded(value: Any) -> tf.Tensor:
     """A variable's value in its own type, whatever the policy of the layer that is being called."""
     with AutocastScope(None):
         return tf.convert_to_tensor(value)
+
+
+def current_autocast() -> Callable[[], Any]:
+    """Makes scopes in which variables are read as they are now."""
+    return functools.partial(AutocastScope, getattr(get_autocast_scope(), "dtype", None))
 
 
 def with_sublayers(layer: keras.layers.Layer) -> list[keras.layers.Layer]:

@@ -6,6 +6,7 @@ import keras
 import tensorflow as tf
 
 from keras_layers._keras.layer import SequenceLayer
+from keras_layers._keras.private import with_sublayers
 from keras_layers._sequences.real_steps import RealSteps
 
 
@@ -55,6 +56,13 @@ class ScanningLayer(SequenceLayer):
     def returned_states(self, states: list[tf.Tensor]) -> list[tf.Tensor]:
         """What `return_state` gives for them."""
         return [self.held_output(states)]
+
+    def _is_repeatable(self) -> bool:
+        # A cell may do anything, and an activation's result carries its logits.
+        drops_out = any(getattr(self, name, 0) for name in ("dropout", "recurrent_dropout"))
+        activates = getattr(self, "activation", None) not in (None, keras.activations.linear)
+        has_cell = len(with_sublayers(self)) > 1
+        return not (getattr(self, "stateful", False) or drops_out or activates or has_cell)
 
 
 def step_shape(x: keras.KerasTensor, batch_size: int) -> tuple[int, ...]:

@@ -1,5 +1,6 @@
 """fit, evaluate and predict: under mixed precision, under XLA, and distributed."""
 
+import contextlib
 import json
 import socket
 import warnings
@@ -199,3 +200,25 @@ def test_a_frozen_layer_freezes_what_it_holds_and_a_saved_one_stays_as_it_was(ho
     (layer.step if holder is kl.RaggedScan else layer.layer).trainable = True
     copy = keras.models.clone_model(model)
     assert not copy.layers[0].trainable and len(copy.trainable_weights) == len(model.weights)
+
+
+@pytest.mark.parametrize("policy", ["float32", "mixed_bfloat16"])
+@pytest.mark.parametrize("mode", ["full", "larger_than"])
+def test_ragged_training_under_remat_is_the_same(mode, policy):
+    def trained(remat):
+        keras.utils.set_random_seed(0)
+        with remat:
+            cell = keras.layers.GRUCell(3, dropout=0.5)
+            layers = [kl.MinGRU(3, True, dtype=policy), kl.CumSum(), kl.RaggedScan(cell)]
+            layers += [kl.Mamba(2), kl.RaggedScan("max", return_sequences=False)]
+        model = keras.Sequential([keras.Input((None, 3), ragged=True), *layers])
+        model.compile("sgd", "mse")
+        with mock.patch.object(layers[0], "call", wraps=layers[0].call) as call:
+            model.fit(ragged(random_rows([3, 0, 2], 3)), np.ones((3, 3)), verbose=0, shuffle=False)
+        return model.get_weights(), call.call_count
+
+    plain, calls = trained(contextlib.nullcontext())
+    recomputed, more_calls = trained(keras.RematScope(mode, output_size_threshold=1))
+    assert more_calls == 2 * calls
+    for actual, expected in zip(recomputed, plain, strict=True):
+        assert_close(actual, expected)
