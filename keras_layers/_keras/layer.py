@@ -14,9 +14,9 @@ import tensorflow as tf
 
 import tf_ops
 from keras_layers._keras.config import deserialized
+from keras_layers._keras.declared_ragged import refuse_unmasked_padding, warn_if_fit_cannot_split
 from keras_layers._keras.private import (
     FullyCheckpointed,
-    follows_ragged_data,
     get_keras_mask,
     is_exporting_for_a_converter,
     is_in_a_graph,
@@ -24,6 +24,7 @@ from keras_layers._keras.private import (
     keeping_logits,
     set_keras_mask,
     set_own_trainable,
+    upstream,
 )
 from keras_layers._keras.remat import call_through
 from keras_layers._saving.states import keep_out_of_onnx
@@ -53,8 +54,10 @@ class SequenceLayer(FullyCheckpointed):
     # Constructor arguments, which are also attributes and config keys.
     _config_keys: tuple[str, ...] = ()
 
-    def __init__(self, **kwargs: Any) -> None:
+    def __init__(self, *, has_seen_ragged_input: bool = False, **kwargs: Any) -> None:
         super().__init__(**kwargs)
+        # It is in the config because `clone_model` drops the flag of a `keras.Input`.
+        self.has_seen_ragged_input = has_seen_ragged_input
         self.supports_masking = True
         self._casts, self.autocast = kwargs.get("autocast", True), False
         self._declared = DeclaredShapes()
@@ -95,6 +98,8 @@ class SequenceLayer(FullyCheckpointed):
                 outputs = super().__call__(*args, **kwargs)
         finally:
             _in_call.reset(token)
+        if _in_call.get() is None and not covers(kwargs.get("mask"), 1):
+            refuse_unmasked_padding((args, outputs))
         keep_out_of_onnx(getattr(self, "states", None))
         if self._activity_regularizer is not None:
             self._regularize(outputs)
@@ -120,6 +125,7 @@ class SequenceLayer(FullyCheckpointed):
 
     def get_config(self) -> dict[str, Any]:
         own = {key: _serialized(getattr(self, key)) for key in self._config_keys}
+        own |= {"has_seen_ragged_input": True} if self.has_seen_ragged_input else {}
         return {**super().get_config(), **own}
 
     @classmethod
@@ -172,10 +178,14 @@ class SequenceLayer(FullyCheckpointed):
         for position, leaf in enumerate(leaves):
             if isinstance(leaf, keras.KerasTensor):
                 self._declared.add(position, leaf.shape)
-                if None in leaf.shape[1:] or follows_ragged_data(leaf):
+                follows_ragged_data = any(x.ragged for x in upstream(leaf))
+                self.has_seen_ragged_input |= follows_ragged_data
+                warn_if_fit_cannot_split(leaf)
+                if None in leaf.shape[1:] or follows_ragged_data:
                     self.supports_jit = False
         if not any(isinstance(leaf, tf.RaggedTensor) for leaf in leaves):
             return inputs
+        self.has_seen_ragged_input = True
         if is_tracing_for_xla():
             _warn_of_recompiling()
         prepared = [

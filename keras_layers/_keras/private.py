@@ -13,6 +13,7 @@ import tensorflow as tf
 from keras.src.backend.common import AutocastScope, get_autocast_scope
 from keras.src.backend.common.global_state import get_global_attribute
 from keras.src.backend.common.masking import get_keras_mask, set_keras_mask
+from keras.src.backend.common.symbolic_scope import in_symbolic_scope
 from keras.src.export.export_utils import get_input_signature
 from keras.src.export.litert import export_litert
 from keras.src.export.onnx import export_onnx
@@ -24,6 +25,9 @@ __all__ = ["get_input_signature", "get_keras_mask", "set_keras_mask"]
 
 # Variables that are set on a layer inside this are not among its weights.
 without_tracking = DotNotTrackScope
+
+# Whether Keras is running the model on placeholders, only to learn its shapes.
+is_building = in_symbolic_scope
 
 # A cell's input mask and recurrent mask.
 DROPOUT_CACHES = ("_dropout_mask", "_recurrent_dropout_mask")
@@ -107,18 +111,33 @@ def building_at_once() -> Iterator[None]:
         DeferredBuildScope.set_state(outer)
 
 
-def follows_ragged_data(x: keras.KerasTensor) -> bool:
-    """Whether `x` is ragged, or computed from a tensor that is. Stock layers drop that flag."""
+def maker_of(x: keras.KerasTensor) -> Any:
+    """The layer or operation that gave `x`, if any."""
+    return getattr(x, "_keras_history", (None,))[0]
+
+
+def upstream(
+    x: keras.KerasTensor, follows: Callable[[keras.KerasTensor], bool] = lambda _: True
+) -> Iterator[keras.KerasTensor]:
+    """`x` and all that it is computed from, through the tensors that `follows` accepts."""
     waiting, seen = [x], set()
     while waiting:
         tensor = waiting.pop()
-        if tensor.ragged:
-            return True
-        operation, number, _ = getattr(tensor, "_keras_history", (None, 0, 0))
-        if operation is not None and (id(operation), number) not in seen:
-            seen.add((id(operation), number))
-            waiting += operation._inbound_nodes[number].input_tensors
-    return False
+        if id(tensor) in seen or not follows(tensor):
+            continue
+        seen.add(id(tensor))
+        yield tensor
+        if (maker := maker_of(tensor)) is not None:
+            waiting += maker._inbound_nodes[tensor._keras_history.node_index].input_tensors
+
+
+def graph_calls() -> Iterator[tuple[list[keras.KerasTensor], dict[int, Any]]]:
+    """The call that each running functional model is making, from the innermost.
+
+    Each is its symbolic arguments, and the values of that model's tensors so far, by id.
+    """
+    for variables in _running(Functional._run_through_graph):
+        yield variables["node"].input_tensors, variables["tensor_dict"]
 
 
 @contextlib.contextmanager
@@ -163,24 +182,54 @@ def is_trained_with_class_weight(loss: keras.losses.Loss) -> bool:
 
     Keras hands the loss only the weights that it made from it. A replica has a thread of its own.
     """
-    methods = {inspect.unwrap(m).__code__ for m in (keras.Model.fit, keras.Model.train_on_batch)}
     return any(
-        frame.f_locals["class_weight"] is not None
-        and any(
-            part is loss for part in keras.tree.flatten(vars(frame.f_locals["self"]).get("loss"))
-        )
-        for innermost in sys._current_frames().values()
-        for frame, _ in traceback.walk_stack(innermost)
-        if frame.f_code in methods
+        call["class_weight"] is not None
+        and any(part is loss for part in keras.tree.flatten(vars(call["self"]).get("loss")))
+        for call in _running(keras.Model.fit, keras.Model.train_on_batch, in_any_thread=True)
     )
+
+
+def predicting_models() -> list[keras.Model]:
+    """Those in `predict` or `predict_on_batch`, which share one trace."""
+    calls = _running(keras.Model.predict, keras.Model.predict_on_batch, in_any_thread=True)
+    return [call["self"] for call in calls]
+
+
+def running_predictions(model: keras.Model) -> Iterator[tuple[Any, Any]]:
+    """For each `predict` of several batches: an object that lasts as long, and its `x`."""
+    for call in _running(keras.Model.predict, in_any_thread=True):
+        if call["self"] is model and call["epoch_iterator"].num_batches != 1:
+            yield call["epoch_iterator"], call["x"]
+
+
+def let_bidirectional_take(argument: str) -> None:
+    """For the layers that one is making. They get the value from `argument_of_bidirectional`."""
+    for call in _running(keras.layers.Bidirectional.__init__):
+        call["self"]._register_call_context_args(argument)
+
+
+def argument_of_bidirectional(outer: keras.layers.Layer, argument: str) -> Any:
+    """Keras's own way to hand it down would also hand it to the model's later layers."""
+    calls = (call for call in _running(keras.layers.Layer.__call__) if call["self"] is outer)
+    return next((call["original_kwargs"].get(argument) for call in calls), None)
+
+
+def is_exporting() -> bool:
+    return not tf.executing_eagerly() and any(_running(keras.Model.export))
 
 
 def is_exporting_for_a_converter() -> bool:
     """Whether `model.export` is tracing the model for ONNX or LiteRT."""
-    exporters = (export_onnx.__code__, export_litert.__code__)
-    return not tf.executing_eagerly() and any(
-        frame.f_code in exporters for frame, _ in traceback.walk_stack(None)
-    )
+    return not tf.executing_eagerly() and any(_running(export_onnx, export_litert))
+
+
+def _running(*functions: Any, in_any_thread: bool = False) -> Iterator[dict[str, Any]]:
+    """The local variables of each call that is under way, from the innermost."""
+    codes = {inspect.unwrap(function).__code__ for function in functions}
+    for innermost in sys._current_frames().values() if in_any_thread else [sys._getframe()]:
+        for frame, _ in traceback.walk_stack(innermost):
+            if frame.f_code in codes:
+                yield frame.f_locals
 
 
 def wrapped_function(objective: Any) -> Any:

@@ -1,7 +1,6 @@
 """A model as a function of dense tensors, which is all that a SavedModel's signature can hold."""
 
 import collections
-import warnings
 from typing import Any
 
 import keras
@@ -34,19 +33,20 @@ def declared_inputs(model: keras.Model) -> Any:
     )
     specs = specs[0] if len(specs) == 1 else specs
     if _may_be_ragged(model, specs):
-        warnings.warn(
-            "The model has an input of unknown length that is not declared ragged, so it gets a "
-            "dense signature. `clone_model` and models with no `keras.Input` lose that flag. Pass "
-            "`input_signature`, with a tf.RaggedTensorSpec or a tf.TensorSpec, to say which it is.",
-            stacklevel=3,
+        raise ValueError(
+            "The model's layers have had ragged input, but it declares none. `clone_model` and "
+            "models with no `keras.Input` lose that flag. Pass `input_signature`, with a "
+            "tf.RaggedTensorSpec or a tf.TensorSpec, to say which it takes."
         )
     return specs
 
 
 def _may_be_ragged(model: keras.Model, specs: Any) -> bool:
-    """Whether an input's length is unknown, and nothing in the model shows that it is padded."""
+    """Whether an input's length is unknown, and the model's layers suggest that it is ragged."""
     leaves = tf.nest.flatten(specs)
     if any(isinstance(spec, tf.RaggedTensorSpec) for spec in leaves):
+        return False
+    if not any(getattr(layer, "has_seen_ragged_input", False) for layer in with_sublayers(model)):
         return False
     is_padded = any(
         isinstance(layer, keras.layers.Masking | Streaming)

@@ -38,10 +38,11 @@ def export_saved_model(
         portable: Whether to write stock ops only, so that loading needs no plugin.
         input_signature: A `tf.TensorSpec` or `tf.RaggedTensorSpec` for each input, in the structure
             of the model's input. Pass it if the model has no `keras.Input` to tell which inputs
-            are ragged. If it is needed and missing, you get a warning.
+            are ragged.
 
     Raises:
-        ValueError: If `portable` is set and a custom op remains. Nothing is then written.
+        ValueError: If `input_signature` is needed and missing, or if `portable` is set and a custom
+            op remains. Nothing is then written.
         FileExistsError: If `path` holds files but no SavedModel, or if the export would overwrite
             a file of yours.
     """

@@ -4,6 +4,7 @@ import json
 
 import keras
 import numpy as np
+import pytest
 import tensorflow as tf
 
 # The halves of each batch hold different numbers of steps, so a mean of means would show.
@@ -22,6 +23,11 @@ def main(how):
         "mirrored": lambda: tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"]),
         "multi_worker": tf.distribute.MultiWorkerMirroredStrategy,
     }[how]()
+    if how == "mirrored":
+        import keras_layers as kl
+
+        with strategy.scope(), pytest.warns(UserWarning, match="`fit`.*`ToRagged`"):
+            kl.CumSum()(keras.Input((None, 3), ragged=True))
     print(json.dumps(train(strategy, feeds_ragged_batches=how == "multi_worker")))
 
 

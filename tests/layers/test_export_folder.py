@@ -193,16 +193,18 @@ def model_without_input():
     "make", [lambda: keras.models.clone_model(ragged_model()), model_without_input]
 )
 def test_a_model_that_may_be_ragged_is_not_silently_given_a_dense_signature(make, tmp_path):
-    with pytest.warns(UserWarning, match="input_signature"):
-        kl.export_saved_model(make(), tmp_path)
+    make().save(tmp_path / "m.keras")
+    for model in (make(), keras.saving.load_model(tmp_path / "m.keras")):
+        with pytest.raises(ValueError, match="input_signature"):
+            kl.export_saved_model(model, tmp_path / "served")
 
 
-@pytest.mark.filterwarnings("error:.*input_signature")
-def test_a_model_that_shows_its_form_gets_no_warning(tmp_path):
+def test_a_model_that_shows_its_form_needs_no_signature(tmp_path):
     padded = keras.Sequential([keras.Input((None, 1)), keras.layers.Masking(), kl.CumSum()])
     tokens = [keras.Input((None,), dtype="int32"), keras.layers.Embedding(2, 1, mask_zero=True)]
     images = [keras.Input((None, None, 1)), kl.CumSum()]
-    for model in (ragged_model(), padded, keras.Sequential(tokens), keras.Sequential(images)):
+    dense = [keras.Input((None, 8)), kl.CumSum()]
+    for model in (ragged_model(), padded, *map(keras.Sequential, (tokens, images, dense))):
         kl.export_saved_model(model, tmp_path)
     kl.export_saved_model(
         model_without_input(), tmp_path, input_signature=tf.TensorSpec([None, None])

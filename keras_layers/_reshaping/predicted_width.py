@@ -1,0 +1,67 @@
+"""One padded width for all the batches of a `predict`.
+
+Keras joins outputs of different widths into ragged rows, in which the padding passes for steps.
+"""
+
+import weakref
+from collections.abc import MutableMapping
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from keras_layers._keras.declared_ragged import has_rows
+from keras_layers._keras.private import (
+    graph_of,
+    maker_of,
+    predicting_models,
+    running_predictions,
+    upstream,
+    with_sublayers,
+)
+from tf_ops._for_layers import on_host, require
+
+_RULE = (
+    "`predict` cannot join batches that `ToPadded` gives different widths. Pass the rows as one "
+    "ragged tensor, call `predict_on_batch`, or end the model before `ToPadded`."
+)
+_widths: MutableMapping[Any, int] = weakref.WeakKeyDictionary()
+
+
+def padded_width(layer: keras.layers.Layer, longest: tf.Tensor) -> tf.Tensor:
+    """That of the longest row, unless the width reaches an output of `predict`."""
+    model = next((m for m in predicting_models() if _sources_of_width(layer, m)), None)
+    if model is None:
+        return longest
+    sources = _sources_of_width(layer, model)
+
+    def shared(own: np.ndarray) -> Any:
+        for run, x in running_predictions(model):
+            if run not in _widths:  # A dataset shows no more than its first batch.
+                given = zip(model.inputs, keras.tree.flatten(x), strict=False)
+                _widths[run] = max([own, *(_longest(x) for i, x in given if id(i) in sources)])
+            return np.asarray(_widths[run], own.dtype)
+        return own
+
+    with on_host():
+        width = tf.ensure_shape(tf.numpy_function(shared, [longest], longest.dtype), [])
+        return require(width, longest <= width, _RULE, "width", longest, "after", width)
+
+
+def _sources_of_width(layer: keras.layers.Layer, model: keras.Model) -> set[int]:
+    """The ids of the tensors whose rows the layer pads for one of the model's outputs."""
+    outputs = getattr(graph_of(model), "outputs", [])
+    padded = [
+        x
+        for y in outputs
+        for x in upstream(y, lambda x: None in x.shape[1:] and not x.ragged)
+        if isinstance(maker_of(x), keras.layers.Layer) and layer in with_sublayers(maker_of(x))
+    ]
+    return {id(x) for y in padded for x in upstream(y, has_rows)}
+
+
+def _longest(x: Any) -> int:
+    if isinstance(x, tf.RaggedTensor):
+        return int(np.max(x.row_lengths(), initial=0))
+    return int(x.shape[1]) if isinstance(x, np.ndarray | tf.Tensor) and x.ndim > 1 else 0
