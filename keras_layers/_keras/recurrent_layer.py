@@ -8,7 +8,13 @@ import keras
 import tensorflow as tf
 
 from keras_layers._keras.outputs import shapes_of
-from keras_layers._keras.private import enclosing_layer, get_keras_mask, without_tracking
+from keras_layers._keras.private import (
+    argument_of_bidirectional,
+    enclosing_layer,
+    get_keras_mask,
+    let_bidirectional_take,
+    without_tracking,
+)
 from keras_layers._keras.scanning_layer import ScanningLayer
 from keras_layers._sequences.declared_shapes import Shape, fixed_batch_size
 from tf_ops._for_layers import Values, as_flag, wide_type
@@ -29,6 +35,7 @@ class RecurrentLayer(ScanningLayer):
         self.stateful = as_flag(stateful, "stateful")
         self.states: list[Any] | None = None  # Variables, once a stateful layer is built.
         self._loses_mask = False
+        let_bidirectional_take("segment_ids")
         if self.reverse and self.go_backwards:
             raise ValueError(
                 "Give `reverse`, which keeps outputs aligned with inputs, or `go_backwards`, which "
@@ -41,6 +48,8 @@ class RecurrentLayer(ScanningLayer):
                 "With both `stateful` and `return_state`, `Bidirectional` cannot pass a mask on. "
                 "Put `ToRagged` before it, or read the states from its `states`."
             )
+        if isinstance(outer := enclosing_layer(self), keras.layers.Bidirectional):
+            kwargs |= _segment_ids_of(outer)
         return super().__call__(*args, **kwargs)
 
     @property
@@ -90,6 +99,17 @@ class RecurrentLayer(ScanningLayer):
             return
         for variable, state in zip(*map(keras.tree.flatten, (self.states, states)), strict=True):
             variable.assign(tf.cast(state, variable.dtype))
+
+
+def _segment_ids_of(outer: keras.layers.Bidirectional) -> dict[str, Any]:
+    ids = argument_of_bidirectional(outer, "segment_ids")
+    for half in [] if ids is None else (outer.forward_layer, outer.backward_layer):
+        if not isinstance(half, RecurrentLayer):
+            raise ValueError(
+                "With `segment_ids`, both layers of `Bidirectional` must take them, as "
+                f"`RaggedScan` does. Received: `{half.name}`"
+            )
+    return {} if ids is None else {"segment_ids": ids}
 
 
 def _state_variables(fresh: Callable[[], list[Any]]) -> list[Any]:

@@ -247,3 +247,25 @@ def test_or_raises_where_it_cannot():
     layer(tf.ones([1, 2, 3]))
     with pytest.raises(ValueError, match="cannot pass a mask on"):
         layer(keras.layers.Masking()(tf.ones([1, 2, 3])))
+
+
+@pytest.mark.parametrize("make", [lambda: kl.MinGRU(2, True), lambda: kl.Mamba(2)])
+def test_bidirectional_passes_segment_ids_on_and_no_further(make, tmp_path):
+    x, ids = keras.Input((5, 2)), keras.Input((5,), dtype="int64")
+    packed, whole = (keras.layers.Bidirectional(make()) for _ in range(2))
+    model = keras.Model([x, ids], [y := packed(x, segment_ids=ids), whole(y)])
+    model.save(tmp_path / "m.keras")
+    steps = np.float32(np.random.default_rng(0).normal(size=(1, 5, 2)))
+    alone = tf.concat([packed(steps[:, :2]), packed(steps[:, 2:])], 1)
+    for run in (model, modes.xla(keras.saving.load_model(tmp_path / "m.keras"))):
+        first, second = run([tf.constant(steps), tf.constant([[0, 0, 1, 1, 1]], tf.int64)])
+        assert_close(first, alone)
+        assert_close(second, whole(alone))
+
+
+def test_a_stock_layer_cannot_be_its_other_half():
+    both = keras.layers.Bidirectional(
+        kl.MinGRU(2), backward_layer=keras.layers.GRU(2, go_backwards=True)
+    )
+    with pytest.raises(ValueError, match="both layers"):
+        both(tf.ones([1, 2, 1]), segment_ids=tf.constant([[0, 1]]))
