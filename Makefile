@@ -22,7 +22,6 @@ QUICK_TESTS := tests/released tests/project/test_structure.py \
   tests/layers/test_one_meaning.py::test_so_does_each_block_whatever_is_drawn
 
 export TF_CPP_MIN_LOG_LEVEL ?= 2
-export TF_ENABLE_ONEDNN_OPTS ?= 0
 # Otherwise each of the tests' many processes would compile the same modules again.
 unexport PYTHONDONTWRITEBYTECODE
 

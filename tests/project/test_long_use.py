@@ -82,6 +82,7 @@ TRAINING = """
 
 @pytest.mark.parametrize("steps", [1000, pytest.param(10_000, marks=pytest.mark.opt_in)])
 def test_training_on_changing_shapes_neither_traces_again_nor_grows(steps):
+    # The model has a stock convolution, for which oneDNN keeps a kernel for each shape.
     settings = {"CUDA_VISIBLE_DEVICES": "", "TF_ENABLE_ONEDNN_OPTS": "0"}
     epochs = run_python(TRAINING, steps, **settings).splitlines()
     traces, kibibytes, losses = np.loadtxt(epochs, unpack=True)
