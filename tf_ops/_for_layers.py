@@ -38,7 +38,13 @@ from tf_ops._ragged import (
     with_ragged_rank,
 )
 from tf_ops._tensorflow.assertions import collecting_conditions, require, valid_row_splits
-from tf_ops._tensorflow.converters import is_quantized, may_be_converted, select, unquantized
+from tf_ops._tensorflow.converters import (
+    is_quantized,
+    may_be_converted,
+    select,
+    unquantized,
+    without_spares,
+)
 from tf_ops._tensorflow.devices import gpu_of_new_ops
 from tf_ops._tensorflow.graphs import on_host, unrepeatable_ops
 from tf_ops._tensorflow.private import (
@@ -104,4 +110,5 @@ __all__ = [
     "with_ragged_rank",
     "without_autograph",
     "without_batch_broadcasts",
+    "without_spares",
 ]

@@ -17,6 +17,7 @@ from keras_layers._keras.config import deserialized
 from keras_layers._keras.declared_ragged import refuse_unmasked_padding, warn_if_fit_cannot_split
 from keras_layers._keras.private import (
     FullyCheckpointed,
+    format_of_export,
     get_keras_mask,
     is_exporting_for_a_converter,
     is_in_a_graph,
@@ -32,7 +33,12 @@ from keras_layers._sequences.declared_shapes import DeclaredShapes, Shape
 from keras_layers._sequences.masks import covers
 from keras_layers._sequences.real_steps import RealSteps
 from keras_layers._sequences.values import flat_values, map_values
-from tf_ops._for_layers import is_tracing_for_xla, keeping_matmuls_unfused, without_autograph
+from tf_ops._for_layers import (
+    is_tracing_for_xla,
+    keeping_matmuls_unfused,
+    without_autograph,
+    without_spares,
+)
 
 _PARAMETER_OPTIONS = ("initializer", "regularizer", "constraint")
 KERNEL_AND_BIAS_KEYS = tuple(
@@ -82,7 +88,11 @@ class SequenceLayer(FullyCheckpointed):
         return True
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        with tf_ops.portable() if is_exporting_for_a_converter() else contextlib.nullcontext():
+        with contextlib.ExitStack() as stack:
+            if target := format_of_export():
+                stack.enter_context(tf_ops.portable())
+            if target == "onnx":  # Only LiteRT's quantizer needs them.
+                stack.enter_context(without_spares())
             return self._call_with_keras(*args, **kwargs)
 
     def _call_with_keras(self, /, *args: Any, **kwargs: Any) -> Any:

@@ -218,9 +218,16 @@ def is_exporting() -> bool:
     return not tf.executing_eagerly() and any(_running(keras.Model.export))
 
 
-def is_exporting_for_a_converter() -> bool:
-    """Whether `model.export` is tracing the model for ONNX or LiteRT."""
-    return not tf.executing_eagerly() and any(_running(export_onnx, export_litert))
+def is_tracing_the_exported_model() -> bool:
+    """For `model.export`, which also traces each model inside that one on its own."""
+    called = [call["self"] for call in _running(keras.layers.Layer.__call__)]
+    return any(call["self"] in called for call in _running(keras.Model.export))
+
+
+def format_of_export() -> str | None:
+    """ "onnx" or "litert", if `model.export` is tracing the model for one of them."""
+    exporters = {} if tf.executing_eagerly() else {"onnx": export_onnx, "litert": export_litert}
+    return next((name for name, export in exporters.items() if any(_running(export))), None)
 
 
 def _running(*functions: Any, in_any_thread: bool = False) -> Iterator[dict[str, Any]]:

@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
@@ -13,6 +14,7 @@ from keras_layers._sequences.values import (
     flat_values,
     keep_where,
     map_values,
+    negligible_beside,
     with_trailing_axes,
     with_values,
 )
@@ -86,7 +88,7 @@ class NamedScan:
         # A 16-bit sum can overflow where the mean does not.
         dtype = wide_type(dtype) if name == "mean" else self._dtype
         self._terms = x if x.dtype == dtype else map_values(lambda v: tf.cast(v, dtype), x)
-        self._scan = functools.cache(self._scan_terms)
+        self._scan = functools.cache(functools.partial(self._scan_terms, self._terms))
 
     def running(self, exclusive: bool) -> Values:
         """An absent step holds the value so far, or 0 before the first."""
@@ -114,16 +116,16 @@ class NamedScan:
         running = [self._scan(False), *([self._counts(False)] if self._name == "mean" else [])]
         return list(map(self._last, running, self._states))
 
-    def _scan_terms(self, exclusive: bool) -> Values:
-        segments, steps, terms = self._segments, self._segments.steps, self._terms
+    def _scan_terms(self, terms: Values, exclusive: bool) -> Values:
+        segments, steps = self._segments, self._segments.steps
         hides_identity = steps.mask is not None and may_be_converted()
         shows_start = exclusive or self._states is not None
         terms = self._unless_quantized(terms) if shows_start else terms
 
-        def run() -> Values:
+        def run(terms: Values) -> Values:
             identity = self._combiner.identity_in(terms.dtype)
             if hides_identity and self._name == "logsumexp" and not shows_start:
-                identity = _negligible_beside(flat_values(steps.fill(terms)))
+                identity = negligible_beside(flat_values(steps.fill(terms)))  # Or LiteRT aborts.
             return scan(
                 self._combiner.name,
                 steps.fill(terms, identity),
@@ -135,11 +137,10 @@ class NamedScan:
             )
 
         if not hides_identity:
-            return run()
+            return run(terms)
         # The identity in the absent steps need not fit a quantized range, so none of it gets out.
         has_started = map_values(lambda count: count > 0, segments.count())
-        y = unquantized(lambda: flat_values(keep_where(has_started, run())), flat_values(terms))
-        return with_values(terms, y)
+        return _in_floats(lambda terms: keep_where(has_started, run(terms)), terms)
 
     def _unless_quantized(self, x: Values) -> Values:
         if (
@@ -153,16 +154,15 @@ class NamedScan:
     def _values(self, exclusive: bool) -> Values:
         if self._name != "mean":
             return self._scan(exclusive)
-        terms = flat_values(self._terms)
 
-        def divide() -> tf.Tensor:
-            # A converter's graph has this twice, and one copy cannot use the other's sums.
-            sums = (self._scan_terms if may_be_converted() else self._scan)(exclusive)
-            return _mean(flat_values(sums), flat_values(self._counts(exclusive)))
+        def divide(terms: Values) -> Values:
+            is_copied = may_be_converted()
+            sums = self._scan_terms(terms, exclusive) if is_copied else self._scan(exclusive)
+            means = _mean(flat_values(sums), flat_values(self._counts(exclusive)))
+            means.set_shape(flat_values(terms).shape)
+            return with_values(terms, tf.cast(means, self._dtype))
 
-        means = unquantized(divide, terms)
-        means.set_shape(terms.shape)
-        return with_values(self._terms, tf.cast(means, self._dtype))
+        return _in_floats(divide, self._terms)
 
     def _counts(self, exclusive: bool) -> Values:
         segments, terms = self._segments, flat_values(self._terms)
@@ -186,10 +186,10 @@ class NamedScan:
         return self._segments.steps.last(y, self._segments.reverse, empty)
 
 
-def _negligible_beside(x: tf.Tensor) -> tf.Tensor:
-    """A term that adds exactly 0 to a logsumexp. LiteRT aborts on a range that includes -inf."""
-    lowest = tf.minimum(tf.reduce_min(keep_where(tf.equal(x, x), tf.stop_gradient(x))), 0)
-    return 2 * lowest - (800 if x.dtype == tf.float64 else 120)
+def _in_floats(run: Callable[[Values], Values], terms: Values) -> Values:
+    """`unquantized`, for a result with the rows of `terms`."""
+    values = unquantized(lambda x: flat_values(run(with_values(terms, x))), flat_values(terms))
+    return with_values(terms, values)
 
 
 def _mean(sums: tf.Tensor, counts: tf.Tensor) -> tf.Tensor:

@@ -51,3 +51,13 @@ def take_or_fill(
 
 def _as_type_of(values: tf.Tensor, fill: Any) -> tf.Tensor:
     return tf.zeros([], values.dtype) if fill is None else tf.cast(fill, values.dtype)
+
+
+def lowest_of(x: tf.Tensor) -> tf.Tensor:
+    """A scalar that neither 0 nor any value is below. Unlike -inf, it can be quantized."""
+    return tf.minimum(tf.reduce_min(keep_where(tf.equal(x, x), tf.stop_gradient(x))), 0)
+
+
+def negligible_beside(x: tf.Tensor) -> tf.Tensor:
+    """Likewise, a scalar whose exponential is exactly 0 beside that of any value."""
+    return 2 * lowest_of(x) - (800 if x.dtype == tf.float64 else 120)

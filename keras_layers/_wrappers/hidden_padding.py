@@ -18,7 +18,8 @@ from keras_layers._keras.private import (
     set_keras_mask,
 )
 from keras_layers._sequences.padding import cut_like, never_empty
-from keras_layers._sequences.values import keep_where
+from keras_layers._sequences.values import keep_where, lowest_of, negligible_beside
+from tf_ops._for_layers import may_be_converted, unquantized
 
 _L = keras.layers
 _MAXIMA = (_L.MaxPooling1D, _L.GlobalMaxPooling1D)
@@ -47,13 +48,16 @@ def call_helped(layer: keras.layers.Layer, x: tf.Tensor, training: bool | None) 
     if type(layer) in _CONVOLUTIONS:
         return keeping_logits(functools.partial(cut_like, x), layer(never_empty(x)))
     if type(layer) is _L.AveragePooling1D:  # At a row's end, it averages only what is there.
-        shares = layer(tf.cast(is_real, x.dtype)[..., tf.newaxis])
-        return tf.math.divide_no_nan(layer(keep_where(is_real, x)), shares)
+        shares = layer(tf.expand_dims(tf.cast(is_real, x.dtype), -1))
+        return layer(keep_where(is_real, x)) / tf.maximum(shares, 1 / layer.pool_size[0])
     # A softmax would line a mask up with its last axes, so these get none.
     is_over_time = type(layer) in _MAXIMA or 1 in [
         axis % x.shape.rank for axis in keras.tree.flatten(layer.axis)
     ]
     is_empty = ~tf.reduce_any(is_real, 1, keepdims=True)
+    if is_over_time and may_be_converted():
+        floor = lowest_of if type(layer) in _MAXIMA else negligible_beside
+        return unquantized(lambda x: layer(keep_where(is_real | is_empty, x, floor(x))), x)
     return layer(keep_where(is_real | is_empty, x, x.dtype.min if is_over_time else 0))
 
 

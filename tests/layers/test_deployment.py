@@ -305,7 +305,9 @@ def test_int8_costs_only_its_rounding(form, names, tmp_path):
     keras.utils.set_random_seed(0)
     inputs, random = keras.Input((None, FEATURES), ragged=form == "ragged", name="x"), np.random
     x = inputs if form == "ragged" else L.Masking()(inputs)
-    model = keras.Model(inputs, {name: apply_all(BLOCKS[name].make(), x) for name in names})
+    stock = {"pool": L.MaxPooling1D(2, 1, "same"), "average": L.AveragePooling1D(3, 1, "same")}
+    outputs = {name: kl.WithPadding(layer)(x) for name, layer in stock.items()}
+    model = keras.Model(inputs, outputs | {n: apply_all(BLOCKS[n].make(), x) for n in names})
     batches = [np.float32(random.uniform(-0.5, 2, (2, 300, FEATURES))) for _ in range(8)]
     if form == "ragged":
         batches = [tf.RaggedTensor.from_tensor(batch, [300, 5]) for batch in batches]

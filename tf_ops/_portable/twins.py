@@ -32,7 +32,7 @@ def scan(
 
     @tf.custom_gradient
     def forward(x: tf.Tensor) -> tuple[tf.Tensor, Any]:
-        y = unquantized(lambda: _scan(combiner, x, route, exclusive), x)
+        y = unquantized(lambda x: _scan(combiner, x, route, exclusive), x)
         return y, lambda dy: adjoints.scan(
             _for_gradients(), COMBINERS[combiner], route, exclusive, x, y, tf.convert_to_tensor(dy)
         )
@@ -70,7 +70,7 @@ def recurrence(a: tf.Tensor, b: tf.Tensor, initial: tf.Tensor | None, route: Rou
 
     @tf.custom_gradient
     def forward(a: tf.Tensor, b: tf.Tensor, *initial: tf.Tensor) -> tuple[tf.Tensor, Any]:
-        h = unquantized(lambda: _recurrence(a, b, initial[0] if initial else None, route), b)
+        h = unquantized(lambda a, b, h0=None: _recurrence(a, b, h0, route), a, b, *initial)
         return h, lambda dh: adjoints.recurrence(
             _for_gradients(), route, a, h, tf.convert_to_tensor(dh), *initial
         )

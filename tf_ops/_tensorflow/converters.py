@@ -11,7 +11,7 @@ import tensorflow as tf
 from tf_ops._tensorflow.private import is_tracing_for_xla
 
 _is_expected: contextvars.ContextVar[bool] = contextvars.ContextVar("converter", default=False)
-_is_unquantized: contextvars.ContextVar[bool] = contextvars.ContextVar("floats", default=False)
+_needs_no_spare: contextvars.ContextVar[bool] = contextvars.ContextVar("spare", default=False)
 
 
 @contextlib.contextmanager
@@ -77,19 +77,29 @@ def tally(ascending: tf.Tensor, limit: tf.Tensor) -> tf.Tensor:
     return (ends - starts)[:-1]
 
 
-def unquantized(run: Callable[[], tf.Tensor], beside: tf.Tensor) -> tf.Tensor:
-    """`run()`, in floats even if the model is quantized. `beside` is any of its float inputs.
+def unquantized(run: Callable[..., tf.Tensor], *data: tf.Tensor) -> tf.Tensor:
+    """`run(*data)`, in floats even if the model is quantized.
 
     A scan's partial results share no scale. LiteRT quantizes all the ops that calibration runs, and
-    a graph cannot opt out. So they stand twice, and a quantized file takes the other copy.
+    a graph cannot opt out. So there is a spare copy, which only a quantized file runs.
     """
-    if not may_be_converted() or beside.dtype != tf.float32 or _is_unquantized.get():
-        return run()
-    token = _is_unquantized.set(True)
+    if not may_be_converted() or data[0].dtype != tf.float32 or _needs_no_spare.get():
+        return run(*data)
+    takes_spare, name = is_quantized(data[0]), "a_scan_does_not_convert_to_16x8"
+    # Or the ranges inside would spread to what comes before.
+    apart = tf.cond(takes_spare, lambda: [tf.zeros_like(x) for x in data], lambda: [*data], name)
+    with without_spares():
+        y = run(*tf.nest.flatten(apart))
+        return tf.cond(takes_spare, lambda: tf.stop_gradient(run(*data)), lambda: y, name)
+
+
+@contextlib.contextmanager
+def without_spares() -> Iterator[None]:
+    token = _needs_no_spare.set(True)
     try:
-        return tf.cond(~is_quantized(beside), run, run, name="a_scan_does_not_convert_to_16x8")
+        yield
     finally:
-        _is_unquantized.reset(token)
+        _needs_no_spare.reset(token)
 
 
 def is_quantized(beside: tf.Tensor) -> tf.Tensor:
