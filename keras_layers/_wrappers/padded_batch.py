@@ -25,23 +25,24 @@ class PaddedBatch:
 
     Attributes:
         values: A new tensor, which carries `mask` as its Keras mask.
+        is_real: Which of its slots are real.
         source_mask: Which slots of `x` are real. None if all are.
     """
 
     def __init__(self, x: Values, mask: Any, may_move: bool) -> None:
         self._steps = steps = RealSteps(x, mask)
         self.source_mask = None if steps.mask is None else steps.from_slots(steps.is_real)
-        self._is_real: tf.Tensor
+        self.is_real: tf.Tensor
         self._is_whole = isinstance(steps.values, tf.RaggedTensor) and steps.mask is None
         self._moves = may_move or steps.mask is None or isinstance(x, tf.RaggedTensor)
         if not self._moves:
-            self._is_real, self.mask = self.source_mask, steps.mask
+            self.is_real, self.mask = self.source_mask, steps.mask
             self.values = steps.fill(x)
         elif covers(steps.mask, 2):
-            self._is_real = self._end_mask()
+            self.is_real = self._end_mask()
             self.values, self.mask = self._pad(steps.fill(steps.values)), self._pad(steps.mask)
         else:
-            self._is_real = self.mask = self._end_mask()
+            self.is_real = self.mask = self._end_mask()
             self.values = self._pad(steps.values)
         set_keras_mask(self.values, self.mask)
 
@@ -49,7 +50,7 @@ class PaddedBatch:
         """A result with the steps of `values`, in the slots of `x`. Absent ones get zeros."""
         if self._is_whole:
             return keeping_logits(lambda y: unpad(y, self._steps.values), y)
-        padded = RealSteps(y, self._is_real)
+        padded = RealSteps(y, self.is_real)
         if not self._moves:
             return keeping_logits(padded.fill, y)
         return keeping_logits(lambda y: self._steps.unpack(padded.pack_for_any_graph(y)), y)
@@ -68,4 +69,4 @@ class PaddedBatch:
     def _pad(self, x: Values) -> tf.Tensor:
         steps = self._steps
         splits = checked_row_splits(x) if self._is_whole else steps.row_splits
-        return pad(steps.pack_for_any_graph(x), splits, self._is_real)
+        return pad(steps.pack_for_any_graph(x), splits, self.is_real)

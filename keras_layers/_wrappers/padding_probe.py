@@ -26,23 +26,28 @@ class PaddingProbe:
         flags = {name: value for name, value in options.items() if name != "initial_state"}
         if not any(are_padded) or any(map(tf.is_tensor, keras.tree.flatten(flags))):
             return  # Such a tensor may be what keeps the padding out.
+        flags["training"] = flags.get("training") is True
         if (key := repr([are_padded, flags])) in self._tried:
             return
-        if self._reads_padding(inputs, are_padded, flags | {"training": False}, specs):
+        # Away from 0 on either side, so that a maximum or a minimum notices the padding.
+        if any(self._reads_padding(inputs, are_padded, flags, specs, mean) for mean in (-2, 2)):
             raise ValueError(
                 f"`{self._layer.name}` reads the padding, so a row's result would depend on the "
                 "other rows of its batch. Give each layer in it a `WithPadding` of its own, or "
-                "make it a Sequential or functional model, whose padding is then cleaned before "
-                "each layer. If the padding is meant to count, use the layer after `ToPadded`."
+                "make it a Sequential or functional model of one input, whose padding is then "
+                "cleaned before each layer. If the padding is meant to count, use the layer after "
+                "`ToPadded`."
             )
         self._tried.add(key)
 
-    def _reads_padding(self, inputs: Any, are_padded: list[bool], flags: Any, specs: Any) -> bool:
+    def _reads_padding(
+        self, inputs: Any, are_padded: list[bool], flags: Any, specs: Any, mean: float
+    ) -> bool:
         layer, random = self._layer, np.random.default_rng(0)
         with tf.init_scope(), tf.device("CPU:0"), taking_losses(layer), keeping_call_context():
             try:
                 leaves = zip(keras.tree.flatten(inputs), are_padded, strict=True)
-                rows = [_draw_row(random, x, is_padded) for x, is_padded in leaves]
+                rows = [_draw_row(random, x, is_padded, mean) for x, is_padded in leaves]
                 alone, longer = (
                     [
                         _padded(x, slots) if pads else x
@@ -70,11 +75,13 @@ class PaddingProbe:
             )
 
 
-def _draw_row(random: np.random.Generator, like: tf.Tensor, is_padded: bool) -> tf.Tensor:
-    """Mostly below 0, so that a maximum notices the padding. Tokens are all 1."""
+def _draw_row(
+    random: np.random.Generator, like: tf.Tensor, is_padded: bool, mean: float
+) -> tf.Tensor:
+    """Tokens are all 1."""
     shape = [1, *(size or _STEPS for size in like.shape[1:])]
     shape[1:2] = [_STEPS] if is_padded else shape[1:2]
-    values = random.normal(-1, 1, shape) if like.dtype.is_floating else np.ones(shape)
+    values = random.normal(mean, 1, shape) if like.dtype.is_floating else np.ones(shape)
     return tf.cast(values, like.dtype)
 
 

@@ -11,8 +11,10 @@ import tensorflow as tf
 from keras_layers._keras.config import serializable
 from keras_layers._keras.outputs import sequence_spec
 from keras_layers._keras.private import get_keras_mask, keeping_logits, set_keras_mask
+from keras_layers._keras.regularizers import regularizing
 from keras_layers._sequences.declared_shapes import explaining_unknown_features
 from keras_layers._sequences.masks import covers
+from keras_layers._sequences.values import keep_where
 from keras_layers._wrappers.padded_batch import PaddedBatch
 from keras_layers._wrappers.padded_call import call_padded, makes_masks
 from keras_layers._wrappers.padding_probe import PaddingProbe
@@ -91,8 +93,10 @@ class WithPadding(Wrapper):
             for x, batch in zip(keras.tree.flatten(inputs), batches, strict=True)
         ]
         arguments = keras.tree.pack_sequence_as(inputs, padded)
+        options["training"] = training
         self._probe.check(arguments, [batch is not None for batch in batches], options, specs)
-        results = call_padded(self.layer, arguments, {**options, "training": training})
+        with regularizing(self.layer, functools.partial(_of_real_steps, batches)):
+            results = call_padded(self.layer, arguments, options)
         outputs = [
             self._restore(y, padded[0], batches[0]) if has_time(spec) else y
             for spec, y in zip(*map(keras.tree.flatten, (specs, results)), strict=True)
@@ -137,6 +141,14 @@ class WithPadding(Wrapper):
         if covers(made, 1 if makes_masks(self.layer) else 2):  # Otherwise it is the one given.
             mask = batch.restore(made)
         return output if mask is None else with_mask(self, output, mask)
+
+
+def _of_real_steps(batches: list[PaddedBatch | None], regularizer: Any, y: tf.Tensor) -> Any:
+    """Of several sequences, there is no telling whose steps an inner layer's output has."""
+    batch, *others = batches
+    if batch is None or any(others) or y.shape.rank < 3 or y.shape[1] != batch.values.shape[1]:
+        return regularizer(y)
+    return regularizer(keep_where(batch.is_real, y))
 
 
 def _is_extra_tensor(name: str, value: Any) -> bool:

@@ -439,3 +439,30 @@ def test_a_tensor_may_be_a_keyword_beside_a_flag(tmp_path):
     expected = alone(lambda x, m: layer.layer(x, m, key=-m, use_causal_mask=True), ROWS, memory)
     for each in (model, keras.saving.load_model(tmp_path / "model.keras")):
         assert_close(each([ragged(ROWS), tf.constant(np.stack(memory))]), expected)
+
+
+class Normalizing(keras.layers.Layer):
+    def build(self, shape):
+        self.normalization = keras.layers.BatchNormalization()
+        self.normalization.build(shape)
+
+    def call(self, x, training=None):
+        return self.normalization(2 * x, training=training)
+
+
+def test_a_minimum_reads_the_padding_and_so_may_a_layer_in_training():
+    x = tf.ragged.constant([[[5.0], [7]], [[1], [2], [3]]], ragged_rank=1)
+    with pytest.raises(ValueError, match="reads the padding"):
+        kl.WithPadding(keras.layers.Lambda(lambda x: keras.ops.min(x, 1)))(x)
+    wrapped = kl.WithPadding(Normalizing())
+    assert_close(wrapped(x).values, 2 * x.values / 1.001**0.5)
+    with pytest.raises(ValueError, match="reads the padding"):
+        wrapped(x, training=True)
+
+
+@pytest.mark.parametrize("run", [lambda fn: fn, tf.function], ids=["eager", "graph"])
+def test_an_inner_activity_regularizer_sees_only_the_real_steps(run):
+    options = {"kernel_initializer": "zeros", "bias_initializer": "ones"}
+    layer = kl.WithPadding(keras.layers.Conv1D(1, 1, activity_regularizer="l2", **options))
+    x = tf.RaggedTensor.from_row_lengths(tf.ones([7, 1]), [4, 1, 2])
+    assert_close(run(lambda x: (layer(x), layer.losses)[1])(x), [0.01 * 7 / 3])
