@@ -16,7 +16,7 @@ from keras_layers._keras.private import (
 from keras_layers._objectives.alignment import align
 from keras_layers._objectives.label_width import with_known_width
 from keras_layers._objectives.own_function import CheckedFunction
-from keras_layers._objectives.under_xla import is_stock, padded_size, refusing_doubtful_ops
+from keras_layers._objectives.under_xla import padded_size, refusing_doubtful_ops
 from keras_layers._sequences.values import keep_where, with_trailing_axes
 from tf_ops._for_layers import as_integer, without_autograph
 
@@ -65,7 +65,7 @@ class RaggedMetric(keras.metrics.Metric):
         self.metric = inner
         is_function = type(inner).update_state is keras.metrics.MeanMetricWrapper.update_state
         self._is_accuracy = is_function and wrapped_function(inner) in _ACCURACIES
-        self._checked = CheckedFunction(inner) if is_function and not is_stock(inner) else None
+        self._checked = CheckedFunction(inner) if is_function else None
         self.ignore_class = (
             None if ignore_class is None else as_integer(ignore_class, "ignore_class")
         )

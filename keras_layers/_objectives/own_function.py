@@ -1,17 +1,19 @@
-"""A loss or metric function of the user's, which may be unfit for a flat batch of steps."""
+"""A loss or metric function, which may be unfit for a flat batch of steps."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 import tensorflow as tf
 
+from keras_layers._keras.private import wrapped_function
 from keras_layers._objectives.under_xla import at_a_fixed_size, is_stock, refusing_doubtful_ops
-from tf_ops._for_layers import unrepeatable_ops
+from tf_ops._for_layers import unrepeatable_ops, wide_type
 
 Function = Callable[[tf.Tensor, tf.Tensor], Any]
 
 _STEPS = 12
+_TOLERANCE = 3e-5
 _MOVED = np.array([7, 2, 11, 0, 5, 9, 4])  # No two stay neighbours.
 
 
@@ -32,6 +34,9 @@ class CheckedFunction:
     def is_stepwise(self, function: Function, y_true: Any, y_pred: Any) -> bool:
         """Whether each step surely gets a value of its own. Raises if it is listwise."""
         if is_stock(self._objective):
+            name = getattr(wrapped_function(self._objective), "__name__", "")
+            if y_pred.shape[1:] == [1] and ("categorical" in name or name == "cosine_similarity"):
+                self._refuse()  # With one score for a step, the classes can only be the steps.
             return False
         specs = [tf.TensorSpec([None, *y.shape[1:]], y.dtype) for y in (y_true, y_pred)]
         if (key := repr(specs)) not in self._is_stepwise:
@@ -46,12 +51,16 @@ class CheckedFunction:
             except Exception:  # It need not take such input. The real call shows any true fault.
                 return False
         if is_listwise:
-            raise ValueError(
-                f"{self._objective!r} is listwise: it compares steps with each other. The wrapper "
-                "hands it the steps of all rows as one batch, so use it unwrapped, on the ragged "
-                "predictions or after `ToPadded`. For a value of the whole batch, return a scalar."
-            )
+            self._refuse()
         return is_stepwise
+
+    def _refuse(self) -> NoReturn:
+        raise ValueError(
+            f"On these shapes, {self._objective!r} is listwise: it compares steps with each other. "
+            "The wrapper hands it the steps of all rows as one batch, so use it unwrapped, on the "
+            "ragged predictions or after `ToPadded`. For a value of the whole batch, return a "
+            "scalar."
+        )
 
 
 class _Trial:
@@ -94,7 +103,9 @@ class _Trial:
         return [random.integers(2, size=shapes[0]), random.uniform(0.05, 0.95, shapes[1])]
 
     def _run(self, *arrays: np.ndarray) -> np.ndarray:
-        given = [tf.cast(y, spec.dtype) for y, spec in zip(arrays, self._specs, strict=True)]
+        given = [
+            tf.cast(y, wide_type(spec.dtype)) for y, spec in zip(arrays, self._specs, strict=True)
+        ]
         traced = tf.function(lambda *ys: self._function(*ys), autograph=False)
         concrete = traced.get_concrete_function(*given)
         if unrepeatable_ops(concrete.graph):
@@ -104,4 +115,4 @@ class _Trial:
 
 def _differ(a: np.ndarray, b: np.ndarray) -> bool:
     scale = np.abs(a[np.isfinite(a)]).max(initial=0)
-    return a.shape != b.shape or not np.allclose(a, b, 0, 1e-3 * scale + 1e-6, equal_nan=True)
+    return a.shape != b.shape or not np.allclose(a, b, 0, _TOLERANCE * scale + 1e-6, equal_nan=True)

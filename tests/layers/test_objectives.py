@@ -288,6 +288,8 @@ LISTWISE = {
     "softmax over the steps": list_net(0),
     "softmax over a list": list_net(-1),
     "its mean": lambda t, y: tf.reduce_mean(list_net(-1)(t, y)),
+    "stock": "categorical_crossentropy",
+    "cosine": "cosine_similarity",
     "running": lambda t, y: tf.square(tf.cumsum(t - y)),
     "differences": SmoothnessLoss(),
     "their mean": lambda t, y: tf.reduce_mean(tf.square(y[1:] - y[:-1])),
