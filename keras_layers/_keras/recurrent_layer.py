@@ -34,7 +34,6 @@ class RecurrentLayer(ScanningLayer):
         self.go_backwards = as_flag(go_backwards, "go_backwards")
         self.stateful = as_flag(stateful, "stateful")
         self.states: list[Any] | None = None  # Variables, once a stateful layer is built.
-        self._loses_mask = False
         let_bidirectional_take("segment_ids")
         if self.reverse and self.go_backwards:
             raise ValueError(
@@ -43,12 +42,13 @@ class RecurrentLayer(ScanningLayer):
             )
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if self._loses_mask and args and get_keras_mask(args[0]) is not None:
-            raise ValueError(
-                "With both `stateful` and `return_state`, `Bidirectional` cannot pass a mask on. "
-                "Put `ToRagged` before it, or read the states from its `states`."
-            )
-        if isinstance(outer := enclosing_layer(self), keras.layers.Bidirectional):
+        if (outer := self._adopt_bidirectional()) is not None:
+            is_masked = args and get_keras_mask(args[0]) is not None
+            if is_masked and self.return_sequences and not outer.supports_masking:
+                raise ValueError(
+                    "With both `stateful` and `return_state`, `Bidirectional` cannot pass a mask "
+                    "on. Put `ToRagged` before it, or read the states from its `states`."
+                )
             kwargs |= _segment_ids_of(outer)
         return super().__call__(*args, **kwargs)
 
@@ -67,11 +67,16 @@ class RecurrentLayer(ScanningLayer):
         sequences = keras.KerasTensor(sequences_shape, self.compute_dtype)
         return shapes_of(self.compute_output_spec(sequences))
 
+    def _adopt_bidirectional(self) -> keras.layers.Bidirectional | None:
+        """Has one around this layer pass its mask on. A clone's layers are built outside it."""
+        if not isinstance(outer := enclosing_layer(self), keras.layers.Bidirectional):
+            return None
+        # Keras's rule for passing a mask on fails with both of these.
+        outer.supports_masking = not (self.stateful and self.return_state)
+        return outer
+
     def _finish_building(self, sequences_shape: Shape) -> None:
-        if isinstance(outer := enclosing_layer(self), keras.layers.Bidirectional):
-            # Keras would drop the mask. Its rule for passing one on fails with both of these.
-            outer.supports_masking = not (self.stateful and self.return_state)
-            self._loses_mask = self.return_sequences and not outer.supports_masking
+        self._adopt_bidirectional()
         if self.stateful:  # As in Keras's own layers, the states are not among the weights.
             batch_size = fixed_batch_size(sequences_shape)
             inputs = keras.KerasTensor(sequences_shape, self.compute_dtype)

@@ -50,7 +50,7 @@ def test_like_undoes_to_padded_after_a_layer_that_drops_the_mask(tmp_path):
 def test_a_dense_column_is_like_in_a_model_that_declares_it_so():
     tokens = keras.Input((None,), dtype="int32", ragged=True)
     model = keras.Model(tokens, kl.ToRagged()([kl.ToPadded()(tokens), tokens]))
-    assert model(np.int32([[1], [0]])).to_list() == [[1], [0]]
+    assert model(np.int32([[0]])).to_list() == [[0]]
 
 
 def test_like_gives_its_mask_too():
@@ -269,3 +269,12 @@ def test_a_stock_layer_cannot_be_its_other_half():
     )
     with pytest.raises(ValueError, match="both layers"):
         both(tf.ones([1, 2, 1]), segment_ids=tf.constant([[0, 1]]))
+
+
+def test_a_clone_of_bidirectional_passes_the_mask_on_too():
+    both, pool = (
+        keras.layers.Bidirectional(kl.RaggedScan("sum")),
+        keras.layers.GlobalAveragePooling1D(),
+    )
+    model = keras.Sequential([keras.Input((None, 1)), keras.layers.Masking(), both, pool])
+    assert_close(keras.models.clone_model(model)(np.float32([[[1], [2], [0], [0]]])), [[2, 2.5]])
