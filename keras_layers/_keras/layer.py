@@ -19,13 +19,13 @@ from keras_layers._keras.private import (
     FullyCheckpointed,
     format_of_export,
     get_keras_mask,
-    is_exporting_for_a_converter,
     is_in_a_graph,
     keeping_call_context,
     keeping_logits,
     set_keras_mask,
     set_own_trainable,
     upstream,
+    without_inner_remat,
 )
 from keras_layers._keras.remat import call_through
 from keras_layers._saving.states import keep_out_of_onnx
@@ -104,7 +104,7 @@ class SequenceLayer(FullyCheckpointed):
             args, kwargs = _with_variables_read((args, kwargs))
         token = _in_call.set(self)
         try:
-            with keeping_call_context(), keeping_matmuls_unfused():
+            with keeping_call_context(), keeping_matmuls_unfused(), without_inner_remat(self):
                 outputs = super().__call__(*args, **kwargs)
         finally:
             _in_call.reset(token)

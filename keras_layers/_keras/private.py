@@ -163,6 +163,20 @@ def keeping_call_context() -> Iterator[None]:
             context.__dict__ = before
 
 
+@contextlib.contextmanager
+def without_inner_remat(layer: keras.layers.Layer) -> Iterator[None]:
+    """Keras's recomputation fails in a graph, and would draw other dropout masks."""
+    parts = with_sublayers(layer) if layer._remat_mode else []
+    modes = {part: part._remat_mode for part in parts if part is not layer}
+    try:
+        for part in modes:
+            part._remat_mode = None
+        yield
+    finally:
+        for part, mode in modes.items():
+            part._remat_mode = mode
+
+
 def set_own_trainable(layer: keras.layers.Layer, trainable: bool) -> None:
     """For a layer with no weights of its own. Those that it holds stay as they are."""
     layer._trainable = trainable

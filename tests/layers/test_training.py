@@ -208,9 +208,13 @@ def test_ragged_training_under_remat_is_the_same(mode, policy):
     def trained(remat):
         keras.utils.set_random_seed(0)
         with remat:
-            cell = keras.layers.GRUCell(3, dropout=0.5)
+            cell = keras.layers.GRUCell(3, "elu", dropout=0.5)
             layers = [kl.MinGRU(3, True, dtype=policy), kl.CumSum(), kl.RaggedScan(cell)]
-            layers += [kl.Mamba(2), kl.RaggedScan("max", return_sequences=False)]
+            layers += [
+                kl.PerStep(keras.layers.Dense(3)),
+                kl.Mamba(2),
+                kl.RaggedScan("max", return_sequences=False),
+            ]
         model = keras.Sequential([keras.Input((None, 3), ragged=True), *layers])
         model.compile("sgd", "mse")
         with mock.patch.object(layers[0], "call", wraps=layers[0].call) as call:
