@@ -46,7 +46,7 @@ from tf_ops._tensorflow.converters import (
     without_spares,
 )
 from tf_ops._tensorflow.devices import gpu_of_new_ops
-from tf_ops._tensorflow.graphs import on_host, unrepeatable_ops
+from tf_ops._tensorflow.graphs import on_host, outermost_function, unrepeatable_ops
 from tf_ops._tensorflow.private import (
     is_saving,
     is_tracing_for_xla,
@@ -86,6 +86,7 @@ __all__ = [
     "may_be_converted",
     "native",
     "on_host",
+    "outermost_function",
     "placed",
     "positions",
     "recording_operations",

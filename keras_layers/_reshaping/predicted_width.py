@@ -20,33 +20,46 @@ from keras_layers._keras.private import (
     upstream,
     with_sublayers,
 )
-from tf_ops._for_layers import on_host, require
+from tf_ops._for_layers import on_host, outermost_function, require
 
 _RULE = (
     "`predict` cannot join batches that `ToPadded` gives different widths. Pass the rows as one "
-    "ragged tensor, call `predict_on_batch`, or end the model before `ToPadded`."
+    "ragged tensor or one batch, or end the model before `ToPadded`."
 )
-_widths: MutableMapping[Any, int] = weakref.WeakKeyDictionary()
+# For each running `predict`, by layer.
+_widths: MutableMapping[Any, dict[Any, int]] = weakref.WeakKeyDictionary()
 
 
 def padded_width(layer: keras.layers.Layer, longest: tf.Tensor) -> tf.Tensor:
     """That of the longest row, unless the width reaches an output of `predict`."""
-    model = next((m for m in predicting_models() if _sources_of_width(layer, m)), None)
+    model = next((m for m in predicting_models() if layer in with_sublayers(m)), None)
     if model is None:
         return longest
-    sources = _sources_of_width(layer, model)
+    sources, trace = _sources_of_width(layer, model), outermost_function()
+    if graph_of(model) is not None and not sources:
+        return longest
 
     def shared(own: np.ndarray) -> Any:
-        for run, x in running_predictions(model):
-            if run not in _widths:  # A dataset shows no more than its first batch.
-                given = zip(model.inputs, keras.tree.flatten(x), strict=False)
-                _widths[run] = max([own, *(_longest(x) for i, x in given if id(i) in sources)])
-            return np.asarray(_widths[run], own.dtype)
+        for run, x in running_predictions(model) if sources or _outputs_vary(trace) else ():
+            widths, given = _widths.setdefault(run, {}), keras.tree.flatten(x)
+            if layer not in widths:  # A dataset shows no more than its first batch.
+                if sources:
+                    given = [
+                        x for x, i in zip(given, model.inputs, strict=False) if id(i) in sources
+                    ]
+                widths[layer] = max([int(own), *map(_longest, given)])
+            return np.asarray(widths[layer], own.dtype)
         return own
 
     with on_host():
         width = tf.ensure_shape(tf.numpy_function(shared, [longest], longest.dtype), [])
         return require(width, longest <= width, _RULE, "width", longest, "after", width)
+
+
+def _outputs_vary(trace: Any) -> bool:
+    """For a subclassed model, whose outputs are not known until it has been traced."""
+    outputs = [] if trace is None else tf.nest.flatten(trace.structured_outputs)
+    return trace is None or any(isinstance(y, tf.Tensor) and None in y.shape[1:] for y in outputs)
 
 
 def _sources_of_width(layer: keras.layers.Layer, model: keras.Model) -> set[int]:

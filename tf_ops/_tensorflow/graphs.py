@@ -64,6 +64,14 @@ def in_this_graph(nest: Any) -> Any:
     return tf.nest.map_structure(copy, nest)
 
 
+def outermost_function() -> Any:
+    """The graph of the `tf.function` that began this trace, or None if there is none."""
+    function, graph = None, None if tf.executing_eagerly() else tf.compat.v1.get_default_graph()
+    while hasattr(graph, "outer_graph"):
+        function, graph = graph, graph.outer_graph
+    return function
+
+
 def may_be_vectorized() -> bool:
     """Whether `tf.vectorized_map` or `tape.jacobian` seems to be tracing the ops created now."""
     return "loop_body" in tf.get_current_name_scope()
