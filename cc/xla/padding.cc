@@ -95,7 +95,7 @@ absl::StatusOr<Padding> Padding::Expose(tensorflow::XlaOpKernelContext& context,
       if (!shape.is_dynamic_dimension(d)) continue;
       if (spec.role == Role::kIndices || dimensions[d].name == call.spec().unpadded) {
         return absl::UnimplementedError("Under XLA, " + std::string(spec.name) +
-                                        " must have a fixed size.");
+                                        " must have a fixed size. Use jit_compile=False.");
       }
       const xla::XlaOp size = xla::GetDimensionSize(operands[i], d);
       operands[i] = xla::RemoveDynamicDimension(operands[i], d);

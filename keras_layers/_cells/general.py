@@ -10,10 +10,11 @@ import tf_ops
 from keras_layers._cells.dropout import CellDropout
 from keras_layers._cells.losses import losses_of_step
 from keras_layers._cells.protocol import STOCK_CELLS, unstacked
-from keras_layers._keras.private import taking_losses
+from keras_layers._keras.private import is_exporting, taking_losses
 from keras_layers._sequences.real_steps import RealSteps
 from keras_layers._sequences.rows import Rows
 from tf_ops._for_layers import (
+    is_saving,
     is_tracing_for_xla,
     may_be_converted,
     scan_in_fixed_batch,
@@ -37,9 +38,11 @@ def run(
     x = tf.RaggedTensor.from_row_splits(rows.values, rows.splits, validate=False)
     # In training, a cell may take statistics of its batch, which must then hold each step once.
     if may_be_converted() and not training:
-        y, state = _in_fixed_batch(cell, rows, state, training)
-        ys = x.with_values(y)
-        return y if return_sequences else RealSteps(ys).last(ys, rows.reverse), state
+        with taking_losses(cell) as added:
+            y, final = _in_fixed_batch(cell, rows, state, training)
+        if not added or is_exporting() or is_saving():  # That loop cannot add them up.
+            ys = x.with_values(y)
+            return y if return_sequences else RealSteps(ys).last(ys, rows.reverse), final
     dropout = CellDropout(cell)
     masks = dropout.draw(x) if training else []
     is_stock = all(type(part) in STOCK_CELLS for part in unstacked(cell))
@@ -56,9 +59,10 @@ def run(
         if not return_sequences:
             output_in_state[:] = [i for i, leaf in enumerate(leaves) if leaf is output]
         carry = keras.tree.pack_sequence_as(state, leaves), masks
-        return carry, (None if output_in_state else output, losses)
+        return carry, losses if output_in_state else [output, *losses]
 
-    (state, _), (ys, losses) = tf_ops.ragged_scan(step, (state, masks), x, rows.reverse)
+    (state, _), results = tf_ops.ragged_scan(step, (state, masks), x, rows.reverse)
+    ys, *losses = [None, *results] if output_in_state else results
     for shares in losses:
         cell.add_loss(tf.reduce_sum(shares.values))
     if output_in_state:
@@ -70,9 +74,7 @@ def _in_fixed_batch(
     cell: keras.layers.Layer, rows: Rows, state: Any, training: bool | None
 ) -> tuple[tf.Tensor, Any]:
     def step(leaves: list[tf.Tensor], x: tf.Tensor) -> tuple[list[tf.Tensor], list[tf.Tensor]]:
-        with taking_losses(cell):
-            given = keras.tree.pack_sequence_as(state, leaves)
-            output, new_state = cell(x, given, training=training)
+        output, new_state = cell(x, keras.tree.pack_sequence_as(state, leaves), training=training)
         return keras.tree.flatten(new_state), [output]
 
     initial = keras.tree.flatten(state)

@@ -10,7 +10,7 @@ from keras_layers._keras.private import (
     get_keras_mask,
     graph_calls,
     is_building,
-    is_exporting,
+    is_tracing_the_exported_model,
     maker_of,
     upstream,
 )
@@ -37,7 +37,7 @@ def refuse_unmasked_padding(given_and_returned: Any) -> None:
     batch = _dense_value_of_a_ragged_input()
     if batch is None or batch.shape[0] in (0, 1) or is_building():
         return
-    if is_exporting():
+    if is_tracing_the_exported_model():
         raise ValueError(
             "`model.export` would give this ragged model a dense signature, in which padding "
             "counts as steps. Use `keras_layers.export_saved_model`."

@@ -229,7 +229,8 @@ def argument_of_bidirectional(outer: keras.layers.Layer, argument: str) -> Any:
 
 
 def is_exporting() -> bool:
-    return not tf.executing_eagerly() and any(_running(keras.Model.export))
+    """Whether Keras is tracing a model, to write it to a file."""
+    return any(_running(keras.Model.export, keras.export.ExportArchive.write_out))
 
 
 def is_tracing_the_exported_model() -> bool:

@@ -235,6 +235,8 @@ def test_the_losses_of_a_cell_count_in_fit(regularizer, expected, run_eagerly):
     scan = kl.RaggedScan(PenalizedCell(activity_regularizer=regularizer))
     model = keras.Sequential([keras.Input((None, 1), ragged=True), kl.PerStep(scale), scan])
     model.compile(keras.optimizers.SGD(1.0), kl.RaggedLoss("mse"), run_eagerly=run_eagerly)
+    with tf_ops.portable():
+        assert_close(model.evaluate(x, tf_ops.cumsum(x, 1), verbose=0), expected)
     history = model.fit(x, tf_ops.cumsum(x, 1), verbose=0, shuffle=False).history
     assert_close(history["loss"], [expected])
     assert_close(scale.kernel, [[1 - expected]])  # The loss is linear in it.

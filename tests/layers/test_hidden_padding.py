@@ -122,7 +122,7 @@ def test_a_dataset_may_not_outgrow_its_first_batch():
     model = ragged_model(kl.CumSum(), kl.ToPadded())
     batches = tf.data.Dataset.from_tensor_slices(ROWS[::-1]).batch(2)
     assert_equal(model.predict(batches, verbose=0)[..., 0], SUMS[::-1])
-    with pytest.raises(tf.errors.InvalidArgumentError, match="predict_on_batch"):
+    with pytest.raises(tf.errors.InvalidArgumentError, match="one batch"):
         model.predict(tf.data.Dataset.from_tensor_slices(ROWS).batch(2), verbose=0)
 
 
@@ -130,3 +130,31 @@ def test_unless_the_width_reaches_no_output():
     model = ragged_model(kl.ToPadded(), L.GlobalAveragePooling1D())
     batches = tf.data.Dataset.from_tensor_slices(tf.gather(ROWS, [1, 0, 3, 4])).batch(2)
     assert_close(model.predict(batches, verbose=0), np.ones((4, 1)))
+
+
+@pytest.mark.parametrize("run_eagerly", [False, True])
+def test_so_it_is_in_a_subclassed_model(run_eagerly):
+    model = Holder(dense_model(kl.CumSum(), kl.ToPadded()))
+    model.compile(run_eagerly=run_eagerly)
+    assert_equal(model.predict(ROWS, 2, verbose=0)[..., 0], SUMS)
+    pooled = Holder(dense_model(kl.ToPadded(), L.GlobalAveragePooling1D()))
+    batches = tf.data.Dataset.from_tensor_slices(tf.gather(ROWS, [1, 0, 3, 4])).batch(2)
+    assert_close(pooled.predict(batches, verbose=0), np.ones((4, 1)))
+
+
+def test_each_padded_output_has_its_own_width():
+    inputs = [keras.Input((None, 1), ragged=True) for _ in range(2)]
+    model = keras.Model(inputs, [kl.ToPadded()(kl.CumSum()(x)) for x in inputs])
+    short, long = model.predict([ROWS[:, :2], ROWS], 2, verbose=0)
+    assert_equal(short[..., 0], SUMS[:, :2])
+    assert_equal(long[..., 0], SUMS)
+
+
+def test_keras_exports_a_dense_model_that_holds_a_ragged_one(tmp_path):
+    step = kl.Streaming(ragged_model(kl.CumSum()))
+    step([PADDED, *step.initial_states(2)])
+    step.export(tmp_path / "step", verbose=False)
+    dense_model(L.Masking(), kl.ToRagged(), ragged_model(mean())).export(
+        tmp_path / "m", verbose=False
+    )
+    assert_close(tf.saved_model.load(tmp_path / "m").serve(PADDED), [[1.5], [3]])

@@ -49,6 +49,10 @@ def streamed(step, states, x, outputs=1, cuts=CUTS):
     return list(zip(*pieces, strict=True))
 
 
+def on_whole_rows(model, x):
+    return model(tf.RaggedTensor.from_tensor(x) if model.inputs[0].ragged else x)
+
+
 def assert_streams(model, x=X, run=None, cuts=CUTS, tolerance=1e-5):
     step = kl.Streaming(model)
     states = step.initial_states(len(x))
@@ -56,7 +60,7 @@ def assert_streams(model, x=X, run=None, cuts=CUTS, tolerance=1e-5):
 
     @functools.cache
     def whole(end):
-        ys = keras.tree.flatten(model(x[:, :end]))
+        ys = keras.tree.flatten(on_whole_rows(model, x[:, :end]))
         return [y.to_tensor() if isinstance(y, tf.RaggedTensor) else y for y in ys]
 
     for i, (spec, pieces) in enumerate(zip(model.outputs, outputs, strict=True)):
@@ -323,7 +327,7 @@ def test_as_a_keras_file_in_a_new_process(tmp_path):
         """,
         cwd=tmp_path,
     )
-    assert_close(np.load(tmp_path / "y.npy"), model(X))
+    assert_close(np.load(tmp_path / "y.npy"), on_whole_rows(model, X))
 
 
 class Holder(keras.Model):
@@ -348,7 +352,7 @@ def test_as_a_part_of_a_keras_file(tmp_path):
     holder(X)
     holder.save(tmp_path / "holder.keras")
     loaded = keras.saving.load_model(tmp_path / "holder.keras", {"Holder": Holder})
-    assert_close(loaded(X), model(X))
+    assert_close(loaded(X), on_whole_rows(model, X))
 
 
 @pytest.mark.parametrize("portable", [False, True])
