@@ -11,9 +11,9 @@ from keras_layers._keras.config import deserialized, serializable
 from keras_layers._keras.private import get_keras_mask, is_trained_with_class_weight, keeping_logits
 from keras_layers._objectives.alignment import align
 from keras_layers._objectives.class_weights import parse_class_weight, weights_of
+from keras_layers._objectives.function_probe import FunctionProbe
 from keras_layers._objectives.label_width import with_known_width
-from keras_layers._objectives.own_function import CheckedFunction
-from keras_layers._objectives.under_xla import padded_size, refusing_doubtful_ops
+from keras_layers._objectives.under_xla import at_a_fixed_size, padded_size, refusing_doubtful_ops
 from keras_layers._sequences.values import keep_where, with_trailing_axes
 from tf_ops._for_layers import Tensors, widened, without_autograph
 
@@ -55,7 +55,7 @@ class RaggedLoss(keras.losses.Loss):
         if not callable(self.loss):
             raise TypeError(f"`loss` must be a Keras loss. Received: loss={loss!r}")
         self.class_weight = parse_class_weight(class_weight)
-        self._checked = CheckedFunction(self.loss)
+        self._probe = FunctionProbe(self.loss)
 
     def __call__(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> tf.Tensor:
         if sample_weight is not None and is_trained_with_class_weight(self):
@@ -89,19 +89,21 @@ class RaggedLoss(keras.losses.Loss):
     def _total_and_count(
         self, y_true: tf.Tensor, y_pred: tf.Tensor, step_weights: Any, slots: Any
     ) -> tuple[tf.Tensor, tf.Tensor]:
+        y_pred, is_real = keeping_logits(self._cast, y_pred), None
+        has_own_call = _has_own_call(self.loss)
+        call = functools.partial(self._mean_by_own_call, weights=[]) if has_own_call else self.call
+        if self._probe.is_stepwise(call, self._cast(y_true), y_pred) and slots is not None:
+            batch = at_a_fixed_size(slots, y_true, y_pred, step_weights)
+            (is_real, y_true, y_pred, step_weights), slots = batch, None
         weights = [] if step_weights is None else [step_weights]
         if self.class_weight is not None:
             weights.append(weights_of(self.class_weight, y_true, y_pred))
 
-        y_true, y_pred = self._cast(y_true), keeping_logits(self._cast, y_pred)
-        if _has_own_call(self.loss):
-            self._checked.is_stepwise(
-                functools.partial(self._mean_by_own_call, weights=[]), y_true, y_pred
-            )
-            with refusing_doubtful_ops(self.loss, slots):
-                losses, weights = self._mean_by_own_call(y_true, y_pred, weights), []
-        else:
-            losses = self._checked(self.call, y_true, y_pred, slots)
+        with refusing_doubtful_ops(self.loss, slots):
+            if has_own_call:
+                losses, weights = self._mean_by_own_call(self._cast(y_true), y_pred, weights), []
+            else:
+                losses = self.call(self._cast(y_true), y_pred)
         counted, losses = get_keras_mask(losses), widened(tf.convert_to_tensor(losses))
         if losses.shape.rank == 0:
             if weights:
@@ -113,6 +115,10 @@ class RaggedLoss(keras.losses.Loss):
         for factor in weights:
             losses *= tf.cast(_with_rank_of(losses, factor), losses.dtype)
 
+        if is_real is not None:
+            counted = keep_where(
+                is_real, tf.ones_like(losses, tf.bool) if counted is None else counted
+            )
         count = tf.size(losses) if counted is None else tf.math.count_nonzero(counted)
         return tf.reduce_sum(keep_where(counted, losses)), tf.cast(count, losses.dtype)
 

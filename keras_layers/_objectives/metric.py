@@ -14,9 +14,9 @@ from keras_layers._keras.private import (
     wrapped_function,
 )
 from keras_layers._objectives.alignment import align
+from keras_layers._objectives.function_probe import FunctionProbe
 from keras_layers._objectives.label_width import with_known_width
-from keras_layers._objectives.own_function import CheckedFunction
-from keras_layers._objectives.under_xla import padded_size, refusing_doubtful_ops
+from keras_layers._objectives.under_xla import at_a_fixed_size, padded_size, refusing_doubtful_ops
 from keras_layers._sequences.values import keep_where, with_trailing_axes
 from tf_ops._for_layers import as_integer, without_autograph
 
@@ -65,7 +65,7 @@ class RaggedMetric(keras.metrics.Metric):
         self.metric = inner
         is_function = type(inner).update_state is keras.metrics.MeanMetricWrapper.update_state
         self._is_accuracy = is_function and wrapped_function(inner) in _ACCURACIES
-        self._checked = CheckedFunction(inner) if is_function else None
+        self._probe = FunctionProbe(inner) if is_function else None
         self.ignore_class = (
             None if ignore_class is None else as_integer(ignore_class, "ignore_class")
         )
@@ -101,16 +101,13 @@ class RaggedMetric(keras.metrics.Metric):
         return cls(**deserialized(config, "metric"))
 
     def _update(self, y_true: tf.Tensor, y_pred: tf.Tensor, weights: Any, slots: Any) -> None:
+        is_real = None
+        if self._is_stepwise(y_true, y_pred) and slots is not None:
+            is_real, y_true, y_pred, weights = at_a_fixed_size(slots, y_true, y_pred, weights)
+            slots = None
         ignored = self._ignored_labels(y_true, y_pred.shape.rank - 1)
-        if ignored is not None and weights is None and self._is_accuracy:
-            # As one value, since XLA for a GPU fails on an accuracy with a weight for each step.
-            hits = values_of_metric(self.metric, y_true, y_pred)
-            hits = keep_where(
-                ~ignored, tf.reduce_mean(hits, range(ignored.shape.rank, hits.shape.rank))
-            )
-            hits, count = (tf.reduce_sum(tf.cast(x, self.metric.dtype)) for x in (hits, ~ignored))
-            keras.metrics.Mean.update_state(self.metric, tf.math.divide_no_nan(hits, count), count)
-            return
+        if is_real is not None:
+            ignored = ~is_real if ignored is None else keep_where(is_real, ignored, True)
         if ignored is not None:
             if weights is None:
                 weights = tf.cast(~ignored, self.metric.dtype)
@@ -119,13 +116,14 @@ class RaggedMetric(keras.metrics.Metric):
                 weights = keep_where(~ignored, weights)
             if self.ignore_class is not None:  # A confusion matrix would refuse the label.
                 y_true = keep_where(~ignored, y_true)
-        if self._checked is not None:
-            function = functools.partial(values_of_metric, self.metric)
-            values = self._checked(function, y_true, y_pred, slots)
-            keras.metrics.Mean.update_state(self.metric, values, weights)
-            return
         with refusing_doubtful_ops(self.metric, slots):
             self.metric.update_state(y_true, y_pred, sample_weight=weights)
+
+    def _is_stepwise(self, y_true: tf.Tensor, y_pred: tf.Tensor) -> bool:
+        function = functools.partial(values_of_metric, self.metric)
+        is_own = self._probe is not None and self._probe.is_stepwise(function, y_true, y_pred)
+        # XLA for a GPU fails on an accuracy with weights, unless its size is fixed.
+        return is_own or self._is_accuracy
 
     def _ignored_labels(self, y_true: tf.Tensor, rank: int) -> tf.Tensor | None:
         """Over so many axes. On a later one, all the entries must be ignored."""

@@ -10,7 +10,6 @@ import tensorflow as tf
 from keras_layers._keras.private import (
     get_keras_mask,
     keeping_logits,
-    set_keras_mask,
     wrapped_function,
 )
 from keras_layers._sequences.masks import covers
@@ -58,16 +57,14 @@ def padded_size(y_true: Any, y_pred: Any, weights: Any, steps: tf.Tensor) -> tf.
     return tf.size(flat_values(y_pred)) // tf.maximum(tf.reduce_prod(tf.shape(steps)[1:]), 1)
 
 
-def at_a_fixed_size(function: Any, y_true: tf.Tensor, y_pred: tf.Tensor, slots: Any) -> tf.Tensor:
-    """A function of single steps, on a batch that is filled up with copies of its last one."""
-    steps = tf.shape(y_pred)[0]
-    sources = tf.maximum(tf.minimum(tf.range(slots), steps - 1), 0)
-    filled = functools.partial(tf.gather, indices=sources)
-    values = function(filled(y_true), keeping_logits(filled, y_pred))
-    real = functools.partial(tf.gather, indices=tf.range(steps))
-    mask, values = get_keras_mask(values), real(values)
-    set_keras_mask(values, None if mask is None else real(mask))
-    return values
+def at_a_fixed_size(slots: tf.Tensor, *batch: Any) -> tuple[Any, ...]:
+    """Which steps are real, and then each tensor filled up with copies of its last step.
+
+    For a function of single steps, which may then use any op.
+    """
+    steps, numbers = tf.shape(batch[0])[0], tf.range(slots)
+    fill = functools.partial(tf.gather, indices=tf.maximum(tf.minimum(numbers, steps - 1), 0))
+    return numbers < steps, *(None if y is None else keeping_logits(fill, y) for y in batch)
 
 
 @contextlib.contextmanager

@@ -36,7 +36,7 @@ def checks_that_always_hold():
         mock.patch.object(tf, "Assert", lenient),
         mock.patch.object(control_flow_assert, "Assert", lenient),
     ):
-        yield
+        yield under_xla
 
 
 def on_the_cpu(module, name, only_for=None):

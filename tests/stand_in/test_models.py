@@ -1,6 +1,7 @@
 """Whole models on TensorFlow's GPU path, with default settings."""
 
 import keras
+import numpy as np
 import pytest
 import tensorflow as tf
 from tensorflow.python.framework import config
@@ -131,3 +132,28 @@ def test_a_ragged_model_trains_on_two_gpus():
         outcome = distributed.train(strategy, feeds_ragged_batches=False)
     assert outcome["replicas"] == 2
     assert_ours_ran_beside_tensorflows(events, {0, 1})
+
+
+def test_a_check_reaches_the_host_from_under_xla(checks_that_always_hold):
+    """The stand-in computes nothing, so only a condition that is known to hold passes."""
+
+    def check(condition):
+        return modes.xla(lambda x: [checks_that_always_hold(condition(x), 'A "rule".'), x + 1][1])
+
+    with tf.device("GPU:0"):
+        check(lambda x: tf.shape(x)[0] == 2)(tf.zeros(2))
+        with pytest.raises(tf.errors.InternalError, match='A "rule"'):
+            check(lambda x: tf.reduce_any(x > 0))(tf.zeros(2))
+
+
+@pytest.mark.parametrize("metric", ["accuracy", "mae", lambda t, y: tf.roll(y, 1, -1)[:, 0]])
+def test_objectives_with_a_weight_for_each_step_compile(metric):
+    loss = kl.RaggedLoss(lambda t, y: tf.concat([y, y], -1)[:, 4] * t[:, 0])
+    layers = [keras.layers.Masking(), kl.CumSum(), keras.layers.Dense(3)]
+    model = keras.Sequential([keras.Input((4, 2)), *layers])
+    model.compile("sgd", loss, weighted_metrics=[kl.RaggedMetric(metric)])
+    assert model.jit_compile
+    with recording() as events:
+        targets = np.ones((2, 4, 1))
+        model.fit(np.ones((2, 4, 2)), targets, sample_weight=np.ones((2, 4)))
+    assert_ours_ran_beside_tensorflows(events, {0})

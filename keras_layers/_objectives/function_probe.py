@@ -1,4 +1,4 @@
-"""A loss or metric function, which may be unfit for a flat batch of steps."""
+"""Finds out whether a loss or metric function compares steps, by trying it on drawn ones."""
 
 from collections.abc import Callable
 from typing import Any, NoReturn
@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from keras_layers._keras.private import wrapped_function
-from keras_layers._objectives.under_xla import at_a_fixed_size, is_stock, refusing_doubtful_ops
+from keras_layers._objectives.under_xla import is_stock
 from tf_ops._for_layers import unrepeatable_ops, wide_type
 
 Function = Callable[[tf.Tensor, tf.Tensor], Any]
@@ -17,19 +17,12 @@ _TOLERANCE = 3e-5
 _MOVED = np.array([7, 2, 11, 0, 5, 9, 4])  # No two stay neighbours.
 
 
-class CheckedFunction:
-    """Runs it on the real steps, once a trial has shown that it does not compare them."""
+class FunctionProbe:
+    """Tries it once for each shape of a step."""
 
     def __init__(self, objective: Any) -> None:
         self._objective = objective
         self._is_stepwise: dict[str, bool] = {}
-
-    def __call__(self, function: Function, y_true: Any, y_pred: Any, slots: Any) -> Any:
-        """`slots` is as `padded_size` gives it."""
-        if self.is_stepwise(function, y_true, y_pred) and slots is not None:
-            return at_a_fixed_size(function, y_true, y_pred, slots)
-        with refusing_doubtful_ops(self._objective, slots):
-            return function(y_true, y_pred)
 
     def is_stepwise(self, function: Function, y_true: Any, y_pred: Any) -> bool:
         """Whether each step surely gets a value of its own. Raises if it is listwise."""
