@@ -20,6 +20,7 @@ from tf_ops._for_layers import (
     RowRoute,
     Tensors,
     Values,
+    gpu_of_new_ops,
     is_native,
     is_tracing_for_xla,
     may_be_converted,
@@ -143,6 +144,8 @@ class Mixer(RecurrentLayer):
 def _without_empty_rows(splits: tf.Tensor, steps: RealSteps) -> tf.Tensor:
     """Each row costs two states, which may be far larger than a step. A dense row has its slots."""
     if not isinstance(steps.values, tf.RaggedTensor) or is_tracing_for_xla() or may_be_converted():
+        return splits
+    if gpu_of_new_ops() is not None:  # The host would have to wait for their number.
         return splits
     with on_host():
         ends = tf.boolean_mask(splits[1:], tf.not_equal(splits[1:], splits[:-1]))

@@ -231,7 +231,8 @@ def test_mistakes_are_named(message):
 
 
 def test_empty_rows_cost_no_states():
-    growth = run_python("""
+    growth = run_python(
+        """
         import tensorflow as tf, keras_layers as kl
         from tests.project.memory import kibibytes
         x, layers = tf.ones([1, 256]), [kl.Mamba2(), kl.GatedDeltaNet(4, 128), kl.Mamba()]
@@ -241,5 +242,7 @@ def test_empty_rows_cost_no_states():
             rows = tf.RaggedTensor.from_row_lengths(x, [0] * 2000 + [1] + [0] * 2000)
             tf.debugging.assert_near(layer(rows).values, y)
         print(kibibytes("VmHWM") - before)
-    """)
+    """,
+        CUDA_VISIBLE_DEVICES="",
+    )
     assert int(growth) < 50 * 1024  # One state for each row would take 1 GiB.
