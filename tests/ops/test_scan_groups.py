@@ -219,9 +219,9 @@ def test_a_variable_that_changes_before_the_gradient_is_noticed():
         return tape.gradient(final, scale)
 
     assert run() == 3 * 2**2
-    with pytest.raises(tf.errors.InvalidArgumentError, match="was updated"):
-        tf.function(run)()
-    assert np.isnan(modes.xla(run)())
+    for mode in (tf.function, modes.xla) if tf_ops.build_info()["native"] else (tf.function,):
+        with pytest.raises(tf.errors.InvalidArgumentError, match="was updated"):
+            mode(run)()
 
 
 def test_in_a_layer_that_trains_and_exports(tmp_path):

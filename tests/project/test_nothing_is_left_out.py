@@ -55,4 +55,4 @@ def test_every_layer_is_in(tests):
 
 @needs_native_build
 def test_every_registered_op_has_a_spec():
-    assert registries.our_ops() == set(modes.OPS)
+    assert registries.our_ops() == {*modes.OPS, "KerasScan>Assert"}  # Which has no kernel.

@@ -98,11 +98,11 @@ def _summed_as(like: tf.Tensor, shares: tf.Tensor) -> tf.Tensor:
     if like.shape.is_fully_defined() and like.shape == shares.shape:
         return shares
     if is_tracing_for_xla() and like.shape.rank:  # Data may decide a size, but not which axes sum.
-        for axis in range(like.shape.rank):
-            size = tf.shape(like)[axis]
-            shares = tf.where(size == 1, tf.reduce_sum(shares, axis, keepdims=True), shares)
-            shares = tf.gather(shares, tf.range(size), axis=axis)
-        return shares
+        rank, sizes = like.shape.rank, tf.shape(like)
+        shares = tf.pad(shares, [[0, 1]] * rank)  # An empty axis has a sum too.
+        for axis in range(rank):
+            shares = tf.where(sizes[axis] == 1, tf.reduce_sum(shares, axis, keepdims=True), shares)
+        return tf.slice(shares, [0] * rank, sizes)
     axes, _ = tf.raw_ops.BroadcastGradientArgs(s0=tf.shape(like), s1=tf.shape(shares))
     return tf.reduce_sum(shares, axes)
 
