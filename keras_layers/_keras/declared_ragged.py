@@ -53,11 +53,8 @@ def warn_if_fit_cannot_split(x: keras.KerasTensor) -> None:
     """`fit` would fail in TensorFlow's words, before it reaches any layer. A loop would work."""
     strategy = tf.distribute.get_strategy()
     is_mirrored = isinstance(strategy, tf.distribute.MirroredStrategy)
-    if (
-        is_mirrored
-        and strategy.num_replicas_in_sync > 1
-        and any(map(_is_ragged_input, upstream(x)))
-    ):
+    splits_batches = is_mirrored and strategy.num_replicas_in_sync > 1
+    if splits_batches and any(map(_is_ragged_input, upstream(x))):
         warnings.warn(
             "Under MirroredStrategy, Keras's `fit` and `evaluate` fail on ragged batches, for want "
             "of their `device`. Pass padded values and lengths to a model that starts with "

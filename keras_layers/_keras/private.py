@@ -212,14 +212,16 @@ def predicting_models() -> list[keras.Model]:
 def running_predictions(model: keras.Model) -> Iterator[tuple[Any, Any]]:
     """For each `predict` of several batches: an object that lasts as long, and its `x`."""
     for call in _running(keras.Model.predict, in_any_thread=True):
-        if call["self"] is model and call["epoch_iterator"].num_batches != 1:
-            yield call["epoch_iterator"], call["x"]
+        batches = call.get("epoch_iterator")
+        if call["self"] is model and batches is not None and batches.num_batches != 1:
+            yield batches, call["x"]
 
 
-def let_bidirectional_take(argument: str) -> None:
-    """For the layers that one is making. They get the value from `argument_of_bidirectional`."""
+def let_bidirectional_take(argument: str, kind: type) -> None:
+    """If one is copying a layer of this kind, which must ask `argument_of_bidirectional`."""
     for call in _running(keras.layers.Bidirectional.__init__):
-        call["self"]._register_call_context_args(argument)
+        if isinstance(call["layer"], kind):
+            call["self"]._register_call_context_args(argument)
 
 
 def argument_of_bidirectional(outer: keras.layers.Layer, argument: str) -> Any:

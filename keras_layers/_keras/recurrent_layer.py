@@ -34,7 +34,7 @@ class RecurrentLayer(ScanningLayer):
         self.go_backwards = as_flag(go_backwards, "go_backwards")
         self.stateful = as_flag(stateful, "stateful")
         self.states: list[Any] | None = None  # Variables, once a stateful layer is built.
-        let_bidirectional_take("segment_ids")
+        let_bidirectional_take("segment_ids", RecurrentLayer)
         if self.reverse and self.go_backwards:
             raise ValueError(
                 "Give `reverse`, which keeps outputs aligned with inputs, or `go_backwards`, which "

@@ -38,16 +38,14 @@ def padded_width(layer: keras.layers.Layer, longest: tf.Tensor) -> tf.Tensor:
     sources, trace = _sources_of_width(layer, model), outermost_function()
     if graph_of(model) is not None and not sources:
         return longest
+    others = {i for i, x in enumerate(model.inputs) if id(x) not in sources} if sources else set()
 
     def shared(own: np.ndarray) -> Any:
         for run, x in running_predictions(model) if sources or _outputs_vary(trace) else ():
-            widths, given = _widths.setdefault(run, {}), keras.tree.flatten(x)
+            widths = _widths.setdefault(run, {})
             if layer not in widths:  # A dataset shows no more than its first batch.
-                if sources:
-                    given = [
-                        x for x, i in zip(given, model.inputs, strict=False) if id(i) in sources
-                    ]
-                widths[layer] = max([int(own), *map(_longest, given)])
+                padded = [leaf for i, leaf in enumerate(keras.tree.flatten(x)) if i not in others]
+                widths[layer] = max([int(own), *map(_longest, padded)])
             return np.asarray(widths[layer], own.dtype)
         return own
 
