@@ -62,11 +62,11 @@ def run(
         return carry, losses if output_in_state else [output, *losses]
 
     (state, _), results = tf_ops.ragged_scan(step, (state, masks), x, rows.reverse)
-    ys, *losses = [None, *results] if output_in_state else results
-    for shares in losses:
+    for shares in results if output_in_state else results[1:]:
         cell.add_loss(tf.reduce_sum(shares.values))
     if output_in_state:
         return keras.tree.flatten(state)[output_in_state[0]], state
+    ys = results[0]
     return ys.values if return_sequences else RealSteps(ys).last(ys, rows.reverse), state
 
 

@@ -328,3 +328,17 @@ def test_a_shared_layer_is_still_shared_when_loaded(make, first, second, tmp_pat
         assert len(loaded.weights) == len(shared.weights)
         assert_equal(loaded(DENSE[..., :2]), model(DENSE[..., :2]))
         model = loaded
+
+
+def test_a_portable_export_leaves_out_our_check_under_xla(tmp_path):
+    class Compiled(keras.layers.Layer):
+        def call(self, x):
+            return modes.xla(lambda x: tf_ops.cumsum(x, 1))(x)
+
+        def compute_output_spec(self, x):
+            return keras.KerasTensor(x.shape, ragged=True)
+
+    model = keras.Sequential([keras.Input((None,), ragged=True), Compiled()])
+    kl.export_saved_model(model, tmp_path, portable=True)
+    served = tf.saved_model.load(tmp_path).serve(tf.ones(3), np.int64([0, 2, 3]))
+    assert_equal(served["values"], [1, 2, 1])

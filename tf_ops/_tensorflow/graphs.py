@@ -66,7 +66,8 @@ def in_this_graph(nest: Any) -> Any:
 
 def outermost_function() -> Any:
     """The graph of the `tf.function` that began this trace, or None if there is none."""
-    function, graph = None, None if tf.executing_eagerly() else tf.compat.v1.get_default_graph()
+    function = None
+    graph: Any = tf.compat.v1.get_default_graph()
     while hasattr(graph, "outer_graph"):
         function, graph = graph, graph.outer_graph
     return function
