@@ -122,6 +122,8 @@ def test_and_so_do_terms_near_the_largest_value(dtype, term, inner, simd_target)
         x[0] = -term
         terms = tf.cast(x, dtype)
         assert_equal(tf_ops.cumsum(terms), x.cumsum(0))
+        if length < 1000:
+            assert_equal(modes.portable(tf_ops.cumsum)(terms), x.cumsum(0))
         falling = tf.cast(among(-1, [0], length, 0, inner), dtype)  # The first step always wins.
         for op in (tf_ops.cumsum, tf_ops.cummax):
             assert_equal(gradient(op, falling, dy=terms[::-1])[0], [term] * inner)

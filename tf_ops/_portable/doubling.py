@@ -26,8 +26,12 @@ def sums(form: Form, steps: Steps, x: tf.Tensor) -> tf.Tensor:
     has_borders = route.row_splits is not None or route.segment_ids is not None
     if may_be_converted() and x.dtype.is_integer and not has_borders:
         return tf.cumsum(x, 1, reverse=route.reverse)  # Every mask is counted, so this saves loops.
-    y = joined(steps, x, tf.add)
-    return _without_dips(steps, x, y) if x.dtype.is_floating else y
+    if not x.dtype.is_floating:
+        return joined(steps, x, tf.add)
+    # A stretch's sum is the difference of two running ones, so it may be twice as large as any.
+    has_room = adjoints.is_finite(2 * tf.reduce_sum(tf.abs(tf.stop_gradient(x))))
+    down, up = (tf.cast(tf.where(has_room, 1.0, scale), x.dtype) for scale in (0.25, 4.0))
+    return _without_dips(steps, x, joined(steps, x * down, tf.add) * up)
 
 
 def products(form: Form, steps: Steps, x: tf.Tensor) -> tf.Tensor:
