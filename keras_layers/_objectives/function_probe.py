@@ -63,9 +63,10 @@ class _Trial:
         self._function, self._specs = function, specs
         random = np.random.default_rng(0)
         self._steps, self._others = self._draw(random), self._draw(random)
+        self._values = self._run(*self._steps)
 
     def is_listwise(self) -> bool:
-        values = self._run(*self._steps)
+        values = self._values
         if values.ndim == 0:
             order = np.concatenate([_MOVED, np.setdiff1d(range(_STEPS), _MOVED)])
             moved = self._run(*(y[order] for y in self._steps))
@@ -77,17 +78,15 @@ class _Trial:
         return _differ(values[_MOVED], moved[: len(_MOVED)]) or self._needs_a_list()
 
     def is_stepwise(self) -> bool:
-        values, fewer = self._run(*self._steps), self._run(*(y[_MOVED] for y in self._steps))
+        values, fewer = self._values, self._run(*(y[_MOVED] for y in self._steps))
         return values.shape[:1] == (_STEPS,) and not _differ(values[_MOVED], fewer)
 
     def _needs_a_list(self) -> bool:
         """Whether it takes a step's one score for a whole list, and so ignores it."""
         (y_true, y_pred), (_, other) = self._steps, self._others
-        if y_pred.shape[1:] != (1,) or self._sees(y_true, y_pred, other):
+        if y_pred.shape[1:] != (1,) or _differ(self._values, self._run(y_true, other)):
             return False
-        return self._sees(*(y.reshape(2, -1) for y in (y_true, y_pred, other)))
-
-    def _sees(self, y_true: np.ndarray, y_pred: np.ndarray, other: np.ndarray) -> bool:
+        y_true, y_pred, other = (y.reshape(2, -1) for y in (y_true, y_pred, other))
         return _differ(self._run(y_true, y_pred), self._run(y_true, other))
 
     def _draw(self, random: np.random.Generator) -> list[np.ndarray]:
@@ -102,7 +101,7 @@ class _Trial:
         traced = tf.function(lambda *ys: self._function(*ys), autograph=False)
         concrete = traced.get_concrete_function(*given)
         if unrepeatable_ops(concrete.graph):
-            raise ValueError("It cannot be tried without a trace.")
+            raise ValueError("A trial would have side effects.")
         return np.asarray(concrete(*given), np.complex128)
 
 
