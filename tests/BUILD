@@ -22,6 +22,6 @@ scan_shared_library(
     linkopts = ["-Wl,--no-undefined"],
     deps = [
         "//cc/kernels:no_cuda",
-        "//cc/xla:bindings",
+        "//cc/ops:binding",
     ],
 )

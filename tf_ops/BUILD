@@ -15,6 +15,6 @@ scan_shared_library(
     # TensorFlow exports stubs of the CUDA runtime. Ours must come first, or kernels bind to those.
     deps = [
         "//cc/kernels:cuda_if_any",
-        "//cc/xla:bindings",
+        "//cc/ops:binding",
     ],
 )

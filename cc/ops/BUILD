@@ -1,4 +1,4 @@
-load("//bazel:rules.bzl", "scan_library")
+load("//bazel:rules.bzl", "TENSORFLOW_COPTS", "scan_library")
 
 scan_library(
     name = "glue",
@@ -13,18 +13,27 @@ scan_library(
     ],
 )
 
-# Compiled as part of //cc/xla:bindings.
+# Whoever links this chooses what implements cuda::Launch.
 scan_library(
-    name = "ops",
-    textual_hdrs = [
-        "kernels.cc",
-        "library_info.cc",
-        "op_defs.cc",
+    name = "binding",
+    srcs = ["binding.cc"],
+    copts = TENSORFLOW_COPTS,
+    textual_hdrs = glob(
+        [
+            "*.cc",
+            "*.h",
+        ],
+        exclude = ["binding.cc"],
+    ),
+    visibility = [
+        "//tests:__subpackages__",
+        "//tf_ops:__pkg__",
     ],
-    visibility = ["//cc/xla:__pkg__"],
     deps = [
         ":glue",
         "//cc/kernels:cpu",
         "//cc/trial",
+        "//cc/xla:handlers",
     ],
+    alwayslink = True,
 )

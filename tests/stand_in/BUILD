@@ -45,6 +45,6 @@ scan_shared_library(
     deps = [
         "//cc/cpu",
         "//cc/kernels:headers",
-        "//cc/xla:bindings",
+        "//cc/ops:binding",
     ],
 )

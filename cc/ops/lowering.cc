@@ -6,8 +6,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "cc/ops/device_kernel.h"
+#include "cc/ops/padding.h"
 #include "cc/xla/handler.h"
-#include "cc/xla/padding.h"
 #include "tensorflow/compiler/tf2xla/xla_op_kernel.h"
 #include "tensorflow/compiler/tf2xla/xla_op_registry.h"
 #include "xla/shape_util.h"

@@ -1,4 +1,4 @@
-#include "cc/xla/assertion.h"
+#include "cc/ops/assertion.h"
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"

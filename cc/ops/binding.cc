@@ -1,8 +1,8 @@
 // TensorFlow's headers take ten times as long to compile as these files do, so they share one unit.
 
+#include "cc/ops/assertion.cc"
 #include "cc/ops/kernels.cc"
 #include "cc/ops/library_info.cc"
+#include "cc/ops/lowering.cc"
 #include "cc/ops/op_defs.cc"
-#include "cc/xla/assertion.cc"
-#include "cc/xla/lowering.cc"
-#include "cc/xla/padding.cc"
+#include "cc/ops/padding.cc"

@@ -1,10 +1,10 @@
-#include "cc/xla/padding.h"
+#include "cc/ops/padding.h"
 
 #include <algorithm>
 #include <numeric>
 #include <string>
 
-#include "cc/xla/assertion.h"
+#include "cc/ops/assertion.h"
 #include "xla/hlo/builder/lib/arithmetic.h"
 #include "xla/hlo/builder/lib/constants.h"
 #include "xla/shape_util.h"

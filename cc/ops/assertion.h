@@ -1,7 +1,7 @@
 // A check that XLA does not drop.
 
-#ifndef CC_XLA_ASSERTION_H_
-#define CC_XLA_ASSERTION_H_
+#ifndef CC_OPS_ASSERTION_H_
+#define CC_OPS_ASSERTION_H_
 
 #include <string>
 
@@ -16,4 +16,4 @@ void Assert(tensorflow::XlaOpKernelContext& context, xla::XlaOp condition,
 
 }  // namespace keras_scan
 
-#endif  // CC_XLA_ASSERTION_H_
+#endif  // CC_OPS_ASSERTION_H_

@@ -3,8 +3,8 @@
 // unless that is a sum over them. Along a dimension that an index operand refers to it would too.
 // So such operands are adjusted here.
 
-#ifndef CC_XLA_PADDING_H_
-#define CC_XLA_PADDING_H_
+#ifndef CC_OPS_PADDING_H_
+#define CC_OPS_PADDING_H_
 
 #include <optional>
 #include <utility>
@@ -46,4 +46,4 @@ class Padding {
 
 }  // namespace keras_scan
 
-#endif  // CC_XLA_PADDING_H_
+#endif  // CC_OPS_PADDING_H_
