@@ -104,7 +104,7 @@ Error Call::Bind(std::vector<Buffer> operands) {
 }
 
 Error Call::CheckChoices() const {
-  for (const auto& [name, value, choices] : attributes_) {
+  for (const auto& [name, value, choices, is_required] : attributes_) {
     const auto* text = std::get_if<std::string>(&value);
     if (!text || std::count(choices.begin(), choices.end(), *text) > 0) continue;
     std::string listed;

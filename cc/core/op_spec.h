@@ -1,5 +1,6 @@
-// What an op takes and gives. The shape function, the OpKernels, the XLA lowering, the FFI
-// handlers, the fuzzer and the GPU check all work from this, and know no op by name.
+// What an op takes and gives. TensorFlow's definition of it, the shape function, the OpKernels, the
+// XLA lowering, the FFI handlers, the fuzzer and the GPU check all work from this, and know no op
+// by name.
 
 #ifndef CC_CORE_OP_SPEC_H_
 #define CC_CORE_OP_SPEC_H_
@@ -23,8 +24,11 @@ struct Attribute {
   std::string_view name;
   Value value;
   std::vector<std::string_view> choices = {};  // All that a string may be.
+  bool is_required = false;  // By TensorFlow. A count always is, and follows from the operands.
 };
 using Attributes = std::vector<Attribute>;
+
+inline Attribute Axis() { return {"axis", int64_t{0}, {}, /*is_required=*/true}; }
 
 // The attribute of that name, which must exist.
 const Attribute::Value& ValueOf(const Attributes& attributes, std::string_view name);
@@ -48,6 +52,7 @@ struct Operand {
   std::string_view may_end_early_if = {};  // A flag that lets row splits leave the last steps out.
   bool may_be_wider = false;               // Whether it may be float32 beside 16-bit data.
   bool broadcasts = false;                 // Whether its size `along`, or else any, may be 1.
+  std::string_view own_type = {};  // TensorFlow's name for its type, if that is not T or Tindex.
 };
 
 struct Result {

@@ -4,10 +4,10 @@ namespace keras_scan {
 namespace {
 
 OpSpec WithRows(OpSpec spec) {
-  spec.operands.insert(spec.operands.end(), {RowSplits(),
-                                             {"segment_ids", "steps", "fit the steps",
-                                              "num_segment_ids", Role::kSegmentIds, "steps"},
-                                             LiveSteps()});
+  Operand ids{"segment_ids",     "steps",           "fit the steps",
+              "num_segment_ids", Role::kSegmentIds, "steps"};
+  ids.own_type = "Tid";
+  spec.operands.insert(spec.operands.end(), {RowSplits(), ids, LiveSteps()});
   spec.attributes = {{"reverse", false}, {"padded", false}};
   for (const Operand& operand : spec.operands) {
     if (!operand.count.empty() && spec.attributes.back().name != operand.count) {

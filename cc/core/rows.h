@@ -1,4 +1,7 @@
 // The rows of an op that takes a state into each, and gives one back.
+//
+// Within a row, the state starts again from zeros wherever neighbouring segment_ids differ. The
+// attribute `padded` lets row_splits end before the steps do, and results are 0 after that.
 
 #ifndef CC_CORE_ROWS_H_
 #define CC_CORE_ROWS_H_

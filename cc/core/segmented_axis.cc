@@ -13,6 +13,7 @@ constexpr char kStates[] = "outer... rows? inner...", kStateCount[] = "num_initi
 OpSpec WithInitialState(OpSpec spec, bool may_be_wider) {
   spec.operands.push_back({"initial_state", kStates, "have one step for each row", kStateCount});
   spec.operands.back().may_be_wider = may_be_wider;
+  spec.operands.back().own_type = may_be_wider ? "Tstate" : "";
   spec.attributes.push_back({kStateCount, int64_t{0}});
   return spec;
 }
@@ -29,7 +30,7 @@ OpSpec WithSegmentedAxis(OpSpec spec) {
        {"segment_ids", "outer... length", "have the input's shape up to and including axis",
         "num_segment_ids", Role::kSegmentIds, "length"},
        {"live_length", "", "be a scalar", {}, Role::kLiveLength, "length"}});
-  spec.attributes.insert(spec.attributes.end(), {{"axis", int64_t{0}},
+  spec.attributes.insert(spec.attributes.end(), {Axis(),
                                                  {"reverse", false},
                                                  {"num_row_splits", int64_t{0}},
                                                  {"num_segment_ids", int64_t{0}}});

@@ -12,10 +12,15 @@ namespace keras_scan {
 // The shape of an operand that has a value for each step.
 inline constexpr char kSteps[] = "outer... length inner...";
 
-// Appends row_splits, segment_ids and live_length, and the attributes axis and reverse.
+// Appends row_splits, segment_ids and live_length, and the attributes axis and reverse. The op
+// restarts at the ends of `axis`, and at either of these:
+//   row_splits   [rows + 1] positions along `axis`: from 0, never decreasing, to its length
+//   segment_ids  of the input's shape up to and including `axis`: wherever neighbours differ
 OpSpec WithSegmentedAxis(OpSpec spec);
 
-// Appends the optional operand initial_state, which has a step for each row.
+// Appends the optional operand initial_state. It has the data's shape with `axis` removed, and
+// enters a line's first segment; or, with row_splits, it has `axis` replaced by the rows, and
+// enters each.
 OpSpec WithInitialState(OpSpec spec, bool may_be_wider);
 
 // The result of such an op's gradient.

@@ -10,7 +10,7 @@ OperandDrawer::OperandDrawer(const OpSpec& spec, const Trial& trial)
     : trial_(trial), attributes_(spec.attributes), random_(spec.name.size()) {
   sizes_.PlaceAxis(/*axis=*/1, /*rank=*/3);
   for (const auto& [name, size] : trial.sizes) sizes_.Learn({name}, size);
-  for (auto& [name, value, choices] : attributes_) {
+  for (auto& [name, value, choices, is_required] : attributes_) {
     if (trial.attributes.count(name)) value = trial.attributes.at(name);
     for (const ImpliedSize& implied : spec.implied_sizes) {
       if (implied.attribute != name) continue;

@@ -141,7 +141,7 @@ ByName<Reals> CellCase::Run() const {
   return values;
 }
 
-// As cc/ops/op_defs.cc says that it follows from the results.
+// As cc/kernels/cell/spec.cc says that it follows from the results.
 Reals CellCase::KernelGradient(const ByName<Reals>& results) const {
   const Reals& d_terms = results.at(cell == "gru" ? "d_recurrent" : "d_projected");
   const Reals &previous = results.at("previous"), &kept = results.at("gates");

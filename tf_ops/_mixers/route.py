@@ -11,7 +11,7 @@ Operands = dict[str, tf.Tensor]
 
 
 class RowRoute(NamedTuple):
-    """Named as in the ops, which cc/ops/op_defs.cc describes."""
+    """Named as in the ops, which cc/core/rows.h describes."""
 
     row_splits: tf.Tensor
     segment_ids: tf.Tensor | None

@@ -1,4 +1,4 @@
-// A call of CellScan or CellScanGrad, as its kernels see it. cc/ops/op_defs.cc explains the arrays.
+// A call of CellScan or CellScanGrad, as its kernels see it. spec.cc explains the arrays.
 
 #ifndef CC_KERNELS_CELL_CALL_H_
 #define CC_KERNELS_CELL_CALL_H_

@@ -1,4 +1,15 @@
 // The whole loop of a recurrent cell, over inputs that have been multiplied by its input kernel.
+//
+//   projected    each step's input times the cell's input kernel
+//   mask         recurrent dropout: a factor for what each gate reads. It has no gradient
+//   gates, memo  what CellScanGrad needs. No gradient passes through them
+//
+// Only the registered gradient reads kernel_gradient_type: its stock matmuls run in that type. They
+// sum the weights' gradients from these results of CellScanGrad:
+//
+//   d_bias       each row's share
+//   d_recurrent  the gradient of each gate's recurrent term; empty where that is d_projected
+//   previous     the output that the step began with
 
 #include <cstdint>
 #include <string>
@@ -32,8 +43,11 @@ OpSpec OverRows(std::string_view name, std::vector<Operand> operands, std::vecto
                                    RowSplits(),
                                    LiveSteps()});
   const Attributes attributes = {
-      {"cell", std::string("gru"), {"simple_rnn", "gru", "gru_reset_before", "lstm"}},
-      {"activation", std::string("tanh"), {"tanh", "relu", "linear"}},
+      {"cell",
+       std::string("gru"),
+       {"simple_rnn", "gru", "gru_reset_before", "lstm"},
+       /*is_required=*/true},
+      {"activation", std::string("tanh"), {"tanh", "relu", "linear"}, /*is_required=*/true},
       {"reverse", false},
       {"padded", false},
       {"num_masks", int64_t{0}}};

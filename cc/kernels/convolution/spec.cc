@@ -1,4 +1,6 @@
 // A convolution over earlier steps, channel by channel.
+//
+// y[t] = bias + the sum of kernel[i] * x[t - reach + i]. The state is the last `reach` inputs.
 
 #include <vector>
 

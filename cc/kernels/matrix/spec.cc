@@ -1,4 +1,9 @@
-// Recurrences whose state is a matrix. cc/ops/op_defs.cc says what each computes.
+// Recurrences whose state is a matrix. Each gives y = q S, and a decay is a factor, not a
+// logarithm.
+//
+//   MatrixRecurrence  S = decay * S + outer(b, a S) + outer(k, v)
+//   DeltaRule         S = decay * S, then S += outer(k, beta * (v - k S))
+//   SelectiveScan     S = exp(delta * rates) * S + outer(k, delta * v)
 
 #include <string_view>
 #include <vector>

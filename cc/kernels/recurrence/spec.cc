@@ -1,4 +1,8 @@
-// The linear recurrence h[t] = a[t] h[t-1] + b[t].
+// The linear recurrence h[t] = a[t] h[t-1] + b[t], with h = b where a segment opens and no state
+// enters.
+//
+// A gradient op has the attributes of the op that gave h, and conjugates for complex numbers. `da`
+// has the shape of `a`. If that broadcasts, it is summed from `db` as rounded.
 
 #include <cstdint>
 #include <optional>
@@ -40,6 +44,7 @@ OpSpec SecondVersion(std::string_view name, std::vector<Operand> operands,
                      std::vector<Result> results) {
   Operand gates{"a", kSteps, "have the data's rank, and broadcast to its shape"};
   gates.may_be_wider = gates.broadcasts = true;
+  gates.own_type = "Tgate";
   operands.insert(operands.begin(), gates);
   const OpSpec spec{name, operands, results, {}, Types::kFloatsAndComplex, CheckGates};
   return WithSegmentedAxis(WithInitialState(spec, /*may_be_wider=*/true));

@@ -1,4 +1,14 @@
 // The running sum and its relatives.
+//
+//   Scan         y[t] combines x[s] over s <= t in t's segment: s < t if exclusive, s >= t if
+//   reversed ScanV2       also starts from initial_state, which is so the first exclusive output.
+//   Only a sum
+//                or a product may be complex
+//   IndexedScan  also gives each y's position along `axis`, from its row's start if there are
+//                row_splits. Of equals, the latest scanned wins. It is -1 where no step has won
+//
+// A gradient op has the attributes of the op that gave y, and conjugates for complex numbers. A max
+// or min knows its winners by x == y, so widen 16-bit data if y may be a rounded state.
 
 #include <string>
 #include <vector>
@@ -38,7 +48,8 @@ OpSpec SecondVersion(OpSpec spec, std::string_view name, Types types) {
 }  // namespace
 
 std::vector<OpSpec> Specs() {
-  Attribute combiner{"combiner", std::string("sum")}, extremum{"combiner", std::string("max")};
+  Attribute combiner{"combiner", std::string("sum"), {}, /*is_required=*/true};
+  Attribute extremum{"combiner", std::string("max"), {}, /*is_required=*/true};
   ForEachCombiner([&](auto named) {
     combiner.choices.push_back(named.kName);
     if (kHasIndices<decltype(named)>) extremum.choices.push_back(named.kName);

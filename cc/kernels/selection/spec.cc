@@ -1,4 +1,10 @@
 // Channel selection.
+//
+// y[..., k, ...] = x[..., indices[k], ...]; negative indices count from the end. A GPU cannot
+// report an index out of range and gives zeros, so min_channels lets the host check by shape.
+//
+// dx[..., c, ...] sums dy[..., k, ...] over indices[k] = c. `channels` is empty, with shape
+// [x's channels, 0]: a size that travels as a shape needs no host memory and keeps no tensor alive.
 
 #include <cstdint>
 #include <string>
@@ -33,7 +39,7 @@ std::vector<OpSpec> Specs() {
       {"SelectChannels",
        {{"x", kAll}, Indices("be a vector")},
        {{"y", kSelected}},
-       {{"axis", int64_t{0}}, {"min_channels", int64_t{0}}},
+       {Axis(), {"min_channels", int64_t{0}}},
        Types::kAll,
        CheckMinChannels},
       {"SelectChannelsGrad",
@@ -41,7 +47,7 @@ std::vector<OpSpec> Specs() {
         Indices("be a vector that names one channel for each of dy's"),
         {"channels", "channels 0", "have shape [channels, 0]"}},
        {{"dx", kAll}},
-       {{"axis", int64_t{0}}},
+       {Axis()},
        Types::kFloatsAndComplex},
   };
 }
