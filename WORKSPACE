@@ -16,11 +16,13 @@ local_repository(
     path = "bazel/stand_ins/rules_python",
 )
 
-load("//bazel:repositories.bzl", "cuda_repository", "gtest_repository", "highway_repository", "tensorflow_repository")
+load("//bazel:repositories.bzl", "cuda_repository", "gtest_repository", "highway_repository", "simd_repository", "tensorflow_repository")
 
 tensorflow_repository(name = "tensorflow")
 
 cuda_repository(name = "cuda")
+
+simd_repository(name = "simd")
 
 highway_repository(name = "highway")
 

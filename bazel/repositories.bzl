@@ -48,6 +48,33 @@ cuda_repository = repository_rule(
     local = True,
 )
 
+# The instructions that cc/cpu/simd.cc asks for.
+_AVX2 = ["avx2", "bmi1", "bmi2", "fma"]
+_AVX512 = ["avx512bw", "avx512cd", "avx512dq", "avx512f", "avx512vl"]
+
+def _simd_targets(ctx):
+    setting = ctx.getenv("KERAS_SCAN_SIMD_TARGETS") or "native"
+    if setting not in ("all", "native"):
+        fail("KERAS_SCAN_SIMD_TARGETS must be 'native' or 'all'. Received: %r" % setting)
+    if setting == "all" and ctx.os.arch == "amd64":
+        return ["Avx512", "Avx2", "Baseline"]
+    flags = ctx.execute(["grep", "-m1", "^flags", "/proc/cpuinfo"]).stdout.strip().split(" ")
+    if not all([flag in flags for flag in _AVX2]):
+        return ["Baseline"]
+
+    # A CPU with AVX-512 runs small calls with AVX2.
+    return ["Avx512", "Avx2"] if all([flag in flags for flag in _AVX512]) else ["Avx2"]
+
+def _simd_repository(ctx):
+    ctx.file("targets.bzl", "SIMD_TARGETS = %r\n" % _simd_targets(ctx))
+    ctx.file("BUILD")
+
+simd_repository = repository_rule(
+    implementation = _simd_repository,
+    doc = "The SIMD targets to build: those that this machine would use, or all of them.",
+    local = True,
+)
+
 def _highway_repository(ctx):
     prefix = ctx.path(ctx.getenv("KERAS_SCAN_HIGHWAY") or _run_module(ctx, "conda", "highway"))
     ctx.symlink(prefix.get_child("include/hwy"), "include/hwy")

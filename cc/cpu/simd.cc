@@ -1,7 +1,9 @@
 #include "cc/cpu/simd.h"
 
+#include <algorithm>
 #include <atomic>
 
+#include "cc/cpu/built_targets.h"
 #include "cc/cpu/tuning.h"
 #include "hwy/targets.h"
 
@@ -26,6 +28,14 @@ std::vector<Simd> DetectTargets() {
   return {Simd::kBaseline};
 }
 
+template <Simd... kBuilt>
+std::vector<Simd> DetectAmong(Targets<kBuilt...>) {
+  std::vector<Simd> targets = DetectTargets();
+  const auto is_missing = [](Simd target) { return ((target != kBuilt) && ...); };
+  targets.erase(std::remove_if(targets.begin(), targets.end(), is_missing), targets.end());
+  return targets;
+}
+
 }  // namespace
 
 const char* NameOf(Simd target) {
@@ -34,8 +44,14 @@ const char* NameOf(Simd target) {
 }
 
 const std::vector<Simd>& SupportedTargets() {
-  static const auto* const targets = new std::vector(DetectTargets());
+  static const auto* const targets = new std::vector(DetectAmong(BuiltTargets()));
   return *targets;
+}
+
+Error CheckTargets() {
+  if (!SupportedTargets().empty()) return {};
+  return "keras-scan was built for a machine with AVX2, and this CPU lacks that. Install it again "
+         "on this machine, or build it for every CPU, with KERAS_SCAN_SIMD_TARGETS=all.";
 }
 
 Simd CurrentTarget() {

@@ -29,7 +29,7 @@ scan_library(
     srcs = ["cpu.cc"],
     deps = [
         ":specs",
-        "//cc/cpu",
+        "//cc/cpu:built_targets",
     ] + [family + ":cpu" for family in FAMILIES],
 )
 

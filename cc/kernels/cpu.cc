@@ -1,4 +1,5 @@
 #include "cc/cpu/checks.h"
+#include "cc/cpu/simd.h"
 #include "cc/kernels/devices.h"
 #include "cc/kernels/families.h"
 #include "cc/kernels/specs.h"
@@ -22,6 +23,7 @@ size_t WorkspaceBytes(const Call& call) {
 }
 
 Error Run(const Call& call, void* workspace, const Threads& threads) {
+  if (Error error = CheckTargets()) return error;
   if (Error error = CheckPositions(call, threads)) return error;
   kLaunchers[FamilyOf(call.spec())].run(call, workspace, threads);
   return {};

@@ -1,13 +1,14 @@
 """The targets of a family's folder, from the names of its files."""
 
+load("@simd//:targets.bzl", "SIMD_TARGETS")
 load("//bazel:cuda.bzl", "cuda_library")
 load("//bazel:rules.bzl", "scan_library")
 
 # cpu::Simd's names, and Highway's. The baseline is whatever the compiler may assume.
-_SIMD_TARGETS = {"Baseline": None, "Avx2": "HWY_AVX2", "Avx512": "HWY_AVX3"}
+_HIGHWAY_TARGETS = {"Baseline": None, "Avx2": "HWY_AVX2", "Avx512": "HWY_AVX3"}
 
 def kernel_family(name, uses = []):
-    """Compiles spec.cc, trials.cc, cpu.cc, any simd.cc once for each target, and every .cu file.
+    """Compiles spec.cc, trials.cc, cpu.cc, every simd*.cc once for each target, and every .cu file.
 
     Args:
         name: The family's name, for the library of its headers.
@@ -29,24 +30,20 @@ def kernel_family(name, uses = []):
         deps = [headers] + [family + ":trials" for family in uses],
     )
 
-    simd_sources = native.glob(["simd.cc"], allow_empty = True)
-    for target, highway_target in _SIMD_TARGETS.items():
+    for target in SIMD_TARGETS:
+        highway_target = _HIGHWAY_TARGETS[target]
         scan_library(
-            name = target.lower(),
-            srcs = simd_sources,
+            name = target,
+            srcs = native.glob(["simd*.cc"], allow_empty = True),
             local_defines = ["HWY_COMPILE_ONLY_STATIC", "KS_TARGET=k" + target] +
                             (["HWY_BASELINE_TARGETS=" + highway_target] if highway_target else []),
-            target_compatible_with = ["@platforms//cpu:x86_64"] if highway_target else [],
             deps = [headers, ":spec", "//cc/cpu:vectors"],
         )
     scan_library(
         name = "cpu",
         srcs = ["cpu.cc"],
         visibility = visibility,
-        deps = [headers, ":baseline", ":spec", "//cc/cpu"] + select({
-            "@platforms//cpu:x86_64": [":avx2", ":avx512"],
-            "//conditions:default": [],
-        }),
+        deps = [headers, ":spec", "//cc/cpu:built_targets"] + SIMD_TARGETS,
     )
     cuda_library(
         name = "cuda",

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "cc/cpu/built_targets.h"
 #include "cc/cpu/memory.h"
 #include "cc/cpu/tuning.h"
 #include "cc/kernels/families.h"

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "cc/cpu/built_targets.h"
 #include "cc/cpu/tuning.h"
 #include "cc/kernels/families.h"
 

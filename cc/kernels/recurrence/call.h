@@ -21,15 +21,11 @@ struct RecurrenceCall {
   bool sums_gates() const { return da && gates_repeat(); }
   size_t sum_bytes() const { return job.widths.summary_bytes / 2; }  // One field of two.
 
-  // Calls `visit` with zeros of the elements' type and of the gates'.
+  // Calls `visit` with a zero of the elements' type.
   template <class Visitor>
-  void VisitTypes(Visitor visit) const {
+  void VisitType(Visitor visit) const {
     VisitElement(buffers.element(), [&](auto zero) {
-      using T = decltype(zero);
-      if constexpr (!std::is_integral_v<T>) {
-        buffers.Find("a")->element.bytes > static_cast<int>(sizeof(T)) ? visit(zero, Widened<T>{})
-                                                                       : visit(zero, zero);
-      }
+      if constexpr (!std::is_integral_v<decltype(zero)>) visit(zero);
     });
   }
 

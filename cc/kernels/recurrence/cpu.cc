@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "cc/cpu/built_targets.h"
 #include "cc/cpu/device_scheduler.h"
 #include "cc/cpu/memory.h"
 #include "cc/cpu/tuning.h"
@@ -31,8 +32,10 @@ void RunOnCpu(const Call& given, void* workspace, const cpu::Threads& threads) {
     if (call.da) cpu::Clear(threads, call.da->data, call.da->bytes());
     return;
   }
-  cpu::WithTargetFor(call.route.view.size(),
-                     [&](auto target) { Run<target>(call, workspace, threads); });
+  cpu::WithTargetFor(call.route.view.size(), [&](auto target) {
+    call.VisitType(
+        [&](auto zero) { Run<decltype(target)::value, decltype(zero)>(call, workspace, threads); });
+  });
 }
 
 }  // namespace keras_scan::recurrence

@@ -1,4 +1,4 @@
-// The part of the CPU kernels that simd.cc defines for each SIMD target.
+// The part of the CPU kernels that simd.h defines for each SIMD target and element.
 
 #ifndef CC_KERNELS_RECURRENCE_CPU_H_
 #define CC_KERNELS_RECURRENCE_CPU_H_
@@ -21,7 +21,7 @@ struct SumPlan {
   int64_t copies;  // Of the sums.
 };
 
-template <cpu::Simd kTarget>
+template <cpu::Simd kTarget, class T>
 void Run(const RecurrenceCall& call, void* workspace, const cpu::Threads& threads);
 
 }  // namespace keras_scan::recurrence

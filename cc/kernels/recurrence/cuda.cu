@@ -23,9 +23,11 @@ void LaunchOnCuda(const Call& given, void* workspace, cuda::Stream& stream) {
     return;
   }
   cuda::PassLauncher launch(call.job, workspace, stream);
-  RunRecipe</*kHasPlainFloat32=*/false>(call, launch, [&](const auto& shares) {
+  const auto sum = [&](const auto& shares) {
     cuda::LaunchGateSums(shares, call, workspace, stream);
-  });
+  };
+  call.VisitType(
+      [&](auto zero) { RunRecipe<decltype(zero), /*kHasPlainFloat32=*/false>(call, launch, sum); });
 }
 
 }  // namespace keras_scan::recurrence

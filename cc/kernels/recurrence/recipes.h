@@ -27,10 +27,9 @@ void RunWithGates(const RecurrenceCall& call, const Gates& a, Runner& run, Summe
 
 // Calls run(pass, route), and then perhaps sum(gate_shares), for a call that is not empty.
 // With kHasPlainFloat32, float32 gates that do not repeat get kernels of their own.
-template <bool kHasPlainFloat32, class Runner, class Summer>
+template <class T, bool kHasPlainFloat32, class Runner, class Summer>
 void RunRecipe(const RecurrenceCall& call, Runner& run, Summer sum) {
-  call.VisitTypes([&](auto zero, auto gate) {
-    using T = decltype(zero);
+  const auto with_gates_like = [&](auto gate) {
     using G = decltype(gate);
     const G* a = call.buffers.template data<G>("a");
     if constexpr (kHasPlainFloat32 && std::is_same_v<T, float>) {
@@ -38,7 +37,9 @@ void RunRecipe(const RecurrenceCall& call, Runner& run, Summer sum) {
     }
     const Broadcast* broadcast = call.gates_repeat() ? &call.job.broadcast : nullptr;
     RunWithGates<T, G>(call, Broadcasted<G>{a, broadcast}, run, sum);
-  });
+  };
+  const bool gates_are_wider = call.buffers.Find("a")->element.bytes > static_cast<int>(sizeof(T));
+  gates_are_wider ? with_gates_like(Widened<T>{}) : with_gates_like(T{});
 }
 
 }  // namespace keras_scan::recurrence

@@ -67,7 +67,7 @@ std::vector<OpSpec> Specs() {
 
 RecurrenceCall::RecurrenceCall(const Call& call)
     : buffers(call), route(RouteOf(call)), states(call), da(call.Find("da")) {
-  VisitTypes([&](auto zero, auto) { job = Job::Of<Affine, decltype(zero)>(route); });
+  VisitType([&](auto zero) { job = Job::Of<Affine, decltype(zero)>(route); });
   if (!is_empty()) job.broadcast = *BroadcastOf(call);
 }
 

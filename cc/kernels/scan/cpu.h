@@ -1,4 +1,4 @@
-// The part of the CPU kernels that simd.cc defines for each SIMD target.
+// The part of the CPU kernels that simd.h defines for each SIMD target and element.
 
 #ifndef CC_KERNELS_SCAN_CPU_H_
 #define CC_KERNELS_SCAN_CPU_H_
@@ -9,7 +9,7 @@
 
 namespace keras_scan::scan {
 
-template <cpu::Simd kTarget>
+template <cpu::Simd kTarget, class T>
 void Run(const ScanCall& call, void* workspace, const cpu::Threads& threads);
 
 }  // namespace keras_scan::scan

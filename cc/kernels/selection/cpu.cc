@@ -1,5 +1,6 @@
 #include "cc/kernels/selection/cpu.h"
 
+#include "cc/cpu/built_targets.h"
 #include "cc/kernels/families.h"
 
 namespace keras_scan::selection {

@@ -1,4 +1,7 @@
-// Compiled once for each SIMD target.
+// The CPU kernels, which compile side by side in a file for each kind of element and SIMD target.
+
+#ifndef CC_KERNELS_RECURRENCE_SIMD_H_
+#define CC_KERNELS_RECURRENCE_SIMD_H_
 
 #include "cc/kernels/recurrence/cpu.h"
 // Whatever holds no vectors comes first.
@@ -10,17 +13,17 @@
 
 namespace keras_scan::recurrence {
 
-template <cpu::Simd kTarget>
+template <cpu::Simd kTarget, class T>
 void Run(const RecurrenceCall& call, void* workspace, const cpu::Threads& threads) {
   cpu::HWY_NAMESPACE::PassRunner run(call.job, workspace, threads);
   // Looking for the end of a window would cost narrow steps a tenth of their time.
-  RunRecipe</*kHasPlainFloat32=*/true>(call, run, [&](const auto& shares) {
+  RunRecipe<T, /*kHasPlainFloat32=*/true>(call, run, [&](const auto& shares) {
     cpu::HWY_NAMESPACE::GateSums(shares, call, workspace).Run(threads);
   });
 }
 
-template void Run<cpu::Simd::KS_TARGET>(const RecurrenceCall&, void*, const cpu::Threads&);
-
 }  // namespace keras_scan::recurrence
 
 HWY_AFTER_NAMESPACE();
+
+#endif  // CC_KERNELS_RECURRENCE_SIMD_H_

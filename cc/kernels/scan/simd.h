@@ -1,4 +1,7 @@
-// Compiled once for each SIMD target.
+// The CPU kernels, which compile side by side in a file for each kind of element and SIMD target.
+
+#ifndef CC_KERNELS_SCAN_SIMD_H_
+#define CC_KERNELS_SCAN_SIMD_H_
 
 #include "cc/kernels/scan/cpu.h"
 // Whatever holds no vectors comes first.
@@ -9,18 +12,16 @@
 
 namespace keras_scan::scan {
 
-template <cpu::Simd kTarget>
+template <cpu::Simd kTarget, class T>
 void Run(const ScanCall& call, void* workspace, const cpu::Threads& threads) {
-  VisitElement(call.element, [&](auto zero) {
-    VisitRecipe<decltype(zero)>(call, [&](const Job& job, auto passes) {
-      cpu::HWY_NAMESPACE::PassRunner run(job, workspace, threads);
-      passes(run);
-    });
+  VisitRecipe<T>(call, [&](const Job& job, auto passes) {
+    cpu::HWY_NAMESPACE::PassRunner run(job, workspace, threads);
+    passes(run);
   });
 }
-
-template void Run<cpu::Simd::KS_TARGET>(const ScanCall&, void*, const cpu::Threads&);
 
 }  // namespace keras_scan::scan
 
 HWY_AFTER_NAMESPACE();
+
+#endif  // CC_KERNELS_SCAN_SIMD_H_

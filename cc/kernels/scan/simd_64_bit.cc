@@ -1,0 +1,8 @@
+#include "cc/kernels/scan/simd.h"
+
+namespace keras_scan::scan {
+
+template void Run<cpu::Simd::KS_TARGET, double>(const ScanCall&, void*, const cpu::Threads&);
+template void Run<cpu::Simd::KS_TARGET, int64_t>(const ScanCall&, void*, const cpu::Threads&);
+
+}  // namespace keras_scan::scan
