@@ -1,4 +1,7 @@
-alias(
+filegroup(
     name = "keras_scan",
-    actual = "//tf_ops:_native.so",
+    srcs = [
+        "//cc/capi:libkeras_scan.so",
+        "//cc/ops:binding.so",
+    ],
 )

@@ -16,6 +16,7 @@ FETCHER = "py-rattler>=0.30"
 NUMPY = "numpy>=2,<2.6"  # TensorFlow allows 2.6, but cannot be imported beside it.
 IS_NATIVE = not native_library.is_portable()
 REQUESTED = Requirement(os.environ.get("KERAS_SCAN_TENSORFLOW", "tensorflow"))
+IS_FOR_ALL = IS_NATIVE and REQUESTED.name == "all"
 
 
 def users_tensorflow() -> tensorflow_wheel.Wheel | None:
@@ -28,18 +29,20 @@ def users_tensorflow() -> tensorflow_wheel.Wheel | None:
     return wheel
 
 
-def requirements() -> tuple[str, list[str]]:
-    """The TensorFlow that the package depends on, and all that its build does."""
+def requirements() -> tuple[list[str], list[str]]:
+    """Any TensorFlow that the package depends on, and all that its build does."""
     if not IS_NATIVE:  # The portable forms fit any version that runs Keras 3.
         name = USERS.name if USERS else REQUESTED.name
-        return f"{name}{REQUESTED.specifier & '>=2.18'}", []
+        return [f"{name}{REQUESTED.specifier & '>=2.18'}"], []
     native_library.check_machine()
+    if IS_FOR_ALL:  # To name tensorflow would install it over tensorflow-cpu.
+        return [], [FETCHER, "pip"]
     if USERS:
-        return f"{USERS.name}=={native_library.check_tensorflow(USERS).series}.*", [FETCHER]
+        return [f"{USERS.name}=={native_library.check_tensorflow(USERS).series}.*"], [FETCHER]
     oldest, *_, newest = tensorflow_wheel.SERIES
     to_fetch = f"{REQUESTED.name}{REQUESTED.specifier & f'>={oldest},<={newest}.99'}"
     fetched = tensorflow_wheel.importable()  # None until pip has read the build's requirements.
-    return f"{fetched.name}=={fetched.series}.*" if fetched else to_fetch, [FETCHER, to_fetch]
+    return [f"{fetched.name}=={fetched.series}.*" if fetched else to_fetch], [FETCHER, to_fetch]
 
 
 USERS = users_tensorflow()
@@ -49,7 +52,10 @@ class BuildWithBazel(build_py):
     def run(self) -> None:
         super().run()
         root = Path(__file__).parent if self.editable_mode else Path(self.build_lib)
-        native_library.build(root / "tf_ops", USERS)
+        if IS_FOR_ALL:
+            native_library.build(root, list(map(tensorflow_wheel.fetch, tensorflow_wheel.SERIES)))
+        else:
+            native_library.build(root, [USERS] if USERS and IS_NATIVE else [])
 
 
 class PlatformDistribution(Distribution):
@@ -58,7 +64,7 @@ class PlatformDistribution(Distribution):
 
 
 class WheelForAnyPython(bdist_wheel):
-    """The library links to TensorFlow and not to Python."""
+    """No library links to Python."""
 
     def get_tag(self) -> tuple[str, str, str]:
         return "py3", "none", super().get_tag()[2]
@@ -69,7 +75,7 @@ try:
     setup(
         cmdclass={"build_py": BuildWithBazel, "bdist_wheel": WheelForAnyPython},
         distclass=PlatformDistribution,
-        install_requires=[tensorflow, "keras>=3.16,<4", NUMPY],
+        install_requires=[*tensorflow, "keras>=3.16,<4", NUMPY],
         setup_requires=build_requirements,
     )
 except native_library.BuildError as error:

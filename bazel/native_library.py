@@ -1,19 +1,21 @@
-"""Builds the native library into a package folder. As a script, into the checkout's own tf_ops/."""
+"""Builds the kernels and their bindings into the packages. As a script, into the checkout."""
 
 import fcntl
 import json
 import os
 import platform
-import re
 import shutil
 import subprocess
 import sys
 import tempfile
+import tomllib
+from collections.abc import Sequence
 from pathlib import Path
 
 from bazel import conda, cuda_toolkit, launcher, tensorflow_wheel
 
-LIBRARY, RECORD = "_native.so", "_build.json"
+KERNELS, RECORD = "_keras_scan/libkeras_scan.so", "_keras_scan/build.json"
+BINDING = "tf_ops/_binding-{}.so"
 _OR_PORTABLE = "Or set KERAS_SCAN_PORTABLE=1 to install on stock TensorFlow ops, with no compiler."
 
 
@@ -41,29 +43,19 @@ def check_machine() -> None:
         )
 
 
-def build(package: Path, tensorflow: tensorflow_wheel.Wheel | None = None) -> None:
-    """Writes the library, unless the build is portable, and the record that describes it.
+def build(root: Path, tensorflows: Sequence[tensorflow_wheel.Wheel] = ()) -> None:
+    """Writes the libraries, unless the build is portable, and the record that describes them.
 
-    By default it is for the TensorFlow that this process would import.
+    By default there is one binding, for the TensorFlow that this process would import.
     """
-    project = (launcher.ROOT / "pyproject.toml").read_text()
-    (version,) = re.findall(r'^version = "(.*)"$', project, re.MULTILINE)
-    record: dict[str, object] = {
-        "version": version,
-        "tensorflow": None,
-        "cuda": None,
-        "cuda_architectures": [],
-    }
-    package.mkdir(parents=True, exist_ok=True)
-    if is_portable():
-        (package / LIBRARY).unlink(missing_ok=True)
-    else:
+    libraries: dict[str, bytes] = {}
+    toolkit = None
+    if not is_portable():
         check_machine()
-        tensorflow = check_tensorflow(tensorflow or tensorflow_wheel.importable())
-        record["tensorflow"] = tensorflow.version
+        tensorflows = tensorflows or [check_tensorflow(tensorflow_wheel.importable())]
         try:
             toolkit = cuda_toolkit.choose()
-            _replace(package / LIBRARY, _compile(tensorflow.folder, toolkit))
+            libraries = _compile(tensorflows, toolkit)
         except conda.FetchError as error:
             raise BuildError(
                 f"{error}. Check the connection, or put Bazel {launcher.VERSION} on PATH and set "
@@ -71,9 +63,18 @@ def build(package: Path, tensorflow: tensorflow_wheel.Wheel | None = None) -> No
             ) from None
         except cuda_toolkit.ToolkitError as error:
             raise BuildError(str(error)) from None
-        if toolkit:
-            record.update(cuda=toolkit["version"], cuda_architectures=toolkit["architectures"])
-    _replace(package / RECORD, json.dumps(record).encode())
+
+    project = tomllib.loads((launcher.ROOT / "pyproject.toml").read_text())["project"]
+    record = {
+        "version": project["version"],
+        "tensorflow": {wheel.series: wheel.version for wheel in tensorflows},
+        "cuda": toolkit and toolkit["version"],
+        "cuda_architectures": toolkit["architectures"] if toolkit else [],
+    }
+    for name, content in (libraries | {RECORD: json.dumps(record).encode()}).items():
+        _replace(root / name, content)
+    for stale in {root / KERNELS, *root.glob("tf_ops/*.so")} - {root / name for name in libraries}:
+        stale.unlink(missing_ok=True)
 
 
 def check_tensorflow(tensorflow: tensorflow_wheel.Wheel | None) -> tensorflow_wheel.Wheel:
@@ -87,32 +88,41 @@ def check_tensorflow(tensorflow: tensorflow_wheel.Wheel | None) -> tensorflow_wh
     return tensorflow
 
 
-def _compile(tensorflow_path: Path, toolkit: cuda_toolkit.Toolkit | None) -> bytes:
+def _compile(
+    tensorflows: Sequence[tensorflow_wheel.Wheel], toolkit: cuda_toolkit.Toolkit | None
+) -> dict[str, bytes]:
+    """Each library, by its place in the packages. All bindings share the kernels."""
     command = launcher.command_for("build", "//:keras_scan")
     cuda = f"CUDA {toolkit['version']}" if toolkit else "no CUDA"
     print(f"keras-scan: compiling, with {cuda}. The first time takes some minutes.", flush=True)
     environment = os.environ | {
-        "KERAS_SCAN_TENSORFLOW_PATH": str(tensorflow_path),
         "KERAS_SCAN_CUDA_TOOLKIT": json.dumps(toolkit),
         "KERAS_SCAN_HIGHWAY": os.environ.get("KERAS_SCAN_HIGHWAY") or str(conda.fetch("highway")),
     }
-    # Bazel locks only while it runs. Another build must not replace the result before it is read.
+    built, libraries = launcher.ROOT / "bazel-bin/cc", {}
+    # Bazel locks only while it runs. Another build must not replace a result before it is read.
     with (launcher.ROOT / "WORKSPACE").open() as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        if subprocess.run(command, cwd=launcher.ROOT, env=environment).returncode != 0:
-            without_cuda = "KERAS_SCAN_CUDA=0 builds without CUDA. " if toolkit else ""
-            raise BuildError(f"Bazel failed; see its errors above. {without_cuda}{_OR_PORTABLE}")
-        library = (launcher.ROOT / "bazel-bin/tf_ops" / LIBRARY).read_bytes()
+        for tensorflow in tensorflows:
+            environment["KERAS_SCAN_TENSORFLOW_PATH"] = str(tensorflow.folder)
+            if subprocess.run(command, cwd=launcher.ROOT, env=environment).returncode != 0:
+                without_cuda = "KERAS_SCAN_CUDA=0 builds without CUDA. " if toolkit else ""
+                raise BuildError(
+                    f"Bazel failed; see its errors above. {without_cuda}{_OR_PORTABLE}"
+                )
+            libraries[BINDING.format(tensorflow.series)] = (built / "ops/binding.so").read_bytes()
+        libraries[KERNELS] = (built / "capi/libkeras_scan.so").read_bytes()
         if not launcher.ROOT.joinpath(".venv").exists():
             # A one-off install leaves no server running.
             subprocess.run(launcher.command_for("shutdown"), cwd=launcher.ROOT, capture_output=True)
-    return library
+    return libraries
 
 
 def _replace(path: Path, content: bytes) -> None:
     """Writes whole or not at all, and never under a process that has the old file loaded."""
     if path.exists() and path.read_bytes() == content:
         return
+    path.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as draft:
         draft.write(content)
     os.chmod(draft.name, 0o644)
@@ -121,6 +131,6 @@ def _replace(path: Path, content: bytes) -> None:
 
 if __name__ == "__main__":
     try:
-        build(launcher.ROOT / "tf_ops")
+        build(launcher.ROOT)
     except BuildError as error:
         sys.exit(f"keras-scan: {error}")

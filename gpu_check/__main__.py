@@ -26,7 +26,7 @@ Stages = dict[str, Callable[[], None]]
 
 
 def under_sanitizer(tool: str, emulate: bool) -> None:
-    command = [sys.executable, "-m", "gpu_check", "--recheck", str(jax_ops.library_path())]
+    command = [sys.executable, "-m", "gpu_check", "--recheck", str(jax_ops.library().path)]
     if emulate:  # Which has sanitizers of its own, in tests/cc.
         command.append("--emulate")
     elif sanitizer := build.find_sanitizer():

@@ -21,7 +21,14 @@ from bazel.launcher import ROOT
 
 FOLDER = ROOT / "build/gpu_check"
 HANDLER = ["cc/xla/handler.cc", "cc/xla/cuda_handler.cc", "gpu_check/*.cc"]
-SPECS = ["cc/core/*.cc", "cc/kernels/specs*.cc", "cc/kernels/*/spec.cc"]
+# The C interface, less the CPU kernels, which would need Highway.
+INTERFACE = [
+    "cc/capi/cuda.cc",
+    "cc/capi/planned_call.cc",
+    "cc/capi/specs.cc",
+    "cc/trial/no_trial.cc",
+]
+SPECS = ["cc/core/*.cc", "cc/kernels/specs.cc", "cc/kernels/*/spec.cc"]
 KERNELS = ["gpu_check/*.cu", "cc/**/*.cu"]
 
 
@@ -37,7 +44,9 @@ def build(emulate: bool) -> Path:
         toolkit = cuda_toolkit.choose() or sys.exit("No nvcc that fits this machine was found.")
         link = cuda_toolkit.nvcc_command(toolkit)
         # The slow ones start first.
-        objects = _objects([*link, *headers], KERNELS) | _objects([*host, "-O1"], HANDLER + SPECS)
+        objects = _objects([*link, *headers], KERNELS) | _objects(
+            [*host, "-O1"], HANDLER + INTERFACE + SPECS
+        )
 
     FOLDER.mkdir(parents=True, exist_ok=True)
     missing = [path for path in objects if not path.exists()]

@@ -135,7 +135,9 @@ def integers_and_selection(is_small: bool) -> None:
 def every_op(is_small: bool) -> None:
     """Calls drawn from each spec give the same bits twice, and float32 agrees with float64."""
     random = np.random.default_rng(3)
-    for (op, spec), _ in itertools.product(jax_ops.specs().items(), range(3 if is_small else 20)):
+    for (op, spec), _ in itertools.product(
+        jax_ops.library().specs.items(), range(3 if is_small else 20)
+    ):
         operands, attributes = op_specs.draw_call(
             spec, random, lambda shape, scale: scale * random.integers(-8, 9, shape) / 8
         )

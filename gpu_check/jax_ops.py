@@ -1,8 +1,6 @@
 """The CUDA handler as differentiable JAX functions. Scans run along axis 1."""
 
-import ctypes
 import functools
-import json
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -11,68 +9,47 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from tests import op_specs
+from _keras_scan.capi import ArraySpec, Library
 
-_libraries: list[ctypes.CDLL] = []
+_libraries: list[Library] = []
 
 
-def register(library: Path, emulate: bool) -> None:
-    handlers = ctypes.CDLL(str(library))
-    handlers.PlanCall.restype = ctypes.c_char_p
-    _libraries.append(handlers)
+def register(path: Path, emulate: bool) -> None:
+    _libraries.append(Library(path))
     symbols = {"keras_scan": "CountedHandler"} | ({} if emulate else {"cub_sum": "CubSumHandler"})
     for target, symbol in symbols.items():
-        capsule = jax.ffi.pycapsule(getattr(handlers, symbol))
+        capsule = jax.ffi.pycapsule(getattr(library().functions, symbol))
         jax.ffi.register_ffi_target(target, capsule, platform="cpu" if emulate else "CUDA")
 
 
-def library_path() -> str:
-    return _libraries[-1]._name
+def library() -> Library:
+    return _libraries[-1]
 
 
 def handler_calls() -> int:
-    return int(_libraries[-1].HandlerCalls())
-
-
-@functools.cache
-def specs() -> dict[str, Any]:
-    return dict(op_specs.load(library_path()))
+    return int(library().functions.HandlerCalls())
 
 
 def call(op: str, /, *arrays: Any, **options: Any) -> list[Any]:
     """Runs any op. Operands go in the spec's order, or by name among the attributes."""
-    spec, remaining, operands = specs()[op], list(arrays), []
-    attributes = {attribute["name"]: attribute["default"] for attribute in spec["attributes"]}
+    spec, remaining, operands = library().specs[op], list(arrays), []
+    has_axis = any(attribute["name"] == "axis" for attribute in spec["attributes"])
+    attributes = {"axis": 1} if has_axis else {}
     for operand in spec["operands"]:
         if operand["name"] in options or remaining:
             operands.append(
                 jnp.asarray(remaining.pop(0) if remaining else options.pop(operand["name"]))
             )
             attributes |= {operand["count"]: 1} if operand["count"] else {}
-    attributes |= {"axis": 1} if "axis" in attributes else {}
     attributes |= options
 
-    *planned, workspace = _plan(op, attributes, operands)
-    types = [*(operand.dtype for operand in operands), np.int64]
-    results = [jax.ShapeDtypeStruct(shape, types[which]) for which, shape in planned]
+    plan = library().plan(op, attributes, [ArraySpec(x.shape, x.dtype) for x in operands])
+    results = [*plan.results, ((plan.cuda_workspace_bytes,), np.uint8)]
     typed = {
         name: np.int64(value) if type(value) is int else value for name, value in attributes.items()
     }
-    run = jax.ffi.ffi_call("keras_scan", [*results, jax.ShapeDtypeStruct([workspace], np.uint8)])
+    run = jax.ffi.ffi_call("keras_scan", [jax.ShapeDtypeStruct(*result) for result in results])
     return list(run(*operands, op=op, **typed)[:-1])
-
-
-def _plan(op: str, attributes: dict[str, Any], operands: list[Any]) -> list[Any]:
-    """The results' types and shapes, and the workspace's size. See plan.cc."""
-    words = [
-        op,
-        *(value if isinstance(value, str) else int(value) for value in attributes.values()),
-    ]
-    words += [word for x in operands for word in (x.dtype.name, x.ndim, *x.shape)]
-    reply = json.loads(_libraries[-1].PlanCall(" ".join(map(str, words)).encode()))
-    if isinstance(reply, str):
-        raise ValueError(reply)
-    return list(reply)
 
 
 def scan(combiner: str, x: Any, *initial: Any, **options: Any) -> Any:

@@ -1,19 +1,10 @@
 """Draws valid calls of any op from its spec. It imports no TensorFlow, so the GPU check can too."""
 
-import ctypes
-import json
 import re
 
 import numpy as np
 
 SIZES = [0, 1, 1, 2, 3, 5, 8, 17]
-
-
-def load(library):
-    """The specs in a built library, by the ops' names. cc/core/op_spec.h explains the fields."""
-    describe = ctypes.CDLL(str(library)).KerasScanSpecs
-    describe.restype = ctypes.c_char_p
-    return {spec["name"]: spec for spec in json.loads(describe())}
 
 
 def python_name(spec):

@@ -46,6 +46,7 @@ class Call {
   Error Bind(std::vector<Buffer> operands);
 
   // A workspace can be sized before any buffer has been placed.
+  void PlaceOperand(int index, void* data) { operands_[index].data = data; }
   void PlaceResult(int index, void* data) { results_[index].data = data; }
 
   const OpSpec& spec() const { return spec_; }

@@ -16,12 +16,8 @@ scan_library(
 
 scan_library(
     name = "specs",
-    srcs = [
-        "specs.cc",
-        "specs_as_json.cc",
-    ],
+    srcs = ["specs.cc"],
     deps = [":headers"] + [family + ":spec" for family in FAMILIES],
-    alwayslink = True,
 )
 
 scan_library(
@@ -59,5 +55,4 @@ scan_library(
 alias(
     name = "cuda_if_any",
     actual = ":cuda" if HAS_CUDA else ":no_cuda",
-    visibility = ["//tf_ops:__pkg__"],
 )

@@ -1,5 +1,6 @@
-load("//bazel:rules.bzl", "TENSORFLOW_COPTS", "scan_library")
+load("//bazel:rules.bzl", "TENSORFLOW_COPTS", "scan_library", "scan_shared_library")
 
+# The specs are compiled in, to define the ops from. The kernels are behind the C interface.
 scan_library(
     name = "glue",
     hdrs = [
@@ -8,12 +9,12 @@ scan_library(
     ],
     visibility = ["//tests/emulator:__pkg__"],
     deps = [
+        "//cc/capi:interface",
         "//cc/kernels:specs",
         "@tensorflow",
     ],
 )
 
-# Whoever links this chooses what implements cuda::Launch.
 scan_library(
     name = "binding",
     srcs = ["binding.cc"],
@@ -25,15 +26,23 @@ scan_library(
         ],
         exclude = ["binding.cc"],
     ),
-    visibility = [
-        "//tests:__subpackages__",
-        "//tf_ops:__pkg__",
-    ],
     deps = [
         ":glue",
-        "//cc/kernels:cpu",
-        "//cc/trial",
         "//cc/xla:handlers",
     ],
     alwayslink = True,
+)
+
+# It is installed in tf_ops, and finds TensorFlow loaded already.
+scan_shared_library(
+    name = "binding.so",
+    srcs = ["//cc/capi:libkeras_scan.so"],
+    additional_linker_inputs = ["exports.lds"],
+    linkopts = [
+        "-Wl,--no-undefined",
+        "-Wl,--version-script=$(location exports.lds)",
+        "-Wl,-rpath,$$ORIGIN/../_keras_scan",
+    ],
+    visibility = ["//visibility:public"],
+    deps = [":binding"],
 )

@@ -2,7 +2,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
-#include "cc/xla/handler.h"
+#include "cc/ops/ffi_registry.h"
 #include "tensorflow/compiler/tf2xla/xla_compiler.h"
 #include "tensorflow/compiler/tf2xla/xla_op_registry.h"
 #include "xla/shape_util.h"
@@ -21,7 +21,8 @@ class AssertLowering : public tensorflow::XlaOpKernel {
   }
 
   void Compile(tensorflow::XlaOpKernelContext* context) override {
-    OP_REQUIRES(context, context->InputShape(0).dims() == 0,
+    const absl::StatusOr<xla::Shape> shape = context->InputXlaShape(0);
+    OP_REQUIRES(context, shape.ok() && shape->dimensions().empty(),
                 absl::InvalidArgumentError("condition must be a scalar."));
     // Most conditions are about shapes, which are known by now.
     xla::Literal known;
@@ -41,8 +42,7 @@ const bool kAssertionIsRegistered = [] {
           return new AssertLowering(context);
         });
   }
-  xla::ffi::Ffi::RegisterStaticHandler(xla::ffi::GetXlaFfiApi(), kHostAssertion, "Host",
-                                       KerasScanHostAssertion);
+  RegisterHandler(kHostAssertion, "Host", KerasScanHostAssertion);
   return true;
 }();
 

@@ -2,7 +2,6 @@
 
 #include "cc/ops/assertion.cc"
 #include "cc/ops/kernels.cc"
-#include "cc/ops/library_info.cc"
 #include "cc/ops/lowering.cc"
 #include "cc/ops/op_defs.cc"
 #include "cc/ops/padding.cc"

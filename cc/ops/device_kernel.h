@@ -3,10 +3,9 @@
 #ifndef CC_OPS_DEVICE_KERNEL_H_
 #define CC_OPS_DEVICE_KERNEL_H_
 
-#include <utility>
 #include <vector>
 
-#include "cc/kernels/devices.h"
+#include "cc/capi/plan.h"
 #include "cc/kernels/specs.h"
 #include "cc/ops/glue.h"
 #include "tensorflow/core/framework/op_kernel.h"
@@ -38,6 +37,18 @@ class SpecifiedKernel : public Base {
   }
 
  protected:
+  // Plans a call of the node, and gives the shapes of its results.
+  absl::Status PlanFor(const std::vector<Input>& inputs, Plan& plan,
+                       std::vector<tensorflow::TensorShape>& shapes) const {
+    const KerasScanError error =
+        MakePlan(spec_.name.data(), Describe(attributes_), Describe(inputs), plan);
+    if (error) return absl::InvalidArgumentError(error);
+    for (int i = 0; i < plan->result_count; ++i) {
+      TF_RETURN_IF_ERROR(ShapeOf(plan->results[i], shapes.emplace_back()));
+    }
+    return absl::OkStatus();
+  }
+
   const OpSpec& spec_;
   Attributes attributes_;
 };
@@ -48,30 +59,32 @@ class DeviceKernel : public SpecifiedKernel<tensorflow::OpKernel> {
   using SpecifiedKernel::SpecifiedKernel;
 
   void Compute(tensorflow::OpKernelContext* context) override {
-    std::vector<Buffer> operands;
-    operands.reserve(context->num_inputs());
+    std::vector<Input> inputs;
+    inputs.reserve(context->num_inputs());
+    absl::InlinedVector<void*, 24> buffers;
     for (int i = 0; i < context->num_inputs(); ++i) {
       const tensorflow::Tensor& input = context->input(i);
-      operands.push_back(Describe(input.dtype(), input.shape(), input.data()));
+      inputs.push_back({input.dtype(), input.shape().dim_sizes()});
+      buffers.push_back(input.data());
     }
-    Call call(spec_, attributes_);
+    Plan plan;
     std::vector<tensorflow::TensorShape> shapes;
-    OP_REQUIRES_OK(context, Bind(call, std::move(operands), shapes));
+    OP_REQUIRES_OK(context, PlanFor(inputs, plan, shapes));
 
     for (size_t i = 0; i < shapes.size(); ++i) {
-      const int reusable = call.ReusableOperand(i);
+      const int reusable = plan->results[i].may_reuse;
       tensorflow::Tensor* output;
       OP_REQUIRES_OK(context, reusable >= 0 ? context->forward_input_or_allocate_output(
                                                   {reusable}, i, shapes[i], &output)
                                             : context->allocate_output(i, shapes[i], &output));
-      call.PlaceResult(i, output->data());
+      buffers.push_back(output->data());
     }
 
     tensorflow::Tensor workspace;
-    if (const int64_t bytes = Device::WorkspaceBytes(call); bytes > 0) {
+    if (const int64_t bytes = Device::WorkspaceBytes(plan.get()); bytes > 0) {
       OP_REQUIRES_OK(context, context->allocate_temp(tensorflow::DT_UINT8, {bytes}, &workspace));
     }
-    OP_REQUIRES_OK(context, Device::Run(call, workspace.data(), context));
+    OP_REQUIRES_OK(context, Device::Run(plan.get(), buffers.data(), workspace.data(), context));
   }
 };
 
@@ -79,11 +92,13 @@ class DeviceKernel : public SpecifiedKernel<tensorflow::OpKernel> {
 // work.
 template <void* (*kStreamOf)(tensorflow::OpKernelContext*)>
 struct Gpu {
-  static constexpr auto WorkspaceBytes = cuda::WorkspaceBytes;
+  static constexpr auto WorkspaceBytes = KerasScanCudaWorkspaceBytes;
 
-  static absl::Status Run(const Call& call, void* workspace, tensorflow::OpKernelContext* context) {
-    const Error error = cuda::Launch(call, workspace, kStreamOf(context));
-    return error ? absl::InternalError(*error) : absl::OkStatus();
+  static absl::Status Run(KerasScanPlan* plan, void* const* buffers, void* workspace,
+                          tensorflow::OpKernelContext* context) {
+    const KerasScanError error =
+        KerasScanLaunchOnCuda(plan, buffers, workspace, kStreamOf(context));
+    return error ? absl::InternalError(error) : absl::OkStatus();
   }
 };
 

@@ -1,10 +1,7 @@
 // Registers the OpKernels.
 
-#include <utility>
-
-#include "cc/cpu/threads.h"
+#include "cc/capi/plan.h"
 #include "cc/ops/device_kernel.h"
-#include "cc/trial/verdict.h"
 #include "tensorflow/core/platform/threadpool.h"
 #include "xla/stream_executor/stream.h"
 
@@ -12,12 +9,14 @@ namespace keras_scan {
 namespace {
 
 struct Cpu {
-  static constexpr auto WorkspaceBytes = cpu::WorkspaceBytes;
+  static constexpr auto WorkspaceBytes = KerasScanCpuWorkspaceBytes;
 
-  static absl::Status Run(const Call& call, void* workspace, tensorflow::OpKernelContext* context) {
+  static absl::Status Run(KerasScanPlan* plan, void* const* buffers, void* workspace,
+                          tensorflow::OpKernelContext* context) {
     const auto* pool = context->device()->tensorflow_cpu_worker_threads();
-    const auto schedule = [pool](auto task) { pool->workers->Schedule(std::move(task)); };
-    return ToStatus(cpu::Run(call, workspace, {pool->num_threads, schedule}));
+    const KerasScanThreads threads = ThreadsOf(*pool->workers, pool->num_threads);
+    const KerasScanError error = KerasScanRunOnCpu(plan, buffers, workspace, &threads);
+    return error ? absl::InvalidArgumentError(error) : absl::OkStatus();
   }
 };
 
@@ -25,16 +24,9 @@ void* StreamOf(tensorflow::OpKernelContext* context) {
   return context->op_device_context()->stream()->platform_specific_handle().stream;
 }
 
-struct TriedGpu : Gpu<StreamOf> {
-  static absl::Status Run(const Call& call, void* workspace, tensorflow::OpKernelContext* context) {
-    const Error verdict = trial::VerdictOnLaunch(call.spec());
-    return verdict ? absl::InternalError(*verdict) : Gpu::Run(call, workspace, context);
-  }
-};
-
 const bool kKernelsAreRegistered = [] {
   RegisterKernels<DeviceKernel<Cpu>>(tensorflow::DEVICE_CPU);
-  if (cuda::IsBuilt()) RegisterKernels<DeviceKernel<TriedGpu>>(tensorflow::DEVICE_GPU);
+  if (KerasScanHasCuda()) RegisterKernels<DeviceKernel<Gpu<StreamOf>>>(tensorflow::DEVICE_GPU);
   return true;
 }();
 

@@ -1,13 +1,14 @@
 // Lowers every op to a custom call into the same kernels, and registers the calls' handlers.
 
 #include <string>
+#include <utility>
 #include <variant>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "cc/ops/device_kernel.h"
+#include "cc/ops/ffi_registry.h"
 #include "cc/ops/padding.h"
-#include "cc/xla/handler.h"
 #include "tensorflow/compiler/tf2xla/xla_op_kernel.h"
 #include "tensorflow/compiler/tf2xla/xla_op_registry.h"
 #include "xla/shape_util.h"
@@ -31,7 +32,7 @@ std::string AsMlir(const OpSpec& spec, const Attributes& attributes) {
   return text + "}";
 }
 
-template <size_t (*kWorkspaceBytes)(const Call&)>
+template <size_t (*kWorkspaceBytes)(const KerasScanPlan*)>
 class Lowering : public SpecifiedKernel<tensorflow::XlaOpKernel> {
  public:
   using SpecifiedKernel::SpecifiedKernel;
@@ -42,18 +43,23 @@ class Lowering : public SpecifiedKernel<tensorflow::XlaOpKernel> {
 
  private:
   absl::Status Lower(tensorflow::XlaOpKernelContext& context) const {
-    std::vector<Buffer> buffers;
+    std::vector<Input> inputs;
+    std::vector<Buffer> bounds;
     std::vector<xla::XlaOp> operands;
     for (int i = 0; i < context.num_inputs(); ++i) {
       TF_ASSIGN_OR_RETURN(const xla::Shape shape, context.InputXlaShape(i));
-      const tensorflow::TensorShape bounds(shape.dimensions());
-      buffers.push_back(Describe(context.input_type(i), bounds));
+      const auto sizes = shape.dimensions();
+      inputs.push_back({context.input_type(i), {sizes.begin(), sizes.end()}});
+      bounds.push_back({Shape(std::in_place, sizes.begin(), sizes.end())});
       operands.push_back(context.Input(i));
     }
-    Call call(spec_, attributes_);
+    Plan plan;
     std::vector<tensorflow::TensorShape> shapes;
-    TF_RETURN_IF_ERROR(Bind(call, std::move(buffers), shapes));
-    const int64_t workspace_bytes = kWorkspaceBytes(call);
+    TF_RETURN_IF_ERROR(PlanFor(inputs, plan, shapes));
+    const int64_t workspace_bytes = kWorkspaceBytes(plan.get());
+
+    Call call(spec_, attributes_);  // It names the dimensions, which a plan does not.
+    TF_RETURN_IF_ERROR(ToStatus(call.BindShapes(std::move(bounds))));
     TF_ASSIGN_OR_RETURN(const Padding padding, Padding::Expose(context, call, operands));
 
     // MakeShape gives the row-major layout that the kernels expect.
@@ -63,7 +69,7 @@ class Lowering : public SpecifiedKernel<tensorflow::XlaOpKernel> {
       operand_shapes.push_back(xla::ShapeUtil::MakeShape(shape.element_type(), shape.dimensions()));
     }
     for (size_t i = 0; i < shapes.size(); ++i) {
-      const int typing = call.TypingOperand(*call.results()[i].spec);
+      const int typing = plan->results[i].typed_like;
       const auto type = typing < 0 ? xla::S64 : operand_shapes[typing].element_type();
       result_shapes.push_back(xla::ShapeUtil::MakeShape(type, shapes[i].dim_sizes()));
     }
@@ -83,19 +89,19 @@ class Lowering : public SpecifiedKernel<tensorflow::XlaOpKernel> {
 
 // REGISTER_XLA_OP is ignored if TensorFlow ran any op before this library was loaded. Kernels that
 // are registered on the compilation devices directly always take effect.
-template <size_t (*kWorkspaceBytes)(const Call&)>
+template <size_t (*kWorkspaceBytes)(const KerasScanPlan*)>
 void Register(const char* device, const char* platform, XLA_FFI_Handler* handler) {
   RegisterKernels<Lowering<kWorkspaceBytes>>(device);
-  const XLA_FFI_Api* api = xla::ffi::GetXlaFfiApi();
-  for (const OpSpec& spec : AllSpecs()) {
-    xla::ffi::Ffi::RegisterStaticHandler(api, TargetName(spec), platform, handler);
-  }
+  for (const OpSpec& spec : AllSpecs()) RegisterHandler(TargetName(spec), platform, handler);
 }
 
 const bool kLoweringIsRegistered = [] {
-  Register<cpu::WorkspaceBytes>(tensorflow::DEVICE_CPU_XLA_JIT, "Host", KerasScanHostHandler);
-  if (cuda::IsBuilt())
-    Register<cuda::WorkspaceBytes>(tensorflow::DEVICE_GPU_XLA_JIT, "CUDA", KerasScanCudaHandler);
+  Register<KerasScanCpuWorkspaceBytes>(tensorflow::DEVICE_CPU_XLA_JIT, "Host",
+                                       KerasScanHostHandler);
+  if (KerasScanHasCuda()) {
+    Register<KerasScanCudaWorkspaceBytes>(tensorflow::DEVICE_GPU_XLA_JIT, "CUDA",
+                                          KerasScanCudaHandler);
+  }
   return true;
 }();
 

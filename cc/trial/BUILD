@@ -1,5 +1,16 @@
 load("//bazel:rules.bzl", "scan_library")
 
+package(default_visibility = [
+    "//cc/capi:__pkg__",
+    "//tests:__subpackages__",
+])
+
+scan_library(
+    name = "verdict",
+    hdrs = ["verdict.h"],
+    deps = ["//cc/core:headers"],
+)
+
 # Whoever links this chooses what implements the namespace cuda of //cc/kernels:devices.h.
 scan_library(
     name = "trial",
@@ -8,19 +19,25 @@ scan_library(
             "*.cc",
             "*.h",
         ],
-        exclude = ["verdict.h"],
+        exclude = [
+            "no_trial.cc",
+            "verdict.h",
+        ],
     ),
-    hdrs = ["verdict.h"],
-    visibility = [
-        "//cc/ops:__pkg__",
-        "//cc/xla:__pkg__",
-        "//tests:__subpackages__",
-    ],
     deps = [
+        ":verdict",
         "//cc/cpu",
         "//cc/kernels:cpu",
         "//cc/kernels:trials",
         "@highway",
     ],
+    alwayslink = True,
+)
+
+scan_library(
+    name = "no_trial",
+    testonly = True,
+    srcs = ["no_trial.cc"],
+    deps = [":verdict"],
     alwayslink = True,
 )

@@ -100,12 +100,4 @@ Error VerdictOnLaunch(const OpSpec& spec) {
          *verdict;
 }
 
-// For tf_ops, through ctypes. It is null if the trials pass, and lasts until the thread's next
-// call.
-extern "C" const char* KerasScanVerdict(const char* op, int gpu) {
-  thread_local Error verdict;
-  verdict = Verdict(*FindSpec(op), gpu);
-  return verdict ? verdict->c_str() : nullptr;
-}
-
 }  // namespace keras_scan::trial

@@ -1,18 +1,13 @@
 load("//bazel:rules.bzl", "scan_library")
 
-# The handlers see the FFI headers and the kernels, and nothing else of TensorFlow.
+# The handlers see the FFI's headers and the C interface, and nothing else.
 scan_library(
     name = "handlers",
-    srcs = [
-        "cuda_handler.cc",
-        "handler.cc",
-        "host_handler.cc",
-    ],
+    srcs = glob(["*.cc"]),
     hdrs = ["handler.h"],
     visibility = ["//cc/ops:__pkg__"],
     deps = [
-        "//cc/kernels:cpu",
-        "//cc/trial",
+        "//cc/capi:interface",
         "@tensorflow//:ffi",
     ],
 )

@@ -1,5 +1,3 @@
-#include "cc/kernels/devices.h"
-#include "cc/trial/verdict.h"
 #include "cc/xla/handler.h"
 
 namespace keras_scan {
@@ -7,14 +5,13 @@ namespace {
 
 namespace ffi = xla::ffi;
 
-ffi::Error RunOnGpu(void* stream, ffi::Dictionary attributes, ffi::RemainingArgs arguments,
+ffi::Error RunOnGpu(void* stream, XLA_FFI_Attrs attributes, ffi::RemainingArgs arguments,
                     ffi::RemainingRets returns) {
-  const auto run = [stream](const Call& call, void* workspace) {
-    Error error = trial::VerdictOnLaunch(call.spec());
-    if (!error) error = cuda::Launch(call, workspace, stream);
-    return error ? ffi::Error::Internal(*error) : ffi::Error::Success();
+  const auto run = [stream](KerasScanPlan* plan, void* const* buffers, void* workspace) {
+    const KerasScanError error = KerasScanLaunchOnCuda(plan, buffers, workspace, stream);
+    return error ? ffi::Error::Internal(error) : ffi::Error::Success();
   };
-  return Handle(attributes, arguments, returns, cuda::WorkspaceBytes, run);
+  return Handle(attributes, arguments, returns, KerasScanCudaWorkspaceBytes, run);
 }
 
 }  // namespace
@@ -23,11 +20,14 @@ ffi::Error RunOnGpu(void* stream, ffi::Dictionary attributes, ffi::RemainingArgs
 #ifdef KS_EMULATED
 XLA_FFI_DEFINE_HANDLER_SYMBOL(
     KerasScanCudaHandler, [](auto... given) { return RunOnGpu(nullptr, given...); },
-    ffi::Ffi::Bind().Attrs().RemainingArgs().RemainingRets());
+    ffi::Ffi::Bind().Attrs<XLA_FFI_Attrs>().RemainingArgs().RemainingRets());
 #else
-XLA_FFI_DEFINE_HANDLER_SYMBOL(
-    KerasScanCudaHandler, RunOnGpu,
-    ffi::Ffi::Bind().Ctx<ffi::PlatformStream<void*> >().Attrs().RemainingArgs().RemainingRets());
+XLA_FFI_DEFINE_HANDLER_SYMBOL(KerasScanCudaHandler, RunOnGpu,
+                              ffi::Ffi::Bind()
+                                  .Ctx<ffi::PlatformStream<void*> >()
+                                  .Attrs<XLA_FFI_Attrs>()
+                                  .RemainingArgs()
+                                  .RemainingRets());
 #endif
 
 }  // namespace keras_scan

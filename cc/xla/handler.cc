@@ -1,62 +1,93 @@
 #include "cc/xla/handler.h"
 
+#include <algorithm>
+#include <cstring>
+#include <deque>
 #include <string>
-#include <type_traits>
-#include <utility>
-#include <variant>
 #include <vector>
 
-#include "cc/kernels/specs.h"
+#include "cc/capi/plan.h"
 
 namespace keras_scan {
 namespace {
 
 namespace ffi = xla::ffi;
 
-DataType TypeOf(ffi::DataType type) {
+KerasScanType TypeOf(ffi::DataType type) {
   switch (type) {
     case ffi::F16:
-      return DataType::kFloat16;
+      return kKerasScanFloat16;
     case ffi::BF16:
-      return DataType::kBFloat16;
+      return kKerasScanBFloat16;
     case ffi::F32:
-    case ffi::C64:
-      return DataType::kFloat32;
+      return kKerasScanFloat32;
     case ffi::F64:
+      return kKerasScanFloat64;
+    case ffi::C64:
+      return kKerasScanComplex64;
     case ffi::C128:
-      return DataType::kFloat64;
+      return kKerasScanComplex128;
     case ffi::S32:
-      return DataType::kInt32;
+      return kKerasScanInt32;
     case ffi::S64:
-      return DataType::kInt64;
+      return kKerasScanInt64;
     default:
-      return DataType::kOther;
+      return kKerasScanOtherType;
   }
 }
 
-Buffer Describe(const ffi::AnyBuffer& buffer) {
+KerasScanOperand Describe(const ffi::AnyBuffer& buffer) {
   const ffi::DataType type = buffer.element_type();
   const auto sizes = buffer.dimensions();
-  const Element element{TypeOf(type), static_cast<int>(ffi::ByteWidth(type)),
-                        type == ffi::C64 || type == ffi::C128};
-  return {Shape(std::in_place, sizes.begin(), sizes.end()), element, buffer.untyped_data()};
+  return {TypeOf(type), static_cast<int>(ffi::ByteWidth(type)), static_cast<int>(sizes.size()),
+          sizes.begin()};
 }
 
-// Those that are not given keep their defaults.
-ffi::Error ReadAttributes(const ffi::Dictionary& given, Attributes& attributes) {
-  for (Attribute& attribute : attributes) {
-    if (!given.contains(attribute.name)) continue;
-    const auto read = [&](auto& value) {
-      using T = std::decay_t<decltype(value)>;
-      const auto found =
-          given.get<std::conditional_t<std::is_class_v<T>, std::string_view, T>>(attribute.name);
-      if (found.has_error()) return found.error();
-      value = *found;
-      return ffi::Error::Success();
-    };
-    if (ffi::Error error = std::visit(read, attribute.value); error.failure()) return error;
+// A custom call's attributes, as the C interface takes them.
+class GivenAttributes {
+ public:
+  // False if one is not a flag, an int64 or a string.
+  bool Read(const XLA_FFI_Attrs& given) {
+    for (int64_t i = 0; i < given.size; ++i) {
+      KerasScanAttribute attribute{Terminated(*given.names[i]), nullptr, 0};
+      if (given.types[i] == XLA_FFI_AttrType_STRING) {
+        attribute.text = Terminated(*static_cast<XLA_FFI_ByteSpan*>(given.attrs[i]));
+      } else if (given.types[i] != XLA_FFI_AttrType_SCALAR ||
+                 !ReadNumber(*static_cast<XLA_FFI_Scalar*>(given.attrs[i]), attribute.number)) {
+        return false;
+      }
+      if (attribute.text && std::strcmp(attribute.name, "op") == 0) {
+        op = attribute.text;
+      } else {
+        others.push_back(attribute);
+      }
+    }
+    return true;
   }
-  return ffi::Error::Success();
+
+  const char* op = "";
+  std::vector<KerasScanAttribute> others;
+
+ private:
+  static bool ReadNumber(const XLA_FFI_Scalar& scalar, int64_t& number) {
+    const bool is_flag = scalar.dtype == XLA_FFI_DataType_PRED;
+    if (!is_flag && scalar.dtype != XLA_FFI_DataType_S64) return false;
+    number = is_flag ? *static_cast<bool*>(scalar.value) : *static_cast<int64_t*>(scalar.value);
+    return true;
+  }
+
+  const char* Terminated(const XLA_FFI_ByteSpan& text) {
+    return texts_.emplace_back(text.ptr, text.len).c_str();
+  }
+
+  std::deque<std::string> texts_;
+};
+
+bool Fits(const KerasScanOperand& given, const KerasScanResult& wanted,
+          const std::vector<KerasScanOperand>& operands) {
+  const int bytes = wanted.typed_like < 0 ? 8 : operands[wanted.typed_like].element_bytes;
+  return given.element_bytes == bytes && std::equal(given.sizes, given.sizes + given.rank,
+                                                    wanted.sizes, wanted.sizes + wanted.rank);
 }
 
 ffi::Error Malformed() {
@@ -65,38 +96,38 @@ ffi::Error Malformed() {
 
 }  // namespace
 
-ffi::Error Handle(ffi::Dictionary given, ffi::RemainingArgs arguments, ffi::RemainingRets returns,
-                  size_t (*workspace_bytes)(const Call&),
-                  const std::function<ffi::Error(const Call&, void* workspace)>& run) {
-  const auto name = given.get<std::string_view>("op");
-  const OpSpec* spec = name.has_value() ? FindSpec(*name) : nullptr;
-  if (!spec) return ffi::Error::InvalidArgument("The custom call's `op` must name an op.");
-  Attributes attributes = spec->attributes;
-  if (ffi::Error error = ReadAttributes(given, attributes); error.failure()) return error;
-
-  std::vector<Buffer> operands;
+ffi::Error Handle(const XLA_FFI_Attrs& attributes, ffi::RemainingArgs arguments,
+                  ffi::RemainingRets returns, size_t (*workspace_bytes)(const KerasScanPlan*),
+                  const RunPlan& run) {
+  GivenAttributes given;
+  if (!given.Read(attributes)) {
+    return ffi::Error::InvalidArgument("An attribute must be a bool, an int64 or a string.");
+  }
+  std::vector<KerasScanOperand> operands;
+  std::vector<void*> buffers;
   for (size_t i = 0; i < arguments.size(); ++i) {
     const auto argument = arguments.get<ffi::AnyBuffer>(i);
     if (argument.has_error()) return argument.error();
     operands.push_back(Describe(*argument));
+    buffers.push_back(argument->untyped_data());
   }
-  Call call(*spec, attributes);
-  if (Error error = call.Bind(std::move(operands))) return ffi::Error::InvalidArgument(*error);
+  Plan plan;
+  if (KerasScanError error = MakePlan(given.op, given.others, operands, plan)) {
+    return ffi::Error::InvalidArgument(error);
+  }
 
-  const size_t results = call.results().size();
+  const size_t results = plan->result_count;
   if (returns.size() != results + 1) return Malformed();
   for (size_t i = 0; i < results; ++i) {
     auto returned = returns.get<ffi::AnyBuffer>(i);
     if (returned.has_error()) return returned.error();
-    const Buffer result = Describe(**returned), &wanted = call.results()[i];
-    if (result.shape != wanted.shape || result.element.bytes != wanted.element.bytes)
-      return Malformed();
-    call.PlaceResult(i, result.data);
+    if (!Fits(Describe(**returned), plan->results[i], operands)) return Malformed();
+    buffers.push_back((*returned)->untyped_data());
   }
   auto workspace = returns.get<ffi::AnyBuffer>(results);
   if (workspace.has_error()) return workspace.error();
-  if ((*workspace)->size_bytes() < workspace_bytes(call)) return Malformed();
-  return run(call, (*workspace)->untyped_data());
+  if ((*workspace)->size_bytes() < workspace_bytes(plan.get())) return Malformed();
+  return run(plan.get(), buffers.data(), (*workspace)->untyped_data());
 }
 
 }  // namespace keras_scan

@@ -8,22 +8,29 @@
 
 #include <cstddef>
 #include <functional>
+#include <optional>
 
-#include "cc/core/call.h"
+#include "cc/capi/keras_scan.h"
 #include "xla/ffi/api/ffi.h"
 
-// tensorflow-cpu exports this function but not XLA_FFI_GetApi, and its header moves between
-// releases of TensorFlow.
-namespace xla::ffi {
-const XLA_FFI_Api* GetXlaFfiApi();
-}  // namespace xla::ffi
+// Not every version of ffi::Dictionary can list its entries, so a handler takes them undecoded.
+template <>
+struct xla::ffi::AttrDecoding<XLA_FFI_Attrs> {
+  using Type = XLA_FFI_Attrs;
+  static std::optional<Type> Decode(XLA_FFI_AttrType, void* all, DiagnosticEngine&) {
+    return *static_cast<Type*>(all);
+  }
+};
 
 namespace keras_scan {
 
-// Checks a custom call against its op's spec, then has `run` run it.
-xla::ffi::Error Handle(xla::ffi::Dictionary given, xla::ffi::RemainingArgs arguments,
-                       xla::ffi::RemainingRets returns, size_t (*workspace_bytes)(const Call&),
-                       const std::function<xla::ffi::Error(const Call&, void* workspace)>& run);
+using RunPlan =
+    std::function<xla::ffi::Error(KerasScanPlan*, void* const* buffers, void* workspace)>;
+
+// Plans a custom call and checks its buffers, then has `run` run it.
+xla::ffi::Error Handle(const XLA_FFI_Attrs& attributes, xla::ffi::RemainingArgs arguments,
+                       xla::ffi::RemainingRets returns,
+                       size_t (*workspace_bytes)(const KerasScanPlan*), const RunPlan& run);
 
 extern "C" {
 XLA_FFI_Error* KerasScanHostHandler(XLA_FFI_CallFrame* frame);

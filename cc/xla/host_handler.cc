@@ -1,10 +1,8 @@
 #include <algorithm>
 #include <string>
 #include <string_view>
-#include <utility>
 
-#include "cc/cpu/threads.h"
-#include "cc/kernels/devices.h"
+#include "cc/capi/plan.h"
 #include "cc/xla/handler.h"
 
 namespace keras_scan {
@@ -12,16 +10,15 @@ namespace {
 
 namespace ffi = xla::ffi;
 
-// No Future is needed: cpu::Run works on this thread too, and never waits for a queued task.
-ffi::Error RunOnHost(ffi::ThreadPool pool, ffi::Dictionary attributes, ffi::RemainingArgs arguments,
+// No Future is needed: a run works on this thread too, and never waits for a queued task.
+ffi::Error RunOnHost(ffi::ThreadPool pool, XLA_FFI_Attrs attributes, ffi::RemainingArgs arguments,
                      ffi::RemainingRets returns) {
-  const cpu::Threads threads{std::max<int>(pool.num_threads(), 1),
-                             [&pool](auto task) { pool.Schedule(std::move(task)); }};
-  const auto run = [&](const Call& call, void* workspace) {
-    const Error error = cpu::Run(call, workspace, threads);
-    return error ? ffi::Error::InvalidArgument(*error) : ffi::Error::Success();
+  const KerasScanThreads threads = ThreadsOf(pool, std::max<int>(pool.num_threads(), 1));
+  const auto run = [&](KerasScanPlan* plan, void* const* buffers, void* workspace) {
+    const KerasScanError error = KerasScanRunOnCpu(plan, buffers, workspace, &threads);
+    return error ? ffi::Error::InvalidArgument(error) : ffi::Error::Success();
   };
-  return Handle(attributes, arguments, returns, cpu::WorkspaceBytes, run);
+  return Handle(attributes, arguments, returns, KerasScanCpuWorkspaceBytes, run);
 }
 
 ffi::Error AssertOnHost(ffi::BufferR0<ffi::PRED> condition, std::string_view message,
@@ -40,6 +37,6 @@ XLA_FFI_DEFINE_HANDLER_SYMBOL(KerasScanHostAssertion, AssertOnHost,
 
 XLA_FFI_DEFINE_HANDLER_SYMBOL(
     KerasScanHostHandler, RunOnHost,
-    ffi::Ffi::Bind().Ctx<ffi::ThreadPool>().Attrs().RemainingArgs().RemainingRets());
+    ffi::Ffi::Bind().Ctx<ffi::ThreadPool>().Attrs<XLA_FFI_Attrs>().RemainingArgs().RemainingRets());
 
 }  // namespace keras_scan

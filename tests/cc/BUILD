@@ -1,4 +1,5 @@
-load("//bazel:rules.bzl", "scan_library", "scan_test")
+load("@rules_cc//cc:defs.bzl", "cc_test")
+load("//bazel:rules.bzl", "COPTS", "scan_library", "scan_test")
 load("//bazel:sanitizers.bzl", "sanitized_test", "unsanitized_library")
 
 package(default_testonly = True)
@@ -131,4 +132,27 @@ scan_test(
     size = "small",
     srcs = ["emulator_test.cc"],
     deps = ["//tests/emulator"],
+)
+
+cc_test(
+    name = "capi_test",
+    size = "small",
+    srcs = [
+        "capi_test.c",
+        "//cc/capi:libkeras_scan.so",
+    ],
+    copts = COPTS + ["-std=c99"],
+    deps = ["//cc/capi:interface"],
+)
+
+scan_test(
+    name = "simd_test",
+    size = "small",
+    srcs = [
+        "simd_test.cc",
+        "//cc/cpu:built_targets.h",
+        "//cc/cpu:simd.cc",
+    ],
+    local_defines = ["KS_BUILT_TARGETS=Simd{-1}"],
+    deps = ["//cc/cpu"],
 )

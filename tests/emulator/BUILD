@@ -46,10 +46,19 @@ scan_library(
     ],
 )
 
+scan_library(
+    name = "emulated_interface",
+    deps = [
+        ":emulated_cuda",
+        "//cc/capi:without_cpu",
+        "//cc/trial:no_trial",
+    ],
+)
+
 # For `python -m gpu_check --emulate`, which adds the handler that it builds for JAX.
 scan_shared_library(
     name = "libemulated_cuda.so",
-    deps = [":emulated_cuda"],
+    deps = [":emulated_interface"],
 )
 
 # The trials of first use, over the emulator.
@@ -59,7 +68,7 @@ scan_shared_library(
     linkopts = ["-Wl,-Bsymbolic"],
     deps = [
         ":emulated_cuda",
-        "//cc/trial",
+        "//cc/capi",
     ],
 )
 
@@ -76,7 +85,7 @@ scan_shared_library(
     copts = TENSORFLOW_COPTS,
     linkopts = ["-Wl,-Bsymbolic"],
     deps = [
-        ":emulated_cuda",
+        ":emulated_interface",
         "//cc/ops:glue",
     ],
 )

@@ -1,4 +1,4 @@
-// What tests/project/test_trials.py sets, before it calls KerasScanVerdict in this library.
+// What tests/project/test_trials.py sets, before it calls KerasScanProbeGpu in this library.
 
 #include "tests/emulator/emulator.h"
 

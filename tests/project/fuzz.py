@@ -1,6 +1,6 @@
 """Drives the raw ops of a library with valid calls that are then broken at random.
 
-    python -m tests.project.fuzz LIBRARY SEED CALLS
+    python -m tests.project.fuzz KERNELS BINDING SEED CALLS
 
 Every call must return or be refused as bad input. For each op, it prints how many did each.
 """
@@ -12,6 +12,7 @@ import numpy as np
 import tensorflow as tf
 from tensorflow.python.framework import op_def_registry
 
+from _keras_scan.capi import Library
 from tests import op_specs
 
 FLOATS = ["float32", "float64", "float16", "bfloat16"]
@@ -86,9 +87,9 @@ def crashes_xla(argument):
     return tf.is_tensor(argument) and argument.shape[:1].num_elements() > 2**60
 
 
-def main(library, seed, calls):
-    ops, fuzzer, outcomes = tf.load_op_library(library), Fuzzer(seed), collections.Counter()
-    specs = list(op_specs.load(library).values())
+def main(kernels, binding, seed, calls):
+    specs = list(Library(kernels).specs.values())
+    ops, fuzzer, outcomes = tf.load_op_library(binding), Fuzzer(seed), collections.Counter()
     for number in range(calls):
         spec = fuzzer.pick(specs)
         call, op = fuzzer.valid_call(spec), getattr(ops, op_specs.python_name(spec))
@@ -109,4 +110,4 @@ def main(library, seed, calls):
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], int(sys.argv[2]), int(sys.argv[3]))
+    main(*sys.argv[1:3], *map(int, sys.argv[3:]))

@@ -4,7 +4,7 @@ import functools
 import re
 
 import tensorflow as tf
-from tensorflow.python.framework import kernels, op_def_registry
+from tensorflow.python.framework import kernels
 
 from tf_ops._kernels import library
 
@@ -26,9 +26,10 @@ def kernels_of(op, *devices):
 
 
 def our_ops():
-    """Those that the library defines, whether or not they have kernels."""
-    names = re.findall(rb"KerasScan>\w+", library.PATH.read_bytes())
-    return {name for name in map(bytes.decode, names) if op_def_registry.get(name)}
+    """The functions of those that the binding defines, whether or not they have kernels."""
+    return {
+        name for name in vars(library.raw_ops) if re.fullmatch(r"keras_scan\w+(?<!_fallback)", name)
+    }
 
 
 def accepts(kernel, node):

@@ -8,7 +8,7 @@ import pytest
 
 from tests.support import needs_native_build, run
 
-pytestmark = needs_native_build
+pytestmark = [pytest.mark.thorough, needs_native_build]
 
 
 def bazel(*arguments):
@@ -30,9 +30,15 @@ def test_no_source_is_compiled_twice_in_the_same_way():
 
 @pytest.mark.parametrize(
     ("target", "uses_tensorflow"),
-    [("//cc/... except (//cc/ops:* + //cc/xla:*)", False), ("//cc/ops", True)],
+    [("//cc/... except (//cc/ops:* + //cc/xla:*)", False), ("//cc/ops:binding.so", True)],
 )
 def test_only_the_bindings_depend_on_tensorflow(target, uses_tensorflow):
     assert (
         "@tensorflow" in bazel("query", f"deps({target})", "--noimplicit_deps")
     ) == uses_tensorflow
+
+
+def test_a_binding_reaches_the_kernels_through_their_c_interface_alone():
+    packages = bazel("query", "deps(//cc/ops:binding)", "--output=package").split()
+    assert "cc/capi" in packages
+    assert not {"cc/cpu", "cc/cuda", "cc/trial"} & set(packages)

@@ -13,10 +13,12 @@ import tensorflow as tf
 
 import keras_layers as kl
 import tf_ops
+from _keras_scan.installed import BUILD, kernels
 from tests import modes
 from tests.layers.catalogue import every_layer_model
 from tests.project.registries import float_ops_without_gpu_kernels, kernels_of
 from tests.support import (
+    ROOT,
     assert_equal,
     needs_cuda_build,
     needs_native_build,
@@ -55,27 +57,32 @@ def test_every_op_has_a_cuda_handler(op):
     assert not has_handler(op.replace(">", ""), "ROCM")
 
 
-def dynamic_symbols(*options):
-    listing = subprocess.check_output(["nm", "-D", *options, library.PATH], text=True)
+def dynamic_symbols(path, *options):
+    listing = subprocess.check_output(["nm", "-D", *options, path], text=True)
     return [line.split()[-1] for line in listing.splitlines()]
 
 
 @needs_cuda_build
 def test_no_cuda_runtime_symbol_binds_to_tensorflow():
-    assert [name for name in dynamic_symbols() if re.match(r"_*cu(da)?[A-Z]", name)] == []
+    names = [*dynamic_symbols(kernels().path), *dynamic_symbols(library.BINDING)]
+    assert [name for name in names if re.match(r"_*cu(da)?[A-Z]", name)] == []
 
 
 @needs_native_build
-def test_the_library_asks_for_nothing_that_tensorflow_cpu_is_known_to_lack():
-    of_tensorflow = [name for name in dynamic_symbols() if name.endswith("@tensorflow")]
+def test_the_binding_asks_for_nothing_that_tensorflow_cpu_is_known_to_lack():
+    of_tensorflow = [
+        name for name in dynamic_symbols(library.BINDING) if name.endswith("@tensorflow")
+    ]
     standard_library_or_c_api = r"_ZN?K?S[st]|XLA_FFI_"
     assert of_tensorflow
     assert [name for name in of_tensorflow if re.match(standard_library_or_c_api, name)] == []
 
 
 @needs_native_build
-def test_the_library_exports_only_its_own_names():
-    assert all(name.startswith("KerasScan") for name in dynamic_symbols("--defined-only"))
+def test_the_kernels_export_their_c_interface_alone_and_the_binding_nothing():
+    declared = re.findall(r"(KerasScan\w+)\(", (ROOT / "cc/capi/keras_scan.h").read_text())
+    assert sorted(dynamic_symbols(kernels().path, "--defined-only")) == sorted(declared)
+    assert dynamic_symbols(library.BINDING, "--defined-only") == []
 
 
 @needs_cuda_build
@@ -107,7 +114,7 @@ def test_the_emulated_kernels_are_the_ones_that_the_label_selects():
 def unserved_gpu():
     """A GPU beside a build without CUDA. tests/stand_in has one on which the launch fails."""
     with (
-        mock.patch.dict(library.BUILD, cuda=None),
+        mock.patch.dict(BUILD, cuda=None),
         mock.patch.object(devices, "gpu_of_new_ops", return_value=0),
     ):
         yield

@@ -60,9 +60,9 @@ def fuzz(seed, calls):
         subprocess.check_output(["g++", f"-print-file-name={name}"], text=True).strip()
         for name in ("libasan.so", "libstdc++.so")
     ]
-    library = bazel_output("tests/native_with_sanitizers.so")
+    libraries = [str(bazel_output(f"tests/sanitized_{name}.so")) for name in ("kernels", "binding")]
     printed = run_python(
-        f"from tests.project import fuzz; fuzz.main({str(library)!r}, {seed}, {calls})",
+        f"from tests.project import fuzz; fuzz.main(*{libraries}, {seed}, {calls})",
         LD_PRELOAD=" ".join(runtimes),
         ASAN_OPTIONS="detect_leaks=0:allocator_may_return_null=1:detect_odr_violation=0",
         CUDA_VISIBLE_DEVICES="",
@@ -74,6 +74,7 @@ def fuzz(seed, calls):
     assert counts.min() > calls / len(counts) / 10
 
 
+@pytest.mark.thorough
 def test_fuzzing_under_asan_and_ubsan():
     fuzz(seed=0, calls=3000)
 

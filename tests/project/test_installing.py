@@ -1,6 +1,5 @@
 """Wheels, the portable build, and the messages of a build that cannot go on."""
 
-import functools
 import json
 import os
 import shutil
@@ -14,20 +13,11 @@ from unittest import mock
 import pytest
 import tensorflow as tf
 
+from _keras_scan.installed import BUILD
 from bazel import conda, launcher, native_library, tensorflow_wheel
-from tests.support import ROOT, needs_native_build, run, run_python, snippets
-
-README_EXAMPLE = (
-    snippets(ROOT / "README.md")
-    + """
-import json, numpy as np, tf_ops
-loaded = tf.saved_model.load("out/tagger")
-served = loaded.serve(words.values, words.row_splits)
-np.testing.assert_allclose(served["values"], model(words).values, atol=1e-5)
-assert history.history["loss"][-1] < history.history["loss"][0]
-print(json.dumps(tf_ops.build_info() | {"file": tf_ops.__file__}))
-"""
-)
+from tests.project.installed import new_environment, run_example
+from tests.support import ROOT, needs_native_build, run, run_python
+from tf_ops._kernels.library import BINDING
 
 
 def build(kind, source, folder, **environment):
@@ -48,12 +38,10 @@ def build(kind, source, folder, **environment):
 
 def run_example_from(wheel, folder):
     zipfile.ZipFile(wheel).extractall(folder / "site")
-    printed = run_python(README_EXAMPLE, cwd=folder, PYTHONPATH=str(folder / "site"))
-    info = json.loads(printed.splitlines()[-1])
-    assert Path(info["file"]).is_relative_to(folder)
-    return info
+    return run_example(folder, PYTHONPATH=str(folder / "site"))
 
 
+@pytest.mark.thorough
 @needs_native_build
 def test_wheels_and_the_sdist(tmp_path_factory):
     folder = tmp_path_factory.mktemp("native")
@@ -91,7 +79,7 @@ def requirements_beside(installed, **environment):
         wheels.outside_isolation = lambda: {installed!r} and wheels.Wheel(*{installed!r}, None)
         wheels.importable = lambda: None
         def setup(install_requires, setup_requires, **_):
-            print(json.dumps([install_requires[0], *setup_requires[1:]]))
+            print(json.dumps([r for r in install_requires + setup_requires if "tensorflow" in r]))
         setuptools.setup = setup
         try: runpy.run_path("setup.py")
         except SystemExit as error: print(json.dumps([error.code]))
@@ -106,6 +94,7 @@ def requirements_beside(installed, **environment):
         (("tensorflow", "2.20.0"), None, ["tensorflow==2.20.*"]),
         (("tensorflow-cpu", "2.21.0"), None, ["tensorflow-cpu==2.21.*"]),
         (("tensorflow-cpu", "2.21.0"), "tensorflow-cpu", ["tensorflow-cpu==2.21.*"]),
+        (("tensorflow", "2.22.0"), "all", []),
         (None, None, ["tensorflow<=2.22.99,>=2.20"] * 2),
         (
             ("tensorflow", "2.22.0"),
@@ -140,9 +129,7 @@ def test_the_users_tensorflow_is_found_past_pips_isolation(tmp_path, monkeypatch
 @pytest.mark.opt_in
 @pytest.mark.parametrize("source", ["wheel", "sdist", "git", "portable"])
 def test_pip_installs_into_a_new_environment(source, tmp_path):
-    run(sys.executable, "-m", "venv", tmp_path / "venv")
-    python = tmp_path / "venv/bin/python"
-    install = functools.partial(run, python, "-m", "pip", "install", "--no-compile")
+    python, install = new_environment(tmp_path)
     if source == "wheel":  # Built on tensorflow, used on tensorflow-cpu.
         install(f"tensorflow-cpu=={tf.__version__}")
         install("--no-deps", build("wheel", ROOT, tmp_path))
@@ -151,20 +138,20 @@ def test_pip_installs_into_a_new_environment(source, tmp_path):
     else:
         target = f"git+file://{ROOT}" if source == "git" else build("sdist", ROOT, tmp_path)
         install(target, KERAS_SCAN_CUDA="0")
-    info = json.loads(run(python, "-c", README_EXAMPLE, cwd=tmp_path).splitlines()[-1])
-    assert Path(info["file"]).is_relative_to(tmp_path)
-    assert info["native"] == (source != "portable")
+    assert run_example(tmp_path, python)["native"] == (source != "portable")
 
 
+@pytest.mark.thorough
+@needs_native_build
 @pytest.mark.parametrize(("built_for", "library"), [("2.19.0", None), (tf.__version__, b"rubbish")])
 def test_a_library_that_does_not_fit_names_both_versions_and_the_remedy(
     built_for, library, tmp_path
 ):
-    package = shutil.copytree(
-        ROOT / "tf_ops", tmp_path / "tf_ops", ignore=shutil.ignore_patterns("*.so")
-    )
-    (package / "_build.json").write_text(json.dumps({"tensorflow": built_for}))
-    (package / "_native.so").write_bytes(library or b"")
+    for package in ("_keras_scan", "tf_ops"):
+        shutil.copytree(ROOT / package, tmp_path / package)
+    record = BUILD | {"tensorflow": {built_for.rpartition(".")[0]: built_for}}
+    (tmp_path / native_library.RECORD).write_text(json.dumps(record))
+    (tmp_path / "tf_ops" / BINDING.name).write_bytes(library or b"")
     message = run_python(
         "try: import tf_ops\nexcept ImportError as error: print(error)", cwd=tmp_path
     )
@@ -205,7 +192,7 @@ def test_a_failed_fetch(empty_cache, tmp_path, monkeypatch):
     monkeypatch.setattr(launcher, "_is_usable", lambda path: False)
     with pytest.raises(native_library.BuildError, match=r"(?s)could not fetch bazel.*on PATH"):
         native_library.build(tmp_path / "package")
-    assert list((tmp_path / "package").iterdir()) == []
+    assert not (tmp_path / "package").exists()
 
 
 def test_interrupted_and_concurrent_fetches_leave_one_whole_copy(empty_cache, monkeypatch):

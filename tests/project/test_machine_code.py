@@ -4,18 +4,20 @@ import re
 
 import pytest
 
+from _keras_scan.installed import BUILD, kernels
 from gpu_check import machine_code, sass
 from tests.support import ROOT, bazel_output, needs_cuda_build
-from tf_ops._kernels import library
+
+pytestmark = pytest.mark.thorough
 
 
 @needs_cuda_build
 def test_no_kernel_spills_registers_on_any_architecture():
     report = bazel_output("tests/ptxas.txt").read_text()
-    names = library.PATH.read_text("latin1").split("\0")
+    names = kernels().path.read_text("latin1").split("\0")
     built = {name for name in names if name.startswith("_ZN10keras_scan4cuda9ScanTiles")}
     assert len(built) >= 52  # Eleven passes on four types of float, and four on two of integer.
-    for architecture in library.BUILD["cuda_architectures"]:
+    for architecture in BUILD["cuda_architectures"]:
         assert built == set(
             re.findall(f"function '(.*ScanTiles.*)' for 'sm_{architecture}'", report)
         )

@@ -10,10 +10,11 @@ import pytest
 import tf_ops
 from benchmarks import growth_cases
 from keras_layers._self_check import ops as self_check
-from tests import mixer_reference, modes, reference, trainings
+from tests import mixer_reference, op_specs, reference, trainings
 from tests.layers import catalogue, test_conventions, test_deployment
 from tests.project import registries
 from tests.support import needs_native_build
+from tf_ops._kernels.library import SPECS
 
 FUNCTIONS = set(tf_ops.__all__) - {"build_info", "portable"}
 # These have no kernels. A file of tests/ops runs each in every mode that it allows.
@@ -55,4 +56,5 @@ def test_every_layer_is_in(tests):
 
 @needs_native_build
 def test_every_registered_op_has_a_spec():
-    assert registries.our_ops() == {*modes.OPS, "KerasScan>Assert"}  # Which has no kernel.
+    with_specs = set(map(op_specs.python_name, SPECS.values()))
+    assert registries.our_ops() == {*with_specs, "keras_scan_assert"}  # Which has no kernel.

@@ -10,7 +10,7 @@ import pytest
 import tf_ops
 from tests.support import ROOT, needs_native_build, run_python
 
-PRIVATE = {module.name for module in pkgutil.iter_modules(tf_ops.__path__)} - {"_native"}
+PRIVATE = {module.name for module in pkgutil.iter_modules(tf_ops.__path__)}
 
 
 @pytest.mark.parametrize("name", sorted(PRIVATE))
@@ -21,12 +21,14 @@ def test_the_linter_lets_the_layers_import_one_internal_module(name):
     assert ("TID251" in report) == (name != "_for_layers")
 
 
+@pytest.mark.thorough
 def test_another_keras_backend_is_refused_in_one_message():
     pytest.importorskip("jax")
     code = "try: import keras_layers\nexcept ImportError as error: print(error)"
     assert "need Keras's TensorFlow backend" in run_python(code, KERAS_BACKEND="jax")
 
 
+@pytest.mark.thorough
 @needs_native_build
 def test_a_combiner_without_a_record_is_an_import_error(tmp_path):
     package = shutil.copytree(ROOT / "tf_ops", tmp_path / "tf_ops")

@@ -14,6 +14,8 @@ import tensorflow as tf
 
 import keras_layers as kl
 import tf_ops
+from _keras_scan.capi import Library
+from _keras_scan.installed import BUILD
 from gpu_check.machine_code import short_names
 from tests.support import (
     assert_close,
@@ -23,11 +25,10 @@ from tests.support import (
     op_types,
     run,
 )
-from tf_ops._forms import choice
-from tf_ops._kernels import library
+from tf_ops._forms import choice, trial
 from tf_ops._tensorflow import devices
 
-pytestmark = needs_native_build
+pytestmark = [pytest.mark.thorough, needs_native_build]
 
 Saboteur = ctypes.CFUNCTYPE(ctypes.c_bool, ctypes.c_void_p)
 OF_EACH_FAMILY = [
@@ -44,11 +45,10 @@ OF_EACH_FAMILY = [
 def emulated_library():
     """It, and the symbol at each address."""
     path = bazel_output("tests/emulator/emulated_trials.so")
-    loaded = ctypes.CDLL(str(path))
-    loaded.KerasScanVerdict.restype = ctypes.c_char_p
+    loaded = Library(path)
     listing = re.findall(r"^(\w+) [tTW] (\w+)$", run("nm", path), re.MULTILINE)
     offsets = {symbol: int(offset, 16) for offset, symbol in listing}
-    start = ctypes.cast(loaded.Emulate, ctypes.c_void_p).value - offsets["Emulate"]
+    start = ctypes.cast(loaded.functions.Emulate, ctypes.c_void_p).value - offsets["Emulate"]
     return loaded, {start + offset: symbol for symbol, offset in offsets.items()}
 
 
@@ -67,11 +67,10 @@ class EmulatedGpu:
             return self.launched[-1] == broken
 
         self.saboteur = Saboteur(is_broken)
-        self.library.Emulate(is_t4, ctypes.c_size_t(free_bytes), self.saboteur)
+        self.library.functions.Emulate(is_t4, ctypes.c_size_t(free_bytes), self.saboteur)
 
     def verdict(self, op):
-        cause = self.library.KerasScanVerdict(op.encode(), self.number)
-        return cause and cause.decode()
+        return self.library.probe_gpu(op, self.number)
 
 
 @functools.cache
@@ -85,7 +84,7 @@ def kernels_of_passing_trials():
 
 def test_right_kernels_pass_and_every_one_is_launched():
     launched = kernels_of_passing_trials()
-    if library.BUILD["cuda"] is None:
+    if BUILD["cuda"] is None:
         pytest.skip("no CUDA toolkit, whose report lists the kernels")
     report = bazel_output("tests/ptxas.txt").read_text()
     compiled = set(short_names(sorted(set(re.findall(r"entry function '(\w+)'", report)))))
@@ -135,7 +134,7 @@ def test_that_family_alone_gets_its_portable_form_with_one_warning():
     layer, x = kl.RaggedScan(keras.layers.GRUCell(3)), tf.random.normal([2, 4, 5])
     expected = keras.layers.RNN(layer.step, return_sequences=True)(x)
     with (
-        mock.patch.object(library, "_exports", gpu.library),
+        mock.patch.object(trial, "kernels", return_value=gpu.library),
         mock.patch.object(devices, "gpu_of_new_ops", return_value=gpu.number),
         warnings.catch_warnings(record=True) as caught,
     ):

@@ -1,5 +1,6 @@
 load("//bazel:cuda.bzl", "NEEDS_CUDA")
-load("//bazel:rules.bzl", "scan_shared_library")
+load("//bazel:rules.bzl", "scan_library", "scan_shared_library")
+load("//cc/capi:library.bzl", "kernel_library")
 
 package(default_testonly = True)
 
@@ -33,9 +34,8 @@ scan_shared_library(
     deps = ["@tensorflow//:cuda_headers"],
 )
 
-# The product's own OpKernels and XLA handlers, over a launcher that only checks its arguments.
-scan_shared_library(
-    name = "_native.so",
+scan_library(
+    name = "checked_launch",
     srcs = [
         "checked_launch.cc",
         "machine.h",
@@ -45,6 +45,12 @@ scan_shared_library(
     deps = [
         "//cc/cpu",
         "//cc/kernels:headers",
-        "//cc/ops:binding",
     ],
+    alwayslink = True,
+)
+
+# For the product's own binding to load: a library whose launcher only checks its arguments.
+kernel_library(
+    name = "libkeras_scan.so",
+    cuda = ":checked_launch",
 )

@@ -48,8 +48,8 @@ def main(arguments):
     with tempfile.TemporaryDirectory() as folder:
         for name in LIBRARIES:
             Path(folder, name).symlink_to(BUILT / "libcuda.so.1")
-        package = shutil.copytree(ROOT / "tf_ops", Path(folder, "tf_ops"))
-        shutil.copyfile(BUILT / "_native.so", package / "_native.so")
+        package = shutil.copytree(ROOT / "_keras_scan", Path(folder, "_keras_scan"))
+        shutil.copyfile(BUILT / "libkeras_scan.so", package / "libkeras_scan.so")
         environment = os.environ | {
             "KERAS_SCAN_TEST_STAND_IN": "1",
             "LD_LIBRARY_PATH": folder,

@@ -3,19 +3,18 @@
 import subprocess
 import sys
 import textwrap
-from pathlib import Path
 
 import pytest
 
-import tf_ops
+from _keras_scan import installed
 from keras_layers import self_check
 from keras_layers._self_check.ops import OPS
 from tests.support import ROOT, run_python
 
 
 def in_new_process(code, **environment):
-    """With this copy of tf_ops, whose library runs on the stand-in, and the default allocator."""
-    start = f"import sys; sys.path.insert(0, {str(Path(tf_ops.__file__).parents[1])!r})\n"
+    """With this copy of the kernels, which runs on the stand-in, and the default allocator."""
+    start = f"import sys; sys.path.insert(0, {str(installed.FOLDER.parent)!r})\n"
     return run_python(start + textwrap.dedent(code), TF_GPU_ALLOCATOR="", **environment)
 
 

@@ -1,5 +1,6 @@
 """Whether an op's kernels may run on a GPU. cc/trial finds that out, with no TensorFlow op."""
 
+from _keras_scan.installed import BUILD, kernels
 from tf_ops._kernels import library
 from tf_ops._tensorflow import devices
 
@@ -19,12 +20,12 @@ def failures_of_trials() -> list[str]:
 
 
 def _verdict(op: str, gpu: int) -> str | None:
-    if library.BUILD["cuda"] is None:
+    if BUILD["cuda"] is None:
         return (
             "It was built without CUDA. To get the kernels, reinstall it on this machine with "
             "KERAS_SCAN_CUDA=1."
         )
-    if (cause := library.verdict(op, gpu)) is None:
+    if (cause := kernels().probe_gpu(op, gpu)) is None:
         return None
-    architectures = ", ".join(f"sm_{n}" for n in library.BUILD["cuda_architectures"])
-    return f"It was built with CUDA {library.BUILD['cuda']} for {architectures}. {cause}"
+    architectures = ", ".join(f"sm_{n}" for n in BUILD["cuda_architectures"])
+    return f"It was built with CUDA {BUILD['cuda']} for {architectures}. {cause}"

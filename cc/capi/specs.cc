@@ -1,11 +1,13 @@
 // Describes the ops to Python: for vectorization, the fuzzer and the GPU check.
 
+#include "cc/kernels/specs.h"
+
 #include <initializer_list>
 #include <string>
 #include <utility>
 #include <variant>
 
-#include "cc/kernels/specs.h"
+#include "cc/capi/keras_scan.h"
 
 namespace keras_scan {
 

@@ -1,0 +1,1 @@
+"""The kernels' library, below the public packages. Nothing here imports a framework."""
