@@ -16,6 +16,7 @@ TOOLS = {
     "buildifier": ("buildifier=8.5.1",),
     "gtest": ("gtest=1.17",),
     "highway": ("libhwy=1.3.0",),
+    "manylinux": ("gxx_impl_linux-64=12", "sysroot_linux-64=2.28", "patchelf"),
     # The newest toolkit that runs on the drivers and GPUs that TensorFlow supports.
     "nvcc": ("cuda-nvcc-impl=12.9", "cuda-cudart-static=12.9"),
     "nvdisasm": ("cuda-nvdisasm=13.0",),

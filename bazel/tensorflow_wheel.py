@@ -6,7 +6,9 @@ import sys
 from pathlib import Path
 from typing import NamedTuple
 
-# Each minor version needs a library of its own. `make versions` tests them.
+from bazel import conda
+
+# Each minor version needs a binding of its own. `make versions` tests them.
 SERIES = ("2.20", "2.21", "2.22")
 
 _FIND = """
@@ -35,6 +37,18 @@ def importable() -> Wheel | None:
 def outside_isolation() -> Wheel | None:
     """The one that is installed for this Python, which pip hides from a build by PYTHONPATH."""
     return _find("-E")
+
+
+def fetch(series: str) -> Wheel:
+    """The first release of a series, for its headers and libraries, in the user's cache."""
+    folder = conda.cache_folder() / f"tensorflow-{series}"
+    wheel = Wheel("tensorflow-cpu", f"{series}.0", folder / "tensorflow")
+    if not wheel.folder.exists():  # pip moves it into place when it is whole.
+        for_any_python = ["--python-version=3.12", "--only-binary=:all:", "--no-deps"]
+        install = [sys.executable, "-m", "pip", "install", "--quiet", "--no-compile"]
+        requirement = f"{wheel.name}=={wheel.version}"
+        subprocess.run([*install, *for_any_python, f"--target={folder}", requirement], check=True)
+    return wheel
 
 
 def _find(*flags: str) -> Wheel | None:

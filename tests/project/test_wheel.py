@@ -1,0 +1,34 @@
+"""The wheel that `make wheel` left in dist. `make test-wheel` builds it and runs these."""
+
+import os
+import shutil
+import zipfile
+
+import pytest
+
+import tf_ops
+from bazel import conda, tensorflow_wheel, wheel
+from tests.project.installed import new_environment, run_example
+from tests.support import ROOT
+
+pytestmark = pytest.mark.opt_in
+
+WHEEL = ROOT / f"dist/keras_scan-{tf_ops.build_info()['version']}-py3-none-{wheel.PLATFORM}.whl"
+
+
+def test_it_holds_no_path_of_the_machine_that_built_it():
+    with zipfile.ZipFile(WHEEL) as archive:
+        for name in archive.namelist():
+            for path in (ROOT, conda.cache_folder()):
+                assert os.fsencode(path) not in archive.read(name), name
+
+
+@pytest.mark.parametrize("package", ["tensorflow", "tensorflow-cpu"])
+@pytest.mark.parametrize("series", tensorflow_wheel.SERIES)
+def test_it_runs_with_no_compiler_beside(package, series, tmp_path):
+    python, install = new_environment(tmp_path)
+    install(f"{package}=={series}.*")
+    assert "tensorflow" not in install(WHEEL, PATH="/nowhere").splitlines()[-1]
+    info = run_example(tmp_path, python, PATH="/nowhere")
+    assert info["native"] and info["cuda"] and info["tensorflow"].startswith(series)
+    shutil.rmtree(tmp_path / "venv")  # Each takes 2 GB.
