@@ -113,7 +113,7 @@ def scaled_sums(
     """Logsumexp as m + log(s): gives m, s, and the gates and terms of s's recurrence."""
     # m + log(s) does not depend on the choice of m, so m needs no gradient of any order.
     m = tf.stop_gradient(form.scan("max", tf.stop_gradient(x), steps.route, False))
-    gates, terms = _exp_of_gap(select(steps.opens, m, steps.shift(m, 1)), m), _exp_of_gap(x, m)
+    gates, terms = _exp_of_gap(select(steps.opens, m, steps.shift(m)), m), _exp_of_gap(x, m)
     return m, form.recurrence(gates, terms, None, steps.route), gates, terms
 
 
@@ -151,11 +151,14 @@ def product(form: Form, steps: Steps, x: tf.Tensor, y: tf.Tensor, dy: tf.Tensor)
 
 def extremum(form: Form, steps: Steps, x: tf.Tensor, y: tf.Tensor, dy: tf.Tensor) -> tf.Tensor:
     wins = tf.equal(x, y) | is_nan(x)
-    gates = tf.cast(~wins, x.dtype)
+    gates = tf.expand_dims(steps.next(tf.cast(~wins, x.dtype), 0), 2)
     # A gate of 0 would turn an infinite dy into NaN for earlier winners, so count those apart.
-    finite = _adjoint(form, steps, gates, tf.where(tf.math.is_finite(dy), dy, 0))
-    for infinity in (np.inf, -np.inf):
-        count = _adjoint(form, steps, gates, tf.cast((dy == infinity) | is_nan(dy), x.dtype))
+    infinities = (np.inf, -np.inf)
+    terms = [tf.cast((dy == infinity) | is_nan(dy), x.dtype) for infinity in infinities]
+    terms.append(tf.where(tf.math.is_finite(dy), dy, 0))
+    sums = form.recurrence(gates, tf.stack(terms, 2), None, steps.route.reversed())
+    *counts, finite = tf.unstack(sums, 3, axis=2)
+    for count, infinity in zip(counts, infinities, strict=True):
         finite += tf.where(count > 0, tf.constant(infinity, x.dtype), 0)
     return _zero_where(~wins, finite)
 

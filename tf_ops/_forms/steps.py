@@ -51,16 +51,15 @@ class Steps:
         self.outer, self.length, self.inner = dimensions_around(like, route.axis)
         self._positions = tf.range(tf.cast(self.length, tf.int32))
         self.route = route._replace(axis=1)
-        ids = tf.zeros_like(self._positions)[tf.newaxis]
+        self._last = tf.size(self._positions) - 1
+        self.opens, self.closes = self._is_line_end(-1), self._is_line_end(1)
         if route.row_splits is not None:
             self._rows = row_ids(route.row_splits, self.length)
-            ids = self._rows[tf.newaxis]
+            self._cut_between(tf.expand_dims(self._rows, 0))
         elif route.segment_ids is not None:
             ids = tf.reshape(route.segment_ids, shape_of([self.outer, self.length]))
             self.route = self.route._replace(segment_ids=ids)
-        ids = tf.expand_dims(ids, -1)
-        self.opens = self._is_line_end(-1) | tf.not_equal(ids, self.shift(ids, 1))
-        self.closes = self._is_line_end(1) | tf.not_equal(ids, self.shift(ids, -1))
+            self._cut_between(ids)
 
     def view(self, tensor: tf.Tensor) -> tf.Tensor:
         return self._reshaped(tensor, self.length)
@@ -72,17 +71,20 @@ class Steps:
         restored.set_shape(like.shape)
         return restored
 
-    def shift(self, tensor: tf.Tensor, distance: Any) -> tf.Tensor:
-        """At each step, the value `distance` steps earlier, or the nearest that the line has."""
-        sources = self._positions + (distance if self.route.reverse else -distance)
-        last = tf.size(self._positions) - 1
-        return tf.gather(tensor, tf.maximum(tf.minimum(sources, last), 0), axis=1)
+    def shift(self, tensors: Any, distance: Any = 1, from_later: bool = False) -> Any:
+        """At each step, the values `distance` steps earlier, or the nearest that the line has."""
+        if self.route.reverse == from_later:
+            sources = tf.maximum(self._positions - distance, 0)
+        else:
+            sources = tf.minimum(self._positions + distance, self._last)
+        return tf.nest.map_structure(lambda tensor: tf.gather(tensor, sources, axis=1), tensors)
 
     def previous(self, tensor: tf.Tensor, fill: Any) -> tf.Tensor:
-        return select(self.opens, tf.constant(fill, tensor.dtype), self.shift(tensor, 1))
+        return select(self.opens, tf.constant(fill, tensor.dtype), self.shift(tensor))
 
     def next(self, tensor: tf.Tensor, fill: Any) -> tf.Tensor:
-        return select(self.closes, tf.constant(fill, tensor.dtype), self.shift(tensor, -1))
+        later = self.shift(tensor, from_later=True)
+        return select(self.closes, tf.constant(fill, tensor.dtype), later)
 
     def takes_state(self) -> tf.Tensor:
         """Whether an initial state enters at each step."""
@@ -109,7 +111,12 @@ class Steps:
         known = tf.TensorShape([size if isinstance(size, int) else None for size in sizes])
         return reshaped(tensor, shape_of(sizes), known)
 
+    def _cut_between(self, ids: tf.Tensor) -> None:
+        ids = tf.expand_dims(ids, -1)
+        self.opens |= tf.not_equal(ids, self.shift(ids))
+        self.closes |= tf.not_equal(ids, self.shift(ids, from_later=True))
+
     def _is_line_end(self, side: int) -> tf.Tensor:
         is_low_end = (side < 0) != self.route.reverse
-        end = 0 if is_low_end else tf.size(self._positions) - 1
-        return tf.equal(self._positions, end)[tf.newaxis, :, tf.newaxis]
+        is_end = tf.equal(self._positions, 0 if is_low_end else self._last)
+        return tf.expand_dims(tf.expand_dims(is_end, 0), 2)

@@ -82,9 +82,10 @@ def _double(steps: Steps, fields: Fields, join: Callable[[Fields, Fields], Field
     """Joins each step with the one 1, 2, 4, ... before it, until it has reached its opening."""
 
     def extend(distance: Any, complete: tf.Tensor, fields: Fields) -> tuple[Any, tf.Tensor, Fields]:
-        joined = join(tuple(steps.shift(field, distance) for field in fields), fields)
+        earlier, earlier_is_complete = steps.shift((fields, complete), distance)
+        joined = join(earlier, fields)
         fields = tuple(select(complete, *pair) for pair in zip(fields, joined, strict=True))
-        return distance * 2, complete | steps.shift(complete, distance), fields
+        return distance * 2, complete | earlier_is_complete, fields
 
     state: tuple[Any, tf.Tensor, Fields] = (1, steps.opens, fields)
     if isinstance(steps.length, int):

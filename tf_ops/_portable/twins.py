@@ -1,6 +1,5 @@
 """The portable form: each primitive in stock ops, with its checks and its gradient."""
 
-import sys
 from types import SimpleNamespace
 from typing import Any, cast
 
@@ -21,12 +20,24 @@ from tf_ops._tensorflow.graphs import in_this_graph
 def scan(
     combiner: str, x: tf.Tensor, route: Route, exclusive: bool, initial: tf.Tensor | None = None
 ) -> tf.Tensor:
-    x, route = in_this_graph(checks.scan(x, initial, route))
-    if initial is not None:
-        steps = Steps(x, route)
-        entry = Entry(_this_form(), combiner, steps, widened(steps.view(x)), widened(initial))
-        y = scan(combiner, entry.x, steps.route, exclusive)
-        return steps.restore(entry.put_first(entry.pairs[0], y) if exclusive else y)
+    x, route = checks.scan(x, initial, route)
+    return _scan_from(initial, combiner, x, route, exclusive)
+
+
+def _scan_from(
+    initial: tf.Tensor | None, combiner: str, x: tf.Tensor, route: Route, exclusive: bool
+) -> tf.Tensor:
+    if initial is None:
+        return _scan_with_gradient(combiner, x, route, exclusive)
+    x, route = in_this_graph((x, route))
+    steps = Steps(x, route)
+    entry = Entry(_UNCHECKED, combiner, steps, widened(steps.view(x)), widened(initial))
+    y = _scan_with_gradient(combiner, entry.x, steps.route, exclusive)
+    return steps.restore(entry.put_first(entry.pairs[0], y) if exclusive else y)
+
+
+def _scan_with_gradient(combiner: str, x: tf.Tensor, route: Route, exclusive: bool) -> tf.Tensor:
+    x, route = in_this_graph((x, route))
     if x.dtype.is_integer:
         return _scan(combiner, x, route, exclusive)
 
@@ -45,7 +56,7 @@ def indexed_scan(
 ) -> tuple[tf.Tensor, tf.Tensor]:
     x, route = checks.scan(x, initial, route)
     steps, wide = Steps(x, route), widened(x)
-    best = scan(combiner, wide, route, False, initial)
+    best = _scan_from(initial, combiner, wide, route, False)
     wins = steps.view(tf.equal(wide, best) | adjoints.is_nan(wide))
 
     # The latest winner is the running maximum of the winners' turns.
@@ -60,12 +71,18 @@ def indexed_scan(
         indices -= tf.cast(starts, tf.int64)[:, tf.newaxis]
     indices = tf.reshape(tf.where(latest < 0, tf.constant(-1, tf.int64), indices), tf.shape(x))
     indices.set_shape(x.shape)
-    y = scan(combiner, x, route, True, initial) if exclusive else tf.cast(best, x.dtype)
+    y = _scan_from(initial, combiner, x, route, True) if exclusive else tf.cast(best, x.dtype)
     return y, indices
 
 
 def recurrence(a: tf.Tensor, b: tf.Tensor, initial: tf.Tensor | None, route: Route) -> tf.Tensor:
     b, route = checks.scan(checks.with_gates(b, a), initial, route)
+    return _recurrence_with_gradient(a, b, initial, route)
+
+
+def _recurrence_with_gradient(
+    a: tf.Tensor, b: tf.Tensor, initial: tf.Tensor | None, route: Route
+) -> tf.Tensor:
     a, b, initial, route = in_this_graph((a, b, initial, route))
 
     @tf.custom_gradient
@@ -78,15 +95,17 @@ def recurrence(a: tf.Tensor, b: tf.Tensor, initial: tf.Tensor | None, route: Rou
     return tf.cast(forward(*(widened(x) for x in (a, b, initial) if x is not None)), b.dtype)
 
 
+# For the scans that a checked one is made of.
+_UNCHECKED = cast(
+    Form, SimpleNamespace(scan=_scan_with_gradient, recurrence=_recurrence_with_gradient)
+)
+
+
 def _for_gradients() -> Form:
     """Named directly, as a gradient may be traced after `portable()` has ended."""
     if private.is_saving():  # A saved gradient cannot hold custom gradients of its own.
         return cast(Form, SimpleNamespace(scan=_scan, recurrence=_recurrence))
-    return _this_form()
-
-
-def _this_form() -> Form:
-    return cast(Form, sys.modules[__name__])
+    return _UNCHECKED
 
 
 def _scan(combiner: str, x: tf.Tensor, route: Route, exclusive: bool) -> tf.Tensor:
