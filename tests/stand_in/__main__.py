@@ -58,9 +58,8 @@ def main(arguments):
             "XLA_FLAGS": " ".join([f"--xla_gpu_cuda_data_dir={toolkit_root}", *XLA_FLAGS]),
             "TF_CUDNN_USE_AUTOTUNE": "0",
         }
-        options = ["-o", f"pythonpath={folder}", "--import-mode=append"]  # For that copy of tf_ops.
-        command = [sys.executable, "-m", "pytest", "-o", "testpaths=tests/stand_in", *options]
-        command += arguments
+        options = ["-o", f"pythonpath={folder}", "--import-mode=append"]  # For that copy.
+        command = [sys.executable, "-m", "tests.runner", "tests/stand_in", *options, *arguments]
         return subprocess.run(command, cwd=ROOT, env=environment).returncode
 
 
