@@ -9,6 +9,7 @@ from tests.support import bazel_output
 from tf_ops._kernels.library import SPECS
 
 ALL = ["eager", "graph", "xla", "portable", "portable_graph", "portable_xla", "emulated_gpu"]
+SLOW = ["portable_graph", "portable_xla"]  # Hundreds of ops to trace, where the others have one.
 OPS = list(SPECS)  # None in the portable build.
 
 
@@ -17,7 +18,7 @@ def eager(fn):
 
 
 def graph(fn, **options):
-    """In a tf.function that knows ranks but no sizes."""
+    """In a tf.function that knows ranks but no sizes, so that all sizes share a trace."""
 
     def spec(x):
         if isinstance(x, tf.RaggedTensor):
@@ -25,9 +26,12 @@ def graph(fn, **options):
             return tf.RaggedTensorSpec(shape, x.dtype, x.ragged_rank, x.row_splits.dtype)
         return tf.TensorSpec([None] * x.shape.rank, x.dtype)
 
+    functions = {}
+
     def run(*arguments):
         signature = tf.nest.map_structure(spec, arguments)
-        return tf.function(fn, input_signature=signature, autograph=False, **options)(*arguments)
+        function = tf.function(fn, input_signature=signature, autograph=False, **options)
+        return functions.setdefault(repr(signature), function)(*arguments)
 
     return run
 

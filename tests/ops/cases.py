@@ -138,6 +138,20 @@ class Case:
         )
 
 
+def _draw_length(draw, longest):
+    """Hypothesis favours small numbers, so most lengths count down from the longest."""
+    length = draw(st.integers(0, longest))
+    return draw(st.sampled_from([length, longest - length, longest - length]))
+
+
+def _draw_borders(draw, name, shape, seed):
+    if name == "segment_ids":
+        changes = np.random.default_rng(seed).random(shape) < draw(st.sampled_from([0.05, 0.5]))
+        return changes.cumsum(-1) % 3 - 1
+    cuts = sorted(draw(st.lists(st.integers(0, shape[-1]), max_size=9)))
+    return np.array([0, *cuts, shape[-1]])
+
+
 @st.composite
 def cases(draw, kind, dtypes=FLOATS, max_length=70):
     def pick(*options):
@@ -149,18 +163,14 @@ def cases(draw, kind, dtypes=FLOATS, max_length=70):
 
     segmentation = pick(None, "segment_ids", "row_splits")
     outer = () if segmentation == "row_splits" else pick((), (1,), (3,), (2, 2))
-    # Hypothesis favours small numbers, so most lengths count down from the longest.
-    length = draw(st.integers(0, max_length))
-    length = pick(length, max_length - length, max_length - length)
+    length = _draw_length(draw, max_length)
     shape = (*outer, length, *pick((), (), (2,), (3,), (4,), (8,), (17,), (3, 11)))
     seed = draw(st.integers(0, 999))  # Of the values, and of where the ids change.
     index_type, borders = pick(np.int32, np.int64), {}
-    if segmentation == "segment_ids":
-        changes = np.random.default_rng(seed).random((*outer, length)) < pick(0.05, 0.5)
-        borders[segmentation] = (changes.cumsum(-1) % 3 - 1).astype(index_type)
-    elif segmentation == "row_splits":
-        cuts = sorted(draw(st.lists(st.integers(0, length), max_size=9)))
-        borders[segmentation] = np.array([0, *cuts, length], index_type)
+    if segmentation:
+        borders[segmentation] = _draw_borders(draw, segmentation, (*outer, length), seed).astype(
+            index_type
+        )
     recurs = kind == "recurrence"
     exclusive, has_initial = not recurs and pick(False, True), pick(False, True)
     gate_shape = None
@@ -180,6 +190,29 @@ def cases(draw, kind, dtypes=FLOATS, max_length=70):
         seed,
         gate_shape,
     )
+
+
+@st.composite
+def resized(draw, case, max_length=70):
+    """The case with another length, borders and values. A graph of the one runs the other."""
+    lines, seed = (
+        (*case.shape[: case.axis], _draw_length(draw, max_length)),
+        draw(st.integers(0, 999)),
+    )
+    shape, gate_shape = (*lines, *case.shape[case.axis + 1 :]), case.gate_shape
+    if gate_shape is not None:
+        sizes = zip(gate_shape[::-1], case.shape[::-1], shape[::-1], strict=False)
+        gate_shape = tuple(new if gate == old else 1 for gate, old, new in sizes)[::-1]
+    borders = {
+        name: _draw_borders(draw, name, lines, seed).astype(old.dtype)
+        for name, old in case.borders.items()
+    }
+    return dataclasses.replace(case, shape=shape, borders=borders, seed=seed, gate_shape=gate_shape)
+
+
+def sharing_a_graph(strategy, count):
+    """Lists of that many cases, which differ only in what a graph need not know."""
+    return strategy.flatmap(lambda case: st.tuples(st.just(case), *[resized(case)] * (count - 1)))
 
 
 def smooth_cases(kind, max_length):

@@ -40,33 +40,40 @@ def test_booleans_count(mode):
     assert_equal(y, [1, 1, 2])
 
 
-@pytest.mark.parametrize("shape", [(3, 0), (0, 3), (2, 3, 0)])
-def test_empty_tensors_and_their_gradients(mode, shape):
+def test_empty_tensors_and_their_gradients(mode):
+    @mode
     def run(x):
         return tf_ops.cumsum(x, 1), gradient(lambda x: tf_ops.cumlogsumexp(x, 1), x)
 
-    assert [result.shape for result in mode(run)(tf.zeros(shape))] == [shape, shape]
+    for shape in [(3, 0), (0, 3), (2, 3, 0)]:
+        assert [result.shape for result in run(tf.zeros(shape))] == [shape, shape]
 
 
-@pytest.mark.parametrize(
-    ("op", "x", "dy", "expected"),
-    [
-        (tf_ops.cumprod, [4, 0, 0, 7], [1, 1, 1, 1], [1, 4, 0, 0]),
-        (tf_ops.cumprod, [1e-30, 1e-30, 1e30], [1, 1, 1], [2, 1, 0]),
-        (tf_ops.cumlogsumexp, [-inf, -inf, 0], [0, 0, 1], [0, 0, 1]),
-        (tf_ops.cumlogsumexp, [-inf, 0, -inf, 0], [1, 1, 1, 1], [0, 2.5, 0, 0.5]),
-        (tf_ops.cumlogsumexp, [1e7, 1e7], [1, 1], [1.5, 0.5]),
-        (tf_ops.cumlogsumexp, [-3e38, 3e38, 3e38], [1, 1, 1], [1, 1.5, 0.5]),
-        (tf_ops.cummax, [2, 2, 1, 2], [1, 1, 1, 1], [1, 2, 0, 1]),
-        (tf_ops.cummin, [2, 2, 3, 2], [1, 1, 1, 1], [1, 2, 0, 1]),
-        (tf_ops.cummax, [1, 2, 1, 3], [1, 1, inf, nan], [1, inf, 0, nan]),
+# x, dy and dx.
+GRADIENTS = {
+    tf_ops.cumprod: [
+        ([4, 0, 0, 7], [1, 1, 1, 1], [1, 4, 0, 0]),
+        ([1e-30, 1e-30, 1e30], [1, 1, 1], [2, 1, 0]),
     ],
-)
-def test_gradients(mode, op, x, dy, expected):
-    dx = mode(lambda x, dy: gradient(op, x, dy=dy))(
-        tf.constant(x, tf.float32), tf.constant(dy, tf.float32)
-    )
-    assert_close(dx, expected, 1e-6)
+    tf_ops.cumlogsumexp: [
+        ([-inf, -inf, 0], [0, 0, 1], [0, 0, 1]),
+        ([-inf, 0, -inf, 0], [1, 1, 1, 1], [0, 2.5, 0, 0.5]),
+        ([1e7, 1e7], [1, 1], [1.5, 0.5]),
+        ([-3e38, 3e38, 3e38], [1, 1, 1], [1, 1.5, 0.5]),
+    ],
+    tf_ops.cummax: [
+        ([2, 2, 1, 2], [1, 1, 1, 1], [1, 2, 0, 1]),
+        ([1, 2, 1, 3], [1, 1, inf, nan], [1, inf, 0, nan]),
+    ],
+    tf_ops.cummin: [([2, 2, 3, 2], [1, 1, 1, 1], [1, 2, 0, 1])],
+}
+
+
+@pytest.mark.parametrize("op", GRADIENTS)
+def test_gradients(mode, op):
+    run = mode(lambda x, dy: gradient(op, x, dy=dy))
+    for x, dy, expected in GRADIENTS[op]:
+        assert_close(run(tf.constant(x, tf.float32), tf.constant(dy, tf.float32)), expected, 1e-6)
 
 
 def test_product_hessian_at_zeros(main_mode):

@@ -9,44 +9,57 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests import modes, reference
-from tests.ops.cases import KINDS, TOLERANCE, cases, smooth_cases
+from tests.ops.cases import KINDS, TOLERANCE, Case, cases, sharing_a_graph, smooth_cases
 from tests.support import assert_close, examples, gradient
 
 pytestmark = pytest.mark.parametrize("kind", KINDS)
 
 
-def check_values_and_gradients(case, mode):
-    inputs = case.inputs()
-    (dy,) = case.noise([np.empty(case.shape)])
-
+def check_values_and_gradients(mode, *alike):
+    @mode
     def run(inputs, dy, borders):
         with tf.GradientTape() as tape:
             tape.watch(inputs)
-            y = case.apply(inputs, borders)
+            y = alike[0].apply(inputs, borders)
         return [y, *tape.gradient(y, inputs, dy)]
 
-    results = mode(run)(case.tensors(inputs), *case.tensors([dy]), case.border_tensors())
-    expected = [case.expected(*inputs), *case.expected_gradients(dy, *inputs)]
-    for actual, wanted in zip(results, expected, strict=True):
-        assert isinstance(actual, tf.Tensor)
-        assert actual.dtype == case.dtype
-        assert_close(actual, wanted, TOLERANCE[case.dtype])
+    for case in alike:
+        inputs = case.inputs()
+        (dy,) = case.noise([np.empty(case.shape)])
+        results = run(case.tensors(inputs), *case.tensors([dy]), case.border_tensors())
+        expected = [case.expected(*inputs), *case.expected_gradients(dy, *inputs)]
+        for actual, wanted in zip(results, expected, strict=True):
+            assert isinstance(actual, tf.Tensor)
+            assert actual.dtype == case.dtype
+            assert_close(actual, wanted, TOLERANCE[case.dtype])
+
+
+def test_rows_in_every_mode(kind, every_mode):
+    borders = {"row_splits": np.array([0, 2, 2, 9])}
+    check_values_and_gradients(
+        every_mode, Case(kind, tf.float32, (9, 3), 0, False, True, borders, False, 0)
+    )
 
 
 def test_values_and_gradients_in_every_mode(kind, mode):
-    usual = {modes.eager: 50, modes.portable: 25, modes.portable_xla: 5}.get(mode, 10)
+    graphs, cases_of_each = {
+        modes.eager: (50, 1),
+        modes.portable: (25, 1),
+        modes.portable_graph: (4, 3),
+        modes.portable_xla: (3, 2),
+    }.get(mode, (10, 1))
 
-    @settings(max_examples=examples(usual))
-    @given(cases(kind))
-    def check(case):
-        check_values_and_gradients(case, mode)
+    @settings(max_examples=examples(graphs))
+    @given(sharing_a_graph(cases(kind), cases_of_each))
+    def check(alike):
+        check_values_and_gradients(mode, *alike)
 
     check()
 
 
 @given(data=st.data())
 def test_values_and_gradients_on_every_simd_target(kind, simd_target, data):
-    check_values_and_gradients(data.draw(cases(kind, max_length=150)), modes.eager)
+    check_values_and_gradients(modes.eager, data.draw(cases(kind, max_length=150)))
 
 
 @settings(max_examples=examples(10))

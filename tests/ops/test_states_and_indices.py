@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import tf_ops
 from tests import modes, reference
-from tests.ops.cases import FLOATS, cases, op_for
+from tests.ops.cases import FLOATS, cases, op_for, sharing_a_graph
 from tests.support import assert_close, assert_equal, examples, gradient, needs_native_build
 
 INTEGERS = ["int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"]
@@ -16,16 +16,19 @@ INTEGERS = ["int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uin
 
 @pytest.mark.parametrize("kind", ["max", "min"])
 def test_indices_in_every_mode(kind, mode):
-    @settings(max_examples=examples(40 if mode is modes.eager else 6))
-    @given(cases(kind, [*FLOATS, tf.int32, tf.int64]), st.booleans())
-    def check(case, has_ties):
-        inputs = [np.round(x) if has_ties else x for x in case.inputs()]
-        run = mode(lambda inputs, borders: case.apply(inputs, borders, return_indices=True))
-        y, indices = run(case.tensors(inputs), case.border_tensors())
-        options = case.axis, case.exclusive, case.reverse, *inputs[1:]
-        assert indices.dtype == tf.int64
-        assert_equal(indices, reference.indices(kind, inputs[0], *options, **case.borders))
-        assert_equal(y, np.clip(case.expected(*inputs), *limits(case.dtype)))
+    is_slow = mode.__name__ in modes.SLOW
+
+    @settings(max_examples=examples(40 if mode is modes.eager else 3 if is_slow else 6))
+    @given(sharing_a_graph(cases(kind, [*FLOATS, tf.int32, tf.int64]), 1 + is_slow), st.booleans())
+    def check(alike, has_ties):
+        run = mode(lambda inputs, borders: alike[0].apply(inputs, borders, return_indices=True))
+        for case in alike:
+            inputs = [np.round(x) if has_ties else x for x in case.inputs()]
+            y, indices = run(case.tensors(inputs), case.border_tensors())
+            options = case.axis, case.exclusive, case.reverse, *inputs[1:]
+            assert indices.dtype == tf.int64
+            assert_equal(indices, reference.indices(kind, inputs[0], *options, **case.borders))
+            assert_equal(y, np.clip(case.expected(*inputs), *limits(case.dtype)))
 
     check()
 
@@ -96,8 +99,10 @@ def test_a_float32_state_is_not_rounded(mode, dtype):
 @pytest.mark.parametrize("kind", reference.COMBINERS)
 def test_a_state_stays_in_its_own_row(mode, kind):
     def run(x, state):
-        scan = lambda v, state: op_for(kind)(x.with_values(v), 1, initial_state=state)  # noqa: E731
-        return scan(x.values, state).values, *gradient(scan, x.values, state)
+        with tf.GradientTape() as tape:
+            tape.watch([x.values, state])
+            y = op_for(kind)(x, 1, initial_state=state).values
+        return y, *tape.gradient(y, [x.values, state])
 
     x = tf.ragged.constant([[1.0, 2.0], [], [3.0, 4.0], [5.0]])
     results = mode(run)(x, tf.constant([np.nan, np.inf, 0.5, np.nan]))
