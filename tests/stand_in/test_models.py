@@ -22,6 +22,16 @@ def assert_ours_ran_beside_tensorflows(events, gpus):
     assert places <= events.launches["stock"]
 
 
+UNUSED = ["ScanV2", "IndexedScan", "ScanGrad", "LinearRecurrence", "LinearRecurrenceGrad"]
+MIXERS = ["MatrixRecurrence", "DeltaRule", "SelectiveScan", "CausalConv"]
+# These models launch every other op. The mixers allow XLA, so they are among the scans.
+NOT_LAUNCHED = {
+    "dense_scans": UNUSED,
+    "ragged_scans": UNUSED,
+    "ragged_other_layers": UNUSED + [op + suffix for op in MIXERS for suffix in ("", "Grad")],
+}
+
+
 def arguments_of_serve(x, model):
     if isinstance(x, tf.RaggedTensor):
         return [x.values, x.row_splits]
@@ -38,6 +48,9 @@ def test_it_trains_evaluates_predicts_saves_and_reloads(name, tmp_path):
         model.evaluate(x, y)
         shape = model.predict(x).shape
     assert_ours_ran_beside_tensorflows(events, {0})
+    if name in NOT_LAUNCHED:
+        unused = {f"KerasScan>{op}" for op in NOT_LAUNCHED[name]}
+        assert set(events.launches) == {"stock", *modes.OPS} - unused
 
     model.save(tmp_path / "model.keras")
     kl.export_saved_model(model, tmp_path / "served")
@@ -66,18 +79,6 @@ def test_every_op_is_placed_on_the_gpu(op, mode):
         for run, operands in draws(op, 5):
             mode(run)(operands)
     assert {gpu for gpu, _ in events.launches[op]} == {0}
-
-
-@pytest.mark.parametrize("name", ["dense_scans", "ragged_scans", "ragged_other_layers"])
-def test_so_is_each_that_a_model_uses(name):
-    model, x, y = trainings.ALL[name]()
-    with recording() as events:
-        model.fit(x, y)
-    unused = ["ScanV2", "IndexedScan", "ScanGrad", "LinearRecurrence", "LinearRecurrenceGrad"]
-    if name == "ragged_other_layers":  # The mixers allow XLA, so they are among the scans.
-        mixers = ["MatrixRecurrence", "DeltaRule", "SelectiveScan", "CausalConv"]
-        unused += [op + suffix for op in mixers for suffix in ("", "Grad")]
-    assert set(events.launches) == {"stock", *modes.OPS} - {f"KerasScan>{op}" for op in unused}
 
 
 @pytest.mark.parametrize(

@@ -15,6 +15,7 @@ from tests.support import TENSORFLOW_SERIES
 # Both are past 16 steps, from where each of a loop's concatenations copies one table of pointers.
 LONG = (13, 9, 0, 21, 2, 7, 17, 5)
 LONGER = tuple(3 * length for length in LONG)
+RAGGED = [name for name in trainings.OF_LAYERS if name.startswith("ragged")]
 # A step's copies to the host, each of which stops it until the GPU is idle, and to the GPU. The
 # first are checks' outcomes and sizes that depend on data; the batch itself is among the second.
 COPIES = {
@@ -60,10 +61,21 @@ def one_step(model, x, y):
     return events
 
 
+@pytest.mark.parametrize("name", [name for name in trainings.OF_LAYERS if name not in RAGGED])
 @pytest.mark.parametrize("lengths", [LONG, LONGER], ids=["long", "longer"])
-@pytest.mark.parametrize("name", trainings.OF_LAYERS)
 def test_the_copies_in_a_step_whatever_the_lengths(name, lengths):
     assert one_step(*trainings.OF_LAYERS[name](lengths)).copies == COPIES[name]
+
+
+@pytest.mark.parametrize("name", RAGGED)
+def test_other_row_lengths_cost_a_ragged_model_no_compiling_and_no_more_copies(name):
+    model, *batch = trainings.OF_LAYERS[name](LONG)
+    assert one_step(model, *batch).copies == COPIES[name]
+    longer = trainings.OF_LAYERS[name](LONGER)[1:]
+    with recording() as events:
+        model.fit(*longer)
+    assert not events.compiled
+    assert one_step(model, *longer).copies == COPIES[name]
 
 
 @pytest.mark.parametrize("name", trainings.OF_EXAMPLES)
@@ -143,14 +155,6 @@ def compiles_again(model, first_batch, second_batch):
     with recording() as events:
         model.fit(*second_batch)
     return events.compiled > 0
-
-
-@pytest.mark.parametrize(
-    "name", [name for name in trainings.OF_LAYERS if name.startswith("ragged")]
-)
-def test_a_ragged_model_compiles_nothing_for_other_row_lengths(name):
-    model, *batch = trainings.OF_LAYERS[name]()
-    assert not compiles_again(model, batch, trainings.OF_LAYERS[name](LONG)[1:])
 
 
 @pytest.mark.parametrize("targets", ["ragged", "padded"])
