@@ -5,73 +5,81 @@ UNPACKED := .venv/$(notdir $(REQUIREMENTS)).unpacked
 INSTALLED := .venv/$(notdir $(REQUIREMENTS)).installed
 INSTALL := $(BIN)/pip install --quiet --no-compile
 BAZEL := $(BIN)/python -m bazel.launcher
-PYTEST_FLAGS := -n auto --maxprocesses 4 --dist worksteal -q
-PYTEST := $(BIN)/python -m pytest $(PYTEST_FLAGS)
+PYTEST := $(BIN)/python -m tests.runner $(addprefix tests/,layers ops project released)
 SEES_GPU := import tensorflow as tf; exit(not tf.config.list_physical_devices("GPU"))
-CC_FILES = $(shell find benchmarks cc gpu_check tests -name '*.cc' -o -name '*.h' -o -name '*.cu' -o -name '*.cuh')
-BAZEL_FILES = BUILD WORKSPACE $(shell find bazel cc tests tf_ops -name '*BUILD' -o -name '*.bzl')
+CC_FILES = $(shell find benchmarks cc gpu_check tests -name '*.c' -o -name '*.cc' -o -name '*.h' -o -name '*.cu' -o -name '*.cuh')
+BAZEL_FILES = BUILD WORKSPACE $(shell find bazel cc tests -name '*BUILD' -o -name '*.bzl')
 BUILDIFIER = $(shell $(BIN)/python -m bazel.conda buildifier)/bin/buildifier
-# Every op, layer and form, without the slow ways of running them.
-QUICK_TESTS := tests/released tests/project/test_structure.py \
-  $(addprefix tests/ops/test_,known_values.py range.py selection.py ragged_axes.py) \
-  tests/ops/test_properties.py::test_values_and_gradients_on_every_simd_target \
-  tests/ops/test_scan_groups.py::test_gradients_match_the_derivation \
-  tests/ops/test_tables.py::test_the_gradient_is_made_dense_once_after_the_loop \
-  $(addprefix tests/layers/test_,scans.py per_step.py objectives.py channel_mask.py export_folder.py) \
-  tests/layers/test_cell_options.py::test_weights_move_to_the_stock_layer_and_give_its_outputs \
-  tests/layers/test_one_meaning.py::test_so_does_each_block_whatever_is_drawn
+ACTIONLINT = $(shell $(BIN)/python -m bazel.conda actionlint)/bin/actionlint
+HAS_GPU := $(shell nvidia-smi >/dev/null 2>&1 && echo yes)
 
 export TF_CPP_MIN_LOG_LEVEL ?= 2
 # Otherwise each of the tests' many processes would compile the same modules again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: test-programs test-cc test-python test-gpu
-.PHONY: demo quick test versions bench sass docs lint format setup native clean
+.PHONY: demo test test-all test-rest wheel test-wheel versions bench sass docs lint format setup native clean
+.PHONY: thorough-programs thorough-cc thorough-python thorough-gpu
 
-# Where there is no GPU, the demo leaves CUDA out.
+# The build is for this machine, so it leaves CUDA out unless there is a GPU.
+ifndef HAS_GPU
+export KERAS_SCAN_CUDA ?= 0
+endif
+
 demo:
-	@nvidia-smi >/dev/null 2>&1 || export KERAS_SCAN_CUDA=$${KERAS_SCAN_CUDA:-0}; \
-	  $(MAKE) --no-print-directory setup REQUIREMENTS=requirements-demo.txt
+	@$(MAKE) --no-print-directory setup REQUIREMENTS=requirements-demo.txt
 	@echo "==> Training a speaker classifier on Japanese Vowels"
 	@$(BIN)/python -m examples.speaker_classifier
 
-quick: lint setup
+test: setup
+	@echo "==> Building the CUDA kernels for the emulator"
 	@$(BAZEL) build //tests/emulator:emulated_kernels.so
-	@CUDA_VISIBLE_DEVICES= $(PYTEST) $(QUICK_TESTS)
+	@echo "==> Running every op and layer in every form"
+	@CUDA_VISIBLE_DEVICES= $(PYTEST) -m 'not thorough and not opt_in'
 
-# `make -j2 test` overlaps these, so that no core waits for the last test of one of them.
-test: test-cc test-gpu test-python
+test-all: test
+	@$(MAKE) --no-print-directory test-rest
 
-test-programs: setup
+# With all the kernels, fetching nvcc if need be. The parts overlap, so that no core waits.
+test-rest:
+	@KERAS_SCAN_CUDA=1 KERAS_SCAN_SIMD_TARGETS=all $(MAKE) --no-print-directory -j2 --output-sync \
+	  thorough-cc thorough-gpu thorough-python
+
+thorough-programs: setup
 	@echo "==> Building the tests' programs"
 	@$(BAZEL) build //...
 
-test-cc: test-programs
+thorough-cc: thorough-programs
 	@echo "==> Running the C++ tests"
 	@$(BAZEL) test //...
 
-test-python: test-programs
-	@echo "==> Running the Python tests"
-	@CUDA_VISIBLE_DEVICES= $(PYTEST)
+thorough-python: thorough-programs
+	@echo "==> Running the thorough Python tests"
+	@CUDA_VISIBLE_DEVICES= $(PYTEST) -m 'thorough and not opt_in'
 
-test-gpu: test-programs
+thorough-gpu: thorough-programs
 	@if $(BIN)/python -c '$(SEES_GPU)' 2>/dev/null; then \
 	  echo "==> Running the C++ and Python tests on the GPU"; \
 	  $(BAZEL) test --test_tag_filters=gpu //... && \
 	  TF_FORCE_GPU_ALLOW_GROWTH=true $(PYTEST); \
 	else \
 	  echo "==> TensorFlow sees no GPU, so no test runs on one. Running models over a stand-in"; \
-	  $(BIN)/python -m tests.stand_in $(PYTEST_FLAGS); \
+	  $(BIN)/python -m tests.stand_in; \
 	fi
 
-# `make test` in a copy of the tree, for each file of tests/versions that is named for a Python.
+wheel: $(INSTALLED)
+	@$(BIN)/python -m bazel.wheel
+
+test-wheel: wheel setup
+	@$(BIN)/python -m pytest -m opt_in tests/project/test_wheel.py
+
+# `make test-all` in a copy of the tree, for each file of tests/versions that is named for a Python.
 versions: $(patsubst tests/versions/%.txt,versions-%,$(wildcard tests/versions/python*.txt))
 
 versions-%: $(INSTALLED)
 	@echo "==> Testing with tests/versions/$*.txt"
 	@rm -rf build/$* && mkdir -p build/$*
 	@git ls-files --cached --others --exclude-standard | xargs cp --parents -t build/$*
-	$(MAKE) -C build/$* test REQUIREMENTS=tests/versions/$*.txt \
+	$(MAKE) -C build/$* test-all REQUIREMENTS=tests/versions/$*.txt \
 	  PYTHON=$$($(BIN)/python -m bazel.conda $*)/bin/python
 
 bench: setup
@@ -89,6 +97,7 @@ lint: $(INSTALLED)
 	$(BIN)/mypy
 	@echo clang-format && $(BIN)/clang-format --dry-run --Werror $(CC_FILES)
 	@echo buildifier && $(BUILDIFIER) -mode=check -lint=warn $(BAZEL_FILES)
+	@echo actionlint && $(ACTIONLINT) .github/workflows/*.yml
 
 format: $(INSTALLED)
 	$(BIN)/ruff format .
@@ -112,7 +121,7 @@ $(UNPACKED): $(REQUIREMENTS) requirements-demo.txt
 
 $(INSTALLED): $(UNPACKED)
 	$(INSTALL) -r $(REQUIREMENTS)
-	@if nvidia-smi >/dev/null 2>&1; then echo "==> Installing TensorFlow's CUDA libraries"; \
+	@if [ "$(HAS_GPU)" ]; then echo "==> Installing TensorFlow's CUDA libraries"; \
 	  $(INSTALL) 'tensorflow[and-cuda]'; fi
 	@# Writes bytecode for the modules that are used, where pip would for ten times as many.
 	@$(BIN)/python -c 'import keras, sktime.datasets'
@@ -122,4 +131,4 @@ $(INSTALLED): $(UNPACKED)
 
 clean:
 	-$(BAZEL) clean --expunge
-	rm -rf .venv build dist out *.egg-info tf_ops/_native.so tf_ops/_build.json
+	rm -rf .venv build dist out *.egg-info _keras_scan/build.json _keras_scan/*.so tf_ops/*.so

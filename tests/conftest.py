@@ -3,9 +3,9 @@ import pytest
 import tensorflow as tf
 from hypothesis import HealthCheck, settings
 
+from _keras_scan.installed import kernels
 from tests import modes
-from tests.support import IS_NATIVE, USUAL_EXAMPLES, examples, needs_native_build
-from tf_ops._kernels import library
+from tests.support import IS_NATIVE, USUAL_EXAMPLES, examples, needs_native_build, thorough
 
 settings.register_profile(
     "seeded",
@@ -31,8 +31,16 @@ def fresh_keras():
 
 
 @pytest.fixture(params=modes.ALL)
-def mode(request):
+def every_mode(request):
     """Turns a function of tensors into one that runs in each way that the ops can."""
+    return getattr(modes, request.param)
+
+
+@pytest.fixture(
+    params=[*(name for name in modes.ALL if name not in modes.SLOW), *thorough(*modes.SLOW)]
+)
+def mode(request):
+    """The same, but `make test` leaves out the slow ways."""
     return getattr(modes, request.param)
 
 
@@ -41,11 +49,15 @@ def main_mode(request):
     return getattr(modes, request.param)
 
 
+SIMD_TARGETS = kernels().simd_targets() if IS_NATIVE else []
+
+
 @pytest.fixture(
-    params=library.simd_targets() if IS_NATIVE else [pytest.param(None, marks=needs_native_build)]
+    params=[*SIMD_TARGETS[:1], *thorough(*SIMD_TARGETS[1:])]
+    or [pytest.param(None, marks=needs_native_build)]
 )
 def simd_target(request):
-    library.use_simd_target(request.param)
+    kernels().use_simd_target(request.param)
     with tf.device("CPU"):
         yield request.param
-    library.use_simd_target("")
+    kernels().use_simd_target("")

@@ -19,9 +19,16 @@ IS_NATIVE = tf_ops.build_info()["native"]
 TENSORFLOW_SERIES = tuple(map(int, tf.__version__.split(".")[:2]))
 
 needs_native_build = pytest.mark.skipif(not IS_NATIVE, reason="the portable build has no kernels")
-needs_cuda_build = pytest.mark.skipif(
-    tf_ops.build_info()["cuda"] is None, reason="no CUDA toolkit: the library was built without it"
-)
+
+
+def needs_cuda_build(test):
+    lacks_it = tf_ops.build_info()["cuda"] is None
+    return pytest.mark.thorough(pytest.mark.skipif(lacks_it, reason="built without CUDA")(test))
+
+
+def thorough(*parameters):
+    """These cases of a test are left to `make test-all`."""
+    return [pytest.param(value, marks=pytest.mark.thorough) for value in parameters]
 
 
 USUAL_EXAMPLES = 25
@@ -37,7 +44,7 @@ def bazel_output(name):
     if not IS_NATIVE:
         pytest.skip("the portable build has no kernels")
     path = ROOT / "bazel-bin" / name
-    assert path.exists(), f"{name} has not been built; `make test` builds it."
+    assert path.exists(), f"{name} has not been built; `make test-all` builds it."
     return path
 
 

@@ -63,6 +63,7 @@ def test_a_named_step_takes_the_same_options():
     assert_equal(L.Bidirectional(kl.RaggedScan())(rows), [[1, 3], [3, 2], [4, 4]])
 
 
+@pytest.mark.thorough
 @fused_or_general
 @pytest.mark.parametrize("return_sequences", [False, True])
 @pytest.mark.parametrize("merge_mode", ["concat", "sum"])
@@ -78,6 +79,7 @@ def test_bidirectional_on_padded_and_ragged_input(merge_mode, return_sequences, 
     assert_same(tf.function(layer)(rows, initial_state=initial), [expected, states])
 
 
+@pytest.mark.thorough
 @fused_or_general
 def test_a_bidirectional_tagger_trains_and_is_saved(activation, tmp_path):
     model = keras.Sequential(
@@ -151,6 +153,7 @@ def test_slow_states_survive_mixed_precision_one_step_at_a_time():
     assert_equal(layer.states[0], start)
 
 
+@pytest.mark.thorough
 @fused_or_general
 @eager_or_graph
 @pytest.mark.parametrize("return_sequences", [False, True])

@@ -194,6 +194,7 @@ def test_a_cell_with_dropout_inside_may_read_tokens():
     assert {tuple(row) for row in flat(y).reshape(32, 2)} == {(0, 0), (2, 2)}
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("name", ["stacked", "own", "gru_with_dropout"])
 def test_the_cell_trains_and_is_saved(name, tmp_path):
     cell = CELLS.get(name, lambda: keras.layers.GRUCell(2, dropout=0.1, recurrent_dropout=0.1))()
@@ -226,6 +227,7 @@ class PenalizedCell(keras.layers.Layer):
         return x + states[0], [x + states[0]]
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("run_eagerly", [False, True])
 @pytest.mark.parametrize(("regularizer", "expected"), [(None, 10), ("l1", 10 + 0.01 * 2 * 14 / 3)])
 def test_the_losses_of_a_cell_count_in_fit(regularizer, expected, run_eagerly):

@@ -61,6 +61,7 @@ def model_of(layer, form):
     return keras.Model(inputs, apply(layer, inputs))
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("policy", ["float32", "float64", "mixed_bfloat16", "mixed_float16"])
 @pytest.mark.parametrize("form", DATA)
 def test_specs_match_results_under_each_policy(name, form, policy):
@@ -84,6 +85,7 @@ def test_specs_match_results_under_each_policy(name, form, policy):
         assert tuple(symbolic.shape)[1:] == spec.shape[1:]
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("form", DATA)
 def test_config_survives_json_and_a_keras_file(name, form, tmp_path):
     layer = LAYERS[name]()
@@ -101,6 +103,7 @@ def test_config_survives_json_and_a_keras_file(name, form, tmp_path):
         assert np.array_equal(flat(before), flat(after))
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("declared", [False, True])
 def test_takes_the_nested_form_of_tf_ragged_constant(name, declared):
     layer = LAYERS[name]()
@@ -159,6 +162,7 @@ def test_layers_without_weights_leave_integers_alone(name):
         assert tf.nest.flatten(layer(x))[0].dtype == tf.float32
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("form", ["dense", "ragged", "ragged_of_static_length"])
 def test_keras_own_harness(name, form):
     layer = LAYERS[name]()
@@ -199,6 +203,7 @@ def test_the_input_may_be_given_by_its_name(name):
     assert_close(tf.nest.flatten(by_name)[0], tf.nest.flatten(apply(layer, DATA["ragged"]))[0])
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("wrap", [lambda fn: fn, tf.function], ids=["eager", "graph"])
 def test_a_shared_layer_serves_nested_constants_of_each_width_that_it_can(name, wrap):
     layer = LAYERS[name]()

@@ -21,6 +21,8 @@ from tests.layers.catalogue import BLOCKS, CUMULATIVE, FEATURES, POOLS, MaskNaN,
 from tests.layers.runtimes import Converted, as_arrays
 from tests.support import assert_close, op_types, ragged, random_rows
 
+pytestmark = pytest.mark.thorough
+
 L = keras.layers
 FORMS = ("ragged", "masked", "dense", "fixed")  # The last is masked, with every size known.
 PADDED = FORMS[1:]

@@ -150,6 +150,7 @@ def test_outputs_states_and_gradients(mode, form, name, reverse, float64):
     assert_all_close(actual, trial.with_gradients(trial.alone)(*trial.inputs), 1e-11)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(("form", "reverse"), itertools.product(FORMS, [False, True]))
 def test_the_general_loop_takes_the_same_forms(form, reverse, float64):
     trial = Trial(L.LSTMCell(2, "softsign"), form, reverse)
@@ -157,6 +158,7 @@ def test_the_general_loop_takes_the_same_forms(form, reverse, float64):
     assert_all_close(actual, trial.with_gradients(trial.alone)(*trial.inputs), 1e-11)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     ("mode", "name"),
     [
@@ -212,6 +214,7 @@ def penalized(trial, run, tapes_outside=lambda fn: fn):
     return second
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     ("mode", "name", "form"),
     [
@@ -231,6 +234,7 @@ def test_second_derivatives(mode, name, form, float64):
     assert_all_close(actual, penalized(trial, trial.alone)(*trial.inputs), 1e-9)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(("wrap", "order"), [(modes.eager, 1), (modes.eager, 2), (tf.function, 1)])
 @pytest.mark.parametrize("name", ["gru", "lstm"])
 def test_forward_mode_equals_central_differences(name, wrap, order, float64):
@@ -247,6 +251,7 @@ def test_forward_mode_equals_central_differences(name, wrap, order, float64):
     assert_all_close(accumulator.jvp(results), expected, 1e-7)
 
 
+@pytest.mark.thorough
 @needs_native_build
 def test_a_reloaded_export_has_second_derivatives(float64, tmp_path):
     cell, x = L.LSTMCell(2), tf.constant(np.float64(random_rows([4, 4], FEATURES)))
@@ -284,6 +289,7 @@ class Subclass(L.GRUCell):
     pass
 
 
+@pytest.mark.thorough
 @needs_native_build
 @pytest.mark.parametrize(
     ("make", "loops"),
@@ -313,6 +319,7 @@ def test_which_cells_are_fused(make, loops):
     assert any("While" in name for name in op_types(traced)) == (loops == 0)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("policy", ["mixed_bfloat16", "mixed_float16", "bfloat16", "float16"])
 @pytest.mark.parametrize("name", ["gru", "lstm"])
 def test_16_bit_policies_round_only_what_goes_in_and_out(name, policy):
@@ -388,6 +395,7 @@ def test_saturated_and_tiny_sums_keep_their_digits(mode):
     )
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("mode", ["eager", "graph", "xla", "portable_xla", "emulated_gpu"])
 @pytest.mark.parametrize("shape", [(0, 4), (2, 0)], ids=["no_rows", "no_steps"])
 def test_an_empty_batch_passes_its_states_and_their_gradients_through(mode, shape):
@@ -416,6 +424,7 @@ def test_a_rows_bits_do_not_depend_on_the_rows_beside_it():
     assert_equal(layer(ragged(rows))[0], layer(ragged(rows[1:4] + rows[:1]))[3])
 
 
+@pytest.mark.thorough
 @needs_native_build
 @pytest.mark.parametrize("masks", [False, True])
 def test_a_model_of_fixed_length_trains_under_xla_as_without_it(masks):

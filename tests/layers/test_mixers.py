@@ -230,6 +230,7 @@ def test_mistakes_are_named(message):
         MISTAKES[message]()
 
 
+@pytest.mark.thorough
 def test_empty_rows_cost_no_states():
     growth = run_python(
         """

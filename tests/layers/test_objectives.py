@@ -111,6 +111,7 @@ HEADS = {
 }
 
 
+@pytest.mark.thorough
 @MODES
 @pytest.mark.parametrize("policy", ["float32", "mixed_bfloat16"])
 @pytest.mark.parametrize("head", HEADS)

@@ -11,7 +11,7 @@ import keras_layers as kl
 from tests import modes
 from tests.support import assert_close, gradient, masked, needs_native_build
 
-pytestmark = pytest.mark.filterwarnings("ignore:You are passing weight")
+pytestmark = [pytest.mark.thorough, pytest.mark.filterwarnings("ignore:You are passing weight")]
 
 RANDOM = np.random.default_rng(0)
 MASK = np.array([[0, 1, 1, 0], [0, 0, 0, 0], [1, 0, 1, 1]], bool)

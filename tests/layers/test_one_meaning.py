@@ -212,6 +212,7 @@ def check(case, policy):
             )
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("policy", TOLERANCES)
 @settings(max_examples=examples(12))
 @given(case=cases)

@@ -10,6 +10,8 @@ import keras_layers as kl
 from tests.layers.catalogue import BLOCKS, FEATURES, apply_all
 from tests.layers.runtimes import as_arrays
 
+pytestmark = pytest.mark.thorough
+
 L = keras.layers
 
 

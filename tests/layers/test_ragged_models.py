@@ -111,6 +111,7 @@ def masked(x):
     return kl.ToPadded()(x)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("mode", [modes.eager, tf.function])
 @pytest.mark.parametrize("form_of_targets", [tf.identity, masked])
 @pytest.mark.parametrize("form_of_scores", [tf.identity, masked])
@@ -163,6 +164,7 @@ def test_mismatched_rows_are_refused():
         kl.RaggedLoss("mse")(tf.ones([2, 1]), tf.ragged.constant([[1.0], [2, 3]]))
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("source", ["tensor", "ragged_batch", "padded"])
 def test_a_tagger_trains_without_retracing_and_is_saved_with_its_objectives(source, tmp_path):
     random = np.random.default_rng(0)

@@ -116,6 +116,7 @@ def document_model():
     return keras.Model(words, {"words": sums, "sentences": sentences})
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("portable", [False, True])
 def test_nested_ragged_signatures(portable, tmp_path):
     model = document_model()
@@ -191,6 +192,7 @@ def test_a_subclassed_model_takes_a_signature(tmp_path):
     )
 
 
+@pytest.mark.thorough
 def test_importing_the_ops_alone_is_enough_to_differentiate_an_export(tmp_path):
     model, x = every_layer_model(ragged=False), tf.constant(DENSE)
     kl.export_saved_model(model, tmp_path / "model", input_signature=tf.TensorSpec(x.shape))
@@ -217,6 +219,7 @@ def test_an_export_can_be_differentiated(portable, tmp_path):
     assert_equal(tape.gradient(y, x), [[1, 4, 0, 0]])
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("length", [4, None])
 def test_a_portable_export_has_second_derivatives_and_a_gradient_under_xla(length, tmp_path):
     model = keras.Sequential([keras.Input((length,)), kl.CumProd(), kl.CumLogSumExp(), kl.CumSum()])
@@ -236,6 +239,7 @@ def test_a_portable_export_has_second_derivatives_and_a_gradient_under_xla(lengt
     assert_close(gradient(first, tf.constant(x)), expected, 1e-4)
 
 
+@pytest.mark.thorough
 def test_so_has_one_of_a_ragged_model(tmp_path):
     model = keras.Sequential([keras.Input((None,), ragged=True), kl.CumProd()])
     kl.export_saved_model(model, tmp_path, portable=True)
@@ -245,6 +249,7 @@ def test_so_has_one_of_a_ragged_model(tmp_path):
     assert_equal(gradient(first, x), [1, 1, 0])
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("activation", ["tanh", "softsign"])
 def test_a_portable_export_of_a_cell_has_first_derivatives(activation, tmp_path):
     layer = kl.RaggedScan(keras.layers.LSTMCell(2, activation), reverse=True)
@@ -274,6 +279,7 @@ def masked_model(length):
     return keras.Sequential([keras.Input((length, FEATURES + 1)), *layers])
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     ("make", "length"), [(dense_model, 6), (dense_model, None), (masked_model, 6)]
 )

@@ -117,6 +117,7 @@ def test_what_cannot_be_computed_is_refused(error, message, run):
         run()
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("mode", [modes.eager, modes.graph, modes.xla, modes.portable_graph])
 @pytest.mark.parametrize("make", [kl.RaggedScan, kl.LinearRecurrence])
 def test_ids_count_between_real_steps_only(mode, make):
@@ -144,6 +145,7 @@ def test_a_backward_min_gru_on_packed_rows():
     assert_close(y[0, ::-1], np.concatenate([min_gru(layer, row) for row in ROWS]))
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("jit_compile", [False, True])
 def test_a_packed_model_trains_saves_and_exports(jit_compile, tmp_path):
     inputs = [

@@ -134,6 +134,7 @@ def test_the_table_is_read():
     assert set(TABLE) >= {*ARGUMENTS, *MAKERS, *MERGES}
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("name", TABLE)
 def test_a_layer_works_as_listed_and_with_no_less(name):
     check(name, wrapper := TABLE[name])

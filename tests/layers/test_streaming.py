@@ -90,6 +90,7 @@ def every_forward_layer(ragged=False, masks=False, names=FORWARD):
     return keras.Model(inputs, keras.tree.flatten([ends, [apply_all([p], x) for p in pools()]]))
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("ragged", [False, True])
 def test_every_layer_that_runs_forwards(ragged):
     assert_streams(every_forward_layer(ragged), cuts=[0, 0, 1, 2, 2, 5, 7])
@@ -314,6 +315,7 @@ def nested_sequentials():
     return keras.Sequential([keras.Input((None, FEATURES)), inner])
 
 
+@pytest.mark.thorough
 def test_as_a_keras_file_in_a_new_process(tmp_path):
     """Keras loads a `Streaming` in another way until the process has made one."""
     model = nested_sequentials()
@@ -355,6 +357,7 @@ def test_as_a_part_of_a_keras_file(tmp_path):
     assert_close(loaded(X), on_whole_rows(model, X))
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("portable", [False, True])
 def test_as_a_saved_model(portable, tmp_path):
     model = small_model()
@@ -371,6 +374,7 @@ def assert_streams_converted(model, folder, x=X):
         assert_streams(model, x, lambda inputs, run=run: run(runtimes.as_arrays(inputs)))
 
 
+@pytest.mark.thorough
 def test_in_litert_and_in_onnx(tmp_path):
     x = keras.Input((None, FEATURES))
     y = apply_all([L.Masking(), kl.MinGRU(3, True), kl.RaggedScan(L.LSTMCell(2))], x)
@@ -379,6 +383,7 @@ def test_in_litert_and_in_onnx(tmp_path):
     assert_streams_converted(model, tmp_path, WITH_HOLES)
 
 
+@pytest.mark.thorough
 def test_so_does_a_model_that_makes_its_rows_ragged(tmp_path):
     model = keras.Sequential([keras.Input((None, FEATURES)), kl.ToRagged(), kl.CumSum()])
     assert_streams_converted(model, tmp_path)
@@ -411,6 +416,7 @@ def test_a_clone_of_a_step_is_a_step_with_weights_of_its_own(tmp_path):
             assert_close(actual, expected)
 
 
+@pytest.mark.thorough
 def test_convolutions_take_nothing_even_with_onednn():
     printed = run_python(
         """

@@ -16,7 +16,7 @@ import keras_layers as kl
 from keras_layers._keras.layer import _warn_of_recompiling
 from tests import trainings
 from tests.layers.catalogue import FEATURES, every_layer_model
-from tests.support import assert_close, ragged, random_rows, run_python
+from tests.support import assert_close, ragged, random_rows, run_python, thorough
 from tf_ops._tensorflow import private
 
 L = keras.layers
@@ -43,7 +43,7 @@ class XlaSpy(keras.layers.Identity):
         return inputs
 
 
-@pytest.mark.parametrize("policy", ["float32", "mixed_bfloat16", "mixed_float16"])
+@pytest.mark.parametrize("policy", ["float32", *thorough("mixed_bfloat16", "mixed_float16")])
 @pytest.mark.parametrize("x", [DENSE, RAGGED], ids=["dense", "ragged"])
 def test_every_layer_fits_evaluates_and_predicts(x, policy):
     keras.config.set_dtype_policy(policy)
@@ -57,7 +57,7 @@ def test_every_layer_fits_evaluates_and_predicts(x, policy):
     assert_close(model.evaluate(x, TARGETS), np.mean(errors**2), 1e-3)
 
 
-@pytest.mark.parametrize("name", trainings.COMPILED)
+@pytest.mark.parametrize("name", [trainings.COMPILED[0], *thorough(*trainings.COMPILED[1:])])
 def test_a_model_that_compiles_by_default_follows_its_uncompiled_curve(name, keras_sees_a_gpu):
     curves = []
     for uses_xla in (True, False):
@@ -137,6 +137,7 @@ def test_ragged_values_under_xla_warn_once():
     assert sum("jit_compile=False" in str(warning.message) for warning in caught) == 1
 
 
+@pytest.mark.thorough
 def test_the_training_path_passes_op_determinism():
     run_python("""
         import keras, numpy as np, tensorflow as tf
@@ -161,6 +162,7 @@ def train_distributed(how, **environment):
     )
 
 
+@pytest.mark.thorough
 def test_distributed_training_matches_one_device():
     single = train_distributed("single")
     assert single["losses"][-1] < single["losses"][0]
@@ -202,6 +204,7 @@ def test_a_frozen_layer_freezes_what_it_holds_and_a_saved_one_stays_as_it_was(ho
     assert not copy.layers[0].trainable and len(copy.trainable_weights) == len(model.weights)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("policy", ["float32", "mixed_bfloat16"])
 @pytest.mark.parametrize("mode", ["full", "larger_than"])
 def test_ragged_training_under_remat_is_the_same(mode, policy):

@@ -80,6 +80,7 @@ SEQUENCE_LAYERS = {
 }
 
 
+@pytest.mark.thorough
 @pytest.mark.filterwarnings("ignore:.*does not have a `build\\(\\)`")
 @each_mode
 @pytest.mark.parametrize("name", SEQUENCE_LAYERS)
@@ -379,6 +380,7 @@ def two_sequence_model():
     return keras.Model(inputs, kl.WithPadding(L.Bidirectional(L.GRU(1)))(x))
 
 
+@pytest.mark.thorough
 def test_a_model_trains_and_is_saved_and_served(tmp_path):
     model, x = two_sequence_model(), [ragged(OTHER_ROWS), ragged(OTHER_ROWS[::-1])]
     model.compile(keras.optimizers.Adam(0.02), "mse")

@@ -60,6 +60,7 @@ def test_segment_ids_of_any_integer_type_and_order(dtype):
     assert_equal(tf_ops.cumsum(np.ones(5), reverse=True, segment_ids=ids), [1, 2, 1, 1, 1])
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("wrap", [modes.eager, modes.portable])
 @pytest.mark.parametrize("axis", [1, -2])
 def test_unknown_rank(wrap, axis):

@@ -11,7 +11,7 @@ from tests import modes, reference
 from tests.ops.cases import KINDS, Case, smooth_cases
 from tests.support import assert_close, examples, flat, gradient
 
-pytestmark = pytest.mark.parametrize("kind", KINDS)
+pytestmark = [pytest.mark.thorough, pytest.mark.parametrize("kind", KINDS)]
 
 
 def test_second_derivatives(kind, main_mode):

@@ -37,6 +37,7 @@ def run_with_gradients(kind, x, dy, reverse, exclusive=False, ids=None):
     return [forward(*inputs), *tf.nest.flatten(gradient(forward, *inputs, dy=dy))]
 
 
+@pytest.mark.thorough
 @BOTH_WAYS
 @pytest.mark.parametrize("inner", [1, 4, 16])
 @pytest.mark.parametrize("kind", KINDS)
@@ -66,6 +67,7 @@ def test_an_infinite_gate_gives_infinity_in_short_rows(mode):
     assert_equal(h, [1, np.inf, np.inf] * 40)
 
 
+@pytest.mark.thorough
 @BOTH_WAYS
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("mode", [modes.portable, modes.emulated_gpu])

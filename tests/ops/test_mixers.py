@@ -51,11 +51,11 @@ def test_values_and_gradients_on_every_simd_target(kind, simd_target, data):
 
 
 @each_kind
-def test_in_every_mode(kind, mode):
-    number = reference.KINDS.index(kind) + modes.ALL.index(mode.__name__)
+def test_in_every_mode(kind, every_mode):
+    number = reference.KINDS.index(kind) + modes.ALL.index(every_mode.__name__)
     sizes = {"decay": ["key", "head", "fixed"][number % 3]}
-    Case(kind, [3, 0, 10, 1], sizes, reverse=number % 2 == 0).check(mode)
-    Case(kind, [9, 9], sizes, reverse=number % 2 == 1, segment_length=3).check(mode)
+    Case(kind, [3, 0, 10, 1], sizes, reverse=number % 2 == 0).check(every_mode)
+    Case(kind, [9, 9], sizes, reverse=number % 2 == 1, segment_length=3).check(every_mode)
 
 
 @each_kind
@@ -65,6 +65,7 @@ def test_with_no_steps_or_no_rows(kind, mode):
         Case(kind, lengths).check(mode)
 
 
+@pytest.mark.thorough
 @needs_native_build
 @each_kind
 @pytest.mark.parametrize("reverse", [False, True])
@@ -80,6 +81,7 @@ def test_rows_that_cross_checkpoints_in_many_tiles(kind, reverse):
     Case(kind, [260], sizes, reverse, segment_length=90, dtype="float32").check()
 
 
+@pytest.mark.thorough
 @needs_native_build
 @each_kind
 def test_100_000_steps(kind):
@@ -120,6 +122,7 @@ def test_a_selective_scan_may_forget_all_keep_all_or_grow():
     assert not np.isfinite(case.apply(case.tensors())[0]).any()
 
 
+@pytest.mark.thorough
 @each_kind
 @pytest.mark.parametrize("is_packed", [False, True])
 @pytest.mark.parametrize("mode", [modes.eager, modes.portable, modes.emulated_gpu])
@@ -172,6 +175,7 @@ def moved(case, step):
     return {name: case.given[name] + step * d for name, d in direction_in(case).items()}
 
 
+@pytest.mark.thorough
 @each_kind
 @pytest.mark.parametrize("mode", [modes.eager, modes.graph])
 def test_second_derivatives(kind, mode):
@@ -192,6 +196,7 @@ def test_second_derivatives(kind, mode):
         assert_close(second, (above[name] - below[name]) / 2e-6, 1e-6)
 
 
+@pytest.mark.thorough
 @each_kind
 def test_forward_mode_is_right_or_refused(kind):
     case = Case(kind, [3, 2])
@@ -210,6 +215,7 @@ def test_forward_mode_is_right_or_refused(kind):
         assert_close(modes.graph(slope)(case.tensors()), expected, 1e-9)
 
 
+@pytest.mark.thorough
 @each_kind
 def test_xla_may_pad_the_steps(kind):
     case = Case(kind, [7])

@@ -76,6 +76,7 @@ DIGEST = """
 """
 
 
+@pytest.mark.thorough
 @needs_native_build
 def test_the_same_bits_on_1_2_and_7_threads():
     assert len({run_python(DIGEST, threads) for threads in (1, 2, 7)}) == 1

@@ -44,6 +44,7 @@ def by_columns(x, scan, fill):
     return scan(x.to_tensor(fill).numpy())[is_real].reshape(x.flat_values.shape)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("axis", [0, 1])
 @pytest.mark.parametrize(("exclusive", "reverse"), [(False, False), (True, True)])
 def test_an_outer_axis_is_scanned_column_by_column(mode, axis, exclusive, reverse):

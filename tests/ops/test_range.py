@@ -83,6 +83,7 @@ EXTREME_TYPES = pytest.mark.parametrize(
 )
 
 
+@pytest.mark.thorough
 @EXTREME_TYPES
 @pytest.mark.parametrize("inner", [1, 2, 19])
 @pytest.mark.parametrize("powers", [(3, -2, -2, 0), (3, -2, -2, 2, 2), (-3, 2, 2, -2, -2)], ids=str)

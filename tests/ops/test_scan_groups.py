@@ -118,12 +118,14 @@ def numpy_slope(*inputs):
     return reference.directional_derivative(numpy_nonlinear_loss, inputs, DIRECTIONS, 1e-4)
 
 
+@pytest.mark.thorough
 @WAYS
 def test_a_step_that_depends_on_its_group_size(inner, outer):
     slope = outer(along_directions(inner(nonlinear_loss)))(*map(tf.constant, INPUTS))
     assert_close(slope, numpy_slope(*INPUTS), 1e-6)
 
 
+@pytest.mark.thorough
 @WAYS
 def test_second_derivatives(inner, outer):
     curvature = outer(along_directions(along_directions(inner(nonlinear_loss))))(

@@ -15,6 +15,8 @@ from tests.support import (
     op_types,
 )
 
+pytestmark = pytest.mark.thorough
+
 X = tf.constant(np.random.default_rng(0).normal(size=(10, 3)), tf.float32)
 CARRY, SPLITS = tf.constant([0.3, -0.5, 0.8]), tf.constant([0, 3, 4, 8, 10])
 OTHER_STEPS = (

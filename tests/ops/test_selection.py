@@ -45,8 +45,8 @@ def check_random_selection(mode, seed, dtype):
 @pytest.mark.parametrize("dtype", TYPES)
 @settings(max_examples=examples(2))
 @given(seed=st.integers(0, 2**31))
-def test_matches_numpy_in_every_mode(mode, dtype, seed):
-    check_random_selection(mode, [seed, TYPES.index(dtype)], dtype)
+def test_matches_numpy_in_every_mode(every_mode, dtype, seed):
+    check_random_selection(every_mode, [seed, TYPES.index(dtype)], dtype)
 
 
 @pytest.mark.parametrize("dtype", TYPES)

@@ -71,6 +71,7 @@ def border_of(spec, operands):
     return (steps, inner[0]) if inner and steps not in others else None
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("mode", [modes.eager, modes.emulated_gpu])
 def test_nan_on_one_side_of_a_border_changes_nothing_on_the_other(name, mode):
     cut = ((run, x, border_of(SPECS[name], x)) for run, x in draws(name, 2000))

@@ -88,6 +88,7 @@ def test_the_gradient_is_made_dense_once_after_the_loop(loop, kind):
     assert table_sized_ops_in_loops(traced) <= {"PartitionedCall", "StatefulPartitionedCall"}
 
 
+@pytest.mark.thorough
 @LOOPS
 def test_second_derivatives_of_a_table_that_is_also_read_whole(loop):
     def loss(table):

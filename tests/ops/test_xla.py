@@ -10,6 +10,7 @@ from tests.ops.cases import KINDS, Case
 from tests.support import assert_close, assert_equal, gradient, needs_native_build, run_python
 
 
+@pytest.mark.thorough
 def test_works_when_imported_after_tensorflow_has_run():
     printed = run_python("""
         import tensorflow as tf
@@ -20,6 +21,7 @@ def test_works_when_imported_after_tensorflow_has_run():
     assert printed.strip() == "[1 3 3]"
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("reverse", [False, True])
 @pytest.mark.parametrize("source", [None, "segment_ids", "row_splits", "dynamic_lines"])
 @pytest.mark.parametrize(

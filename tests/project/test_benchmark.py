@@ -10,6 +10,8 @@ from benchmarks import bare_cases, timing
 from benchmarks.op_cases import Layout
 from tests.support import needs_native_build, run
 
+pytestmark = pytest.mark.thorough
+
 
 def test_one_case_gives_a_table_json_and_a_plot(tmp_path):
     pytest.importorskip("jax")

@@ -16,7 +16,8 @@ from docs import write_api
 from tests.layers.catalogue import PUBLIC_LAYERS
 from tests.support import ROOT, snippets
 
-PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / f"{name}.md" for name in ("README", "CHANGELOG", "CONTRIBUTING")]
+PAGES += sorted(ROOT.glob("docs/*.md"))
 README = PAGES[0].read_text()
 PUBLIC = {
     name: getattr(package, name) for package in (tf_ops, keras_layers) for name in package.__all__
@@ -35,6 +36,7 @@ def test_docstring_examples(name, tmp_path, monkeypatch):
     assert results.failed == 0
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("page", filter(snippets, PAGES), ids=lambda page: page.name)
 def test_snippets(page, tmp_path, monkeypatch):
     program = tmp_path / "snippets.py"

@@ -37,6 +37,8 @@ from tests import reference
 from tests.project.registries import float_ops_without_gpu_kernels
 from tests.support import assert_close, assert_equal, gradient, ragged, random_rows
 
+pytestmark = pytest.mark.thorough
+
 
 @pytest.fixture
 def steps_can_run_on_a_gpu():

@@ -8,6 +8,8 @@ import pytest
 from gpu_check import runner
 from tests.support import needs_native_build, run
 
+pytestmark = pytest.mark.thorough
+
 
 @needs_native_build
 def test_the_short_run_passes_and_a_second_command_compiles_nothing(tmp_path):

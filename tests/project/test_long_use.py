@@ -12,7 +12,7 @@ from tests.support import needs_native_build, run_python
 from tf_ops._forms import choice
 from tf_ops._kernels import calls as native_calls
 
-pytestmark = needs_native_build
+pytestmark = [pytest.mark.thorough, needs_native_build]
 
 
 def test_many_threads_at_once():

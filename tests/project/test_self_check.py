@@ -21,11 +21,13 @@ def test_without_a_gpu_it_says_so(capsys):
     assert tf_ops.build_info()["version"] in report
 
 
+@pytest.mark.thorough
 def test_a_device_that_is_right_passes(capsys):
     assert self_check._compare_with("CPU") == 0
     assert capsys.readouterr().out.endswith(f"\n{len(ops.OPS) + 4} passed, 0 failed\n")
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     "name", [name for name, op in ops.OPS.items() if op.layouts is not ops.FEW_ROWS]
 )

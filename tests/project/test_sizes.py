@@ -9,7 +9,7 @@ from tests.project import memory
 from tests.support import assert_equal, needs_native_build, run_python
 from tf_ops._kernels.library import raw_ops
 
-pytestmark = needs_native_build
+pytestmark = [pytest.mark.thorough, needs_native_build]
 
 
 @pytest.mark.opt_in
