@@ -12,6 +12,7 @@ import sys
 from pathlib import Path
 
 TOOLS = {
+    "actionlint": ("actionlint=1.7.12",),
     "bazel": ("bazel=7.7.1",),
     "buildifier": ("buildifier=8.5.1",),
     "gtest": ("gtest=1.17",),
