@@ -16,7 +16,7 @@ FETCHER = "py-rattler>=0.30"
 NUMPY = "numpy>=2,<2.6"  # TensorFlow allows 2.6, but cannot be imported beside it.
 IS_NATIVE = not native_library.is_portable()
 REQUESTED = Requirement(os.environ.get("KERAS_SCAN_TENSORFLOW", "tensorflow"))
-IS_FOR_ALL = IS_NATIVE and REQUESTED.name == "all"
+IS_FOR_ALL = REQUESTED.name == "all"
 
 
 def users_tensorflow() -> tensorflow_wheel.Wheel | None:
@@ -33,7 +33,7 @@ def requirements() -> tuple[list[str], list[str]]:
     """Any TensorFlow that the package depends on, and all that its build does."""
     if not IS_NATIVE:  # The portable forms fit any version that runs Keras 3.
         name = USERS.name if USERS else REQUESTED.name
-        return [f"{name}{REQUESTED.specifier & '>=2.18'}"], []
+        return [] if IS_FOR_ALL else [f"{name}{REQUESTED.specifier & '>=2.18'}"], []
     native_library.check_machine()
     if IS_FOR_ALL:  # To name tensorflow would install it over tensorflow-cpu.
         return [], [FETCHER, "pip"]
@@ -48,14 +48,17 @@ def requirements() -> tuple[list[str], list[str]]:
 USERS = users_tensorflow()
 
 
+def tensorflows_to_bind() -> list[tensorflow_wheel.Wheel]:
+    if IS_FOR_ALL:
+        return list(map(tensorflow_wheel.fetch, tensorflow_wheel.SERIES))
+    return [USERS] if USERS else []
+
+
 class BuildWithBazel(build_py):
     def run(self) -> None:
         super().run()
         root = Path(__file__).parent if self.editable_mode else Path(self.build_lib)
-        if IS_FOR_ALL:
-            native_library.build(root, list(map(tensorflow_wheel.fetch, tensorflow_wheel.SERIES)))
-        else:
-            native_library.build(root, [USERS] if USERS and IS_NATIVE else [])
+        native_library.build(root, tensorflows_to_bind() if IS_NATIVE else [])
 
 
 class PlatformDistribution(Distribution):

@@ -43,11 +43,14 @@ def fetch(series: str) -> Wheel:
     """The first release of a series, for its headers and libraries, in the user's cache."""
     folder = conda.cache_folder() / f"tensorflow-{series}"
     wheel = Wheel("tensorflow-cpu", f"{series}.0", folder / "tensorflow")
-    if not wheel.folder.exists():  # pip moves it into place when it is whole.
+    if not wheel.folder.exists():
+        draft = folder.with_name(f"{folder.name}-draft")
         for_any_python = ["--python-version=3.12", "--only-binary=:all:", "--no-deps"]
         install = [sys.executable, "-m", "pip", "install", "--quiet", "--no-compile"]
         requirement = f"{wheel.name}=={wheel.version}"
-        subprocess.run([*install, *for_any_python, f"--target={folder}", requirement], check=True)
+        target = ["--upgrade", f"--target={draft}"]  # Over what an interrupted fetch has left.
+        subprocess.run([*install, *for_any_python, *target, requirement], check=True)
+        draft.rename(folder)
     return wheel
 
 

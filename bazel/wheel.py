@@ -37,7 +37,7 @@ def toolchain(scratch: Path) -> dict[str, str]:
         "BAZEL_LINKOPTS": f"-L{scratch}:-specs={scratch}/specs",
         "CC": str(gcc),
         "CXX": str(tools / "x86_64-conda-linux-gnu-g++"),
-        "PATH": os.pathsep.join([os.environ["PATH"], str(tools)]),
+        "PATH": os.pathsep.join([str(conda.fetch("nvcc") / "bin"), os.environ["PATH"], str(tools)]),
     }
 
 
