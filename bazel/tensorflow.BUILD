@@ -52,10 +52,7 @@ cc_library(
         THIRD_PARTY + "/farmhash_archive/src",
         THIRD_PARTY + "/highwayhash",
     ],
-    visibility = [
-        "@//cc/ops:__pkg__",
-        "@//cc/xla:__pkg__",
-    ],
+    visibility = ["@//cc/ops:__pkg__"],
     deps = [
         # do not sort
         ":standard_library",

@@ -38,6 +38,11 @@ def test_only_the_bindings_depend_on_tensorflow(target, uses_tensorflow):
     ) == uses_tensorflow
 
 
+def test_the_handlers_need_only_the_headers_of_the_ffi():
+    query = "deps(//cc/xla:*) intersect kind(cc_library, @tensorflow//:*)"
+    assert bazel("query", query).split() == ["@tensorflow//:ffi"]
+
+
 def test_a_binding_reaches_the_kernels_through_their_c_interface_alone():
     packages = bazel("query", "deps(//cc/ops:binding)", "--output=package").split()
     assert "cc/capi" in packages
