@@ -1,8 +1,8 @@
 // The running sum and its relatives.
 //
-//   Scan         y[t] combines x[s] over s <= t in t's segment: s < t if exclusive, s >= t if
-//   reversed ScanV2       also starts from initial_state, which is so the first exclusive output.
-//   Only a sum
+//   Scan         y[t] combines x[s] over s <= t in t's segment: s < t if exclusive, and s >= t if
+//                reversed
+//   ScanV2       also starts from initial_state, which is so the first exclusive output. Only a sum
 //                or a product may be complex
 //   IndexedScan  also gives each y's position along `axis`, from its row's start if there are
 //                row_splits. Of equals, the latest scanned wins. It is -1 where no step has won
