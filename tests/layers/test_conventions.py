@@ -85,7 +85,6 @@ def test_specs_match_results_under_each_policy(name, form, policy):
         assert tuple(symbolic.shape)[1:] == spec.shape[1:]
 
 
-@pytest.mark.thorough
 @pytest.mark.parametrize("form", DATA)
 def test_config_survives_json_and_a_keras_file(name, form, tmp_path):
     layer = LAYERS[name]()

@@ -14,8 +14,9 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 import keras_layers as kl
-from tests.layers.catalogue import BLOCKS, FEATURES, POOLS, MaskNaN, apply_all
-from tests.support import examples, flat, ragged
+from tests import modes
+from tests.layers.catalogue import BLOCKS, FEATURES, POOLS, MaskNaN, apply_all, every_layer_model
+from tests.support import assert_close, examples, flat, ragged, random_rows
 
 CLASSES, TIME = 3, 6
 # Relative to a result's largest value.
@@ -233,3 +234,19 @@ def test_so_does_each_block_whatever_is_drawn(number):
     )
     holes = [[0, 2, 3], [], [1, 5]]
     check(Case([block], pool, objective, "step", number % 2 == 1, False, holes, 0), "float32")
+
+
+@pytest.mark.parametrize("is_ragged", [False, True])
+@pytest.mark.parametrize("mode", [modes.portable, modes.emulated_gpu])
+def test_every_layer_gives_in_another_form_what_it_gives_on_the_cpu_kernels(mode, is_ragged):
+    model = every_layer_model(is_ragged)
+    rows = ragged(random_rows([3, 0, 5] if is_ragged else [4, 4], FEATURES + 1))
+    x = rows if is_ragged else rows.to_tensor()
+
+    def results():
+        with tf.GradientTape() as tape:
+            y = model(x)
+        return [y, *tape.gradient(y, model.trainable_weights)]
+
+    for actual, expected in zip(mode(results)(), results(), strict=True):
+        assert_close(actual, expected, TOLERANCES["float32"])

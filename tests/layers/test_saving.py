@@ -39,6 +39,7 @@ LOAD = """
 """
 
 
+@pytest.mark.thorough
 def test_trained_models_load_in_new_processes(tmp_path):
     data = {"x": DENSE, "values": RAGGED.values, "row_splits": RAGGED.row_splits}
     for name, x in [("dense", DENSE), ("ragged", RAGGED)]:
