@@ -22,7 +22,7 @@ unexport PYTHONDONTWRITEBYTECODE
 
 # The build is for this machine, so it leaves CUDA out unless there is a GPU.
 ifndef HAS_GPU
-export KERAS_SCAN_CUDA ?= 0
+native test: export KERAS_SCAN_CUDA ?= 0
 endif
 
 demo:
@@ -39,10 +39,11 @@ test: setup
 test-all: test
 	@$(MAKE) --no-print-directory test-rest
 
-# With all the kernels, fetching nvcc if need be. The parts overlap, so that no core waits.
+# With all the kernels, fetching nvcc if need be. The C++ tests run beside the others, so that no core waits.
+test-rest: export KERAS_SCAN_CUDA ?= 1
+test-rest: export KERAS_SCAN_SIMD_TARGETS = all
 test-rest:
-	@KERAS_SCAN_CUDA=1 KERAS_SCAN_SIMD_TARGETS=all $(MAKE) --no-print-directory -j2 --output-sync \
-	  thorough-cc thorough-gpu thorough-python
+	@$(MAKE) --no-print-directory -j2 --output-sync thorough-cc thorough-python
 
 thorough-programs: setup
 	@echo "==> Building the tests' programs"
@@ -52,7 +53,7 @@ thorough-cc: thorough-programs
 	@echo "==> Running the C++ tests"
 	@$(BAZEL) test //...
 
-thorough-python: thorough-programs
+thorough-python: thorough-gpu
 	@echo "==> Running the thorough Python tests"
 	@CUDA_VISIBLE_DEVICES= $(PYTEST) -m 'thorough and not opt_in'
 

@@ -12,6 +12,7 @@ pytestmark = needs_native_build
 X = ArraySpec((2, 5, 3), np.dtype("float16"))
 
 
+@pytest.mark.thorough  # For the build with CUDA.
 def test_it_needs_no_framework():
     assert "tensorflow" not in run("readelf", "--dynamic", kernels().path)
     code = """

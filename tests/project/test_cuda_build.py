@@ -78,7 +78,7 @@ def test_the_binding_asks_for_nothing_that_tensorflow_cpu_is_known_to_lack():
     assert [name for name in of_tensorflow if re.match(standard_library_or_c_api, name)] == []
 
 
-@needs_native_build
+@needs_cuda_build
 def test_the_kernels_export_their_c_interface_alone_and_the_binding_nothing():
     declared = re.findall(r"(KerasScan\w+)\(", (ROOT / "cc/capi/keras_scan.h").read_text())
     assert sorted(dynamic_symbols(kernels().path, "--defined-only")) == sorted(declared)
