@@ -31,8 +31,9 @@ def toolchain(scratch: Path) -> dict[str, str]:
     # manylinux promises an older C++ library than this compiler's. Found first, this is linked in.
     archive = subprocess.check_output([gcc, "-print-file-name=libstdc++.a"], text=True).strip()
     (scratch / "libstdc++.a").symlink_to(archive)
-    # gcc's own specs, since conda's would write its folder into each library.
-    (scratch / "specs").write_bytes(subprocess.check_output([gcc, "-dumpspecs"]))
+    # gcc's own link command, since conda's would write its folder into each library.
+    specs = subprocess.check_output([gcc, "-dumpspecs"], text=True)
+    (scratch / "specs").write_text(specs[specs.index("*link_command:") :])
     return {
         "BAZEL_LINKOPTS": f"-L{scratch}:-specs={scratch}/specs",
         "CC": str(gcc),
