@@ -35,7 +35,7 @@ def toolchain(scratch: Path) -> dict[str, str]:
     specs = subprocess.check_output([gcc, "-dumpspecs"], text=True)
     (scratch / "specs").write_text(specs[specs.index("*link_command:") :])
     return {
-        "BAZEL_LINKOPTS": f"-L{scratch}:-specs={scratch}/specs",
+        "BAZEL_LINKOPTS": f"-L{scratch}:-specs={scratch}/specs:-Wl,--strip-debug",
         "CC": str(gcc),
         "CXX": str(tools / "x86_64-conda-linux-gnu-g++"),
         "PATH": os.pathsep.join([str(conda.fetch("nvcc") / "bin"), os.environ["PATH"], str(tools)]),
