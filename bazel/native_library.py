@@ -92,7 +92,8 @@ def _compile(
     tensorflows: Sequence[tensorflow_wheel.Wheel], toolkit: cuda_toolkit.Toolkit | None
 ) -> dict[str, bytes]:
     """Each library, by its place in the packages. All bindings share the kernels."""
-    command = launcher.command_for("build", "//:keras_scan")
+    # Unless it is named, Bazel starts the slow binding last, and the other cores then wait.
+    command = launcher.command_for("build", "//:keras_scan", "//cc/ops:binding")
     cuda = f"CUDA {toolkit['version']}" if toolkit else "no CUDA"
     print(f"keras-scan: compiling, with {cuda}. The first time takes some minutes.", flush=True)
     environment = os.environ | {

@@ -1,3 +1,4 @@
+load("//bazel:cuda.bzl", "HAS_CUDA")
 load("//bazel:rules.bzl", "scan_library")
 load(":library.bzl", "kernel_library")
 
@@ -40,13 +41,18 @@ scan_library(
     deps = [
         ":without_cpu",
         "//cc/kernels:cpu",
-        "//cc/trial",
     ],
     alwayslink = True,
 )
 
 kernel_library(
     name = "libkeras_scan.so",
-    cuda = "//cc/kernels:cuda_if_any",
     visibility = ["//visibility:public"],
+    deps = [
+        "//cc/kernels:cuda",
+        "//cc/trial",
+    ] if HAS_CUDA else [
+        "//cc/kernels:no_cuda",
+        "//cc/trial:no_trial",
+    ],
 )

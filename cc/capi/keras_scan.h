@@ -100,7 +100,7 @@ KerasScanError KerasScanLaunchOnCuda(KerasScanPlan* plan, void* const* buffers, 
 bool KerasScanHasCuda(void);
 
 // Whether the op's family gives the CPU's results on the GPU that CUDA numbers so. The trials run
-// once for each family and kind of GPU.
+// once for each family and kind of GPU. Ask only a library that has CUDA.
 KerasScanError KerasScanProbeGpu(const char* op, int gpu);
 
 // Whether this CPU can run any of the library's SIMD targets.

@@ -2,12 +2,12 @@
 
 load("//bazel:rules.bzl", "scan_shared_library")
 
-def kernel_library(name, cuda, **kwargs):
+def kernel_library(name, deps, **kwargs):
     """A library that any binding can load as libkeras_scan.so.
 
     Args:
         name: The file's name.
-        cuda: What implements the namespace cuda of cc/kernels/devices.h.
+        deps: What implements the trials, and the namespace cuda of cc/kernels/devices.h.
         **kwargs: For cc_binary.
     """
     scan_shared_library(
@@ -18,6 +18,6 @@ def kernel_library(name, cuda, **kwargs):
             "-Wl,--version-script=$(location //cc/capi:exports.lds)",
             "-Wl,-soname,libkeras_scan.so",
         ],
-        deps = ["//cc/capi", cuda],
+        deps = ["//cc/capi"] + deps,
         **kwargs
     )

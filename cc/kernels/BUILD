@@ -1,4 +1,4 @@
-load("//bazel:cuda.bzl", "HAS_CUDA", "cuda_library")
+load("//bazel:cuda.bzl", "cuda_library")
 load("//bazel:rules.bzl", "scan_library")
 
 package(default_visibility = [
@@ -50,9 +50,4 @@ scan_library(
     srcs = ["no_cuda.cc"],
     deps = [":headers"],
     alwayslink = True,
-)
-
-alias(
-    name = "cuda_if_any",
-    actual = ":cuda" if HAS_CUDA else ":no_cuda",
 )

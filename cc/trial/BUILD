@@ -36,7 +36,6 @@ scan_library(
 
 scan_library(
     name = "no_trial",
-    testonly = True,
     srcs = ["no_trial.cc"],
     deps = [":verdict"],
     alwayslink = True,

@@ -1,5 +1,5 @@
-// Linked in place of the trials where there are no CPU kernels to compare with: in the GPU check,
-// and over the emulator. Their own tests judge the results.
+// Linked in place of the trials where they cannot run: in a build without CUDA, whose launches all
+// fail, and in tests that have no CPU kernels to compare with.
 
 #include "cc/trial/verdict.h"
 

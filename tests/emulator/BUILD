@@ -69,6 +69,7 @@ scan_shared_library(
     deps = [
         ":emulated_cuda",
         "//cc/capi",
+        "//cc/trial",
     ],
 )
 

@@ -52,5 +52,8 @@ scan_library(
 # For the product's own binding to load: a library whose launcher only checks its arguments.
 kernel_library(
     name = "libkeras_scan.so",
-    cuda = ":checked_launch",
+    deps = [
+        ":checked_launch",
+        "//cc/trial",
+    ],
 )
