@@ -53,17 +53,18 @@ _AVX2 = ["avx2", "bmi1", "bmi2", "fma"]
 _AVX512 = ["avx512bw", "avx512cd", "avx512dq", "avx512f", "avx512vl"]
 
 def _simd_targets(ctx):
+    """Oldest first. Of a function that several targets define, the linker keeps the first."""
     setting = ctx.getenv("KERAS_SCAN_SIMD_TARGETS") or "native"
     if setting not in ("all", "native"):
         fail("KERAS_SCAN_SIMD_TARGETS must be 'native' or 'all'. Received: %r" % setting)
     if setting == "all" and ctx.os.arch == "amd64":
-        return ["Avx512", "Avx2", "Baseline"]
+        return ["Baseline", "Avx2", "Avx512"]
     flags = ctx.execute(["grep", "-m1", "^flags", "/proc/cpuinfo"]).stdout.strip().split(" ")
     if not all([flag in flags for flag in _AVX2]):
         return ["Baseline"]
 
     # A CPU with AVX-512 runs small calls with AVX2.
-    return ["Avx512", "Avx2"] if all([flag in flags for flag in _AVX512]) else ["Avx2"]
+    return ["Avx2", "Avx512"] if all([flag in flags for flag in _AVX512]) else ["Avx2"]
 
 def _simd_repository(ctx):
     ctx.file("targets.bzl", "SIMD_TARGETS = %r\n" % _simd_targets(ctx))
