@@ -10,7 +10,7 @@ import tensorflow as tf
 import tf_ops
 from benchmarks.frameworks import Function, contenders, floor, jax, ours, stock, torch
 from benchmarks.timing import FLOOR, OURS, Case
-from tf_ops._kernels.library import raw_ops
+from tf_ops._tensorflow.library import raw_ops
 
 SHAPES = [
     (1, 4194304),

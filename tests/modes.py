@@ -6,7 +6,7 @@ import tensorflow as tf
 
 import tf_ops
 from tests.support import bazel_output
-from tf_ops._kernels.library import SPECS
+from tf_ops._tensorflow.library import SPECS
 
 ALL = ["eager", "graph", "xla", "portable", "portable_graph", "portable_xla", "emulated_gpu"]
 SLOW = ["portable_graph", "portable_xla"]  # Hundreds of ops to trace, where the others have one.

@@ -4,15 +4,16 @@ Importing this package loads the native library, so a SavedModel that uses its o
 """
 
 from tf_ops._cells import native as _  # noqa: F401  It registers the cells' gradient.
-from tf_ops._forms.choice import portable
-from tf_ops._functions.convolution import causal_conv
-from tf_ops._functions.matrix_recurrences import delta_rule, matrix_recurrence, selective_scan
-from tf_ops._functions.recurrence import linear_recurrence
-from tf_ops._functions.scans import cumlogsumexp, cummax, cummin, cumprod, cumsum
-from tf_ops._functions.selection import select_channels
-from tf_ops._kernels.library import build_info
+from tf_ops._dispatch import vectorization  # noqa: F401  It registers itself.
+from tf_ops._dispatch.choice import portable
 from tf_ops._loops.ragged_scan import ragged_scan
 from tf_ops._loops.scan_groups import scan_groups
+from tf_ops._mixers.convolution import causal_conv
+from tf_ops._mixers.matrix_recurrences import delta_rule, matrix_recurrence, selective_scan
+from tf_ops._scans.cumulative import cumlogsumexp, cummax, cummin, cumprod, cumsum
+from tf_ops._scans.recurrence import linear_recurrence
+from tf_ops._selection import select_channels
+from tf_ops._tensorflow.library import build_info
 
 __all__ = [
     "build_info",

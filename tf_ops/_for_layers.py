@@ -2,11 +2,18 @@
 
 from tf_ops._cells.operands import CellOperands
 from tf_ops._cells.scan import scan_cell
-from tf_ops._combiners import COMBINERS
-from tf_ops._forms.choice import is_native, native
-from tf_ops._forms.dtypes import wide_type, widened
-from tf_ops._forms.trial import failures_of_trials
-from tf_ops._functions.arguments import (
+from tf_ops._dispatch.choice import is_native, native
+from tf_ops._dispatch.trial import failures_of_trials
+from tf_ops._loops.any_rows import spread_over_steps
+from tf_ops._loops.fixed_batch import scan_in_fixed_batch
+from tf_ops._loops.row_gradients import without_batch_broadcasts
+from tf_ops._mixers.route import RowRoute
+from tf_ops._mixers.run import run_over_rows
+from tf_ops._scans.combiners import COMBINERS
+from tf_ops._scans.cumulative import result_type, scan
+from tf_ops._scans.recurrence import flat_gates
+from tf_ops._selection import take, with_dense_channels
+from tf_ops._tensorflow.arguments import (
     Tensors,
     Values,
     as_axis,
@@ -17,15 +24,25 @@ from tf_ops._functions.arguments import (
     as_size,
     as_values,
 )
-from tf_ops._functions.recurrence import flat_gates
-from tf_ops._functions.scans import result_type, scan
-from tf_ops._functions.selection import take, with_dense_channels
-from tf_ops._loops.any_rows import spread_over_steps
-from tf_ops._loops.fixed_batch import scan_in_fixed_batch
-from tf_ops._loops.row_gradients import without_batch_broadcasts
-from tf_ops._mixers.route import RowRoute
-from tf_ops._mixers.run import run_over_rows
-from tf_ops._ragged import (
+from tf_ops._tensorflow.assertions import collecting_conditions, require, valid_row_splits
+from tf_ops._tensorflow.converters import (
+    is_quantized,
+    may_be_converted,
+    select,
+    unquantized,
+    without_spares,
+)
+from tf_ops._tensorflow.devices import gpu_of_new_ops
+from tf_ops._tensorflow.dtypes import wide_type, widened
+from tf_ops._tensorflow.graphs import on_host, outermost_function, unrepeatable_ops
+from tf_ops._tensorflow.private import (
+    is_saving,
+    is_tracing_for_xla,
+    keeping_matmuls_unfused,
+    recording_operations,
+    without_autograph,
+)
+from tf_ops._tensorflow.ragged import (
     checked_row_splits,
     count_up_to,
     known_lengths,
@@ -36,23 +53,6 @@ from tf_ops._ragged import (
     row_lengths,
     step_rows,
     with_ragged_rank,
-)
-from tf_ops._tensorflow.assertions import collecting_conditions, require, valid_row_splits
-from tf_ops._tensorflow.converters import (
-    is_quantized,
-    may_be_converted,
-    select,
-    unquantized,
-    without_spares,
-)
-from tf_ops._tensorflow.devices import gpu_of_new_ops
-from tf_ops._tensorflow.graphs import on_host, outermost_function, unrepeatable_ops
-from tf_ops._tensorflow.private import (
-    is_saving,
-    is_tracing_for_xla,
-    keeping_matmuls_unfused,
-    recording_operations,
-    without_autograph,
 )
 from tf_ops._tensorflow.varying_sizes import doubtful_operations
 

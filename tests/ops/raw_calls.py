@@ -4,7 +4,7 @@ import numpy as np
 import tensorflow as tf
 
 from tests import op_specs
-from tf_ops._kernels.library import SPECS, raw_ops
+from tf_ops._tensorflow.library import SPECS, raw_ops
 
 
 def draws(name, count):

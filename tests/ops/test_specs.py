@@ -10,7 +10,7 @@ from tensorflow.python.framework import op_def_registry
 from tests import modes
 from tests.ops.raw_calls import draws
 from tests.support import assert_close, needs_native_build
-from tf_ops._kernels.library import SPECS
+from tf_ops._tensorflow.library import SPECS
 
 pytestmark = [needs_native_build, pytest.mark.parametrize("name", SPECS)]
 

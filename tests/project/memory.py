@@ -13,7 +13,7 @@ import keras_layers as kl
 import tf_ops
 from benchmarks import growth_cases, timing
 from tests import modes
-from tf_ops._kernels.library import raw_ops
+from tf_ops._tensorflow.library import raw_ops
 
 # So that a freed array goes back to the system, and stops counting.
 ALLOCATOR = {

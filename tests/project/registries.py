@@ -6,7 +6,7 @@ import re
 import tensorflow as tf
 from tensorflow.python.framework import kernels
 
-from tf_ops._kernels import library
+from tf_ops._tensorflow import library
 
 # They run functions, whose own ops are checked.
 CALLS = {

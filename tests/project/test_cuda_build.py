@@ -24,9 +24,8 @@ from tests.support import (
     needs_native_build,
     op_types,
 )
-from tf_ops._forms import choice
-from tf_ops._kernels import library
-from tf_ops._tensorflow import devices
+from tf_ops._dispatch import choice
+from tf_ops._tensorflow import devices, library
 
 
 @needs_cuda_build

@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from tests import modes
 from tests.support import bazel_output, needs_native_build, run_python
-from tf_ops._kernels.library import raw_ops
+from tf_ops._tensorflow.library import raw_ops
 
 pytestmark = needs_native_build
 

@@ -17,7 +17,7 @@ from _keras_scan.installed import BUILD
 from bazel import conda, launcher, native_library, tensorflow_wheel
 from tests.project.installed import new_environment, run_example
 from tests.support import ROOT, needs_native_build, run, run_python
-from tf_ops._kernels.library import BINDING
+from tf_ops._tensorflow.library import BINDING
 
 
 def build(kind, source, folder, **environment):

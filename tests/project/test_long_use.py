@@ -9,8 +9,8 @@ import tensorflow as tf
 import tf_ops
 from tests import modes
 from tests.support import needs_native_build, run_python
-from tf_ops._forms import choice
-from tf_ops._kernels import calls as native_calls
+from tf_ops._dispatch import choice
+from tf_ops._scans import calls as native_calls
 
 pytestmark = [pytest.mark.thorough, needs_native_build]
 

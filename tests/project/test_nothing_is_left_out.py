@@ -14,7 +14,7 @@ from tests import mixer_reference, op_specs, reference, trainings
 from tests.layers import catalogue, test_conventions, test_deployment
 from tests.project import registries
 from tests.support import needs_native_build
-from tf_ops._kernels.library import SPECS
+from tf_ops._tensorflow.library import SPECS
 
 FUNCTIONS = set(tf_ops.__all__) - {"build_info", "portable"}
 # These have no kernels. A file of tests/ops runs each in every mode that it allows.

@@ -7,7 +7,7 @@ import tensorflow as tf
 import tf_ops
 from tests.project import memory
 from tests.support import assert_equal, needs_native_build, run_python
-from tf_ops._kernels.library import raw_ops
+from tf_ops._tensorflow.library import raw_ops
 
 pytestmark = [pytest.mark.thorough, needs_native_build]
 

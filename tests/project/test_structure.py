@@ -32,7 +32,7 @@ def test_another_keras_backend_is_refused_in_one_message():
 @needs_native_build
 def test_a_combiner_without_a_record_is_an_import_error(tmp_path):
     package = shutil.copytree(ROOT / "tf_ops", tmp_path / "tf_ops")
-    with (package / "_combiners.py").open("a") as records:
+    with (package / "_scans/combiners.py").open("a") as records:
         records.write('del COMBINERS["min"]')
     code = "try: import tf_ops\nexcept ImportError as error: print(error)"
     assert "['min'] are in only one of" in run_python(code, cwd=tmp_path)

@@ -25,7 +25,7 @@ from tests.support import (
     op_types,
     run,
 )
-from tf_ops._forms import choice, trial
+from tf_ops._dispatch import choice, trial
 from tf_ops._tensorflow import devices
 
 pytestmark = [pytest.mark.thorough, needs_native_build]

@@ -14,7 +14,7 @@ from tensorflow.python.ops import (
     gen_math_ops,
 )
 
-from tf_ops._kernels import library
+from tf_ops._tensorflow import library
 
 if "KERAS_SCAN_TEST_STAND_IN" not in os.environ:
     collect_ignore_glob = ["*"]  # Run `python -m tests.stand_in`.

@@ -22,7 +22,7 @@ def test_first_use_tries_only_what_is_used_and_leaves_memory_and_its_settings_al
     in_new_process("""
         import tensorflow as tf, keras_layers, tf_ops
         from tests.stand_in.events import recording, reserved_bytes
-        from tf_ops._forms import choice
+        from tf_ops._dispatch import choice
 
         assert choice.is_native("CausalConv")
         assert reserved_bytes(0) == reserved_bytes(1) == 0

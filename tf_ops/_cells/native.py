@@ -7,12 +7,12 @@ import tensorflow as tf
 
 from tf_ops._cells import portable
 from tf_ops._cells.operands import CellOperands, CellRun
-from tf_ops._kernels.calls import as_list
-from tf_ops._kernels.gradients import Gradients, differentiate, gradient_of
-from tf_ops._kernels.library import raw_ops
 from tf_ops._loops.any_rows import spread_over_steps
+from tf_ops._scans.calls import as_list
+from tf_ops._scans.gradients import Gradients, differentiate, gradient_of
 from tf_ops._tensorflow import private
 from tf_ops._tensorflow.graphs import in_this_graph
+from tf_ops._tensorflow.library import raw_ops
 
 
 def scan(

@@ -6,8 +6,8 @@ from collections.abc import Callable
 import tensorflow as tf
 
 from tf_ops._cells.operands import CellOperands, CellRun
-from tf_ops._functions.arguments import Tensors
 from tf_ops._loops.any_rows import RowLoop
+from tf_ops._tensorflow.arguments import Tensors
 
 _ACTIVATIONS: dict[str, Callable[[tf.Tensor], tf.Tensor]] = {
     "tanh": tf.tanh,

@@ -4,7 +4,7 @@ import tensorflow as tf
 
 from tf_ops._cells import native, portable
 from tf_ops._cells.operands import CellOperands, CellRun
-from tf_ops._forms import choice
+from tf_ops._dispatch import choice
 from tf_ops._tensorflow import private
 
 

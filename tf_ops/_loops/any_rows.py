@@ -5,17 +5,17 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from tf_ops._functions.arguments import Tensors
-from tf_ops._functions.selection import take
 from tf_ops._loops.fixed_batch import scan_in_fixed_batch
 from tf_ops._loops.ragged_scan import ragged_scan
 from tf_ops._loops.recomputing_loop import Loop
 from tf_ops._loops.row_gradients import without_batch_broadcasts
 from tf_ops._loops.series import Blank, Series
-from tf_ops._ragged import positions, step_rows
+from tf_ops._selection import take
+from tf_ops._tensorflow.arguments import Tensors
 from tf_ops._tensorflow.converters import may_be_converted
 from tf_ops._tensorflow.graphs import sizes_of
 from tf_ops._tensorflow.private import is_tracing_for_xla
+from tf_ops._tensorflow.ragged import positions, step_rows
 
 
 class RowLoop(NamedTuple):

@@ -17,12 +17,12 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_ops._functions.arguments import Tensors
-from tf_ops._functions.selection import take
-from tf_ops._ragged import step_rows
+from tf_ops._selection import take
+from tf_ops._tensorflow.arguments import Tensors
 from tf_ops._tensorflow.assertions import valid_row_splits
 from tf_ops._tensorflow.converters import select
 from tf_ops._tensorflow.graphs import sizes_of
+from tf_ops._tensorflow.ragged import step_rows
 
 # (states, x) -> (states, outputs). It must treat each entry of its batch on its own.
 Step = Callable[[Tensors, tf.Tensor], tuple[Tensors, Tensors]]

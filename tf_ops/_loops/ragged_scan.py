@@ -5,9 +5,6 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_ops import _ragged
-from tf_ops._functions.arguments import Tensors, as_flag, refuse_keras_tensors
-from tf_ops._functions.selection import take
 from tf_ops._loops import stacks
 from tf_ops._loops.step_function import (
     FlatStep,
@@ -16,7 +13,9 @@ from tf_ops._loops.step_function import (
     refuse_forward_mode,
 )
 from tf_ops._loops.tables import TableReader, reads_a_table
-from tf_ops._tensorflow import private
+from tf_ops._selection import take
+from tf_ops._tensorflow import private, ragged
+from tf_ops._tensorflow.arguments import Tensors, as_flag, refuse_keras_tensors
 from tf_ops._tensorflow.assertions import require
 from tf_ops._tensorflow.graphs import name_scope, on_host
 from tf_ops._tensorflow.private import without_autograph
@@ -57,7 +56,7 @@ def ragged_scan(fn: StepFunction, init: Any, xs: Any, reverse: bool = False) -> 
         )
     with tf.name_scope("ragged_scan"):
         leaves = ragged_leaves(xs, "xs")
-        splits = _ragged.checked_row_splits(leaves[0])
+        splits = ragged.checked_row_splits(leaves[0])
         with on_host():
             schedule = _Schedule(splits, leaves[0].shape[0], as_flag(reverse, "reverse"))
         step = FlatStep(fn, init, xs)
@@ -86,7 +85,7 @@ class _Schedule:
         ended = tf.searchsorted(tf.gather(lengths, self._order), times, side="right")
         self.running = self._rows - ended
 
-        row = _ragged.step_rows(splits)
+        row = ragged.step_rows(splits)
         position = tf.range(splits[-1])
         time = (
             tf.gather(splits, row + 1) - 1 - position

@@ -28,9 +28,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from tf_ops._functions.arguments import Tensors
 from tf_ops._loops.series import Blank, ListSum, ListWriter, ScatterSum, ScatterWriter, Series
 from tf_ops._tensorflow import private
+from tf_ops._tensorflow.arguments import Tensors
 from tf_ops._tensorflow.assertions import assert_under_xla, require
 from tf_ops._tensorflow.graphs import in_this_graph, may_be_vectorized
 

@@ -4,8 +4,6 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_ops import _ragged
-from tf_ops._functions.arguments import Tensors, as_flag, refuse_keras_tensors
 from tf_ops._loops.recomputing_loop import Loop
 from tf_ops._loops.series import Blank, Series
 from tf_ops._loops.step_function import (
@@ -15,7 +13,8 @@ from tf_ops._loops.step_function import (
     refuse_forward_mode,
 )
 from tf_ops._loops.xla_steps import must_unroll
-from tf_ops._tensorflow import private
+from tf_ops._tensorflow import private, ragged
+from tf_ops._tensorflow.arguments import Tensors, as_flag, refuse_keras_tensors
 from tf_ops._tensorflow.graphs import unrepeatable_ops
 from tf_ops._tensorflow.private import without_autograph
 
@@ -52,7 +51,7 @@ def scan_groups(fn: StepFunction, init: Any, groups: Any, reverse: bool = False)
     reverse = as_flag(reverse, "reverse")
     with tf.name_scope("scan_groups"):
         leaves = ragged_leaves(groups, "groups")
-        splits = _ragged.checked_row_splits(leaves[0])
+        splits = ragged.checked_row_splits(leaves[0])
         values = [leaf.values for leaf in leaves]
         step = FlatStep(fn, init, groups)
         traced = _trace(step, values)

@@ -5,9 +5,8 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_ops import _ragged
-from tf_ops._functions.arguments import Tensors
-from tf_ops._tensorflow import private
+from tf_ops._tensorflow import private, ragged
+from tf_ops._tensorflow.arguments import Tensors
 
 StepFunction = Callable[[Any, Any], tuple[Any, Any]]
 
@@ -21,9 +20,9 @@ def ragged_leaves(nest: Any, name: str) -> list[tf.RaggedTensor]:
             f"`{name}` must be a ragged tensor, or a nest of them. `tf.RaggedTensor.from_tensor` "
             f"converts a dense one. Received: {kinds!s:.200}"
         )
-    leaves = [_ragged.with_ragged_rank(leaf, 1) for leaf in leaves]
+    leaves = [ragged.with_ragged_rank(leaf, 1) for leaf in leaves]
     rule = f"Every tensor of `{name}` must have the same rows."
-    return [_ragged.require_same_rows(leaf, leaves[0], rule) for leaf in leaves]
+    return [ragged.require_same_rows(leaf, leaves[0], rule) for leaf in leaves]
 
 
 def refuse_forward_mode(name: str, tensors: Tensors) -> None:

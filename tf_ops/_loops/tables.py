@@ -10,10 +10,10 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_ops._functions.arguments import Tensors
 from tf_ops._loops import stacks
 from tf_ops._loops.step_function import FlatStep
 from tf_ops._tensorflow import private
+from tf_ops._tensorflow.arguments import Tensors
 from tf_ops._tensorflow.graphs import with_inner_operations
 
 _INDEX_TYPE = tf.float64  # Integers have no gradient to travel as.

@@ -6,13 +6,13 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_ops._kernels.calls import as_list
-from tf_ops._kernels.gradients import Gradients, differentiate, gradient_of
-from tf_ops._kernels.library import SPECS, given_operands, raw_ops
 from tf_ops._mixers import portable_convolution, portable_recurrences
 from tf_ops._mixers.route import Operands, RowRoute
+from tf_ops._scans.calls import as_list
+from tf_ops._scans.gradients import Gradients, differentiate, gradient_of
 from tf_ops._tensorflow import private
 from tf_ops._tensorflow.graphs import in_this_graph
+from tf_ops._tensorflow.library import SPECS, given_operands, raw_ops
 
 PORTABLE_FORMS = {
     "MatrixRecurrence": portable_recurrences.matrix_recurrence,

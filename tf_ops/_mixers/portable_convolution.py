@@ -2,12 +2,12 @@
 
 import tensorflow as tf
 
-from tf_ops._functions.selection import take
 from tf_ops._mixers.route import Operands, RowRoute
-from tf_ops._ragged import step_rows
+from tf_ops._selection import take
 from tf_ops._tensorflow.assertions import valid_row_splits
 from tf_ops._tensorflow.converters import reshaped, select
 from tf_ops._tensorflow.graphs import sizes_of
+from tf_ops._tensorflow.ragged import step_rows
 
 
 def causal_conv(route: RowRoute, operands: Operands) -> tuple[tf.Tensor, tf.Tensor]:

@@ -6,9 +6,9 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_ops._functions.arguments import Tensors
 from tf_ops._loops.any_rows import RowLoop
 from tf_ops._mixers.route import Operands, RowRoute
+from tf_ops._tensorflow.arguments import Tensors
 from tf_ops._tensorflow.converters import select
 from tf_ops._tensorflow.graphs import sizes_of
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from tf_ops._ragged import positions, step_rows
+from tf_ops._tensorflow.ragged import positions, step_rows
 
 # An op's data, by its names and in its order. All is float32, or all float64.
 Operands = dict[str, tf.Tensor]

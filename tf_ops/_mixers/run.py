@@ -2,7 +2,7 @@
 
 import tensorflow as tf
 
-from tf_ops._forms import choice
+from tf_ops._dispatch import choice
 from tf_ops._mixers import native
 from tf_ops._mixers.route import Operands, RowRoute
 from tf_ops._tensorflow import private

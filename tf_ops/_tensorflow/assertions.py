@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tf_ops._kernels import library
+from tf_ops._tensorflow import library
 from tf_ops._tensorflow.converters import is_asked_to_be_portable, may_be_converted
 from tf_ops._tensorflow.graphs import on_host
 from tf_ops._tensorflow.private import is_saving, is_tracing_for_xla

@@ -4,13 +4,13 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_ops._combiners import COMBINERS
-from tf_ops._forms import choice
-from tf_ops._forms.combiner import Combiner
-from tf_ops._forms.dtypes import NATIVE_FLOATS, NATIVE_INTEGERS
-from tf_ops._forms.primitives import Route
-from tf_ops._functions import columns
-from tf_ops._functions.arguments import (
+from tf_ops._dispatch import choice
+from tf_ops._scans import columns
+from tf_ops._scans.arrangement import arrange
+from tf_ops._scans.combiner import Combiner
+from tf_ops._scans.combiners import COMBINERS
+from tf_ops._scans.primitives import Route
+from tf_ops._tensorflow.arguments import (
     Values,
     as_axis,
     as_coefficient,
@@ -19,7 +19,7 @@ from tf_ops._functions.arguments import (
     is_ready,
     refuse_keras_tensors,
 )
-from tf_ops._functions.arrangement import arrange
+from tf_ops._tensorflow.dtypes import NATIVE_FLOATS, NATIVE_INTEGERS
 from tf_ops._tensorflow.graphs import name_scope
 from tf_ops._tensorflow.private import without_autograph
 

@@ -8,11 +8,11 @@ from collections.abc import Iterator
 
 import tensorflow as tf
 
-from tf_ops._forms import trial
-from tf_ops._forms.primitives import Form
-from tf_ops._kernels import calls, library
-from tf_ops._portable import twins
-from tf_ops._tensorflow import converters, private
+from tf_ops._dispatch import trial
+from tf_ops._scans import calls
+from tf_ops._scans import portable as twins
+from tf_ops._scans.primitives import Form
+from tf_ops._tensorflow import converters, library, private
 
 _chosen: contextvars.ContextVar[Form | None] = contextvars.ContextVar("form", default=None)
 _open_choices: list[Form] = []  # Of all threads.

@@ -5,7 +5,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_ops._kernels.library import SPECS, given_operands
+from tf_ops._tensorflow.library import SPECS, given_operands
 from tf_ops._tensorflow.private import CannotVectorizeError, register_vectorizer, vectorized
 
 # The selections that reorder the steps for `ragged_scan`'s graph loop, and their gradients.

@@ -5,10 +5,10 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_ops._forms import adjoints
-from tf_ops._forms.primitives import Form
-from tf_ops._forms.steps import Steps
-from tf_ops._portable.factor import Factor
+from tf_ops._scans import adjoints
+from tf_ops._scans.factor import Factor
+from tf_ops._scans.primitives import Form
+from tf_ops._scans.steps import Steps
 from tf_ops._tensorflow.converters import may_be_converted, select
 
 Fields = tuple[tf.Tensor, ...]

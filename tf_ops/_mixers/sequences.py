@@ -4,11 +4,11 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_ops import _ragged
-from tf_ops._forms.dtypes import NATIVE_FLOATS, wide_type
-from tf_ops._functions.arguments import Values, as_coefficient, as_flag, as_segment_ids, as_values
 from tf_ops._mixers.route import RowRoute
+from tf_ops._tensorflow import ragged
+from tf_ops._tensorflow.arguments import Values, as_coefficient, as_flag, as_segment_ids, as_values
 from tf_ops._tensorflow.assertions import require
+from tf_ops._tensorflow.dtypes import NATIVE_FLOATS, wide_type
 from tf_ops._tensorflow.graphs import on_host, sizes_of
 from tf_ops._tensorflow.private import is_tracing_for_xla
 
@@ -39,7 +39,7 @@ class Sequences:
         else:
             with on_host():
                 time = tf.cast(self.sizes["time"], tf.int64)
-                splits = _ragged.positions(self.sizes["batch"] + 1) * time
+                splits = ragged.positions(self.sizes["batch"] + 1) * time
         if ids is not None:
             ids = self._flat(self._checked(tf.cast(ids, tf.int64), "segment_ids", "batch time"))
         self.route = RowRoute(splits, ids, as_flag(reverse, "reverse"), padded=False)
@@ -55,14 +55,14 @@ class Sequences:
         if not isinstance(x, tf.RaggedTensor):
             return self._flat(self._checked(x, name, f"batch time {axes}"))
         rule = f"Ragged `{name}` must have the rows of `{self._name}`."
-        x = _ragged.require_same_rows(x, self._leading, rule)
+        x = ragged.require_same_rows(x, self._leading, rule)
         return self._checked(x.values, name, f"steps {axes}")
 
     def whole(self, value: Any, name: str, axes: str) -> tf.Tensor:
         """An argument that has no time axis. None stands for zeros."""
         if value is None:
             return tf.zeros([self.sizes[axis] for axis in axes.split()], self.dtype)
-        x = _ragged.with_ragged_rank(self.as_data(value, name), 0)
+        x = ragged.with_ragged_rank(self.as_data(value, name), 0)
         return self._checked(_with_rank(x, name, axes), name, axes)
 
     def as_data(self, value: Any, name: str) -> Values:
@@ -115,7 +115,7 @@ def _with_rank(x: Values, name: str, axes: str) -> Values:
         )
     if not isinstance(x, tf.RaggedTensor):
         return x if x.shape.rank else tf.ensure_shape(x, [None] * len(names))
-    x = _ragged.with_ragged_rank(x, 1)
+    x = ragged.with_ragged_rank(x, 1)
     return (
         x if x.shape.rank else x.with_values(tf.ensure_shape(x.values, [None] * (len(names) - 1)))
     )

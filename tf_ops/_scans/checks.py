@@ -4,7 +4,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_ops._forms.primitives import Route
+from tf_ops._scans.primitives import Route
 from tf_ops._tensorflow.assertions import require, valid_row_splits
 from tf_ops._tensorflow.graphs import on_host
 

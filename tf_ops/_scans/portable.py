@@ -5,15 +5,14 @@ from typing import Any, cast
 
 import tensorflow as tf
 
-from tf_ops._combiners import COMBINERS
-from tf_ops._forms import adjoints
-from tf_ops._forms.dtypes import widened
-from tf_ops._forms.entry import Entry
-from tf_ops._forms.primitives import Form, Route
-from tf_ops._forms.steps import Steps, row_ids
-from tf_ops._portable import checks, doubling
+from tf_ops._scans import adjoints, checks, doubling
+from tf_ops._scans.combiners import COMBINERS
+from tf_ops._scans.entry import Entry
+from tf_ops._scans.primitives import Form, Route
+from tf_ops._scans.steps import Steps, row_ids
 from tf_ops._tensorflow import private
 from tf_ops._tensorflow.converters import select, unquantized
+from tf_ops._tensorflow.dtypes import widened
 from tf_ops._tensorflow.graphs import in_this_graph
 
 

@@ -5,17 +5,17 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tf_ops import _ragged
-from tf_ops._forms import choice
-from tf_ops._forms.dtypes import NATIVE_FLOATS, widened
-from tf_ops._forms.steps import dimensions_around, shape_of
-from tf_ops._functions.arguments import Values, as_axis, as_values, refuse_keras_tensors
-from tf_ops._kernels.gradients import Gradients, gradient_of
-from tf_ops._kernels.library import raw_ops
-from tf_ops._portable.checks import with_axis
+from tf_ops._dispatch import choice
+from tf_ops._scans.checks import with_axis
+from tf_ops._scans.gradients import Gradients, gradient_of
+from tf_ops._scans.steps import dimensions_around, shape_of
+from tf_ops._tensorflow import ragged
+from tf_ops._tensorflow.arguments import Values, as_axis, as_values, refuse_keras_tensors
 from tf_ops._tensorflow.assertions import require
 from tf_ops._tensorflow.converters import may_be_converted
+from tf_ops._tensorflow.dtypes import NATIVE_FLOATS, widened
 from tf_ops._tensorflow.graphs import name_scope
+from tf_ops._tensorflow.library import raw_ops
 from tf_ops._tensorflow.private import is_tracing_for_xla, without_autograph
 
 
@@ -45,7 +45,7 @@ def select_channels(x: Any, indices: Any, axis: Any = -1, name: str | None = Non
         axis = as_axis(axis, x.shape)
         indices = _as_indices(indices)
         x = with_dense_channels(x, axis)
-        flat = _ragged.flatten(x, axis)
+        flat = ragged.flatten(x, axis)
 
         needed = int(np.maximum(indices, ~indices).max(initial=-1)) + 1
         channels = None if x.shape.rank is None else x.shape[axis]
@@ -62,7 +62,7 @@ def with_dense_channels(x: Values, axis: int) -> Values:
     remedy = "To select channels, pass the feature axis, such as `axis=-1`."
     if isinstance(x, tf.RaggedTensor) and axis == 0:
         raise ValueError(f"Cannot select the rows of a ragged tensor. {remedy} Received: axis=0")
-    return _ragged.with_ragged_rank(x, axis - 1, remedy=remedy) if axis > 0 else x
+    return ragged.with_ragged_rank(x, axis - 1, remedy=remedy) if axis > 0 else x
 
 
 def take(values: Values, indices: tf.Tensor, axis: int = 0) -> Values:

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import tensorflow as tf
 
-from tf_ops._forms.dtypes import NATIVE_FLOATS, NATIVE_INTEGERS, wide_type
+from tf_ops._tensorflow.dtypes import NATIVE_FLOATS, NATIVE_INTEGERS, wide_type
 
 Values: TypeAlias = tf.Tensor | tf.RaggedTensor
 Tensors: TypeAlias = list[tf.Tensor]

@@ -1,4 +1,4 @@
-"""What Python must know of a combiner. tf_ops/_combiners.py has the records."""
+"""What Python must know of a combiner. tf_ops/_scans/combiners.py has the records."""
 
 import dataclasses
 from collections.abc import Callable
@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tf_ops._forms.primitives import Form
-from tf_ops._forms.steps import Steps
+from tf_ops._scans.primitives import Form
+from tf_ops._scans.steps import Steps
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

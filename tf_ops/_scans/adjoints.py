@@ -9,12 +9,12 @@ Complex factors are conjugated, as TensorFlow has it.
 import numpy as np
 import tensorflow as tf
 
-from tf_ops._forms.combiner import Combiner
-from tf_ops._forms.dtypes import widened
-from tf_ops._forms.entry import ACROSS_PAIRS, Entry
-from tf_ops._forms.primitives import Form, Route
-from tf_ops._forms.steps import Steps
+from tf_ops._scans.combiner import Combiner
+from tf_ops._scans.entry import ACROSS_PAIRS, Entry
+from tf_ops._scans.primitives import Form, Route
+from tf_ops._scans.steps import Steps
 from tf_ops._tensorflow.converters import select
+from tf_ops._tensorflow.dtypes import widened
 from tf_ops._tensorflow.private import is_tracing_for_xla
 
 

@@ -4,12 +4,12 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_ops import _ragged
-from tf_ops._forms import choice
-from tf_ops._forms.dtypes import COMPLEX, NATIVE_FLOATS
-from tf_ops._forms.primitives import Route
-from tf_ops._functions import columns
-from tf_ops._functions.arguments import (
+from tf_ops._dispatch import choice
+from tf_ops._scans import columns
+from tf_ops._scans.arrangement import arrange
+from tf_ops._scans.primitives import Route
+from tf_ops._tensorflow import ragged
+from tf_ops._tensorflow.arguments import (
     Values,
     as_axis,
     as_coefficient,
@@ -18,7 +18,7 @@ from tf_ops._functions.arguments import (
     is_ready,
     refuse_keras_tensors,
 )
-from tf_ops._functions.arrangement import arrange
+from tf_ops._tensorflow.dtypes import COMPLEX, NATIVE_FLOATS
 from tf_ops._tensorflow.graphs import name_scope
 from tf_ops._tensorflow.private import without_autograph
 
@@ -105,10 +105,10 @@ def flat_gates(a: Values, b: Values, axis: int) -> tf.Tensor:
     ):
         raise ValueError(misfit())
     if isinstance(b, tf.RaggedTensor):
-        b = _ragged.with_ragged_rank(b, axis)
-        a = _ragged.with_ragged_rank(a, getattr(b, "ragged_rank", 0))
+        b = ragged.with_ragged_rank(b, axis)
+        a = ragged.with_ragged_rank(a, getattr(b, "ragged_rank", 0))
     if isinstance(a, tf.RaggedTensor):
-        a = _ragged.require_same_rows(a, b, "Ragged `a` must have the rows of `b`.").flat_values
+        a = ragged.require_same_rows(a, b, "Ragged `a` must have the rows of `b`.").flat_values
     elif isinstance(b, tf.RaggedTensor) and None not in (a.shape.rank, b.shape.rank):
         row_axes = a.shape[: max(a.shape.rank - b.flat_values.shape.rank + 1, 0)]
         if a.shape.rank > b.shape.rank or any(size not in (1, None) for size in row_axes):

@@ -4,9 +4,9 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_ops._combiners import COMBINERS
-from tf_ops._forms.primitives import Route
-from tf_ops._kernels.library import IS_NATIVE, SPECS, raw_ops
+from tf_ops._scans.combiners import COMBINERS
+from tf_ops._scans.primitives import Route
+from tf_ops._tensorflow.library import IS_NATIVE, SPECS, raw_ops
 
 
 def _check_combiners() -> None:
@@ -15,8 +15,8 @@ def _check_combiners() -> None:
     }
     if unmatched := set(attributes["combiner"]["choices"]) ^ set(COMBINERS):
         raise ImportError(
-            f"The combiners {sorted(unmatched)} are in only one of tf_ops/_combiners.py and the "
-            "native library. Add what is missing, and run `make setup`."
+            f"The combiners {sorted(unmatched)} are in only one of tf_ops/_scans/combiners.py and "
+            "the native library. Add what is missing, and run `make setup`."
         )
 
 

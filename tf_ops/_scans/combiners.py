@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from tf_ops._forms import adjoints
-from tf_ops._forms.combiner import Combiner
-from tf_ops._portable import doubling
+from tf_ops._scans import adjoints, doubling
+from tf_ops._scans.combiner import Combiner
 
 _RECORDS = [
     Combiner(

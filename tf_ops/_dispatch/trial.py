@@ -1,8 +1,7 @@
 """Whether an op's kernels may run on a GPU. cc/trial finds that out, with no TensorFlow op."""
 
 from _keras_scan.installed import BUILD, kernels
-from tf_ops._kernels import library
-from tf_ops._tensorflow import devices
+from tf_ops._tensorflow import devices, library
 
 
 def why_the_gpu_is_unserved(*ops: str) -> str | None:

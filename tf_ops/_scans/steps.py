@@ -4,7 +4,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_ops._forms.primitives import Route
+from tf_ops._scans.primitives import Route
 from tf_ops._tensorflow.converters import may_be_converted, reshaped, select, tally
 
 

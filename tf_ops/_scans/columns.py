@@ -6,9 +6,9 @@ the values, so a long row costs the short ones nothing.
 
 import tensorflow as tf
 
-from tf_ops import _ragged
-from tf_ops._functions.arguments import Values
-from tf_ops._functions.selection import take
+from tf_ops._selection import take
+from tf_ops._tensorflow import ragged
+from tf_ops._tensorflow.arguments import Values
 from tf_ops._tensorflow.assertions import require, valid_row_splits
 from tf_ops._tensorflow.graphs import on_host
 
@@ -23,7 +23,7 @@ def are_uneven(x: Values, axis: int) -> bool | None:
     if not isinstance(x, tf.RaggedTensor) or axis < 0:
         return False
     kinds = [
-        1 if x.shape[depth + 1] is not None else len(_ragged.known_lengths(splits))
+        1 if x.shape[depth + 1] is not None else len(ragged.known_lengths(splits))
         for depth, splits in list(enumerate(x.nested_row_splits))[axis:]
     ]
     return True if max(kinds, default=1) > 1 else None if 0 in kinds else False
@@ -48,7 +48,7 @@ class Columns:
             self._order = tf.argsort(columns, stable=True)
             self._columns = tf.gather(columns, self._order)
             self._places = tf.gather(places, self._order)
-            self.splits = _splits_of(_ragged.placed(tf.ones_like(columns), columns, count))
+            self.splits = _splits_of(ragged.placed(tf.ones_like(columns), columns, count))
 
     def sort(self, flat: tf.Tensor) -> tf.Tensor:
         return take(flat, self._order)
@@ -92,8 +92,8 @@ def _columns_and_places(
 
 
 def _rows_and_places(splits: tf.Tensor, items: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-    rows = _ragged.step_rows(valid_row_splits(splits, items), items)
-    return rows, _ragged.positions(items) - tf.gather(splits, rows)
+    rows = ragged.step_rows(valid_row_splits(splits, items), items)
+    return rows, ragged.positions(items) - tf.gather(splits, rows)
 
 
 def _splits_of(lengths: tf.Tensor) -> tf.Tensor:
@@ -103,14 +103,14 @@ def _splits_of(lengths: tf.Tensor) -> tf.Tensor:
 def _state_by_line(state: Values, x: tf.RaggedTensor, axis: int) -> tf.RaggedTensor:
     """The state with the lines of `x`, and a ragged axis for each of those inside `axis`."""
     depth = x.ragged_rank - (axis > 0)
-    state = _ragged.with_ragged_rank(tf.expand_dims(state, 0) if axis == 0 else state, depth)
+    state = ragged.with_ragged_rank(tf.expand_dims(state, 0) if axis == 0 else state, depth)
     while getattr(state, "ragged_rank", 0) < depth:
         outer = getattr(state, "nested_row_splits", [])
         rows = tf.RaggedTensor.from_tensor(getattr(state, "flat_values", state))
         state = tf.RaggedTensor.from_nested_row_splits(rows, outer, validate=False)
     if axis == 0:
         return state
-    same = _ragged.require_same_rows(_lines(state, axis), _lines(x, axis), _STATE_RULE)
+    same = ragged.require_same_rows(_lines(state, axis), _lines(x, axis), _STATE_RULE)
     return state.with_flat_values(same.flat_values)
 
 

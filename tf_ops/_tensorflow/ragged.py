@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from tf_ops._functions.arguments import Values
+from tf_ops._tensorflow.arguments import Values
 from tf_ops._tensorflow.assertions import require, valid_row_splits
 from tf_ops._tensorflow.converters import may_be_converted, tally
 from tf_ops._tensorflow.graphs import on_host

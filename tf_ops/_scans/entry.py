@@ -2,8 +2,8 @@
 
 import tensorflow as tf
 
-from tf_ops._forms.primitives import Form, Route
-from tf_ops._forms.steps import Steps
+from tf_ops._scans.primitives import Form, Route
+from tf_ops._scans.steps import Steps
 from tf_ops._tensorflow.converters import select
 
 ACROSS_PAIRS = Route(0)

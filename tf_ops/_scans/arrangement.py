@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from tf_ops import _ragged
-from tf_ops._forms.primitives import Route
-from tf_ops._functions.arguments import Values, as_segment_ids
-from tf_ops._functions.columns import Columns
+from tf_ops._scans.columns import Columns
+from tf_ops._scans.primitives import Route
+from tf_ops._tensorflow import ragged
+from tf_ops._tensorflow.arguments import Values, as_segment_ids
 
 
 def _as_it_is(tensor: Any) -> Any:
@@ -56,7 +56,7 @@ def arrange(
     initial = None if state is None else _flat_state(state, x, name, axis)
     if ids is not None and 0 <= axis < (ids.shape.rank or 0) - 1:
         return _with_axis_after_ids(x, initial, Route(axis, reverse, None, ids))
-    flat = _ragged.flatten(x, axis)
+    flat = ragged.flatten(x, axis)
     route = Route(flat.axis, reverse, flat.row_splits, ids)
     return Arrangement(flat.values, initial, route, flat.restore)
 
@@ -99,7 +99,7 @@ def _check_state_shape(state: Values, x: Values, name: str, axis: int) -> None:
 def _flat_state(state: Values, x: Values, name: str, axis: int) -> tf.Tensor:
     """One step for each line or row."""
     ragged_axes = max(min(axis - 1, x.ragged_rank), 0) if isinstance(x, tf.RaggedTensor) else 0
-    state = _ragged.with_ragged_rank(state, ragged_axes)
+    state = ragged.with_ragged_rank(state, ragged_axes)
     if ragged_axes == 0:
         return state
     rule = (
@@ -111,4 +111,4 @@ def _flat_state(state: Values, x: Values, name: str, axis: int) -> tf.Tensor:
     rows = tf.RaggedTensor.from_nested_row_splits(
         state.flat_values, x.nested_row_splits[:ragged_axes], validate=False
     )
-    return _ragged.require_same_rows(state, rows, rule).flat_values
+    return ragged.require_same_rows(state, rows, rule).flat_values

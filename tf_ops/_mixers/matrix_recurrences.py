@@ -4,10 +4,10 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_ops._functions.arguments import Values, refuse_keras_tensors
-from tf_ops._functions.sequences import Sequences
 from tf_ops._mixers.route import Operands
 from tf_ops._mixers.run import run_over_rows
+from tf_ops._mixers.sequences import Sequences
+from tf_ops._tensorflow.arguments import Values, refuse_keras_tensors
 from tf_ops._tensorflow.assertions import require
 from tf_ops._tensorflow.graphs import name_scope, on_host, sizes_of
 from tf_ops._tensorflow.private import without_autograph

@@ -4,9 +4,9 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_ops._functions.arguments import Values, refuse_keras_tensors
-from tf_ops._functions.sequences import Sequences
 from tf_ops._mixers.run import run_over_rows
+from tf_ops._mixers.sequences import Sequences
+from tf_ops._tensorflow.arguments import Values, refuse_keras_tensors
 from tf_ops._tensorflow.graphs import name_scope
 from tf_ops._tensorflow.private import without_autograph
 

@@ -6,13 +6,12 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_ops._combiners import COMBINERS
-from tf_ops._forms import adjoints
-from tf_ops._forms.combiner import Combiner
-from tf_ops._forms.dtypes import widened
-from tf_ops._forms.primitives import Route
-from tf_ops._kernels import calls
-from tf_ops._kernels.library import raw_ops
+from tf_ops._scans import adjoints, calls
+from tf_ops._scans.combiner import Combiner
+from tf_ops._scans.combiners import COMBINERS
+from tf_ops._scans.primitives import Route
+from tf_ops._tensorflow.dtypes import widened
+from tf_ops._tensorflow.library import raw_ops
 from tf_ops._tensorflow.private import tape_in_gradient
 
 Gradients = list[tf.Tensor | None]

@@ -1,0 +1,1 @@
+"""Calling an op in the form that suits where it will run."""

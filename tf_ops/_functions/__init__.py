@@ -1,1 +1,0 @@
-"""The public scans, recurrence and selection, and their arguments."""

@@ -1,1 +1,0 @@
-"""The kernels' twins, made of stock TensorFlow ops."""
