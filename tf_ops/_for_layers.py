@@ -7,7 +7,6 @@ from tf_ops._dispatch.trial import failures_of_trials
 from tf_ops._loops.any_rows import spread_over_steps
 from tf_ops._loops.fixed_batch import scan_in_fixed_batch
 from tf_ops._loops.row_gradients import without_batch_broadcasts
-from tf_ops._mixers.route import RowRoute
 from tf_ops._mixers.run import run_over_rows
 from tf_ops._scans.combiners import COMBINERS
 from tf_ops._scans.cumulative import result_type, scan
@@ -50,8 +49,8 @@ from tf_ops._tensorflow.ragged import (
     placed,
     positions,
     require_same_rows,
+    row_ids,
     row_lengths,
-    step_rows,
     with_ragged_rank,
 )
 from tf_ops._tensorflow.varying_sizes import doubtful_operations
@@ -59,7 +58,6 @@ from tf_ops._tensorflow.varying_sizes import doubtful_operations
 __all__ = [
     "COMBINERS",
     "CellOperands",
-    "RowRoute",
     "Tensors",
     "Values",
     "as_axis",
@@ -93,6 +91,7 @@ __all__ = [
     "require",
     "require_same_rows",
     "result_type",
+    "row_ids",
     "row_lengths",
     "run_over_rows",
     "scan",
@@ -100,7 +99,6 @@ __all__ = [
     "scan_in_fixed_batch",
     "select",
     "spread_over_steps",
-    "step_rows",
     "take",
     "unquantized",
     "unrepeatable_ops",

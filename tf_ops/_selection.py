@@ -45,7 +45,7 @@ def select_channels(x: Any, indices: Any, axis: Any = -1, name: str | None = Non
         axis = as_axis(axis, x.shape)
         indices = _as_indices(indices)
         x = with_dense_channels(x, axis)
-        flat = ragged.flatten(x, axis)
+        values, segments, restore = ragged.flatten(x, axis)
 
         needed = int(np.maximum(indices, ~indices).max(initial=-1)) + 1
         channels = None if x.shape.rank is None else x.shape[axis]
@@ -54,7 +54,7 @@ def select_channels(x: Any, indices: Any, axis: Any = -1, name: str | None = Non
                 f"`indices` must be in [{-channels}, {channels}) for shape {x.shape} and axis "
                 f"{axis}. Received: indices={indices.tolist()}"
             )
-        return flat.restore(_select(flat.values, tf.constant(indices), flat.axis, needed))
+        return restore(_select(values, tf.constant(indices), segments.axis, needed))
 
 
 def with_dense_channels(x: Values, axis: int) -> Values:

@@ -5,11 +5,12 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from _keras_scan.segments import Segments
 from keras_layers._keras.config import serializable
 from keras_layers._keras.layer import KERNEL_AND_BIAS_KEYS
 from keras_layers._mixers.mixer import Mixer
 from keras_layers._mixers.parts import convolve
-from tf_ops._for_layers import RowRoute, Tensors, as_flag, as_size
+from tf_ops._for_layers import Tensors, as_flag, as_size
 
 
 @serializable
@@ -85,6 +86,6 @@ class CausalConv1D(Mixer):
     def _state_shapes(self, features: int) -> list[tuple[int, ...]]:
         return [(self.kernel_size - 1, features)]
 
-    def _mix(self, x: tf.Tensor, route: RowRoute, states: Tensors) -> tuple[tf.Tensor, Tensors]:
-        y, state = convolve(x, self.kernel, self.bias, route, states[0])
+    def _mix(self, x: tf.Tensor, segments: Segments, states: Tensors) -> tuple[tf.Tensor, Tensors]:
+        y, state = convolve(x, self.kernel, self.bias, segments, states[0])
         return self.activation(y), [state]

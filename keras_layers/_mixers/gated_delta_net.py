@@ -4,11 +4,12 @@ from typing import Any
 
 import tensorflow as tf
 
+from _keras_scan.segments import Segments
 from keras_layers._keras.config import serializable
 from keras_layers._mixers import parts
 from keras_layers._mixers.mixer import Mixer
 from keras_layers._mixers.parts import add_kernel, each_as, normalized, silu
-from tf_ops._for_layers import RowRoute, Tensors, as_size, run_over_rows
+from tf_ops._for_layers import Tensors, as_size, run_over_rows
 
 _KEY_EPSILON = 1e-6
 
@@ -99,12 +100,12 @@ class GatedDeltaNet(Mixer):
             (self.value_heads, self.head_size, self.value_size),
         ]
 
-    def _mix(self, x: tf.Tensor, route: RowRoute, states: Tensors) -> tuple[tf.Tensor, Tensors]:
+    def _mix(self, x: tf.Tensor, segments: Segments, states: Tensors) -> tuple[tf.Tensor, Tensors]:
         heads, by_group = self.value_heads, (self.num_heads, self.value_heads // self.num_heads)
         keys, values = self.num_heads * self.head_size, heads * self.value_size
         widths = [2 * keys + values, values, heads, heads]
         x, gate, beta, step = tf.split(self._project(x, self.in_kernel), widths, 1)
-        x, conv_state = parts.convolve(x, self.conv_kernel, None, route, states[0])
+        x, conv_state = parts.convolve(x, self.conv_kernel, None, segments, states[0])
         q, k, v = tf.split(silu(x), [keys, keys, values], 1)
         q, k = (
             parts.unit_length(each_as(part, self.num_heads, self.head_size), _KEY_EPSILON)
@@ -119,6 +120,6 @@ class GatedDeltaNet(Mixer):
             "beta": each_as(tf.sigmoid(beta), *by_group),
             "initial_state": each_as(states[1], *by_group, self.head_size, self.value_size),
         }
-        y, state = run_over_rows("DeltaRule", route, operands)
+        y, state = run_over_rows("DeltaRule", segments, operands)
         y = each_as(normalized(y, self.epsilon) * self._exact(self.norm_scale), values) * silu(gate)
         return self._project(y, self.out_kernel), [conv_state, each_as(state, *states[1].shape[1:])]

@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from _keras_scan.segments import Segments
 from keras_layers._keras.config import serializable
 from keras_layers._mixers.mixer import Mixer
 from keras_layers._mixers.parts import add_kernel, add_step_bias, convolve, silu
-from tf_ops._for_layers import RowRoute, Tensors, as_size, run_over_rows
+from tf_ops._for_layers import Tensors, as_size, run_over_rows
 
 
 @serializable
@@ -85,9 +86,9 @@ class Mamba(Mixer):
         channels = self.expand * features
         return [(self.conv_size - 1, channels), (channels, self.state_size)]
 
-    def _mix(self, x: tf.Tensor, route: RowRoute, states: Tensors) -> tuple[tf.Tensor, Tensors]:
+    def _mix(self, x: tf.Tensor, segments: Segments, states: Tensors) -> tuple[tf.Tensor, Tensors]:
         x, gate = tf.split(self._project(x, self.in_kernel), 2, 1)
-        x, conv_state = convolve(x, self.conv_kernel, self.conv_bias, route, states[0])
+        x, conv_state = convolve(x, self.conv_kernel, self.conv_bias, segments, states[0])
         x = silu(x)
         widths = [self.dt_kernel.shape[0], self.state_size, self.state_size]
         step, b, c = tf.split(self._project(x, self.x_kernel), widths, 1)
@@ -101,6 +102,6 @@ class Mamba(Mixer):
             "rates": tf.transpose(-tf.exp(self._exact(self.a_log))),
             "initial_state": tf.transpose(states[1], [0, 2, 1]),
         }
-        y, state = run_over_rows("SelectiveScan", route, operands)
+        y, state = run_over_rows("SelectiveScan", segments, operands)
         y = (y + self._exact(self.skip) * x) * silu(gate)
         return self._project(y, self.out_kernel), [conv_state, tf.transpose(state, [0, 2, 1])]

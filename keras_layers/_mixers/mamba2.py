@@ -4,11 +4,12 @@ from typing import Any
 
 import tensorflow as tf
 
+from _keras_scan.segments import Segments
 from keras_layers._keras.config import serializable
 from keras_layers._mixers import parts
 from keras_layers._mixers.mixer import Mixer
 from keras_layers._mixers.parts import add_kernel, each_as, silu
-from tf_ops._for_layers import RowRoute, Tensors, as_size, run_over_rows
+from tf_ops._for_layers import Tensors, as_size, run_over_rows
 
 
 @serializable
@@ -101,12 +102,12 @@ class Mamba2(Mixer):
             (channels // self.head_size, self.state_size, self.head_size),
         ]
 
-    def _mix(self, x: tf.Tensor, route: RowRoute, states: Tensors) -> tuple[tf.Tensor, Tensors]:
+    def _mix(self, x: tf.Tensor, segments: Segments, states: Tensors) -> tuple[tf.Tensor, Tensors]:
         channels, heads = self.out_kernel.shape[0], self.skip.shape[0]
         by_group, keys = (self.groups, heads // self.groups), self.groups * self.state_size
         widths = [channels, channels + 2 * keys, heads]
         gate, x, step = tf.split(self._project(x, self.in_kernel), widths, 1)
-        x, conv_state = parts.convolve(x, self.conv_kernel, self.conv_bias, route, states[0])
+        x, conv_state = parts.convolve(x, self.conv_kernel, self.conv_bias, segments, states[0])
         x, b, c = tf.split(silu(x), [channels, keys, keys], 1)
         x = each_as(x, *by_group, self.head_size)
         delta = tf.nn.softplus(step + self._exact(self.dt_bias))
@@ -117,7 +118,7 @@ class Mamba2(Mixer):
             "decay": each_as(tf.exp(-tf.exp(self._exact(self.a_log)) * delta), *by_group, 1),
             "initial_state": each_as(states[1], *by_group, self.state_size, self.head_size),
         }
-        y, state = run_over_rows("MatrixRecurrence", route, operands)
+        y, state = run_over_rows("MatrixRecurrence", segments, operands)
         y = each_as(y + tf.reshape(self._exact(self.skip), [*by_group, 1]) * x, channels)
         y = each_as(y * silu(gate), self.groups, channels // self.groups)
         y = each_as(parts.normalized(y, self.epsilon), channels) * self._exact(self.norm_scale)

@@ -5,6 +5,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from _keras_scan.segments import Segments
 from keras_layers._keras.outputs import reversed_mask, sequence_spec
 from keras_layers._keras.private import keeping_logits, unrounded
 from keras_layers._keras.recurrent_layer import RecurrentLayer
@@ -17,7 +18,6 @@ from keras_layers._sequences.declared_shapes import (
 from keras_layers._sequences.real_steps import RealSteps
 from keras_layers._sequences.rows import Rows, checked_ids
 from tf_ops._for_layers import (
-    RowRoute,
     Tensors,
     Values,
     gpu_of_new_ops,
@@ -42,7 +42,7 @@ class Mixer(RecurrentLayer):
         """Without the batch axis."""
         raise NotImplementedError
 
-    def _mix(self, x: tf.Tensor, route: RowRoute, states: Tensors) -> tuple[tf.Tensor, Tensors]:
+    def _mix(self, x: tf.Tensor, segments: Segments, states: Tensors) -> tuple[tf.Tensor, Tensors]:
         """The outputs and final states. The states are in float32 at least."""
         raise NotImplementedError
 
@@ -124,10 +124,10 @@ class Mixer(RecurrentLayer):
         ids = None if ids is None else steps.pack_for_any_graph(ids)
         needs_states = initial is not None or self.return_state or self.stateful
         splits = rows.splits if needs_states else _without_empty_rows(rows.splits, steps)
-        route = RowRoute(splits, ids, self.runs_backwards, is_tracing_for_xla())
+        segments = Segments(0, self.runs_backwards, splits, ids, is_tracing_for_xla())
         x = tf.ensure_shape(tf.cast(rows.values, self.compute_dtype), [None, self._features])
         states = rows.starting_states(initial, self.fresh_states(None, tf.size(splits) - 1))
-        y, states = self._mix(x, route, states)
+        y, states = self._mix(x, segments, states)
         y = keeping_logits(lambda y: rows.unpack(tf.cast(y, self.compute_dtype), holds=False), y)
         return y, list(map(rows.leaving, states)) if needs_states else []
 

@@ -16,8 +16,8 @@ from tf_ops._for_layers import (
     positions,
     require,
     require_same_rows,
+    row_ids,
     row_lengths,
-    step_rows,
     with_ragged_rank,
 )
 
@@ -168,5 +168,5 @@ def _for_each_slot(weights: tf.Tensor, like: Values) -> Values:
     if not _is_ragged(like):
         return tf.broadcast_to(weights[:, tf.newaxis], tf.shape(like)[:2])
     splits = like.row_splits
-    values = tf.gather(weights, step_rows(splits))
+    values = tf.gather(weights, row_ids(splits))
     return tf.RaggedTensor.from_row_splits(values, splits, validate=False)

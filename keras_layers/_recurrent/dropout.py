@@ -6,7 +6,7 @@ import tensorflow as tf
 import tf_ops
 from keras_layers._sequences.segments import Segments
 from keras_layers._sequences.values import flat_values, keep_where, map_values
-from tf_ops._for_layers import Values, step_rows
+from tf_ops._for_layers import Values, row_ids
 
 
 def drop_features(
@@ -19,7 +19,7 @@ def drop_features(
 
     shape = tf.shape(flat_values(x))
     if isinstance(x, tf.RaggedTensor):
-        factors = tf.gather(draw(tf.size(x.row_splits) - 1), step_rows(x.row_splits, shape[0]))
+        factors = tf.gather(draw(tf.size(x.row_splits) - 1), row_ids(x.row_splits, shape[0]))
     elif segments.ids is None:
         factors = draw(shape[0], 1)
     else:  # Every slot draws, and a segment keeps what its first one drew.

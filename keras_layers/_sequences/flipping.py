@@ -4,14 +4,14 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_ops._for_layers import positions, step_rows, take
+from tf_ops._for_layers import positions, row_ids, take
 
 _FLIP = (slice(None), slice(None, None, -1))
 
 
 def flip_rows(x: tf.RaggedTensor) -> tf.RaggedTensor:
     slots = tf.shape(x.values)[0]
-    ends = tf.gather(x.row_splits[:-1] + x.row_splits[1:], step_rows(x.row_splits, slots))
+    ends = tf.gather(x.row_splits[:-1] + x.row_splits[1:], row_ids(x.row_splits, slots))
     values = take(x.values, ends - 1 - positions(slots, ends.dtype))
     return _Flipped.from_row_splits(values, x.row_splits, validate=False)
 

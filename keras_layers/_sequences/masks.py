@@ -5,7 +5,7 @@ from typing import Any
 import tensorflow as tf
 
 from keras_layers._sequences.values import flat_values, map_values, with_trailing_axes
-from tf_ops._for_layers import Values, positions, require_same_rows, step_rows, with_ragged_rank
+from tf_ops._for_layers import Values, positions, require_same_rows, row_ids, with_ragged_rank
 
 
 def covers(mask: Any, axis: int) -> bool:
@@ -32,7 +32,7 @@ def broadcast_mask(mask: Values, x: Values, rank: int) -> Values:
     else:
         values |= tf.zeros([x.nrows()], tf.bool)
     for splits in x.nested_row_splits[depth:]:
-        values = tf.gather(values, step_rows(splits))
+        values = tf.gather(values, row_ids(splits))
     return x.with_flat_values(_broadcast(values, x.flat_values, flat_rank))
 
 

@@ -9,7 +9,7 @@ from tf_ops._for_layers import (
     may_be_converted,
     on_host,
     positions,
-    step_rows,
+    row_ids,
     take,
 )
 
@@ -30,7 +30,7 @@ def unpad(padded: tf.Tensor, like: tf.RaggedTensor) -> tf.RaggedTensor:
     splits = tf.cast(checked_row_splits(like), tf.int64)
     values = like.values
     count = values.nrows(tf.int32) if isinstance(values, tf.RaggedTensor) else tf.shape(values)[0]
-    rows = step_rows(splits, count)
+    rows = row_ids(splits, count)
     slots = rows * tf.cast(tf.shape(padded)[1], tf.int64) + positions(count)
     return like.with_values(take(RealSteps(padded).slots(padded), slots - tf.gather(splits, rows)))
 

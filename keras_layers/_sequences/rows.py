@@ -17,7 +17,7 @@ from tf_ops._for_layers import (
     positions,
     require,
     require_same_rows,
-    step_rows,
+    row_ids,
     take,
     with_ragged_rank,
 )
@@ -151,7 +151,7 @@ def _split_at_borders(line_splits: tf.Tensor, ids: tf.Tensor) -> tuple[tf.Tensor
     A line with no steps keeps one row. XLA needs a fixed number, so there empty ones follow.
     """
     line_splits, steps = tf.cast(line_splits, tf.int64), tf.size(ids)
-    lines, line = tf.size(line_splits) - 1, step_rows(line_splits, steps)
+    lines, line = tf.size(line_splits) - 1, row_ids(line_splits, steps)
     is_real = positions(steps) < line_splits[-1]
     is_border = tf.not_equal(ids[1:], ids[:-1]) & tf.equal(line[1:], line[:-1]) & is_real[1:]
     # Before each step, and then in all. The first step is no border.

@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 import tensorflow as tf
 
+from _keras_scan.segments import Segments
 from tf_ops._cells.operands import CellOperands, CellRun
 from tf_ops._loops.any_rows import RowLoop
 from tf_ops._tensorflow.arguments import Tensors
@@ -25,7 +26,9 @@ def scan(run: CellRun, operands: CellOperands) -> tuple[tf.Tensor, tf.Tensor]:
     kernels = tf.split(tf.reshape(kernel, [units, -1]), [units * width for width in widths], 1)
     biases = tf.unstack(tf.reshape(bias, [-1, gates * units]))
     inputs = tf.reshape(projected, [-1, gates * units]) + biases[0]
-    loop = RowLoop(functools.partial(_step, run), run.row_splits, run.reverse, run.padded)
+    loop = RowLoop(
+        functools.partial(_step, run), Segments(0, run.reverse, run.row_splits, None, run.padded)
+    )
     y, final = loop.run(inputs, [biases[-1], *kernels], tf.unstack(initial), masks)
     return y, tf.stack(final)
 

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
+from _keras_scan.segments import Segments
 from tf_ops._loops.fixed_batch import scan_in_fixed_batch
 from tf_ops._loops.ragged_scan import ragged_scan
 from tf_ops._loops.recomputing_loop import Loop
@@ -15,7 +16,7 @@ from tf_ops._tensorflow.arguments import Tensors
 from tf_ops._tensorflow.converters import may_be_converted
 from tf_ops._tensorflow.graphs import sizes_of
 from tf_ops._tensorflow.private import is_tracing_for_xla
-from tf_ops._tensorflow.ragged import positions, step_rows
+from tf_ops._tensorflow.ragged import positions, row_ids
 
 
 class RowLoop(NamedTuple):
@@ -23,15 +24,13 @@ class RowLoop(NamedTuple):
 
     # (inputs, weights, states, constants) -> states, for a batch of rows.
     step: Callable[[tf.Tensor, Tensors, Tensors, Tensors], Tensors]
-    row_splits: tf.Tensor
-    reverse: bool
-    padded: bool  # Whether steps may follow the last row. Their outputs are 0.
+    segments: Segments  # Any ids are left to the step.
 
     def run(
         self, inputs: tf.Tensor, weights: Tensors, initial: Tensors, constants: Tensors
     ) -> tuple[tf.Tensor, Tensors]:
         """Each step's output, and the final states. A constant has an entry for each row."""
-        if self.padded or is_tracing_for_xla():
+        if self.segments.padded or is_tracing_for_xla():
             form = _step_by_step
         else:
             form = _in_fixed_batch if may_be_converted() and not constants else _all_rows_at_once
@@ -41,7 +40,7 @@ class RowLoop(NamedTuple):
 def spread_over_steps(of_rows: tf.Tensor, row_splits: tf.Tensor, steps: tf.Tensor) -> tf.Tensor:
     """Gives each step its row's entry. Any steps after the last row get zeros."""
     zeros = tf.zeros([1, *sizes_of(of_rows)[1:]], of_rows.dtype)
-    return take(tf.concat([of_rows, zeros], 0), step_rows(row_splits, steps))
+    return take(tf.concat([of_rows, zeros], 0), row_ids(row_splits, steps))
 
 
 def _all_rows_at_once(
@@ -52,8 +51,8 @@ def _all_rows_at_once(
             states = loop.step(x, weights, *carry)
         return (states, carry[1]), states[0]
 
-    rows = tf.RaggedTensor.from_row_splits(inputs, loop.row_splits, validate=False)
-    (final, _), y = ragged_scan(step, (initial, constants), rows, loop.reverse)
+    rows = tf.RaggedTensor.from_row_splits(inputs, loop.segments.row_splits, validate=False)
+    (final, _), y = ragged_scan(step, (initial, constants), rows, loop.segments.reverse)
     return y.values, final
 
 
@@ -64,7 +63,9 @@ def _in_fixed_batch(
         states = loop.step(x, weights, states, constants)
         return states, states[:1]
 
-    final, (y,) = scan_in_fixed_batch(step, initial, inputs, loop.row_splits, loop.reverse)
+    final, (y,) = scan_in_fixed_batch(
+        step, initial, inputs, loop.segments.row_splits, loop.segments.reverse
+    )
     return y, final
 
 
@@ -74,9 +75,9 @@ def _step_by_step(
     """For XLA, which cannot shrink a batch. The rows take turns, as one long sequence."""
     # One more step, as XLA cannot compile a loop over none.
     inputs = tf.pad(inputs, [[0, 1], [0, 0]])
-    steps, splits = tf.shape(inputs)[0], tf.cast(loop.row_splits, tf.int64)
+    steps, splits = tf.shape(inputs)[0], tf.cast(loop.segments.row_splits, tf.int64)
     starts, ends = splits[:-1], splits[1:]
-    firsts, lasts = (ends - 1, starts) if loop.reverse else (starts, ends - 1)
+    firsts, lasts = (ends - 1, starts) if loop.segments.reverse else (starts, ends - 1)
     first, *of_rows = (spread_over_steps(x, splits, steps) for x in [firsts, *initial, *constants])
     in_a_row = positions(steps) < splits[-1]
     restarts = tf.equal(positions(steps), first) | ~in_a_row
@@ -89,7 +90,7 @@ def _step_by_step(
 
     zeros = [tf.zeros([1, sizes_of(state)[1]], state.dtype) for state in initial]
     blanks = [Blank.like(Series(state)) for state in of_rows[: len(initial)]]
-    _, histories, _ = Loop(step, steps, loop.reverse, is_compiled=True).run(
+    _, histories, _ = Loop(step, steps, loop.segments.reverse, is_compiled=True).run(
         zeros, list(map(Series, [inputs, restarts, *of_rows])), weights, blanks, []
     )
     # An empty row's final state is its initial one, which is put after the steps.

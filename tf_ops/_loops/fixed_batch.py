@@ -22,7 +22,7 @@ from tf_ops._tensorflow.arguments import Tensors
 from tf_ops._tensorflow.assertions import valid_row_splits
 from tf_ops._tensorflow.converters import select
 from tf_ops._tensorflow.graphs import sizes_of
-from tf_ops._tensorflow.ragged import step_rows
+from tf_ops._tensorflow.ragged import row_ids
 
 # (states, x) -> (states, outputs). It must treat each entry of its batch on its own.
 Step = Callable[[Tensors, tf.Tensor], tuple[Tensors, Tensors]]
@@ -62,7 +62,7 @@ class _Plan:
         is_real = starts < tf.minimum(ends, steps)
         self.times = tf.reduce_max(tf.where(is_real, ends - place * span, 1))
         self.places = tf.reduce_max(tf.where(is_real, place + 1, 1))
-        row_of_step = step_rows(splits, steps + 1)
+        row_of_step = row_ids(splits, steps + 1)
 
         def mirrored(step: tf.Tensor, row: tf.Tensor) -> tf.Tensor:
             return tf.gather(starts + ends - 1, row) - step if reverse else step

@@ -85,7 +85,7 @@ class _Schedule:
         ended = tf.searchsorted(tf.gather(lengths, self._order), times, side="right")
         self.running = self._rows - ended
 
-        row = ragged.step_rows(splits)
+        row = ragged.row_ids(splits)
         position = tf.range(splits[-1])
         time = (
             tf.gather(splits, row + 1) - 1 - position

@@ -54,5 +54,5 @@ def causal_conv(
             "bias": steps.whole(bias, "bias", "channels"),
             "initial_state": steps.whole(initial_state, "initial_state", "batch width-1 channels"),
         }
-        y, final = run_over_rows("CausalConv", steps.route, operands)
+        y, final = run_over_rows("CausalConv", steps.segments, operands)
         return steps.restore(y), final

@@ -4,7 +4,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_ops._mixers.route import Operands
+from tf_ops._mixers.head_flags import Operands
 from tf_ops._mixers.run import run_over_rows
 from tf_ops._mixers.sequences import Sequences
 from tf_ops._tensorflow.arguments import Values, refuse_keras_tensors
@@ -155,7 +155,7 @@ def selective_scan(
             "rates": rates,
             "initial_state": tf.transpose(initial, [0, 2, 1]),
         }
-        y, final = run_over_rows("SelectiveScan", steps.route, operands)
+        y, final = run_over_rows("SelectiveScan", steps.segments, operands)
         return steps.restore(y), tf.transpose(final, [0, 2, 1])
 
 
@@ -190,7 +190,7 @@ class _Heads:
     def run(self, op: str, own: Operands, initial_state: Any) -> tuple[Values, tf.Tensor]:
         initial = self.given.whole(initial_state, "initial_state", "batch heads K V")
         operands = self._operands | own | {"initial_state": self.grouped(initial)}
-        y, final = run_over_rows(op, self.given.route, operands)
+        y, final = run_over_rows(op, self.given.segments, operands)
         return self.given.restore(y), tf.reshape(final, sizes_of(initial))
 
     def _decay(self, log_decay: Any) -> tf.Tensor:

@@ -6,8 +6,9 @@ from typing import Any
 
 import tensorflow as tf
 
+from _keras_scan.segments import Segments
 from tf_ops._mixers import portable_convolution, portable_recurrences
-from tf_ops._mixers.route import Operands, RowRoute
+from tf_ops._mixers.head_flags import Operands
 from tf_ops._scans.calls import as_list
 from tf_ops._scans.gradients import Gradients, differentiate, gradient_of
 from tf_ops._tensorflow import private
@@ -22,42 +23,46 @@ PORTABLE_FORMS = {
 }
 
 
-def run(op: str, route: RowRoute, operands: Operands) -> Any:
-    given: dict[str, Any] = operands | route._asdict()
+def run(op: str, segments: Segments, operands: Operands) -> Any:
+    given: dict[str, Any] = operands | segments._asdict()
+    del given["axis"]
     for operand in SPECS[f"KerasScan>{op}"]["operands"]:
         if operand["count"]:
             given[operand["name"]] = as_list(given.get(operand["name"]))
     return getattr(raw_ops, "keras_scan" + re.sub("([A-Z])", r"_\1", op).lower())(**given)
 
 
-def _inputs_of(op: tf.Operation) -> tuple[RowRoute, Operands]:
+def _inputs_of(op: tf.Operation) -> tuple[Segments, Operands]:
     names = [operand["name"] for operand in given_operands(op)]
     inputs = dict(zip(names, op.inputs, strict=True))
-    flags = [bool(op.get_attr(name)) for name in ("reverse", "padded")]
-    return RowRoute(inputs.pop("row_splits"), inputs.pop("segment_ids", None), *flags), inputs
+    reverse, padded = (bool(op.get_attr(name)) for name in ("reverse", "padded"))
+    splits, ids = inputs.pop("row_splits"), inputs.pop("segment_ids", None)
+    return Segments(0, reverse, splits, ids, padded), inputs
 
 
-def _portable_gradient(name: str, route: RowRoute, names: list[str], *sources: Any) -> Gradients:
+def _portable_gradient(name: str, segments: Segments, names: list[str], *sources: Any) -> Gradients:
     """`sources` are the operands of those names, and then dy and d_final_state."""
 
     def forward(*operands: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        return PORTABLE_FORMS[name](route, dict(zip(names, operands, strict=True)))
+        return PORTABLE_FORMS[name](segments, dict(zip(names, operands, strict=True)))
 
     return differentiate(forward, sources[:-2], sources[-2:])
 
 
 def _gradient(name: str, op: tf.Operation, dy: tf.Tensor, d_final: tf.Tensor) -> Gradients:
-    route, operands = _inputs_of(op)
+    segments, operands = _inputs_of(op)
     sources = [*operands.values(), dy, d_final]
     if private.tangents_of(sources) or (tf.executing_eagerly() and private.is_taped(sources)):
-        return _portable_gradient(name, in_this_graph(route), list(operands), *sources)
-    results = run(f"{name}Grad", route, operands | {"dy": dy, "d_final_state": d_final})
+        return _portable_gradient(name, in_this_graph(segments), list(operands), *sources)
+    results = run(f"{name}Grad", segments, operands | {"dy": dy, "d_final_state": d_final})
     return list(tf.nest.flatten(results))
 
 
 def _second_gradient(name: str, op: tf.Operation, *cotangents: tf.Tensor) -> Gradients:
-    route, operands = _inputs_of(op)
-    gradient = functools.partial(_portable_gradient, name, in_this_graph(route), [*operands][:-2])
+    segments, operands = _inputs_of(op)
+    gradient = functools.partial(
+        _portable_gradient, name, in_this_graph(segments), [*operands][:-2]
+    )
     return differentiate(gradient, list(operands.values()), list(cotangents))
 
 

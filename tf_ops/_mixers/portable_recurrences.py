@@ -6,8 +6,9 @@ from typing import Any
 
 import tensorflow as tf
 
+from _keras_scan.segments import Segments
 from tf_ops._loops.any_rows import RowLoop
-from tf_ops._mixers.route import Operands, RowRoute
+from tf_ops._mixers.head_flags import Operands, head_flags
 from tf_ops._tensorflow.arguments import Tensors
 from tf_ops._tensorflow.converters import select
 from tf_ops._tensorflow.graphs import sizes_of
@@ -15,27 +16,27 @@ from tf_ops._tensorflow.graphs import sizes_of
 Results = tuple[tf.Tensor, tf.Tensor]
 
 
-def matrix_recurrence(route: RowRoute, operands: Operands) -> Results:
+def matrix_recurrence(segments: Segments, operands: Operands) -> Results:
     def rule(state: tf.Tensor, at: Operands) -> tf.Tensor:
         new = at["decay"] * state + at["k"] * at["v"]
         return new + at["b"] * _over_keys(at["a"], state) if "a" in at else new
 
-    return _scan(rule, route, operands)
+    return _scan(rule, segments, operands)
 
 
-def delta_rule(route: RowRoute, operands: Operands) -> Results:
+def delta_rule(segments: Segments, operands: Operands) -> Results:
     def rule(state: tf.Tensor, at: Operands) -> tf.Tensor:
         state = at["decay"] * state
         return state + at["k"] * (at["beta"] * (at["v"] - _over_keys(at["k"], state)))
 
-    return _scan(rule, route, operands)
+    return _scan(rule, segments, operands)
 
 
-def selective_scan(route: RowRoute, operands: Operands) -> Results:
+def selective_scan(segments: Segments, operands: Operands) -> Results:
     def rule(state: tf.Tensor, at: Operands) -> tf.Tensor:
         return tf.exp(at["delta"] * at["rates"]) * state + at["k"] * (at["delta"] * at["v"])
 
-    return _scan(rule, route, operands)
+    return _scan(rule, segments, operands)
 
 
 def _over_keys(factors: tf.Tensor, state: tf.Tensor) -> tf.Tensor:
@@ -63,26 +64,26 @@ def _flat(x: tf.Tensor) -> tf.Tensor:
 
 
 def _scan(
-    rule: Callable[[tf.Tensor, Operands], tf.Tensor], route: RowRoute, operands: Operands
+    rule: Callable[[tf.Tensor, Operands], tf.Tensor], segments: Segments, operands: Operands
 ) -> Results:
     of_steps = dict(operands)
     initial, v = of_steps.pop("initial_state"), operands["v"]
     weights = [of_steps.pop("rates")] if "rates" in of_steps else []
     shapes = {name: _shape_in_step(name, x) for name, x in of_steps.items()}
     state_shape, y_shape = sizes_of(initial)[1:], sizes_of(v)[1:]
-    borders = tf.cast(tf.expand_dims(route.borders(tf.shape(v)[0]), 1), v.dtype)
+    heads = tf.cast(tf.expand_dims(head_flags(segments, tf.shape(v)[0]), 1), v.dtype)
 
     def step(x: tf.Tensor, weights: Tensors, states: Tensors, _: Tensors) -> Tensors:
-        border, *parts = tf.split(x, [1, *map(math.prod, shapes.values())], 1)
+        is_head, *parts = tf.split(x, [1, *map(math.prod, shapes.values())], 1)
         at = {name: _each_as(part, shapes[name]) for name, part in zip(shapes, parts, strict=True)}
         old = states[1]
-        if route.segment_ids is not None:
-            old = select(border > 0, tf.zeros_like(old), old)
+        if segments.segment_ids is not None:
+            old = select(is_head > 0, tf.zeros_like(old), old)
         new = rule(_each_as(old, state_shape), at | ({"rates": weights[0]} if weights else {}))
         return [_flat(_over_keys(at["q"], new)), _flat(new)]
 
-    loop = RowLoop(step, route.row_splits, route.reverse, route.padded)
-    inputs = tf.concat([borders, *map(_flat, of_steps.values())], 1)
+    loop = RowLoop(step, segments)
+    inputs = tf.concat([heads, *map(_flat, of_steps.values())], 1)
     no_output = tf.zeros([tf.shape(initial)[0], math.prod(y_shape)], v.dtype)
     y, (_, final) = loop.run(inputs, weights, [no_output, _flat(initial)], [])
     return _each_as(y, y_shape), _each_as(final, state_shape)

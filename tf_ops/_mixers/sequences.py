@@ -4,7 +4,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_ops._mixers.route import RowRoute
+from _keras_scan.segments import Segments
 from tf_ops._tensorflow import ragged
 from tf_ops._tensorflow.arguments import Values, as_coefficient, as_flag, as_segment_ids, as_values
 from tf_ops._tensorflow.assertions import require
@@ -42,7 +42,7 @@ class Sequences:
                 splits = ragged.positions(self.sizes["batch"] + 1) * time
         if ids is not None:
             ids = self._flat(self._checked(tf.cast(ids, tf.int64), "segment_ids", "batch time"))
-        self.route = RowRoute(splits, ids, as_flag(reverse, "reverse"), padded=False)
+        self.segments = Segments(0, as_flag(reverse, "reverse"), splits, ids)
 
     def steps(self, value: Any, name: str, axes: str) -> tf.Tensor:
         """An argument that has these axes after batch and time, with those two as one."""

@@ -9,9 +9,10 @@ Complex factors are conjugated, as TensorFlow has it.
 import numpy as np
 import tensorflow as tf
 
+from _keras_scan.segments import Segments
 from tf_ops._scans.combiner import Combiner
 from tf_ops._scans.entry import ACROSS_PAIRS, Entry
-from tf_ops._scans.primitives import Form, Route
+from tf_ops._scans.primitives import Form
 from tf_ops._scans.steps import Steps
 from tf_ops._tensorflow.converters import select
 from tf_ops._tensorflow.dtypes import widened
@@ -21,7 +22,7 @@ from tf_ops._tensorflow.private import is_tracing_for_xla
 def scan(
     form: Form,
     combiner: Combiner,
-    route: Route,
+    segments: Segments,
     exclusive: bool,
     x: tf.Tensor,
     y: tf.Tensor,
@@ -30,11 +31,11 @@ def scan(
 ) -> list[tf.Tensor]:
     """The gradients for x and any initial state of y = scan(x, initial)."""
     if initial is None:
-        return [_scan_without_state(form, combiner, route, exclusive, x, y, dy)]
-    steps = Steps(x, route)
+        return [_scan_without_state(form, combiner, segments, exclusive, x, y, dy)]
+    steps = Steps(x, segments)
     x, y, dy = (widened(steps.view(tensor)) for tensor in (x, y, dy))
     entry = Entry(form, combiner.name, steps, x, widened(initial))
-    dx = _scan_without_state(form, combiner, steps.route, exclusive, entry.x, y, dy)
+    dx = _scan_without_state(form, combiner, steps.segments, exclusive, entry.x, y, dy)
     d_firsts = steps.collect(dx)
     d_joined = tf.stack([tf.zeros_like(d_firsts), d_firsts])
     d_pairs = _scan_without_state(
@@ -47,15 +48,15 @@ def scan(
 def _scan_without_state(
     form: Form,
     combiner: Combiner,
-    route: Route,
+    segments: Segments,
     exclusive: bool,
     x: tf.Tensor,
     y: tf.Tensor,
     dy: tf.Tensor,
 ) -> tf.Tensor:
     if combiner.gradient is None:
-        return form.scan(combiner.name, dy, route.reversed(), exclusive)
-    steps = Steps(x, route)
+        return form.scan(combiner.name, dy, segments.reversed(), exclusive)
+    steps = Steps(x, segments)
     x, y, dy = (widened(steps.view(tensor)) for tensor in (x, y, dy))
     if exclusive:  # The inclusive scan, one step late. A segment's last input reaches no output.
         x = tf.where(steps.closes, combiner.identity_in(x.dtype), x)
@@ -66,14 +67,14 @@ def _scan_without_state(
 
 def recurrence(
     form: Form,
-    route: Route,
+    segments: Segments,
     a: tf.Tensor,
     h: tf.Tensor,
     dh: tf.Tensor,
     initial: tf.Tensor | None = None,
 ) -> list[tf.Tensor]:
     """The gradients for a, b and any initial state of h = recurrence(a, b, initial)."""
-    steps = Steps(h, route)
+    steps = Steps(h, segments)
     gates, before, dh = (widened(steps.view(tensor)) for tensor in (expanded(a, h), h, dh))
     gates = tf.math.conj(gates)
     adjoint = _adjoint(form, steps, gates, dh)
@@ -112,9 +113,9 @@ def scaled_sums(
 ) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor, tf.Tensor]:
     """Logsumexp as m + log(s): gives m, s, and the gates and terms of s's recurrence."""
     # m + log(s) does not depend on the choice of m, so m needs no gradient of any order.
-    m = tf.stop_gradient(form.scan("max", tf.stop_gradient(x), steps.route, False))
+    m = tf.stop_gradient(form.scan("max", tf.stop_gradient(x), steps.segments, False))
     gates, terms = _exp_of_gap(select(steps.opens, m, steps.shift(m)), m), _exp_of_gap(x, m)
-    return m, form.recurrence(gates, terms, None, steps.route), gates, terms
+    return m, form.recurrence(gates, terms, None, steps.segments), gates, terms
 
 
 def is_nan(x: tf.Tensor) -> tf.Tensor:
@@ -141,7 +142,7 @@ def _product_or_zero(x: tf.Tensor, y: tf.Tensor) -> tf.Tensor:
 
 
 def _adjoint(form: Form, steps: Steps, gates: tf.Tensor, dy: tf.Tensor) -> tf.Tensor:
-    return form.recurrence(steps.next(gates, 0), dy, None, steps.route.reversed())
+    return form.recurrence(steps.next(gates, 0), dy, None, steps.segments.reversed())
 
 
 def product(form: Form, steps: Steps, x: tf.Tensor, y: tf.Tensor, dy: tf.Tensor) -> tf.Tensor:
@@ -156,7 +157,7 @@ def extremum(form: Form, steps: Steps, x: tf.Tensor, y: tf.Tensor, dy: tf.Tensor
     infinities = (np.inf, -np.inf)
     terms = [tf.cast((dy == infinity) | is_nan(dy), x.dtype) for infinity in infinities]
     terms.append(tf.where(tf.math.is_finite(dy), dy, 0))
-    sums = form.recurrence(gates, tf.stack(terms, 2), None, steps.route.reversed())
+    sums = form.recurrence(gates, tf.stack(terms, 2), None, steps.segments.reversed())
     *counts, finite = tf.unstack(sums, 3, axis=2)
     for count, infinity in zip(counts, infinities, strict=True):
         finite += tf.where(count > 0, tf.constant(infinity, x.dtype), 0)

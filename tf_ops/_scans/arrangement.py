@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
+from _keras_scan.segments import Segments
 from tf_ops._scans.columns import Columns
-from tf_ops._scans.primitives import Route
 from tf_ops._tensorflow import ragged
 from tf_ops._tensorflow.arguments import Values, as_segment_ids
 
@@ -19,7 +19,7 @@ class Arrangement(NamedTuple):
     """What a primitive is given, and how its results go back.
 
     Attributes:
-    values, initial, route: For a primitive.
+    values, initial, segments: For a primitive.
     restore: Puts a result in the form that the data came in.
     move: Reorders gates as `values` were, once they have the same rank.
     renumber: Turns a primitive's indices into positions along the caller's axis.
@@ -27,7 +27,7 @@ class Arrangement(NamedTuple):
 
     values: tf.Tensor
     initial: tf.Tensor | None
-    route: Route
+    segments: Segments
     restore: Callable[[tf.Tensor], Values]
     move: Callable[[tf.Tensor], tf.Tensor] = _as_it_is
     renumber: Callable[[tf.Tensor], tf.Tensor] = _as_it_is
@@ -48,22 +48,24 @@ def arrange(
         _check_state_shape(state, x, name, axis)
     if by_columns:
         columns = Columns(x, axis, state)
-        route = Route(0, reverse, columns.splits)
+        segments = Segments(0, reverse, columns.splits)
         values = columns.sort(x.flat_values)
         return Arrangement(
-            values, columns.state, route, columns.restore, columns.sort, columns.renumber
+            values, columns.state, segments, columns.restore, columns.sort, columns.renumber
         )
     initial = None if state is None else _flat_state(state, x, name, axis)
     if ids is not None and 0 <= axis < (ids.shape.rank or 0) - 1:
-        return _with_axis_after_ids(x, initial, Route(axis, reverse, None, ids))
-    flat = ragged.flatten(x, axis)
-    route = Route(flat.axis, reverse, flat.row_splits, ids)
-    return Arrangement(flat.values, initial, route, flat.restore)
+        return _with_axis_after_ids(x, initial, Segments(axis, reverse, None, ids))
+    values, segments, restore = ragged.flatten(x, axis)
+    segments = segments._replace(reverse=reverse, segment_ids=ids)
+    return Arrangement(values, initial, segments, restore)
 
 
-def _with_axis_after_ids(x: tf.Tensor, initial: tf.Tensor | None, route: Route) -> Arrangement:
+def _with_axis_after_ids(
+    x: tf.Tensor, initial: tf.Tensor | None, segments: Segments
+) -> Arrangement:
     """A line's channels share their borders, so every axis that the ids cover must count lines."""
-    ids, axis = route.segment_ids, route.axis
+    ids, axis = segments.segment_ids, segments.axis
     assert ids is not None
     last = ids.shape.rank - 1
     order = [*range(axis), *range(axis + 1, last + 1), axis]
@@ -81,8 +83,8 @@ def _with_axis_after_ids(x: tf.Tensor, initial: tf.Tensor | None, route: Route) 
     def restore(y: tf.Tensor) -> tf.Tensor:
         return transposed(y, [order.index(i) for i in range(last + 1)])
 
-    route = route._replace(axis=last, segment_ids=move(tf.cast(ids, tf.int64)))
-    return Arrangement(move(x), initial, route, restore, move)
+    segments = segments._replace(axis=last, segment_ids=move(tf.cast(ids, tf.int64)))
+    return Arrangement(move(x), initial, segments, restore, move)
 
 
 def _check_state_shape(state: Values, x: Values, name: str, axis: int) -> None:

@@ -4,8 +4,8 @@ from typing import Any
 
 import tensorflow as tf
 
+from _keras_scan.segments import Segments
 from tf_ops._scans.combiners import COMBINERS
-from tf_ops._scans.primitives import Route
 from tf_ops._tensorflow.library import IS_NATIVE, SPECS, raw_ops
 
 
@@ -29,32 +29,40 @@ def as_list(optional: tf.Tensor | None) -> list[tf.Tensor]:
     return [] if optional is None else [optional]
 
 
-def route_arguments(route: Route) -> dict[str, Any]:
+def segments_arguments(segments: Segments) -> dict[str, Any]:
     return {
-        "row_splits": as_list(route.row_splits),
-        "segment_ids": as_list(route.segment_ids),
-        "axis": route.axis,
-        "reverse": route.reverse,
+        "row_splits": as_list(segments.row_splits),
+        "segment_ids": as_list(segments.segment_ids),
+        "axis": segments.axis,
+        "reverse": segments.reverse,
     }
 
 
 def scan(
-    combiner: str, x: tf.Tensor, route: Route, exclusive: bool, initial: tf.Tensor | None = None
+    combiner: str,
+    x: tf.Tensor,
+    segments: Segments,
+    exclusive: bool,
+    initial: tf.Tensor | None = None,
 ) -> tf.Tensor:
-    options = {"combiner": combiner, "exclusive": exclusive, **route_arguments(route)}
+    options = {"combiner": combiner, "exclusive": exclusive, **segments_arguments(segments)}
     if initial is None and not x.dtype.is_complex:
         return raw_ops.keras_scan_scan(x, **options)
     return raw_ops.keras_scan_scan_v2(x, as_list(initial), **options)
 
 
 def indexed_scan(
-    combiner: str, x: tf.Tensor, route: Route, exclusive: bool, initial: tf.Tensor | None
+    combiner: str, x: tf.Tensor, segments: Segments, exclusive: bool, initial: tf.Tensor | None
 ) -> tuple[tf.Tensor, tf.Tensor]:
     y, indices = raw_ops.keras_scan_indexed_scan(
-        x, as_list(initial), combiner=combiner, exclusive=exclusive, **route_arguments(route)
+        x, as_list(initial), combiner=combiner, exclusive=exclusive, **segments_arguments(segments)
     )
     return y, indices
 
 
-def recurrence(a: tf.Tensor, b: tf.Tensor, initial: tf.Tensor | None, route: Route) -> tf.Tensor:
-    return raw_ops.keras_scan_linear_recurrence_v2(a, b, as_list(initial), **route_arguments(route))
+def recurrence(
+    a: tf.Tensor, b: tf.Tensor, initial: tf.Tensor | None, segments: Segments
+) -> tf.Tensor:
+    return raw_ops.keras_scan_linear_recurrence_v2(
+        a, b, as_list(initial), **segments_arguments(segments)
+    )

@@ -4,27 +4,27 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_ops._scans.primitives import Route
+from _keras_scan.segments import Segments
 from tf_ops._tensorflow.assertions import require, valid_row_splits
 from tf_ops._tensorflow.graphs import on_host
 
 
-def scan(x: tf.Tensor, initial: tf.Tensor | None, route: Route) -> tuple[tf.Tensor, Route]:
-    """Returns `x` and `route`, usable only once they are known to fit each other."""
-    x = with_axis(x, route.axis)
+def scan(x: tf.Tensor, initial: tf.Tensor | None, segments: Segments) -> tuple[tf.Tensor, Segments]:
+    """Returns `x` and `segments`, usable only once they are known to fit each other."""
+    x = with_axis(x, segments.axis)
     shape = tf.shape(x)
-    axis = route.axis % tf.size(shape)
+    axis = segments.axis % tf.size(shape)
     rows: Any = tf.zeros([0], tf.int32)
-    if (splits := route.row_splits) is not None:
-        route = route._replace(row_splits=valid_row_splits(splits, shape[axis]))
+    if (splits := segments.row_splits) is not None:
+        segments = segments._replace(row_splits=valid_row_splits(splits, shape[axis]))
         rows = [tf.size(splits) - 1]
-    if (ids := route.segment_ids) is not None and not _are_static(x, ids):
+    if (ids := segments.segment_ids) is not None and not _are_static(x, ids):
         rule = "segment_ids must have the input's shape up to and including axis."
-        route = route._replace(segment_ids=_with_shape(ids, ids, shape[: axis + 1], rule))
+        segments = segments._replace(segment_ids=_with_shape(ids, ids, shape[: axis + 1], rule))
     if initial is not None and not (splits is None and _are_static(x, initial)):
         wanted = tf.concat([shape[:axis], rows, shape[axis + 1 :]], 0)
         x = _with_shape(x, initial, wanted, "initial_state must have one step for each row.")
-    return x, route
+    return x, segments
 
 
 def with_gates(b: tf.Tensor, a: tf.Tensor) -> tf.Tensor:

@@ -92,7 +92,7 @@ def _columns_and_places(
 
 
 def _rows_and_places(splits: tf.Tensor, items: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-    rows = ragged.step_rows(valid_row_splits(splits, items), items)
+    rows = ragged.row_ids(valid_row_splits(splits, items), items)
     return rows, ragged.positions(items) - tf.gather(splits, rows)
 
 

@@ -4,12 +4,12 @@ from typing import Any
 
 import tensorflow as tf
 
+from _keras_scan.segments import Segments
 from tf_ops._dispatch import choice
 from tf_ops._scans import columns
 from tf_ops._scans.arrangement import arrange
 from tf_ops._scans.combiner import Combiner
 from tf_ops._scans.combiners import COMBINERS
-from tf_ops._scans.primitives import Route
 from tf_ops._tensorflow.arguments import (
     Values,
     as_axis,
@@ -204,8 +204,8 @@ def scan(
     """Any of the above, by its combiner's name."""
     exclusive, reverse = as_flag(exclusive, "exclusive"), as_flag(reverse, "reverse")
     if return_indices is False and is_ready(x, segment_ids, initial_state):
-        route = Route(as_axis(axis, x.shape), reverse)
-        return choice.current().scan(combiner, x, route, exclusive)
+        segments = Segments(as_axis(axis, x.shape), reverse)
+        return choice.current().scan(combiner, x, segments, exclusive)
     record = COMBINERS[combiner]
     remedy = f"use the layer `keras_layers.{record.layer}`"
     refuse_keras_tensors("cum" + combiner, remedy, x, segment_ids, initial_state)
@@ -218,7 +218,7 @@ def scan(
         given = arrange(x, "x", axis, reverse, segment_ids, initial_state, by_columns)
         values = _in_kernel_type(given.values, record)
         initial = None if given.initial is None else _in_kernel_type(given.initial, record)
-        arguments = combiner, values, given.route, exclusive, initial
+        arguments = combiner, values, given.segments, exclusive, initial
         if not as_flag(return_indices, "return_indices"):
             return given.restore(_in_own_type(choice.current().scan(*arguments), dtype, record))
         y, indices = choice.current().indexed_scan(*arguments)

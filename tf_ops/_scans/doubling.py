@@ -22,10 +22,12 @@ def joined(
 
 
 def sums(form: Form, steps: Steps, x: tf.Tensor) -> tf.Tensor:
-    route = steps.route
-    has_borders = route.row_splits is not None or route.segment_ids is not None
+    segments = steps.segments
+    has_borders = segments.row_splits is not None or segments.segment_ids is not None
     if may_be_converted() and x.dtype.is_integer and not has_borders:
-        return tf.cumsum(x, 1, reverse=route.reverse)  # Every mask is counted, so this saves loops.
+        return tf.cumsum(
+            x, 1, reverse=segments.reverse
+        )  # Every mask is counted, so this saves loops.
     if not x.dtype.is_floating:
         return joined(steps, x, tf.add)
     # A stretch's sum is the difference of two running ones, so it may be twice as large as any.

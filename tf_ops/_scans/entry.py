@@ -2,11 +2,12 @@
 
 import tensorflow as tf
 
-from tf_ops._scans.primitives import Form, Route
+from _keras_scan.segments import Segments
+from tf_ops._scans.primitives import Form
 from tf_ops._scans.steps import Steps
 from tf_ops._tensorflow.converters import select
 
-ACROSS_PAIRS = Route(0)
+ACROSS_PAIRS = Segments(0)
 
 
 class Entry:

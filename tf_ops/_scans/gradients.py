@@ -6,10 +6,10 @@ from typing import Any
 
 import tensorflow as tf
 
+from _keras_scan.segments import Segments
 from tf_ops._scans import adjoints, calls
 from tf_ops._scans.combiner import Combiner
 from tf_ops._scans.combiners import COMBINERS
-from tf_ops._scans.primitives import Route
 from tf_ops._tensorflow.dtypes import widened
 from tf_ops._tensorflow.library import raw_ops
 from tf_ops._tensorflow.private import tape_in_gradient
@@ -37,12 +37,14 @@ def gradient_of(*names: str) -> Callable[[Callable[..., Gradients]], None]:
     return register
 
 
-def _split_inputs(op: tf.Operation) -> tuple[list[tf.Tensor], Route]:
-    """An op's inputs that hold data, and its route."""
+def _split_inputs(op: tf.Operation) -> tuple[list[tf.Tensor], Segments]:
+    """An op's inputs that hold data, and its segments."""
     inputs = list(op.inputs)
     row_splits = inputs.pop() if op.get_attr("num_row_splits") else None
     segment_ids = inputs.pop() if op.get_attr("num_segment_ids") else None
-    return inputs, Route(op.get_attr("axis"), bool(op.get_attr("reverse")), row_splits, segment_ids)
+    return inputs, Segments(
+        op.get_attr("axis"), bool(op.get_attr("reverse")), row_splits, segment_ids
+    )
 
 
 def _scan_attributes(op: tf.Operation) -> tuple[Combiner, bool]:
@@ -66,48 +68,52 @@ def differentiate(
 
 @gradient_of("Scan", "ScanV2", "IndexedScan")
 def _scan(op: tf.Operation, dy: tf.Tensor, *_: tf.Tensor) -> Gradients:
-    inputs, route = _split_inputs(op)
+    inputs, segments = _split_inputs(op)
     (x, *initial), y = inputs, op.outputs[0]
     combiner, exclusive = _scan_attributes(op)
     if x.dtype.is_integer:
         return []
     if combiner.gradient is None:  # Needs neither x nor y, so a graph keeps neither alive.
         if not initial:
-            return [calls.scan(combiner.name, dy, route.reversed(), exclusive)]
+            return [calls.scan(combiner.name, dy, segments.reversed(), exclusive)]
         x = y = dy
     # A 16-bit y will not do if it may have left the type's range, or may be a state that it rounds.
     has_wider_state = any(state.dtype != x.dtype for state in initial)
     if (combiner.needs_range and x.dtype == tf.float16) or (combiner.picks and has_wider_state):
         x, dy, *initial = map(widened, [x, dy, *initial])
-        y = calls.scan(combiner.name, x, route, exclusive, *initial)
-    options = {"combiner": combiner.name, "exclusive": exclusive, **calls.route_arguments(route)}
+        y = calls.scan(combiner.name, x, segments, exclusive, *initial)
+    options = {
+        "combiner": combiner.name,
+        "exclusive": exclusive,
+        **calls.segments_arguments(segments),
+    }
     dx, d_initial = raw_ops.keras_scan_scan_grad_v2(x, y, dy, initial, **options)
     return _in_types_of(inputs, [dx, *d_initial])
 
 
 @gradient_of("ScanGrad", "ScanGradV2")
 def _scan_grad(op: tf.Operation, *cotangents: tf.Tensor) -> Gradients:
-    inputs, route = _split_inputs(op)
+    inputs, segments = _split_inputs(op)
     combiner, exclusive = _scan_attributes(op)
-    formula = functools.partial(adjoints.scan, calls, combiner, route, exclusive)
+    formula = functools.partial(adjoints.scan, calls, combiner, segments, exclusive)
     return differentiate(formula, inputs, list(cotangents))
 
 
 @gradient_of("LinearRecurrence", "LinearRecurrenceV2")
 def _recurrence(op: tf.Operation, dh: tf.Tensor) -> Gradients:
-    inputs, route = _split_inputs(op)
+    inputs, segments = _split_inputs(op)
     (a, b, *initial), h = inputs, op.outputs[0]
     if b.dtype == tf.float16:  # Its h may have left the type's range.
         a, dh, *initial = map(widened, [a, dh, *initial])
-        h = calls.recurrence(a, widened(b), initial[0] if initial else None, route)
+        h = calls.recurrence(a, widened(b), initial[0] if initial else None, segments)
     da, db, d_initial = raw_ops.keras_scan_linear_recurrence_grad_v2(
-        a, h, dh, initial, **calls.route_arguments(route)
+        a, h, dh, initial, **calls.segments_arguments(segments)
     )
     return _in_types_of(inputs, [da, db, *d_initial])
 
 
 @gradient_of("LinearRecurrenceGrad", "LinearRecurrenceGradV2")
 def _recurrence_grad(op: tf.Operation, *cotangents: tf.Tensor) -> Gradients:
-    inputs, route = _split_inputs(op)
-    formula = functools.partial(adjoints.recurrence, calls, route)
+    inputs, segments = _split_inputs(op)
+    formula = functools.partial(adjoints.recurrence, calls, segments)
     return differentiate(formula, inputs, list(cotangents))

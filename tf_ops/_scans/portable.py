@@ -5,11 +5,12 @@ from typing import Any, cast
 
 import tensorflow as tf
 
+from _keras_scan.segments import Segments
 from tf_ops._scans import adjoints, checks, doubling
 from tf_ops._scans.combiners import COMBINERS
 from tf_ops._scans.entry import Entry
-from tf_ops._scans.primitives import Form, Route
-from tf_ops._scans.steps import Steps, row_ids
+from tf_ops._scans.primitives import Form
+from tf_ops._scans.steps import Steps
 from tf_ops._tensorflow import private
 from tf_ops._tensorflow.converters import select, unquantized
 from tf_ops._tensorflow.dtypes import widened
@@ -17,78 +18,92 @@ from tf_ops._tensorflow.graphs import in_this_graph
 
 
 def scan(
-    combiner: str, x: tf.Tensor, route: Route, exclusive: bool, initial: tf.Tensor | None = None
+    combiner: str,
+    x: tf.Tensor,
+    segments: Segments,
+    exclusive: bool,
+    initial: tf.Tensor | None = None,
 ) -> tf.Tensor:
-    x, route = checks.scan(x, initial, route)
-    return _scan_from(initial, combiner, x, route, exclusive)
+    x, segments = checks.scan(x, initial, segments)
+    return _scan_from(initial, combiner, x, segments, exclusive)
 
 
 def _scan_from(
-    initial: tf.Tensor | None, combiner: str, x: tf.Tensor, route: Route, exclusive: bool
+    initial: tf.Tensor | None, combiner: str, x: tf.Tensor, segments: Segments, exclusive: bool
 ) -> tf.Tensor:
     if initial is None:
-        return _scan_with_gradient(combiner, x, route, exclusive)
-    x, route = in_this_graph((x, route))
-    steps = Steps(x, route)
+        return _scan_with_gradient(combiner, x, segments, exclusive)
+    x, segments = in_this_graph((x, segments))
+    steps = Steps(x, segments)
     entry = Entry(_UNCHECKED, combiner, steps, widened(steps.view(x)), widened(initial))
-    y = _scan_with_gradient(combiner, entry.x, steps.route, exclusive)
+    y = _scan_with_gradient(combiner, entry.x, steps.segments, exclusive)
     return steps.restore(entry.put_first(entry.pairs[0], y) if exclusive else y)
 
 
-def _scan_with_gradient(combiner: str, x: tf.Tensor, route: Route, exclusive: bool) -> tf.Tensor:
-    x, route = in_this_graph((x, route))
+def _scan_with_gradient(
+    combiner: str, x: tf.Tensor, segments: Segments, exclusive: bool
+) -> tf.Tensor:
+    x, segments = in_this_graph((x, segments))
     if x.dtype.is_integer:
-        return _scan(combiner, x, route, exclusive)
+        return _scan(combiner, x, segments, exclusive)
 
     @tf.custom_gradient
     def forward(x: tf.Tensor) -> tuple[tf.Tensor, Any]:
-        y = unquantized(lambda x: _scan(combiner, x, route, exclusive), x)
+        y = unquantized(lambda x: _scan(combiner, x, segments, exclusive), x)
         return y, lambda dy: adjoints.scan(
-            _for_gradients(), COMBINERS[combiner], route, exclusive, x, y, tf.convert_to_tensor(dy)
+            _for_gradients(),
+            COMBINERS[combiner],
+            segments,
+            exclusive,
+            x,
+            y,
+            tf.convert_to_tensor(dy),
         )
 
     return tf.cast(forward(widened(x)), x.dtype)
 
 
 def indexed_scan(
-    combiner: str, x: tf.Tensor, route: Route, exclusive: bool, initial: tf.Tensor | None
+    combiner: str, x: tf.Tensor, segments: Segments, exclusive: bool, initial: tf.Tensor | None
 ) -> tuple[tf.Tensor, tf.Tensor]:
-    x, route = checks.scan(x, initial, route)
-    steps, wide = Steps(x, route), widened(x)
-    best = _scan_from(initial, combiner, wide, route, False)
+    x, segments = checks.scan(x, initial, segments)
+    steps, wide = Steps(x, segments), widened(x)
+    best = _scan_from(initial, combiner, wide, segments, False)
     wins = steps.view(tf.equal(wide, best) | adjoints.is_nan(wide))
 
     # The latest winner is the running maximum of the winners' turns.
     length = tf.cast(steps.length, tf.int32)
     turns = tf.range(length)[:, tf.newaxis]
-    turns = length - 1 - turns if route.reverse else turns
-    latest = _scan("max", tf.where(wins, turns, -1), steps.route, False)
+    turns = length - 1 - turns if segments.reverse else turns
+    latest = _scan("max", tf.where(wins, turns, -1), steps.segments, False)
     latest = steps.previous(latest, -1) if exclusive else latest
-    indices = tf.cast(length - 1 - latest if route.reverse else latest, tf.int64)
-    if (splits := route.row_splits) is not None:
-        starts = tf.gather(splits, row_ids(splits, steps.length))
+    indices = tf.cast(length - 1 - latest if segments.reverse else latest, tf.int64)
+    if (splits := segments.row_splits) is not None:
+        starts = tf.gather(splits, steps.row_ids)
         indices -= tf.cast(starts, tf.int64)[:, tf.newaxis]
     indices = tf.reshape(tf.where(latest < 0, tf.constant(-1, tf.int64), indices), tf.shape(x))
     indices.set_shape(x.shape)
-    y = _scan_from(initial, combiner, x, route, True) if exclusive else tf.cast(best, x.dtype)
+    y = _scan_from(initial, combiner, x, segments, True) if exclusive else tf.cast(best, x.dtype)
     return y, indices
 
 
-def recurrence(a: tf.Tensor, b: tf.Tensor, initial: tf.Tensor | None, route: Route) -> tf.Tensor:
-    b, route = checks.scan(checks.with_gates(b, a), initial, route)
-    return _recurrence_with_gradient(a, b, initial, route)
+def recurrence(
+    a: tf.Tensor, b: tf.Tensor, initial: tf.Tensor | None, segments: Segments
+) -> tf.Tensor:
+    b, segments = checks.scan(checks.with_gates(b, a), initial, segments)
+    return _recurrence_with_gradient(a, b, initial, segments)
 
 
 def _recurrence_with_gradient(
-    a: tf.Tensor, b: tf.Tensor, initial: tf.Tensor | None, route: Route
+    a: tf.Tensor, b: tf.Tensor, initial: tf.Tensor | None, segments: Segments
 ) -> tf.Tensor:
-    a, b, initial, route = in_this_graph((a, b, initial, route))
+    a, b, initial, segments = in_this_graph((a, b, initial, segments))
 
     @tf.custom_gradient
     def forward(a: tf.Tensor, b: tf.Tensor, *initial: tf.Tensor) -> tuple[tf.Tensor, Any]:
-        h = unquantized(lambda a, b, h0=None: _recurrence(a, b, h0, route), a, b, *initial)
+        h = unquantized(lambda a, b, h0=None: _recurrence(a, b, h0, segments), a, b, *initial)
         return h, lambda dh: adjoints.recurrence(
-            _for_gradients(), route, a, h, tf.convert_to_tensor(dh), *initial
+            _for_gradients(), segments, a, h, tf.convert_to_tensor(dh), *initial
         )
 
     return tf.cast(forward(*(widened(x) for x in (a, b, initial) if x is not None)), b.dtype)
@@ -107,15 +122,17 @@ def _for_gradients() -> Form:
     return _UNCHECKED
 
 
-def _scan(combiner: str, x: tf.Tensor, route: Route, exclusive: bool) -> tf.Tensor:
-    steps = Steps(x, route)
+def _scan(combiner: str, x: tf.Tensor, segments: Segments, exclusive: bool) -> tf.Tensor:
+    steps = Steps(x, segments)
     record = COMBINERS[combiner]
     y = record.portable(_for_gradients(), steps, steps.view(x))
     return steps.restore(steps.previous(y, record.identity_in(y.dtype)) if exclusive else y)
 
 
-def _recurrence(a: tf.Tensor, b: tf.Tensor, initial: tf.Tensor | None, route: Route) -> tf.Tensor:
-    steps = Steps(b, route)
+def _recurrence(
+    a: tf.Tensor, b: tf.Tensor, initial: tf.Tensor | None, segments: Segments
+) -> tf.Tensor:
+    steps = Steps(b, segments)
     gates, inputs = steps.view(adjoints.expanded(a, b)), steps.view(b)
     if initial is not None:
         inputs = select(steps.takes_state(), gates * steps.spread(initial) + inputs, inputs)

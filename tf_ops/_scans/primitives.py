@@ -1,20 +1,10 @@
-"""Where and which way a scan runs, and the primitives that the gradients are made of."""
+"""The primitives that the gradients are made of."""
 
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 import tensorflow as tf
 
-
-class Route(NamedTuple):
-    """The scanned axis of a dense tensor, the direction, and at most one source of borders."""
-
-    axis: int
-    reverse: bool = False
-    row_splits: tf.Tensor | None = None
-    segment_ids: tf.Tensor | None = None
-
-    def reversed(self) -> "Route":
-        return self._replace(reverse=not self.reverse)
+from _keras_scan.segments import Segments
 
 
 class Form(Protocol):
@@ -28,15 +18,20 @@ class Form(Protocol):
         self,
         combiner: str,
         x: tf.Tensor,
-        route: Route,
+        segments: Segments,
         exclusive: bool,
         initial: tf.Tensor | None = None,
     ) -> tf.Tensor: ...
 
     def indexed_scan(
-        self, combiner: str, x: tf.Tensor, route: Route, exclusive: bool, initial: tf.Tensor | None
+        self,
+        combiner: str,
+        x: tf.Tensor,
+        segments: Segments,
+        exclusive: bool,
+        initial: tf.Tensor | None,
     ) -> tuple[tf.Tensor, tf.Tensor]: ...
 
     def recurrence(
-        self, a: tf.Tensor, b: tf.Tensor, initial: tf.Tensor | None, route: Route
+        self, a: tf.Tensor, b: tf.Tensor, initial: tf.Tensor | None, segments: Segments
     ) -> tf.Tensor: ...

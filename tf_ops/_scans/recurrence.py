@@ -4,10 +4,10 @@ from typing import Any
 
 import tensorflow as tf
 
+from _keras_scan.segments import Segments
 from tf_ops._dispatch import choice
 from tf_ops._scans import columns
 from tf_ops._scans.arrangement import arrange
-from tf_ops._scans.primitives import Route
 from tf_ops._tensorflow import ragged
 from tf_ops._tensorflow.arguments import (
     Values,
@@ -60,7 +60,7 @@ def linear_recurrence(
         and is_ready(b, initial_state, segment_ids)
         and a.shape.as_list() == b.shape.as_list()
     ):
-        return choice.current().recurrence(a, b, None, Route(as_axis(axis, b.shape), reverse))
+        return choice.current().recurrence(a, b, None, Segments(as_axis(axis, b.shape), reverse))
     remedy = "use the layer `keras_layers.LinearRecurrence`"
     refuse_keras_tensors("linear_recurrence", remedy, a, b, initial_state, segment_ids)
     with name_scope(name, "linear_recurrence"):
@@ -79,7 +79,7 @@ def linear_recurrence(
         if isinstance(a, tf.RaggedTensor) or not by_columns:
             gates = given.move(gates)
         return given.restore(
-            choice.current().recurrence(gates, given.values, given.initial, given.route)
+            choice.current().recurrence(gates, given.values, given.initial, given.segments)
         )
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_ops._scans.primitives import Route
+from _keras_scan.segments import Segments
 from tf_ops._tensorflow.converters import may_be_converted, reshaped, select, tally
 
 
@@ -27,7 +27,7 @@ def shape_of(sizes: list[Any]) -> tf.Tensor:
     return tf.stack([tf.cast(size, tf.int32) for size in sizes])
 
 
-def row_ids(row_splits: tf.Tensor, steps: Any) -> tf.Tensor:
+def _row_ids(row_splits: tf.Tensor, steps: Any) -> tf.Tensor:
     """The row of each step, by ops that run on a GPU, and in linear time under XLA."""
     if may_be_converted():
         return tf.cumsum(tally(row_splits[1:], steps))
@@ -41,24 +41,24 @@ class Steps:
     """A tensor's shape as [outer, length, inner], cut into segments.
 
     Attributes:
-        route: The same scan, for tensors in this view.
+        segments: The same scan, for tensors in this view.
         opens, closes: Whether each step is the first, or the last, of its segment in the scan's
             direction. They broadcast to the view.
     """
 
-    def __init__(self, like: tf.Tensor, route: Route) -> None:
+    def __init__(self, like: tf.Tensor, segments: Segments) -> None:
         self._like = like
-        self.outer, self.length, self.inner = dimensions_around(like, route.axis)
+        self.outer, self.length, self.inner = dimensions_around(like, segments.axis)
         self._positions = tf.range(tf.cast(self.length, tf.int32))
-        self.route = route._replace(axis=1)
+        self.segments = segments._replace(axis=1)
         self._last = tf.size(self._positions) - 1
         self.opens, self.closes = self._is_line_end(-1), self._is_line_end(1)
-        if route.row_splits is not None:
-            self._rows = row_ids(route.row_splits, self.length)
-            self._cut_between(tf.expand_dims(self._rows, 0))
-        elif route.segment_ids is not None:
-            ids = tf.reshape(route.segment_ids, shape_of([self.outer, self.length]))
-            self.route = self.route._replace(segment_ids=ids)
+        if segments.row_splits is not None:
+            self.row_ids = _row_ids(segments.row_splits, self.length)
+            self._cut_between(tf.expand_dims(self.row_ids, 0))
+        elif segments.segment_ids is not None:
+            ids = tf.reshape(segments.segment_ids, shape_of([self.outer, self.length]))
+            self.segments = self.segments._replace(segment_ids=ids)
             self._cut_between(ids)
 
     def view(self, tensor: tf.Tensor) -> tf.Tensor:
@@ -73,7 +73,7 @@ class Steps:
 
     def shift(self, tensors: Any, distance: Any = 1, from_later: bool = False) -> Any:
         """At each step, the values `distance` steps earlier, or the nearest that the line has."""
-        if self.route.reverse == from_later:
+        if self.segments.reverse == from_later:
             sources = tf.maximum(self._positions - distance, 0)
         else:
             sources = tf.minimum(self._positions + distance, self._last)
@@ -88,21 +88,21 @@ class Steps:
 
     def takes_state(self) -> tf.Tensor:
         """Whether an initial state enters at each step."""
-        return self._is_line_end(-1) if self.route.row_splits is None else self.opens
+        return self._is_line_end(-1) if self.segments.row_splits is None else self.opens
 
     def spread(self, initial: tf.Tensor) -> tf.Tensor:
         """Each step's initial state, broadcastable to the view."""
-        splits = self.route.row_splits
+        splits = self.segments.row_splits
         rows = 1 if splits is None else tf.size(splits) - 1
         states = self._reshaped(initial, rows)
-        return states if splits is None else tf.gather(states, self._rows, axis=1)
+        return states if splits is None else tf.gather(states, self.row_ids, axis=1)
 
     def collect(self, tensor: tf.Tensor) -> tf.Tensor:
         """For each row, the value at the step that takes its state; 0 for an empty row."""
-        splits = self.route.row_splits
+        splits = self.segments.row_splits
         splits = shape_of([0, self.length]) if splits is None else splits
         starts, ends = splits[:-1], splits[1:]
-        first = ends if self.route.reverse else starts + 1
+        first = ends if self.segments.reverse else starts + 1
         padded = tf.pad(tensor, [[0, 0], [1, 0], [0, 0]])
         return tf.gather(padded, tf.where(starts < ends, first, tf.zeros_like(first)), axis=1)
 
@@ -117,6 +117,6 @@ class Steps:
         self.closes |= tf.not_equal(ids, self.shift(ids, from_later=True))
 
     def _is_line_end(self, side: int) -> tf.Tensor:
-        is_low_end = (side < 0) != self.route.reverse
+        is_low_end = (side < 0) != self.segments.reverse
         is_end = tf.equal(self._positions, 0 if is_low_end else self._last)
         return tf.expand_dims(tf.expand_dims(is_end, 0), 2)

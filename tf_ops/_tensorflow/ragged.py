@@ -1,11 +1,11 @@
 """Ragged tensors as flat values and row splits, by ops that all have GPU kernels."""
 
 from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
+from _keras_scan.segments import Segments
 from tf_ops._tensorflow.arguments import Values
 from tf_ops._tensorflow.assertions import require, valid_row_splits
 from tf_ops._tensorflow.converters import may_be_converted, tally
@@ -13,30 +13,21 @@ from tf_ops._tensorflow.graphs import on_host
 from tf_ops._tensorflow.private import is_tracing_for_xla
 
 
-class Flattened(NamedTuple):
-    """A tensor as the kernels take it, and the way back for a result of the same shape."""
-
-    values: tf.Tensor
-    axis: int
-    row_splits: tf.Tensor | None
-    restore: Callable[[tf.Tensor], Values]
-
-
-def flatten(x: Values, axis: int) -> Flattened:
-    """Flattens `x` for a scan along `axis`, which `as_axis` has checked."""
+def flatten(x: Values, axis: int) -> tuple[tf.Tensor, Segments, Callable[[tf.Tensor], Values]]:
+    """`x` as the kernels take it along a checked `axis`, and the way back for a result like it."""
     if not isinstance(x, tf.RaggedTensor):
-        return Flattened(x, axis, None, lambda y: y)
+        return x, Segments(axis), lambda y: y
     if axis < 0:
         raise ValueError(
             "`axis` cannot be negative for ragged input of unknown rank. Count it from the first "
             f"axis. Received: axis={axis}"
         )
     if axis > x.ragged_rank:
-        return Flattened(x.flat_values, axis - x.ragged_rank, None, x.with_flat_values)
+        return x.flat_values, Segments(axis - x.ragged_rank), x.with_flat_values
     if axis == x.ragged_rank:
-        return Flattened(x.flat_values, 0, x.nested_row_splits[-1], x.with_flat_values)
-    inner = flatten(with_ragged_rank(x, axis), axis)
-    return inner._replace(restore=lambda y: x.with_flat_values(_reshape_as(y, x.flat_values)))
+        return x.flat_values, Segments(row_splits=x.nested_row_splits[-1]), x.with_flat_values
+    values, segments, _ = flatten(with_ragged_rank(x, axis), axis)
+    return values, segments, lambda y: x.with_flat_values(_reshape_as(y, x.flat_values))
 
 
 _EVEN_FEATURES = "Give every step the same number of features, or work along that axis."
@@ -130,7 +121,7 @@ def positions(count: tf.Tensor, dtype: tf.DType = tf.int64) -> tf.Tensor:
     return tf.range(*bounds)
 
 
-def step_rows(row_splits: tf.Tensor, steps: tf.Tensor | None = None) -> tf.Tensor:
+def row_ids(row_splits: tf.Tensor, steps: tf.Tensor | None = None) -> tf.Tensor:
     """The row of each step. Given their number from a shape, XLA need not know the splits."""
     with on_host():
         steps = row_splits[-1] if steps is None else steps

@@ -1,0 +1,24 @@
+"""Segments: how every op is told where its sequences are."""
+
+from typing import Any, NamedTuple
+
+
+class Segments(NamedTuple):
+    """The sequences in a dense tensor, and which way they are scanned. Named as in the ops.
+
+    Attributes:
+        axis: The one that they lie along. Cells and mixers take only axis 0.
+        row_splits: Where each row starts on that axis, and then where the last one ends.
+        segment_ids: The scan starts again wherever they change. Only a mixer takes both.
+        padded: Whether steps may follow the last row, so that the tensor's size is static. Their
+            results are 0. It is for cells and mixers.
+    """
+
+    axis: int = 0
+    reverse: bool = False
+    row_splits: Any = None
+    segment_ids: Any = None
+    padded: bool = False
+
+    def reversed(self) -> "Segments":
+        return self._replace(reverse=not self.reverse)
