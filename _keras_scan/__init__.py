@@ -1,1 +1,1 @@
-"""The kernels' library, below the public packages. Nothing here imports a framework."""
+"""The kernels' library, and what every framework needs to call it. Nothing here imports one."""

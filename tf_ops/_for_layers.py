@@ -12,17 +12,7 @@ from tf_ops._scans.combiners import COMBINERS
 from tf_ops._scans.cumulative import result_type, scan
 from tf_ops._scans.recurrence import flat_gates
 from tf_ops._selection import take, with_dense_channels
-from tf_ops._tensorflow.arguments import (
-    Tensors,
-    Values,
-    as_axis,
-    as_coefficient,
-    as_flag,
-    as_integer,
-    as_segment_ids,
-    as_size,
-    as_values,
-)
+from tf_ops._tensorflow.arguments import Tensors, Values, as_coefficient, as_segment_ids, as_values
 from tf_ops._tensorflow.assertions import collecting_conditions, require, valid_row_splits
 from tf_ops._tensorflow.converters import (
     is_quantized,
@@ -60,12 +50,8 @@ __all__ = [
     "CellOperands",
     "Tensors",
     "Values",
-    "as_axis",
     "as_coefficient",
-    "as_flag",
-    "as_integer",
     "as_segment_ids",
-    "as_size",
     "as_values",
     "checked_row_splits",
     "collecting_conditions",

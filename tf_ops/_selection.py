@@ -5,12 +5,13 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from _keras_scan.arguments import as_axis
 from tf_ops._dispatch import choice
 from tf_ops._scans.checks import with_axis
 from tf_ops._scans.gradients import Gradients, gradient_of
 from tf_ops._scans.steps import dimensions_around, shape_of
 from tf_ops._tensorflow import ragged
-from tf_ops._tensorflow.arguments import Values, as_axis, as_values, refuse_keras_tensors
+from tf_ops._tensorflow.arguments import Values, as_values, refuse_keras_tensors
 from tf_ops._tensorflow.assertions import require
 from tf_ops._tensorflow.converters import may_be_converted
 from tf_ops._tensorflow.dtypes import NATIVE_FLOATS, widened

@@ -7,6 +7,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from _keras_scan.arguments import as_flag
 from keras_layers._keras.outputs import shapes_of
 from keras_layers._keras.private import (
     argument_of_bidirectional,
@@ -17,7 +18,7 @@ from keras_layers._keras.private import (
 )
 from keras_layers._keras.scanning_layer import ScanningLayer
 from keras_layers._sequences.declared_shapes import Shape, fixed_batch_size
-from tf_ops._for_layers import Values, as_flag, wide_type
+from tf_ops._for_layers import Values, wide_type
 
 
 class RecurrentLayer(ScanningLayer):

@@ -4,12 +4,13 @@ from typing import Any
 
 import tensorflow as tf
 
+from _keras_scan.arguments import as_size
 from _keras_scan.segments import Segments
 from keras_layers._keras.config import serializable
 from keras_layers._mixers import parts
 from keras_layers._mixers.mixer import Mixer
 from keras_layers._mixers.parts import add_kernel, each_as, silu
-from tf_ops._for_layers import Tensors, as_size, run_over_rows
+from tf_ops._for_layers import Tensors, run_over_rows
 
 
 @serializable

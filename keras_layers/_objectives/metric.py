@@ -6,6 +6,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from _keras_scan.arguments import as_integer
 from keras_layers._keras.config import deserialized, serializable
 from keras_layers._keras.private import (
     metric_direction,
@@ -18,7 +19,7 @@ from keras_layers._objectives.function_probe import FunctionProbe
 from keras_layers._objectives.label_width import with_known_width
 from keras_layers._objectives.under_xla import at_a_fixed_size, padded_size, refusing_doubtful_ops
 from keras_layers._sequences.values import keep_where, with_trailing_axes
-from tf_ops._for_layers import as_integer, without_autograph
+from tf_ops._for_layers import without_autograph
 
 
 @serializable

@@ -6,6 +6,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from _keras_scan.arguments import as_axis, as_flag
 from keras_layers._keras.config import serializable
 from keras_layers._keras.outputs import output_specs, sequence_spec, shapes_of
 from keras_layers._keras.scanning_layer import Piece, ScanningLayer, single_state, step_shape
@@ -14,7 +15,7 @@ from keras_layers._sequences.masks import broadcast_mask, covers
 from keras_layers._sequences.real_steps import RealSteps
 from keras_layers._sequences.segments import Segments
 from keras_layers._sequences.values import keep_where
-from tf_ops._for_layers import Values, as_axis, as_flag, wide_type, widened, with_ragged_rank
+from tf_ops._for_layers import Values, wide_type, widened, with_ragged_rank
 
 
 @serializable

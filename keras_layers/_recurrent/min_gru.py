@@ -5,6 +5,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from _keras_scan.arguments import as_flag, as_size
 from keras_layers._keras.config import serializable
 from keras_layers._keras.layer import KERNEL_AND_BIAS_KEYS
 from keras_layers._keras.outputs import output_specs, reversed_mask
@@ -19,7 +20,7 @@ from keras_layers._sequences.declared_shapes import (
 )
 from keras_layers._sequences.real_steps import RealSteps
 from keras_layers._sequences.segments import Segments
-from tf_ops._for_layers import Values, as_flag, as_size, wide_type, widened, with_ragged_rank
+from tf_ops._for_layers import Values, wide_type, widened, with_ragged_rank
 
 
 @serializable

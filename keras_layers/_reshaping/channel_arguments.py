@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tf_ops._for_layers import as_integer
+from _keras_scan.arguments import as_integer
 
 _AXES = {"channels_first": 1, "channels_last": -1}
 

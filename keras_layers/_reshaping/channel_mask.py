@@ -8,6 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 import tf_ops
+from _keras_scan.arguments import as_axis, as_flag
 from keras_layers._keras.config import serializable
 from keras_layers._keras.layer import SequenceLayer
 from keras_layers._keras.outputs import sequence_spec
@@ -15,7 +16,7 @@ from keras_layers._reshaping.channel_arguments import LAST, parse_axis, parse_in
 from keras_layers._sequences.declared_shapes import Shape
 from keras_layers._sequences.masks import broadcast_mask, covers
 from keras_layers._sequences.values import map_values
-from tf_ops._for_layers import Values, as_axis, as_flag, select, take, with_dense_channels
+from tf_ops._for_layers import Values, select, take, with_dense_channels
 
 
 @serializable

@@ -5,6 +5,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from _keras_scan.arguments import as_axis, as_flag, as_integer
 from keras_layers._keras.config import serializable
 from keras_layers._keras.outputs import sequence_spec
 from keras_layers._keras.scanning_layer import Piece, ScanningLayer, single_state, step_shape
@@ -13,7 +14,7 @@ from keras_layers._sequences.masks import broadcast_mask
 from keras_layers._sequences.real_steps import RealSteps
 from keras_layers._sequences.segments import Segments
 from keras_layers._sequences.values import flat_values, with_values
-from tf_ops._for_layers import Values, as_axis, as_flag, as_integer, require_same_rows
+from tf_ops._for_layers import Values, require_same_rows
 
 
 class _Cumulative(ScanningLayer):

@@ -5,6 +5,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from _keras_scan.arguments import as_axis, as_flag, as_integer
 from keras_layers._cells import cell_pieces, cell_scan, protocol
 from keras_layers._cells.fused import is_fused
 from keras_layers._keras.config import serializable
@@ -21,7 +22,7 @@ from keras_layers._sequences.masks import covers
 from keras_layers._sequences.real_steps import RealSteps
 from keras_layers._sequences.rows import Rows
 from keras_layers._sequences.segments import Segments
-from tf_ops._for_layers import Values, as_axis, as_flag, as_integer, is_native, wide_type, widened
+from tf_ops._for_layers import Values, is_native, wide_type, widened
 
 
 @serializable

@@ -5,6 +5,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from _keras_scan.arguments import as_flag
 from tf_ops._loops import stacks
 from tf_ops._loops.step_function import (
     FlatStep,
@@ -15,7 +16,7 @@ from tf_ops._loops.step_function import (
 from tf_ops._loops.tables import TableReader, reads_a_table
 from tf_ops._selection import take
 from tf_ops._tensorflow import private, ragged
-from tf_ops._tensorflow.arguments import Tensors, as_flag, refuse_keras_tensors
+from tf_ops._tensorflow.arguments import Tensors, refuse_keras_tensors
 from tf_ops._tensorflow.assertions import require
 from tf_ops._tensorflow.graphs import name_scope, on_host
 from tf_ops._tensorflow.private import without_autograph

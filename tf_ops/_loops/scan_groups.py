@@ -4,6 +4,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from _keras_scan.arguments import as_flag
 from tf_ops._loops.recomputing_loop import Loop
 from tf_ops._loops.series import Blank, Series
 from tf_ops._loops.step_function import (
@@ -14,7 +15,7 @@ from tf_ops._loops.step_function import (
 )
 from tf_ops._loops.xla_steps import must_unroll
 from tf_ops._tensorflow import private, ragged
-from tf_ops._tensorflow.arguments import Tensors, as_flag, refuse_keras_tensors
+from tf_ops._tensorflow.arguments import Tensors, refuse_keras_tensors
 from tf_ops._tensorflow.graphs import unrepeatable_ops
 from tf_ops._tensorflow.private import without_autograph
 

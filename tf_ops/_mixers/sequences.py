@@ -4,9 +4,10 @@ from typing import Any
 
 import tensorflow as tf
 
+from _keras_scan.arguments import as_flag
 from _keras_scan.segments import Segments
 from tf_ops._tensorflow import ragged
-from tf_ops._tensorflow.arguments import Values, as_coefficient, as_flag, as_segment_ids, as_values
+from tf_ops._tensorflow.arguments import Values, as_coefficient, as_segment_ids, as_values
 from tf_ops._tensorflow.assertions import require
 from tf_ops._tensorflow.dtypes import NATIVE_FLOATS, wide_type
 from tf_ops._tensorflow.graphs import on_host, sizes_of

@@ -4,6 +4,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from _keras_scan.arguments import as_axis, as_flag
 from _keras_scan.segments import Segments
 from tf_ops._dispatch import choice
 from tf_ops._scans import columns
@@ -12,9 +13,7 @@ from tf_ops._scans.combiner import Combiner
 from tf_ops._scans.combiners import COMBINERS
 from tf_ops._tensorflow.arguments import (
     Values,
-    as_axis,
     as_coefficient,
-    as_flag,
     as_values,
     is_ready,
     refuse_keras_tensors,

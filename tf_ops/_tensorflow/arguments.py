@@ -1,12 +1,11 @@
 """Turns arguments as people write them into tensors and integers, or says what is wrong."""
 
-import contextlib
-import operator
 from typing import Any, TypeAlias
 
 import numpy as np
 import tensorflow as tf
 
+from _keras_scan.arguments import constant_of
 from tf_ops._tensorflow.dtypes import NATIVE_FLOATS, NATIVE_INTEGERS, wide_type
 
 Values: TypeAlias = tf.Tensor | tf.RaggedTensor
@@ -56,42 +55,8 @@ def is_ready(x: Any, *options: Any) -> bool:
     )
 
 
-def as_integer(value: Any, name: str) -> int:
-    if type(value) is int:
-        return value
-    constant = tf.get_static_value(value) if tf.is_tensor(value) else value
-    if not isinstance(constant, bool | np.bool_):
-        with contextlib.suppress(TypeError):
-            return operator.index(constant)
-    raise TypeError(f"`{name}` must be an integer or a constant tensor. Received: {name}={value!r}")
-
-
-def as_size(value: Any, name: str) -> int:
-    if (size := as_integer(value, name)) < 1:
-        raise ValueError(f"`{name}` must be positive. Received: {name}={value}")
-    return size
-
-
-def as_flag(value: Any, name: str) -> bool:
-    if type(value) is bool:
-        return value
-    constant = tf.get_static_value(value) if tf.is_tensor(value) else value
-    if isinstance(constant, int | np.bool_ | np.integer) and constant in (0, 1):
-        return bool(constant)
-    raise TypeError(f"`{name}` must be True or False. Received: {name}={value!r}")
-
-
-def as_axis(axis: Any, shape: Any) -> int:
-    """Checks an axis, and makes it non-negative if the rank is known."""
-    axis = as_integer(axis, "axis")
-    rank = tf.TensorShape(shape).rank if isinstance(shape, tuple | list) else shape.rank
-    if rank is None:
-        return int(axis)
-    if not -rank <= axis < rank:
-        raise ValueError(
-            f"`axis` must be in [{-rank}, {rank}) for shape {shape}. Received: axis={axis}"
-        )
-    return int(axis % rank)
+constant_of.register(tf.Tensor, tf.get_static_value)
+constant_of.register(tf.Variable, lambda _: None)
 
 
 def as_segment_ids(
