@@ -3,8 +3,7 @@
 Importing this package loads the native library, so a SavedModel that uses its ops then loads.
 """
 
-from tf_ops._cells import native as _  # noqa: F401  It registers the cells' gradient.
-from tf_ops._dispatch import vectorization  # noqa: F401  It registers itself.
+from tf_ops import _cells  # noqa: F401  It registers an op that only the layers call.
 from tf_ops._dispatch.choice import portable
 from tf_ops._loops.ragged_scan import ragged_scan
 from tf_ops._loops.scan_groups import scan_groups

@@ -1,15 +1,12 @@
 """All that `keras_layers` may use beyond this package's public names. Not for other programs."""
 
-from tf_ops._cells.operands import CellOperands
-from tf_ops._cells.scan import scan_cell
+from tf_ops._dispatch.apply import apply
 from tf_ops._dispatch.choice import is_native, native
 from tf_ops._dispatch.trial import failures_of_trials
 from tf_ops._loops.any_rows import spread_over_steps
 from tf_ops._loops.fixed_batch import scan_in_fixed_batch
 from tf_ops._loops.row_gradients import without_batch_broadcasts
-from tf_ops._mixers.run import run_over_rows
-from tf_ops._scans.combiners import COMBINERS
-from tf_ops._scans.cumulative import result_type, scan
+from tf_ops._scans.cumulative import scan
 from tf_ops._scans.recurrence import flat_gates
 from tf_ops._selection import take, with_dense_channels
 from tf_ops._tensorflow.arguments import Tensors, Values, as_coefficient, as_segment_ids, as_values
@@ -46,10 +43,9 @@ from tf_ops._tensorflow.ragged import (
 from tf_ops._tensorflow.varying_sizes import doubtful_operations
 
 __all__ = [
-    "COMBINERS",
-    "CellOperands",
     "Tensors",
     "Values",
+    "apply",
     "as_coefficient",
     "as_segment_ids",
     "as_values",
@@ -76,12 +72,9 @@ __all__ = [
     "recording_operations",
     "require",
     "require_same_rows",
-    "result_type",
     "row_ids",
     "row_lengths",
-    "run_over_rows",
     "scan",
-    "scan_cell",
     "scan_in_fixed_batch",
     "select",
     "spread_over_steps",

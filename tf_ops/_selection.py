@@ -6,17 +6,14 @@ import numpy as np
 import tensorflow as tf
 
 from _keras_scan.arguments import as_axis
-from tf_ops._dispatch import choice
-from tf_ops._scans.checks import with_axis
-from tf_ops._scans.gradients import Gradients, gradient_of
-from tf_ops._scans.steps import dimensions_around, shape_of
+from tf_ops._dispatch.apply import apply, apply_kernel, register
+from tf_ops._dispatch.gradients import Call, Gradients, gradient_of
 from tf_ops._tensorflow import ragged
 from tf_ops._tensorflow.arguments import Values, as_values, refuse_keras_tensors
-from tf_ops._tensorflow.assertions import require
+from tf_ops._tensorflow.assertions import require, with_axis
 from tf_ops._tensorflow.converters import may_be_converted
 from tf_ops._tensorflow.dtypes import NATIVE_FLOATS, widened
-from tf_ops._tensorflow.graphs import name_scope
-from tf_ops._tensorflow.library import raw_ops
+from tf_ops._tensorflow.graphs import dimensions_around, name_scope, shape_of
 from tf_ops._tensorflow.private import is_tracing_for_xla, without_autograph
 
 
@@ -93,28 +90,29 @@ def _as_indices(indices: Any) -> np.ndarray:
 
 
 def _select(x: tf.Tensor, indices: tf.Tensor, axis: int, min_channels: int = 0) -> tf.Tensor:
-    if choice.is_native("SelectChannels"):
-        return raw_ops.keras_scan_select_channels(x, indices, axis=axis, min_channels=min_channels)
-    return _portable(_with_channels(x, axis, min_channels), indices, axis)
+    return apply("SelectChannels", x=x, indices=indices, axis=axis, min_channels=min_channels)
 
 
 @gradient_of("SelectChannels")
-def _gradient(op: tf.Operation, dy: tf.Tensor) -> Gradients:
-    x, indices = op.inputs
+def _gradient(call: Call, dy: tf.Tensor) -> Gradients:
+    (x, indices), axis = call.operands.values(), call.segments.axis
     if not (x.dtype.is_floating or x.dtype.is_complex):
         return []
-    axis = op.get_attr("axis")
     count = None if x.shape.rank is None else x.shape[axis]
     channels = tf.zeros([tf.shape(x)[axis] if count is None else count, 0], x.dtype)
-    return [raw_ops.keras_scan_select_channels_grad(dy, indices, channels, axis=axis)]
+    return [
+        apply_kernel("SelectChannelsGrad", dy=dy, indices=indices, channels=channels, axis=axis)
+    ]
 
 
 @gradient_of("SelectChannelsGrad")
-def _second_gradient(op: tf.Operation, cotangent: tf.Tensor) -> Gradients:
-    return [raw_ops.keras_scan_select_channels(cotangent, op.inputs[1], axis=op.get_attr("axis"))]
+def _second_gradient(call: Call, cotangent: tf.Tensor) -> Gradients:
+    indices, axis = call.operands["indices"], call.segments.axis
+    return [apply_kernel("SelectChannels", x=cotangent, indices=indices, axis=axis)]
 
 
-def _portable(x: tf.Tensor, indices: tf.Tensor, axis: int) -> tf.Tensor:
+def _portable(x: tf.Tensor, indices: tf.Tensor, axis: int, min_channels: int) -> tf.Tensor:
+    x = _with_channels(x, axis, min_channels)
     outer, channels, inner = dimensions_around(x, axis)
     resolved = tf.where(indices < 0, indices + tf.cast(channels, indices.dtype), indices)
     # On any axis but the first, tf.gather's gradient is dense.
@@ -145,3 +143,6 @@ def _with_channels(x: tf.Tensor, axis: int, min_channels: int) -> tf.Tensor:
             return tf.identity(x)
     rule = f"indices are out of range: they need at least {min_channels} channels."
     return require(x, tf.shape(x)[axis] >= min_channels, rule, "shape", tf.shape(x))
+
+
+register("SelectChannels", _portable)

@@ -5,15 +5,16 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from _keras_scan.segments import Segments
 from keras_layers._cells.dropout import draw_masks
 from keras_layers._cells.protocol import STOCK_CELLS, unstacked
 from keras_layers._keras.private import unrounded
 from keras_layers._sequences.rows import Rows
 from tf_ops._for_layers import (
-    CellOperands,
+    apply,
     gpu_of_new_ops,
+    is_tracing_for_xla,
     may_be_converted,
-    scan_cell,
     spread_over_steps,
     wide_type,
     widened,
@@ -89,18 +90,22 @@ def _run_one(
     x, kernel, *masks = (
         tf.cast(rounded(value), matmul_type) for value in (x, cell.kernel, *input_masks)
     )
-    operands = CellOperands(
-        widened(_project(x, kernel, masks, rows, [gates, units])),
-        tf.reshape(read(cell.recurrent_kernel), [units, gates, units]),
-        tf.reshape(read(cell.bias), bias_shape)
+    y, final, *_ = apply(
+        "CellScan",
+        projected=widened(_project(x, kernel, masks, rows, [gates, units])),
+        recurrent_kernel=tf.reshape(read(cell.recurrent_kernel), [units, gates, units]),
+        bias=tf.reshape(read(cell.bias), bias_shape)
         if cell.use_bias
         else tf.zeros(bias_shape, initial.dtype),
-        initial,
+        initial_state=initial,
+        # A GRU or LSTM that was made without recurrent dropout draws one mask, and does not use it.
+        mask=read(tf.stack(state_masks)) if len(state_masks) == gates else None,
+        segments=Segments(0, rows.reverse, rows.splits, None, is_tracing_for_xla()),
+        cell=kind,
+        activation=_ACTIVATIONS[cell.activation],
+        kernel_gradient_type="same" if matmul_type == initial.dtype else matmul_type.name,
     )
-    # A GRU or LSTM that was made without recurrent dropout draws one mask, and does not use it.
-    mask = read(tf.stack(state_masks)) if len(state_masks) == gates else None
-    activation = _ACTIVATIONS[cell.activation]
-    return scan_cell(kind, activation, operands, mask, rows.splits, rows.reverse, matmul_type)
+    return y, final
 
 
 def _matmul_type(cell: keras.layers.Layer) -> tf.DType:

@@ -10,7 +10,7 @@ from keras_layers._keras.config import serializable
 from keras_layers._mixers import parts
 from keras_layers._mixers.mixer import Mixer
 from keras_layers._mixers.parts import add_kernel, each_as, normalized, silu
-from tf_ops._for_layers import Tensors, run_over_rows
+from tf_ops._for_layers import Tensors, apply
 
 _KEY_EPSILON = 1e-6
 
@@ -121,6 +121,6 @@ class GatedDeltaNet(Mixer):
             "beta": each_as(tf.sigmoid(beta), *by_group),
             "initial_state": each_as(states[1], *by_group, self.head_size, self.value_size),
         }
-        y, state = run_over_rows("DeltaRule", segments, operands)
+        y, state = apply("DeltaRule", segments=segments, **operands)
         y = each_as(normalized(y, self.epsilon) * self._exact(self.norm_scale), values) * silu(gate)
         return self._project(y, self.out_kernel), [conv_state, each_as(state, *states[1].shape[1:])]

@@ -11,7 +11,7 @@ from _keras_scan.segments import Segments
 from keras_layers._keras.config import serializable
 from keras_layers._mixers.mixer import Mixer
 from keras_layers._mixers.parts import add_kernel, add_step_bias, convolve, silu
-from tf_ops._for_layers import Tensors, run_over_rows
+from tf_ops._for_layers import Tensors, apply
 
 
 @serializable
@@ -103,6 +103,6 @@ class Mamba(Mixer):
             "rates": tf.transpose(-tf.exp(self._exact(self.a_log))),
             "initial_state": tf.transpose(states[1], [0, 2, 1]),
         }
-        y, state = run_over_rows("SelectiveScan", segments, operands)
+        y, state = apply("SelectiveScan", segments=segments, **operands)
         y = (y + self._exact(self.skip) * x) * silu(gate)
         return self._project(y, self.out_kernel), [conv_state, tf.transpose(state, [0, 2, 1])]

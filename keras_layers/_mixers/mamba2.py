@@ -10,7 +10,7 @@ from keras_layers._keras.config import serializable
 from keras_layers._mixers import parts
 from keras_layers._mixers.mixer import Mixer
 from keras_layers._mixers.parts import add_kernel, each_as, silu
-from tf_ops._for_layers import Tensors, run_over_rows
+from tf_ops._for_layers import Tensors, apply
 
 
 @serializable
@@ -119,7 +119,7 @@ class Mamba2(Mixer):
             "decay": each_as(tf.exp(-tf.exp(self._exact(self.a_log)) * delta), *by_group, 1),
             "initial_state": each_as(states[1], *by_group, self.state_size, self.head_size),
         }
-        y, state = run_over_rows("MatrixRecurrence", segments, operands)
+        y, state = apply("MatrixRecurrence", segments=segments, **operands)
         y = each_as(y + tf.reshape(self._exact(self.skip), [*by_group, 1]) * x, channels)
         y = each_as(y * silu(gate), self.groups, channels // self.groups)
         y = each_as(parts.normalized(y, self.epsilon), channels) * self._exact(self.norm_scale)

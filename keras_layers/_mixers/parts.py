@@ -8,17 +8,17 @@ import tensorflow as tf
 
 from _keras_scan.segments import Segments
 from keras_layers._keras.private import unrounded
-from tf_ops._for_layers import run_over_rows
+from tf_ops._for_layers import apply
 
 
 def convolve(
     x: tf.Tensor, kernel: keras.Variable, bias: Any, segments: Segments, state: tf.Tensor
-) -> tuple[tf.Tensor, tf.Tensor]:
-    """In the state's type."""
+) -> Any:
+    """The outputs and the final state, in the state's type."""
     bias = tf.zeros(kernel.shape[1:], state.dtype) if bias is None else bias
     operands = {"x": x, "kernel": kernel, "bias": bias, "initial_state": state}
     exact = {name: tf.cast(unrounded(value), state.dtype) for name, value in operands.items()}
-    return run_over_rows("CausalConv", segments, exact)
+    return apply("CausalConv", segments=segments, **exact)
 
 
 def silu(x: tf.Tensor) -> tf.Tensor:

@@ -7,6 +7,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from _keras_scan.combiners import COMBINERS
 from keras_layers._keras.scanning_layer import Piece
 from keras_layers._sequences.real_steps import RealSteps
 from keras_layers._sequences.segments import Segments
@@ -19,12 +20,10 @@ from keras_layers._sequences.values import (
     with_values,
 )
 from tf_ops._for_layers import (
-    COMBINERS,
     Values,
     is_quantized,
     may_be_converted,
     require,
-    result_type,
     scan,
     unquantized,
     wide_type,
@@ -36,7 +35,9 @@ _HAS_AN_INFINITY = "A scan that starts from an infinity cannot be quantized."
 
 def result_dtype(name: str, dtype: Any, float_dtype: str) -> str:
     """Integers stay as they are, except in a mean. Raises TypeError for what cannot be scanned."""
-    result = result_type("sum" if name == "mean" else name, tf.as_dtype(dtype))
+    result = tf.as_dtype(
+        COMBINERS["sum" if name == "mean" else name].result_type(tf.as_dtype(dtype).name)
+    )
     return float_dtype if name == "mean" and result.is_integer else str(result.name)
 
 
@@ -45,7 +46,7 @@ def fresh_states(name: str, shape: tuple[int, ...], dtype: Any) -> list[tf.Tenso
     dtype = wide_type(tf.as_dtype(dtype))
     if name == "mean":
         return [tf.zeros(shape, dtype), tf.zeros(shape, dtype.real_dtype)]
-    return [tf.fill(shape, tf.constant(COMBINERS[name].identity_in(dtype)))]
+    return [tf.fill(shape, tf.constant(COMBINERS[name].identity_in(dtype.name)))]
 
 
 def total_of(name: str, states: list[tf.Tensor]) -> tf.Tensor:
@@ -56,7 +57,7 @@ def total_of(name: str, states: list[tf.Tensor]) -> tf.Tensor:
     if math.isfinite(combiner.identity):
         return state
     if state.dtype.is_integer:
-        return keep_where(tf.not_equal(state, combiner.identity_in(state.dtype)), state)
+        return keep_where(tf.not_equal(state, combiner.identity_in(state.dtype.name)), state)
     # LiteRT's converter would make a constant infinity finite.
     is_identity = state < state.dtype.min if combiner.identity < 0 else state > state.dtype.max
     return keep_where(~is_identity, state)
@@ -83,7 +84,7 @@ class NamedScan:
         self._name, self._segments, self._states = name, segments, states
         self._combiner = COMBINERS["sum" if name == "mean" else name]
         x = segments.steps.values
-        dtype = result_type(self._combiner.name, x.dtype)
+        dtype = tf.as_dtype(self._combiner.result_type(x.dtype.name))
         self._dtype = wide_type(dtype) if is_unrounded else dtype
         # A 16-bit sum can overflow where the mean does not.
         dtype = wide_type(dtype) if name == "mean" else self._dtype
@@ -109,7 +110,7 @@ class NamedScan:
         if self._name == "mean":
             return self.total()
         y = self._unless_quantized(self._values(False))
-        return self._last(y, self._combiner.identity_in(self._dtype))
+        return self._last(y, self._combiner.identity_in(self._dtype.name))
 
     def final_states(self) -> list[Values]:
         assert self._states is not None
@@ -123,7 +124,7 @@ class NamedScan:
         terms = self._unless_quantized(terms) if shows_start else terms
 
         def run(terms: Values) -> Values:
-            identity = self._combiner.identity_in(terms.dtype)
+            identity = self._combiner.identity_in(terms.dtype.name)
             if hides_identity and self._name == "logsumexp" and not shows_start:
                 identity = negligible_beside(flat_values(steps.fill(terms)))  # Or LiteRT aborts.
             return scan(

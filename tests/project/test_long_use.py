@@ -10,7 +10,6 @@ import tf_ops
 from tests import modes
 from tests.support import needs_native_build, run_python
 from tf_ops._dispatch import choice
-from tf_ops._scans import calls as native_calls
 
 pytestmark = [pytest.mark.thorough, needs_native_build]
 
@@ -29,7 +28,7 @@ def test_many_threads_at_once():
 
 def test_portable_in_one_thread_leaves_the_others_native():
     with tf_ops.portable(), ThreadPoolExecutor(1) as pool:
-        assert pool.submit(choice.current).result() is native_calls
+        assert pool.submit(choice.is_native, "Scan").result()
 
 
 def test_memory_stays_flat_over_100_000_calls():

@@ -8,12 +8,14 @@ import keras
 import pytest
 
 import tf_ops
+from _keras_scan.combiners import COMBINERS
 from benchmarks import growth_cases
 from keras_layers._self_check import ops as self_check
 from tests import mixer_reference, op_specs, reference, trainings
 from tests.layers import catalogue, test_conventions, test_deployment
 from tests.project import registries
 from tests.support import needs_native_build
+from tf_ops._scans import adjoints, doubling
 from tf_ops._tensorflow.library import SPECS
 
 FUNCTIONS = set(tf_ops.__all__) - {"build_info", "portable"}
@@ -58,3 +60,10 @@ def test_every_layer_is_in(tests):
 def test_every_registered_op_has_a_spec():
     with_specs = set(map(op_specs.python_name, SPECS.values()))
     assert registries.our_ops() == {*with_specs, "keras_scan_assert"}  # Which has no kernel.
+
+
+@needs_native_build
+def test_every_combiner_has_a_record_a_portable_form_and_a_gradient():
+    (attribute,) = (a for a in SPECS["KerasScan>Scan"]["attributes"] if a["name"] == "combiner")
+    for table in (COMBINERS, doubling.SCANS, adjoints.GRADIENTS):
+        assert set(table) == set(attribute["choices"])

@@ -1,4 +1,4 @@
-"""The one place that chooses between the native kernels and their portable twins."""
+"""Whether new ops are to be the native kernels, or their portable forms of stock ops."""
 
 import contextlib
 import contextvars
@@ -9,26 +9,19 @@ from collections.abc import Iterator
 import tensorflow as tf
 
 from tf_ops._dispatch import trial
-from tf_ops._scans import calls
-from tf_ops._scans import portable as twins
-from tf_ops._scans.primitives import Form
 from tf_ops._tensorflow import converters, library, private
 
-_chosen: contextvars.ContextVar[Form | None] = contextvars.ContextVar("form", default=None)
-_open_choices: list[Form] = []  # Of all threads.
-
-
-def current() -> Form:
-    """The form for scans and recurrences created now. A scan's derivatives use both."""
-    return calls if is_native("Scan", "LinearRecurrence") else twins
+# Whether `native()` or `portable()` was entered last.
+_wants_native: contextvars.ContextVar[bool | None] = contextvars.ContextVar("form", default=None)
+_open_choices: list[bool] = []  # Of all threads.
 
 
 def is_native(*ops: str) -> bool:
     """Whether these ops, if they are created now, are to be the custom ones."""
     if not library.IS_NATIVE:
         return False
-    if _open_choices and (chosen := _explicit_choice()):
-        return chosen is calls
+    if _open_choices and (chosen := _explicit_choice()) is not None:
+        return chosen
     if private.is_saving():  # What is saved may run on another machine.
         return True
     if why := trial.why_the_gpu_is_unserved(*ops):
@@ -48,28 +41,28 @@ def portable() -> contextlib.AbstractContextManager[None]:
     Returns:
         A context manager, for a `with` statement.
     """
-    return _choose(twins)
+    return _choose(wants_native=False)
 
 
 def native() -> contextlib.AbstractContextManager[None]:
     """A context that emits the custom ops wherever the library is installed."""
-    return _choose(calls)
+    return _choose(wants_native=True)
 
 
 @contextlib.contextmanager
-def _choose(form: Form) -> Iterator[None]:
-    token = _chosen.set(form)
-    _open_choices.append(form)
+def _choose(wants_native: bool) -> Iterator[None]:
+    token = _wants_native.set(wants_native)
+    _open_choices.append(wants_native)
     try:
-        with converters.expecting_a_converter(form is twins):
+        with converters.expecting_a_converter(not wants_native):
             yield
     finally:
-        _open_choices.remove(form)
-        _chosen.reset(token)
+        _open_choices.remove(wants_native)
+        _wants_native.reset(token)
 
 
-def _explicit_choice() -> Form | None:
-    if chosen := _chosen.get():
+def _explicit_choice() -> bool | None:
+    if (chosen := _wants_native.get()) is not None:
         return chosen
     # MirroredStrategy traces replicas in threads of its own, which inherit no context variable.
     if tf.distribute.has_strategy() and not tf.distribute.in_cross_replica_context():

@@ -4,8 +4,8 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_ops._mixers.run import run_over_rows
-from tf_ops._mixers.sequences import Sequences
+from tf_ops._dispatch.apply import apply
+from tf_ops._mixers.arguments import Arguments
 from tf_ops._tensorflow.arguments import Values, refuse_keras_tensors
 from tf_ops._tensorflow.graphs import name_scope
 from tf_ops._tensorflow.private import without_autograph
@@ -41,7 +41,7 @@ def causal_conv(
     remedy = "use the layer `keras_layers.CausalConv1D`"
     refuse_keras_tensors("causal_conv", remedy, x, kernel, bias, initial_state, segment_ids)
     with name_scope(name, "causal_conv"):
-        steps = Sequences(x, "x", "channels", reverse, segment_ids)
+        steps = Arguments(x, "x", "channels", reverse, segment_ids)
         kernel = steps.whole(steps.as_data(kernel, "kernel"), "kernel", "width channels")
         if kernel.shape[0] == 0:
             raise ValueError(
@@ -54,5 +54,5 @@ def causal_conv(
             "bias": steps.whole(bias, "bias", "channels"),
             "initial_state": steps.whole(initial_state, "initial_state", "batch width-1 channels"),
         }
-        y, final = run_over_rows("CausalConv", steps.segments, operands)
+        y, final = apply("CausalConv", segments=steps.segments, **operands)
         return steps.restore(y), final

@@ -1,12 +1,9 @@
-"""What the mixers' portable forms share."""
+"""Where segment ids start a mixer's state again, for the portable forms."""
 
 import tensorflow as tf
 
 from _keras_scan.segments import Segments
 from tf_ops._tensorflow.ragged import positions, row_ids
-
-# An op's data, by its names and in its order. All is float32, or all float64.
-Operands = dict[str, tf.Tensor]
 
 
 def head_flags(segments: Segments, steps: tf.Tensor) -> tf.Tensor:

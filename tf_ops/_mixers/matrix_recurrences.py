@@ -4,9 +4,8 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_ops._mixers.head_flags import Operands
-from tf_ops._mixers.run import run_over_rows
-from tf_ops._mixers.sequences import Sequences
+from tf_ops._dispatch.apply import apply
+from tf_ops._mixers.arguments import Arguments
 from tf_ops._tensorflow.arguments import Values, refuse_keras_tensors
 from tf_ops._tensorflow.assertions import require
 from tf_ops._tensorflow.graphs import name_scope, on_host, sizes_of
@@ -144,7 +143,7 @@ def selective_scan(
     given = x, delta, a, b, c, initial_state, segment_ids
     refuse_keras_tensors("selective_scan", _REMEDY % "Mamba", *given)
     with name_scope(name, "selective_scan"):
-        steps = Sequences(x, "x", "channels", reverse, segment_ids)
+        steps = Arguments(x, "x", "channels", reverse, segment_ids)
         rates = tf.transpose(steps.whole(steps.as_data(a, "a"), "a", "channels N"))
         initial = steps.whole(initial_state, "initial_state", "batch channels N")
         operands = {
@@ -155,7 +154,7 @@ def selective_scan(
             "rates": rates,
             "initial_state": tf.transpose(initial, [0, 2, 1]),
         }
-        y, final = run_over_rows("SelectiveScan", steps.segments, operands)
+        y, final = apply("SelectiveScan", segments=steps.segments, **operands)
         return steps.restore(y), tf.transpose(final, [0, 2, 1])
 
 
@@ -165,7 +164,7 @@ class _Heads:
     def __init__(
         self, q: Any, k: Any, v: Any, log_decay: Any, reverse: Any, segment_ids: Any
     ) -> None:
-        self.given = given = Sequences(v, "v", "heads V", reverse, segment_ids)
+        self.given = given = Arguments(v, "v", "heads V", reverse, segment_ids)
         q, k = given.steps(q, "q", "groups K"), given.steps(k, "k", "groups K")
         heads, groups = given.sizes["heads"], given.sizes["groups"]
         rule = "The heads of `v` must be a multiple of the groups of `q` and `k`."
@@ -187,10 +186,12 @@ class _Heads:
         first, _, *rest = sizes_of(x)
         return tf.reshape(x, [first, *self._by_group, *rest])
 
-    def run(self, op: str, own: Operands, initial_state: Any) -> tuple[Values, tf.Tensor]:
+    def run(
+        self, op: str, own: dict[str, tf.Tensor], initial_state: Any
+    ) -> tuple[Values, tf.Tensor]:
         initial = self.given.whole(initial_state, "initial_state", "batch heads K V")
         operands = self._operands | own | {"initial_state": self.grouped(initial)}
-        y, final = run_over_rows(op, self.given.segments, operands)
+        y, final = apply(op, segments=self.given.segments, **operands)
         return self.given.restore(y), tf.reshape(final, sizes_of(initial))
 
     def _decay(self, log_decay: Any) -> tf.Tensor:

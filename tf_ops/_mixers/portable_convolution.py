@@ -3,7 +3,8 @@
 import tensorflow as tf
 
 from _keras_scan.segments import Segments
-from tf_ops._mixers.head_flags import Operands, head_flags
+from tf_ops._dispatch.apply import register
+from tf_ops._mixers.head_flags import head_flags
 from tf_ops._selection import take
 from tf_ops._tensorflow.assertions import valid_row_splits
 from tf_ops._tensorflow.converters import reshaped, select
@@ -11,9 +12,10 @@ from tf_ops._tensorflow.graphs import sizes_of
 from tf_ops._tensorflow.ragged import row_ids
 
 
-def causal_conv(segments: Segments, operands: Operands) -> tuple[tf.Tensor, tf.Tensor]:
-    x, kernel, bias, initial = (operands[name] for name in ("x", "kernel", "bias", "initial_state"))
-    steps, (rows, reach, channels) = tf.shape(x)[0], sizes_of(initial)
+def causal_conv(
+    x: tf.Tensor, kernel: tf.Tensor, bias: tf.Tensor, initial_state: tf.Tensor, segments: Segments
+) -> tuple[tf.Tensor, tf.Tensor]:
+    steps, (rows, reach, channels) = tf.shape(x)[0], sizes_of(initial_state)
     splits = (
         segments.row_splits if segments.padded else valid_row_splits(segments.row_splits, steps)
     )
@@ -23,7 +25,7 @@ def causal_conv(segments: Segments, operands: Operands) -> tuple[tf.Tensor, tf.T
     heads = tf.concat([tf.cast(head_flags(segments, steps), tf.int32), [0]], 0)
     numbers = tf.cumsum(heads, reverse=segments.reverse)  # Of each step's segment.
     spare = tf.zeros([1, channels], x.dtype)
-    earlier = reshaped(initial, [rows * reach, channels], tf.TensorShape([None, x.shape[1]]))
+    earlier = reshaped(initial_state, [rows * reach, channels], tf.TensorShape([None, x.shape[1]]))
     table = tf.concat([x, spare, earlier], 0)
 
     def step_at(row: tf.Tensor, time: tf.Tensor) -> tf.Tensor:
@@ -51,3 +53,6 @@ def causal_conv(segments: Segments, operands: Operands) -> tuple[tf.Tensor, tf.T
     if segments.padded:
         y = select(tf.expand_dims(row < rows, 1), y, tf.zeros_like(y))
     return y, window(tf.range(rows), splits[1:] - splits[:-1] - 1, reach)
+
+
+register("CausalConv", causal_conv, has_forward_mode=False)

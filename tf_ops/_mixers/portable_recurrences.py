@@ -7,16 +7,18 @@ from typing import Any
 import tensorflow as tf
 
 from _keras_scan.segments import Segments
+from tf_ops._dispatch.apply import register
 from tf_ops._loops.any_rows import RowLoop
-from tf_ops._mixers.head_flags import Operands, head_flags
+from tf_ops._mixers.head_flags import head_flags
 from tf_ops._tensorflow.arguments import Tensors
 from tf_ops._tensorflow.converters import select
 from tf_ops._tensorflow.graphs import sizes_of
 
+Operands = dict[str, tf.Tensor]
 Results = tuple[tf.Tensor, tf.Tensor]
 
 
-def matrix_recurrence(segments: Segments, operands: Operands) -> Results:
+def matrix_recurrence(segments: Segments, **operands: tf.Tensor) -> Results:
     def rule(state: tf.Tensor, at: Operands) -> tf.Tensor:
         new = at["decay"] * state + at["k"] * at["v"]
         return new + at["b"] * _over_keys(at["a"], state) if "a" in at else new
@@ -24,7 +26,7 @@ def matrix_recurrence(segments: Segments, operands: Operands) -> Results:
     return _scan(rule, segments, operands)
 
 
-def delta_rule(segments: Segments, operands: Operands) -> Results:
+def delta_rule(segments: Segments, **operands: tf.Tensor) -> Results:
     def rule(state: tf.Tensor, at: Operands) -> tf.Tensor:
         state = at["decay"] * state
         return state + at["k"] * (at["beta"] * (at["v"] - _over_keys(at["k"], state)))
@@ -32,7 +34,7 @@ def delta_rule(segments: Segments, operands: Operands) -> Results:
     return _scan(rule, segments, operands)
 
 
-def selective_scan(segments: Segments, operands: Operands) -> Results:
+def selective_scan(segments: Segments, **operands: tf.Tensor) -> Results:
     def rule(state: tf.Tensor, at: Operands) -> tf.Tensor:
         return tf.exp(at["delta"] * at["rates"]) * state + at["k"] * (at["delta"] * at["v"])
 
@@ -87,3 +89,8 @@ def _scan(
     no_output = tf.zeros([tf.shape(initial)[0], math.prod(y_shape)], v.dtype)
     y, (_, final) = loop.run(inputs, weights, [no_output, _flat(initial)], [])
     return _each_as(y, y_shape), _each_as(final, state_shape)
+
+
+register("MatrixRecurrence", matrix_recurrence, has_forward_mode=False)
+register("DeltaRule", delta_rule, has_forward_mode=False)
+register("SelectiveScan", selective_scan, has_forward_mode=False)

@@ -1,4 +1,4 @@
-"""Every gradient as a formula over one form's primitives.
+"""Every gradient as a formula over one form's scans.
 
 For h[t] = a[t] h[t-1] + b[t], the adjoint is l[t] = dh[t] + a[t+1] l[t+1]: the same recurrence, run
 backwards. Each scan's gradient is an instance. The fused gradient kernels are differentiated
@@ -9,10 +9,10 @@ Complex factors are conjugated, as TensorFlow has it.
 import numpy as np
 import tensorflow as tf
 
+from _keras_scan.combiners import Combiner
+from _keras_scan.scans import Scans
 from _keras_scan.segments import Segments
-from tf_ops._scans.combiner import Combiner
 from tf_ops._scans.entry import ACROSS_PAIRS, Entry
-from tf_ops._scans.primitives import Form
 from tf_ops._scans.steps import Steps
 from tf_ops._tensorflow.converters import select
 from tf_ops._tensorflow.dtypes import widened
@@ -20,7 +20,7 @@ from tf_ops._tensorflow.private import is_tracing_for_xla
 
 
 def scan(
-    form: Form,
+    form: Scans,
     combiner: Combiner,
     segments: Segments,
     exclusive: bool,
@@ -46,7 +46,7 @@ def scan(
 
 
 def _scan_without_state(
-    form: Form,
+    form: Scans,
     combiner: Combiner,
     segments: Segments,
     exclusive: bool,
@@ -54,19 +54,19 @@ def _scan_without_state(
     y: tf.Tensor,
     dy: tf.Tensor,
 ) -> tf.Tensor:
-    if combiner.gradient is None:
+    if (gradient := GRADIENTS[combiner.name]) is None:
         return form.scan(combiner.name, dy, segments.reversed(), exclusive)
     steps = Steps(x, segments)
     x, y, dy = (widened(steps.view(tensor)) for tensor in (x, y, dy))
     if exclusive:  # The inclusive scan, one step late. A segment's last input reaches no output.
-        x = tf.where(steps.closes, combiner.identity_in(x.dtype), x)
+        x = tf.where(steps.closes, combiner.identity_in(x.dtype.name), x)
         y, dy = steps.next(y, 0), steps.next(dy, 0)
-    dx = combiner.gradient(form, steps, x, y, dy)
+    dx = gradient(form, steps, x, y, dy)
     return steps.restore(_zero_where(steps.closes, dx) if exclusive else dx)
 
 
 def recurrence(
-    form: Form,
+    form: Scans,
     segments: Segments,
     a: tf.Tensor,
     h: tf.Tensor,
@@ -109,7 +109,7 @@ def _summed_as(like: tf.Tensor, shares: tf.Tensor) -> tf.Tensor:
 
 
 def scaled_sums(
-    form: Form, steps: Steps, x: tf.Tensor
+    form: Scans, steps: Steps, x: tf.Tensor
 ) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor, tf.Tensor]:
     """Logsumexp as m + log(s): gives m, s, and the gates and terms of s's recurrence."""
     # m + log(s) does not depend on the choice of m, so m needs no gradient of any order.
@@ -141,16 +141,16 @@ def _product_or_zero(x: tf.Tensor, y: tf.Tensor) -> tf.Tensor:
     return _zero_where(clashes, x) * _zero_where(clashes, y)
 
 
-def _adjoint(form: Form, steps: Steps, gates: tf.Tensor, dy: tf.Tensor) -> tf.Tensor:
+def _adjoint(form: Scans, steps: Steps, gates: tf.Tensor, dy: tf.Tensor) -> tf.Tensor:
     return form.recurrence(steps.next(gates, 0), dy, None, steps.segments.reversed())
 
 
-def product(form: Form, steps: Steps, x: tf.Tensor, y: tf.Tensor, dy: tf.Tensor) -> tf.Tensor:
+def product(form: Scans, steps: Steps, x: tf.Tensor, y: tf.Tensor, dy: tf.Tensor) -> tf.Tensor:
     adjoint = _adjoint(form, steps, tf.math.conj(x), dy)
     return _product_or_zero(adjoint, tf.math.conj(steps.previous(y, 1)))
 
 
-def extremum(form: Form, steps: Steps, x: tf.Tensor, y: tf.Tensor, dy: tf.Tensor) -> tf.Tensor:
+def extremum(form: Scans, steps: Steps, x: tf.Tensor, y: tf.Tensor, dy: tf.Tensor) -> tf.Tensor:
     wins = tf.equal(x, y) | is_nan(x)
     gates = tf.expand_dims(steps.next(tf.cast(~wins, x.dtype), 0), 2)
     # A gate of 0 would turn an infinite dy into NaN for earlier winners, so count those apart.
@@ -164,6 +164,11 @@ def extremum(form: Form, steps: Steps, x: tf.Tensor, y: tf.Tensor, dy: tf.Tensor
     return _zero_where(~wins, finite)
 
 
-def logsumexp(form: Form, steps: Steps, x: tf.Tensor, y: tf.Tensor, dy: tf.Tensor) -> tf.Tensor:
+def logsumexp(form: Scans, steps: Steps, x: tf.Tensor, y: tf.Tensor, dy: tf.Tensor) -> tf.Tensor:
     _, sums, gates, terms = scaled_sums(form, steps, x)
     return _zero_where(tf.equal(x, -np.inf), terms * _adjoint(form, steps, gates, dy / sums))
+
+
+# `dx` from the `x`, `y` and `dy` of an inclusive scan. A linear scan has none: its gradient is the
+# same scan, run the other way.
+GRADIENTS = {"sum": None, "prod": product, "max": extremum, "min": extremum, "logsumexp": logsumexp}

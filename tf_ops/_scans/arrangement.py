@@ -1,4 +1,4 @@
-"""A scan's data, state and borders as the primitives take them, and the way back."""
+"""A scan's data, state and borders as the ops take them, and the way back."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -16,13 +16,13 @@ def _as_it_is(tensor: Any) -> Any:
 
 
 class Arrangement(NamedTuple):
-    """What a primitive is given, and how its results go back.
+    """What an op is given, and how its results go back.
 
     Attributes:
-    values, initial, segments: For a primitive.
+    values, initial, segments: For an op.
     restore: Puts a result in the form that the data came in.
     move: Reorders gates as `values` were, once they have the same rank.
-    renumber: Turns a primitive's indices into positions along the caller's axis.
+    renumber: Turns an op's indices into positions along the caller's axis.
     """
 
     values: tf.Tensor

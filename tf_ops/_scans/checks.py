@@ -5,7 +5,7 @@ from typing import Any
 import tensorflow as tf
 
 from _keras_scan.segments import Segments
-from tf_ops._tensorflow.assertions import require, valid_row_splits
+from tf_ops._tensorflow.assertions import require, valid_row_splits, with_axis
 from tf_ops._tensorflow.graphs import on_host
 
 
@@ -38,15 +38,6 @@ def with_gates(b: tf.Tensor, a: tf.Tensor) -> tf.Tensor:
 
 def _are_static(*tensors: tf.Tensor) -> bool:
     return all(tensor.shape.is_fully_defined() for tensor in tensors)
-
-
-def with_axis(x: tf.Tensor, axis: int) -> tf.Tensor:
-    if x.shape.rank is not None:
-        return x
-    valid = (-tf.rank(x) <= axis) & (axis < tf.rank(x))
-    return require(
-        x, valid, f"axis must be within the input's rank, but is {axis}.", "shape", tf.shape(x)
-    )
 
 
 def _with_shape(result: tf.Tensor, tensor: tf.Tensor, wanted: tf.Tensor, rule: str) -> tf.Tensor:

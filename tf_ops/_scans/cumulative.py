@@ -5,12 +5,12 @@ from typing import Any
 import tensorflow as tf
 
 from _keras_scan.arguments import as_axis, as_flag
+from _keras_scan.combiners import COMBINERS
+from _keras_scan.scans import scans_through
 from _keras_scan.segments import Segments
-from tf_ops._dispatch import choice
+from tf_ops._dispatch.apply import apply
 from tf_ops._scans import columns
 from tf_ops._scans.arrangement import arrange
-from tf_ops._scans.combiner import Combiner
-from tf_ops._scans.combiners import COMBINERS
 from tf_ops._tensorflow.arguments import (
     Values,
     as_coefficient,
@@ -18,9 +18,10 @@ from tf_ops._tensorflow.arguments import (
     is_ready,
     refuse_keras_tensors,
 )
-from tf_ops._tensorflow.dtypes import NATIVE_FLOATS, NATIVE_INTEGERS
 from tf_ops._tensorflow.graphs import name_scope
 from tf_ops._tensorflow.private import without_autograph
+
+SCANS = scans_through(apply)
 
 
 @without_autograph
@@ -203,62 +204,22 @@ def scan(
     """Any of the above, by its combiner's name."""
     exclusive, reverse = as_flag(exclusive, "exclusive"), as_flag(reverse, "reverse")
     if return_indices is False and is_ready(x, segment_ids, initial_state):
-        segments = Segments(as_axis(axis, x.shape), reverse)
-        return choice.current().scan(combiner, x, segments, exclusive)
+        return SCANS.scan(combiner, x, Segments(as_axis(axis, x.shape), reverse), exclusive)
     record = COMBINERS[combiner]
     remedy = f"use the layer `keras_layers.{record.layer}`"
     refuse_keras_tensors("cum" + combiner, remedy, x, segment_ids, initial_state)
     with name_scope(name, "cum" + combiner):
         x = as_values(x)
-        axis, dtype = as_axis(axis, x.shape), result_type(combiner, x.dtype)
+        axis, dtype = as_axis(axis, x.shape), record.result_type(x.dtype.name)
         if initial_state is not None:
-            initial_state = as_coefficient(initial_state, dtype, "initial_state")
+            initial_state = as_coefficient(initial_state, tf.as_dtype(dtype), "initial_state")
         by_columns = columns.are_uneven(x, axis) is not False
         given = arrange(x, "x", axis, reverse, segment_ids, initial_state, by_columns)
-        values = _in_kernel_type(given.values, record)
-        initial = None if given.initial is None else _in_kernel_type(given.initial, record)
-        arguments = combiner, values, given.segments, exclusive, initial
+        values, initial = (record.in_kernel_type(v, tf) for v in (given.values, given.initial))
         if not as_flag(return_indices, "return_indices"):
-            return given.restore(_in_own_type(choice.current().scan(*arguments), dtype, record))
-        y, indices = choice.current().indexed_scan(*arguments)
-        return given.restore(_in_own_type(y, dtype, record)), given.restore(given.renumber(indices))
-
-
-def result_type(combiner: str, dtype: tf.DType) -> tf.DType:
-    """The type that scanning `dtype` gives. Raises TypeError if it cannot be scanned."""
-    record = COMBINERS[combiner]
-    if dtype in NATIVE_FLOATS or (dtype.is_complex and record.takes_complex):
-        return dtype
-    if record.takes_integers and (dtype in NATIVE_INTEGERS or dtype in _WITHOUT_KERNELS):
-        return tf.int32 if dtype.is_bool else dtype
-    wanted = "floats"
-    if record.takes_integers:
-        wanted = "numbers or booleans" if record.takes_complex else "real numbers or booleans"
-    raise TypeError(
-        f"`x` of cum{combiner} must hold {wanted}, so cast it first. Received: dtype={dtype.name}"
-    )
-
-
-_WITHOUT_KERNELS = {tf.bool, tf.int8, tf.int16, tf.uint8, tf.uint16, tf.uint32, tf.uint64}
-
-
-def _in_kernel_type(x: tf.Tensor, combiner: Combiner) -> tf.Tensor:
-    if (dtype := x.dtype) not in _WITHOUT_KERNELS:
-        return x
-    if dtype == tf.uint64:
-        return _keeping_order(tf.bitcast(x, tf.int64), combiner)
-    return tf.cast(x, tf.int64 if dtype == tf.uint32 else tf.int32)
-
-
-def _in_own_type(y: tf.Tensor, dtype: tf.DType, combiner: Combiner) -> tf.Tensor:
-    if y.dtype == dtype:
-        return y
-    if dtype == tf.uint64:
-        return tf.bitcast(_keeping_order(y, combiner), dtype)
-    # Narrowing a wrapped sum or product wraps it again, to the same bits. An identity must not.
-    return tf.cast(tf.clip_by_value(y, dtype.min, dtype.max) if combiner.picks else y, dtype)
-
-
-def _keeping_order(bits: tf.Tensor, combiner: Combiner) -> tf.Tensor:
-    """Flipping the top bit maps the order of uint64 onto that of int64, and back."""
-    return tf.bitwise.bitwise_xor(bits, tf.int64.min) if combiner.picks else bits
+            y = SCANS.scan(combiner, values, given.segments, exclusive, initial)
+            return given.restore(record.in_own_type(y, dtype, tf))
+        options = {"segments": given.segments, "combiner": combiner, "exclusive": exclusive}
+        y, indices = apply("IndexedScan", x=values, initial_state=initial, **options)
+        y, indices = record.in_own_type(y, dtype, tf), given.renumber(indices)
+        return given.restore(y), given.restore(indices)

@@ -5,9 +5,9 @@ from typing import Any
 
 import tensorflow as tf
 
+from _keras_scan.scans import Scans
 from tf_ops._scans import adjoints
 from tf_ops._scans.factor import Factor
-from tf_ops._scans.primitives import Form
 from tf_ops._scans.steps import Steps
 from tf_ops._tensorflow.converters import may_be_converted, select
 
@@ -21,7 +21,7 @@ def joined(
     return _double(steps, (x,), lambda *pair: tuple(map(join, *pair)))[0]
 
 
-def sums(form: Form, steps: Steps, x: tf.Tensor) -> tf.Tensor:
+def sums(form: Scans, steps: Steps, x: tf.Tensor) -> tf.Tensor:
     segments = steps.segments
     has_borders = segments.row_splits is not None or segments.segment_ids is not None
     if may_be_converted() and x.dtype.is_integer and not has_borders:
@@ -36,22 +36,22 @@ def sums(form: Form, steps: Steps, x: tf.Tensor) -> tf.Tensor:
     return _without_dips(steps, x, joined(steps, x * down, tf.add) * up)
 
 
-def products(form: Form, steps: Steps, x: tf.Tensor) -> tf.Tensor:
+def products(form: Scans, steps: Steps, x: tf.Tensor) -> tf.Tensor:
     if x.dtype.is_integer:
         return joined(steps, x, tf.multiply)
     factors = _double(steps, tuple(Factor.of(x)), _multiply)
     return Factor(*factors).applied_to(tf.ones([], x.dtype))
 
 
-def maxima(form: Form, steps: Steps, x: tf.Tensor) -> tf.Tensor:
+def maxima(form: Scans, steps: Steps, x: tf.Tensor) -> tf.Tensor:
     return joined(steps, x, lambda a, b: select((a > b) | adjoints.is_nan(a), a, b))
 
 
-def minima(form: Form, steps: Steps, x: tf.Tensor) -> tf.Tensor:
+def minima(form: Scans, steps: Steps, x: tf.Tensor) -> tf.Tensor:
     return joined(steps, x, lambda a, b: select((a < b) | adjoints.is_nan(a), a, b))
 
 
-def logsumexps(form: Form, steps: Steps, x: tf.Tensor) -> tf.Tensor:
+def logsumexps(form: Scans, steps: Steps, x: tf.Tensor) -> tf.Tensor:
     largest, scaled, _, _ = adjoints.scaled_sums(form, steps, x)
     return largest + tf.math.log(scaled)
 
@@ -103,3 +103,7 @@ def _double(steps: Steps, fields: Fields, join: Callable[[Fields, Fields], Field
         maximum_iterations=31,
     )
     return fields
+
+
+# Each takes the form to use for the other scans that it is made of.
+SCANS = {"sum": sums, "prod": products, "max": maxima, "min": minima, "logsumexp": logsumexps}

@@ -2,8 +2,8 @@
 
 import tensorflow as tf
 
+from _keras_scan.scans import Scans
 from _keras_scan.segments import Segments
-from tf_ops._scans.primitives import Form
 from tf_ops._scans.steps import Steps
 from tf_ops._tensorflow.converters import select
 
@@ -20,7 +20,7 @@ class Entry:
     """
 
     def __init__(
-        self, form: Form, combiner: str, steps: Steps, x: tf.Tensor, initial: tf.Tensor
+        self, form: Scans, combiner: str, steps: Steps, x: tf.Tensor, initial: tf.Tensor
     ) -> None:
         self._steps = steps
         firsts = steps.collect(x)

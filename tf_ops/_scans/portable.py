@@ -1,15 +1,15 @@
-"""The portable form: each primitive in stock ops, with its checks and its gradient."""
+"""The portable form: each op in stock ones, with its checks and its gradient."""
 
-from types import SimpleNamespace
-from typing import Any, cast
+from typing import Any
 
 import tensorflow as tf
 
+from _keras_scan.combiners import COMBINERS
+from _keras_scan.scans import Scans
 from _keras_scan.segments import Segments
+from tf_ops._dispatch.apply import register
 from tf_ops._scans import adjoints, checks, doubling
-from tf_ops._scans.combiners import COMBINERS
 from tf_ops._scans.entry import Entry
-from tf_ops._scans.primitives import Form
 from tf_ops._scans.steps import Steps
 from tf_ops._tensorflow import private
 from tf_ops._tensorflow.converters import select, unquantized
@@ -22,10 +22,10 @@ def scan(
     x: tf.Tensor,
     segments: Segments,
     exclusive: bool,
-    initial: tf.Tensor | None = None,
+    initial_state: tf.Tensor | None = None,
 ) -> tf.Tensor:
-    x, segments = checks.scan(x, initial, segments)
-    return _scan_from(initial, combiner, x, segments, exclusive)
+    x, segments = checks.scan(x, initial_state, segments)
+    return _scan_from(initial_state, combiner, x, segments, exclusive)
 
 
 def _scan_from(
@@ -50,25 +50,22 @@ def _scan_with_gradient(
     @tf.custom_gradient
     def forward(x: tf.Tensor) -> tuple[tf.Tensor, Any]:
         y = unquantized(lambda x: _scan(combiner, x, segments, exclusive), x)
-        return y, lambda dy: adjoints.scan(
-            _for_gradients(),
-            COMBINERS[combiner],
-            segments,
-            exclusive,
-            x,
-            y,
-            tf.convert_to_tensor(dy),
-        )
+        arguments = COMBINERS[combiner], segments, exclusive, x, y
+        return y, lambda dy: adjoints.scan(_for_gradients(), *arguments, tf.convert_to_tensor(dy))
 
     return tf.cast(forward(widened(x)), x.dtype)
 
 
 def indexed_scan(
-    combiner: str, x: tf.Tensor, segments: Segments, exclusive: bool, initial: tf.Tensor | None
+    combiner: str,
+    x: tf.Tensor,
+    segments: Segments,
+    exclusive: bool,
+    initial_state: tf.Tensor | None,
 ) -> tuple[tf.Tensor, tf.Tensor]:
-    x, segments = checks.scan(x, initial, segments)
+    x, segments = checks.scan(x, initial_state, segments)
     steps, wide = Steps(x, segments), widened(x)
-    best = _scan_from(initial, combiner, wide, segments, False)
+    best = _scan_from(initial_state, combiner, wide, segments, False)
     wins = steps.view(tf.equal(wide, best) | adjoints.is_nan(wide))
 
     # The latest winner is the running maximum of the winners' turns.
@@ -83,15 +80,19 @@ def indexed_scan(
         indices -= tf.cast(starts, tf.int64)[:, tf.newaxis]
     indices = tf.reshape(tf.where(latest < 0, tf.constant(-1, tf.int64), indices), tf.shape(x))
     indices.set_shape(x.shape)
-    y = _scan_from(initial, combiner, x, segments, True) if exclusive else tf.cast(best, x.dtype)
+    y = (
+        _scan_from(initial_state, combiner, x, segments, True)
+        if exclusive
+        else tf.cast(best, x.dtype)
+    )
     return y, indices
 
 
 def recurrence(
-    a: tf.Tensor, b: tf.Tensor, initial: tf.Tensor | None, segments: Segments
+    a: tf.Tensor, b: tf.Tensor, initial_state: tf.Tensor | None, segments: Segments
 ) -> tf.Tensor:
-    b, segments = checks.scan(checks.with_gates(b, a), initial, segments)
-    return _recurrence_with_gradient(a, b, initial, segments)
+    b, segments = checks.scan(checks.with_gates(b, a), initial_state, segments)
+    return _recurrence_with_gradient(a, b, initial_state, segments)
 
 
 def _recurrence_with_gradient(
@@ -110,23 +111,21 @@ def _recurrence_with_gradient(
 
 
 # For the scans that a checked one is made of.
-_UNCHECKED = cast(
-    Form, SimpleNamespace(scan=_scan_with_gradient, recurrence=_recurrence_with_gradient)
-)
+_UNCHECKED = Scans(_scan_with_gradient, _recurrence_with_gradient)
 
 
-def _for_gradients() -> Form:
+def _for_gradients() -> Scans:
     """Named directly, as a gradient may be traced after `portable()` has ended."""
     if private.is_saving():  # A saved gradient cannot hold custom gradients of its own.
-        return cast(Form, SimpleNamespace(scan=_scan, recurrence=_recurrence))
+        return Scans(_scan, _recurrence)
     return _UNCHECKED
 
 
 def _scan(combiner: str, x: tf.Tensor, segments: Segments, exclusive: bool) -> tf.Tensor:
     steps = Steps(x, segments)
-    record = COMBINERS[combiner]
-    y = record.portable(_for_gradients(), steps, steps.view(x))
-    return steps.restore(steps.previous(y, record.identity_in(y.dtype)) if exclusive else y)
+    identity = COMBINERS[combiner].identity_in(x.dtype.name)
+    y = doubling.SCANS[combiner](_for_gradients(), steps, steps.view(x))
+    return steps.restore(steps.previous(y, identity) if exclusive else y)
 
 
 def _recurrence(
@@ -138,3 +137,9 @@ def _recurrence(
         inputs = select(steps.takes_state(), gates * steps.spread(initial) + inputs, inputs)
     gates = select(steps.opens, tf.zeros([], gates.dtype), gates)
     return steps.restore(doubling.recurrence(steps, gates, inputs))
+
+
+register("Scan", scan, derivatives_use=["LinearRecurrence"])
+register("ScanV2", scan, derivatives_use=["LinearRecurrence"])
+register("IndexedScan", indexed_scan, derivatives_use=["LinearRecurrence"])
+register("LinearRecurrenceV2", recurrence, derivatives_use=["Scan"])

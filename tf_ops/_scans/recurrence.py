@@ -5,10 +5,11 @@ from typing import Any
 import tensorflow as tf
 
 from _keras_scan.arguments import as_axis, as_flag
+from _keras_scan.scans import check_recurrence_type
 from _keras_scan.segments import Segments
-from tf_ops._dispatch import choice
 from tf_ops._scans import columns
 from tf_ops._scans.arrangement import arrange
+from tf_ops._scans.cumulative import SCANS
 from tf_ops._tensorflow import ragged
 from tf_ops._tensorflow.arguments import (
     Values,
@@ -17,7 +18,6 @@ from tf_ops._tensorflow.arguments import (
     is_ready,
     refuse_keras_tensors,
 )
-from tf_ops._tensorflow.dtypes import COMPLEX, NATIVE_FLOATS
 from tf_ops._tensorflow.graphs import name_scope
 from tf_ops._tensorflow.private import without_autograph
 
@@ -59,16 +59,12 @@ def linear_recurrence(
         and is_ready(b, initial_state, segment_ids)
         and a.shape.as_list() == b.shape.as_list()
     ):
-        return choice.current().recurrence(a, b, None, Segments(as_axis(axis, b.shape), reverse))
+        return SCANS.recurrence(a, b, None, Segments(as_axis(axis, b.shape), reverse))
     remedy = "use the layer `keras_layers.LinearRecurrence`"
     refuse_keras_tensors("linear_recurrence", remedy, a, b, initial_state, segment_ids)
     with name_scope(name, "linear_recurrence"):
         b = as_values(b)
-        if b.dtype not in NATIVE_FLOATS and b.dtype not in COMPLEX:
-            raise TypeError(
-                "`b` must hold floats or complex numbers, so cast it first. "
-                f"Received: dtype={b.dtype.name}"
-            )
+        check_recurrence_type(b.dtype.name)
         axis, a = as_axis(axis, b.shape), as_coefficient(a, b.dtype, "a")
         if initial_state is not None:
             initial_state = as_coefficient(initial_state, b.dtype, "initial_state")
@@ -77,9 +73,7 @@ def linear_recurrence(
         gates = flat_gates(a, b, b.ragged_rank if by_columns else axis)
         if isinstance(a, tf.RaggedTensor) or not by_columns:
             gates = given.move(gates)
-        return given.restore(
-            choice.current().recurrence(gates, given.values, given.initial, given.segments)
-        )
+        return given.restore(SCANS.recurrence(gates, given.values, given.initial, given.segments))
 
 
 def _goes_by_columns(a: Values, b: Values, axis: int) -> bool:

@@ -6,25 +6,7 @@ import tensorflow as tf
 
 from _keras_scan.segments import Segments
 from tf_ops._tensorflow.converters import may_be_converted, reshaped, select, tally
-
-
-def dimensions_around(x: tf.Tensor, axis: int) -> list[Any]:
-    """[outer, length, inner], each a Python integer where the static shape gives one."""
-    # LiteRT's converter mistypes the int64 shape of a tensor that was reshaped.
-    shape = tf.cast(tf.shape(x), tf.int64) if may_be_converted() else tf.shape(x, tf.int64)
-    if x.shape.rank is None:
-        position = axis % tf.size(shape)
-        before, after = shape[:position], shape[position + 1 :]
-        return [tf.reduce_prod(before), shape[position], tf.reduce_prod(after)]
-    axis %= x.shape.rank
-    sizes: list[Any] = [1, 1, 1]
-    for i, size in enumerate(x.shape):
-        sizes[(i >= axis) + (i > axis)] *= shape[i] if size is None else size
-    return sizes
-
-
-def shape_of(sizes: list[Any]) -> tf.Tensor:
-    return tf.stack([tf.cast(size, tf.int32) for size in sizes])
+from tf_ops._tensorflow.graphs import dimensions_around, shape_of
 
 
 def _row_ids(row_splits: tf.Tensor, steps: Any) -> tf.Tensor:

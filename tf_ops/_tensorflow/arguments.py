@@ -43,7 +43,7 @@ def refuse_keras_tensors(function: str, remedy: str, *arguments: Any) -> None:
 
 
 def is_ready(x: Any, *options: Any) -> bool:
-    """Whether a primitive can take `x` as it is: dense floats in an eager call, with no options.
+    """Whether an op can take `x` as it is: dense floats in an eager call, with no options.
 
     Arranging them would cost a small call nearly as much as TensorFlow's dispatch does.
     """

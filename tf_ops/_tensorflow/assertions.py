@@ -76,3 +76,12 @@ def valid_row_splits(
         valid = tf.reduce_all(before <= splits) & tf.equal(tf.reduce_min(splits), 0)
         valid &= tf.equal(tf.reduce_max(splits), tf.cast(count, splits.dtype))
         return require(splits, valid, rule, splits)
+
+
+def with_axis(x: tf.Tensor, axis: int) -> tf.Tensor:
+    if x.shape.rank is not None:
+        return x
+    valid = (-tf.rank(x) <= axis) & (axis < tf.rank(x))
+    return require(
+        x, valid, f"axis must be within the input's rank, but is {axis}.", "shape", tf.shape(x)
+    )

@@ -1,9 +1,8 @@
-"""The types that the primitives take and compute in."""
+"""The types that the ops take and compute in."""
 
 import tensorflow as tf
 
 NATIVE_FLOATS = frozenset({tf.float16, tf.bfloat16, tf.float32, tf.float64})
-COMPLEX = frozenset({tf.complex64, tf.complex128})
 NATIVE_INTEGERS = frozenset({tf.int32, tf.int64})
 
 

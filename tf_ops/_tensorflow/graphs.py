@@ -7,6 +7,7 @@ from typing import Any
 import tensorflow as tf
 
 from tf_ops._tensorflow import private
+from tf_ops._tensorflow.converters import may_be_converted
 
 # Stateful to TensorFlow, yet safe to run twice. Functions and loops are checked by their contents.
 _REPEATABLE_OPS = frozenset(
@@ -47,6 +48,25 @@ def on_host() -> contextlib.AbstractContextManager[Any]:
 def sizes_of(x: tf.Tensor) -> list[Any]:
     """The size of each axis: an integer if it is known, and else a tensor."""
     return [tf.shape(x)[axis] if size is None else size for axis, size in enumerate(x.shape)]
+
+
+def dimensions_around(x: tf.Tensor, axis: int) -> list[Any]:
+    """[outer, length, inner], each a Python integer where the static shape gives one."""
+    # LiteRT's converter mistypes the int64 shape of a tensor that was reshaped.
+    shape = tf.cast(tf.shape(x), tf.int64) if may_be_converted() else tf.shape(x, tf.int64)
+    if x.shape.rank is None:
+        position = axis % tf.size(shape)
+        before, after = shape[:position], shape[position + 1 :]
+        return [tf.reduce_prod(before), shape[position], tf.reduce_prod(after)]
+    axis %= x.shape.rank
+    sizes: list[Any] = [1, 1, 1]
+    for i, size in enumerate(x.shape):
+        sizes[(i >= axis) + (i > axis)] *= shape[i] if size is None else size
+    return sizes
+
+
+def shape_of(sizes: list[Any]) -> tf.Tensor:
+    return tf.stack([tf.cast(size, tf.int32) for size in sizes])
 
 
 def in_this_graph(nest: Any) -> Any:

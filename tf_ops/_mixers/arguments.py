@@ -14,7 +14,7 @@ from tf_ops._tensorflow.graphs import on_host, sizes_of
 from tf_ops._tensorflow.private import is_tracing_for_xla
 
 
-class Sequences:
+class Arguments:
     """Checks each argument against named axes, and gives it in float32 at least.
 
     Attributes:
