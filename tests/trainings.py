@@ -16,7 +16,7 @@ import tensorflow as tf
 
 import keras_layers as kl
 from examples import min_gru_on_plaid, monotone_curve, survival_curve
-from keras_layers._keras.layer import SequenceLayer
+from keras_layers._base.layer import SequenceLayer
 from tests.layers.catalogue import BLOCKS, FEATURES, POOLS, apply_all
 from tests.support import ROOT, ragged, random_rows
 

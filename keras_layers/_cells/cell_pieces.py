@@ -8,11 +8,11 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from keras_layers._base.scanning_layer import Piece
 from keras_layers._cells import cell_scan
 from keras_layers._cells.protocol import STOCK_CELLS, output_shape, unstacked, zero_state
-from keras_layers._keras.scanning_layer import Piece
-from keras_layers._sequences.real_steps import RealSteps
-from keras_layers._sequences.rows import Rows
+from keras_layers._sequences.batch import RealSteps
+from keras_layers._sequences.packed_batch import Rows
 from tf_ops._for_layers import widened
 
 

@@ -6,7 +6,7 @@ import keras
 
 from keras_layers._cells import fused, general
 from keras_layers._cells.protocol import zero_state
-from keras_layers._sequences.rows import Rows
+from keras_layers._sequences.packed_batch import Rows
 from keras_layers._sequences.values import keep_where
 from tf_ops._for_layers import Values, widened
 

@@ -9,7 +9,7 @@ from _keras_scan.segments import Segments
 from keras_layers._cells.dropout import draw_masks
 from keras_layers._cells.protocol import STOCK_CELLS, unstacked
 from keras_layers._keras.private import unrounded
-from keras_layers._sequences.rows import Rows
+from keras_layers._sequences.packed_batch import Rows
 from tf_ops._for_layers import (
     apply,
     gpu_of_new_ops,

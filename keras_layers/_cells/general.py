@@ -11,8 +11,8 @@ from keras_layers._cells.dropout import CellDropout
 from keras_layers._cells.losses import losses_of_step
 from keras_layers._cells.protocol import STOCK_CELLS, unstacked
 from keras_layers._keras.private import is_exporting, taking_losses
-from keras_layers._sequences.real_steps import RealSteps
-from keras_layers._sequences.rows import Rows
+from keras_layers._sequences.batch import RealSteps
+from keras_layers._sequences.packed_batch import Rows
 from tf_ops._for_layers import (
     is_saving,
     is_tracing_for_xla,

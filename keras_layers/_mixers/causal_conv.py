@@ -7,8 +7,8 @@ import tensorflow as tf
 
 from _keras_scan.arguments import as_flag, as_size
 from _keras_scan.segments import Segments
+from keras_layers._base.layer import KERNEL_AND_BIAS_KEYS
 from keras_layers._keras.config import serializable
-from keras_layers._keras.layer import KERNEL_AND_BIAS_KEYS
 from keras_layers._mixers.mixer import Mixer
 from keras_layers._mixers.parts import convolve
 from tf_ops._for_layers import Tensors

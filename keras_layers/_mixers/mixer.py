@@ -6,17 +6,14 @@ import keras
 import tensorflow as tf
 
 from _keras_scan.segments import Segments
-from keras_layers._keras.outputs import reversed_mask, sequence_spec
+from keras_layers._base.outputs import reversed_mask, sequence_spec
+from keras_layers._base.recurrent_layer import RecurrentLayer
+from keras_layers._base.released_states import without_saved_states
+from keras_layers._base.scanning_layer import Piece
 from keras_layers._keras.private import keeping_logits, unrounded
-from keras_layers._keras.recurrent_layer import RecurrentLayer
-from keras_layers._keras.scanning_layer import Piece
-from keras_layers._saving.released_states import without_saved_states
-from keras_layers._sequences.declared_shapes import (
-    Shape,
-    explaining_unknown_features,
-)
-from keras_layers._sequences.real_steps import RealSteps
-from keras_layers._sequences.rows import Rows, checked_ids
+from keras_layers._keras.shapes import Shape, explaining_unknown_features
+from keras_layers._sequences.batch import RealSteps
+from keras_layers._sequences.packed_batch import Rows, checked_ids
 from tf_ops._for_layers import (
     Tensors,
     Values,

@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from keras_layers._keras.private import get_keras_mask, keeping_logits
+from keras_layers._keras.shapes import covers
 from keras_layers._objectives.under_xla import ObjectiveSteps, nan_unless, take_steps
-from keras_layers._sequences.masks import broadcast_mask, covers, length_mask
+from keras_layers._sequences.masks import broadcast_mask, length_mask
 from keras_layers._sequences.values import flat_values
 from tf_ops._for_layers import (
     Values,

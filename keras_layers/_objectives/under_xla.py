@@ -12,8 +12,8 @@ from keras_layers._keras.private import (
     keeping_logits,
     wrapped_function,
 )
-from keras_layers._sequences.masks import covers
-from keras_layers._sequences.real_steps import RealSteps
+from keras_layers._keras.shapes import covers
+from keras_layers._sequences.batch import RealSteps
 from keras_layers._sequences.values import flat_values
 from tf_ops._for_layers import (
     Values,

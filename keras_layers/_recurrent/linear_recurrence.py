@@ -7,12 +7,13 @@ import numpy as np
 import tensorflow as tf
 
 from _keras_scan.arguments import as_axis, as_flag
+from keras_layers._base.outputs import output_specs, sequence_spec, shapes_of
+from keras_layers._base.scanning_layer import Piece, ScanningLayer, single_state, step_shape
 from keras_layers._keras.config import serializable
-from keras_layers._keras.outputs import output_specs, sequence_spec, shapes_of
-from keras_layers._keras.scanning_layer import Piece, ScanningLayer, single_state, step_shape
+from keras_layers._keras.shapes import covers
 from keras_layers._recurrent.recurrence import advance, recur
-from keras_layers._sequences.masks import broadcast_mask, covers
-from keras_layers._sequences.real_steps import RealSteps
+from keras_layers._sequences.batch import RealSteps
+from keras_layers._sequences.masks import broadcast_mask
 from keras_layers._sequences.segments import Segments
 from keras_layers._sequences.values import keep_where
 from tf_ops._for_layers import Values, wide_type, widened, with_ragged_rank

@@ -6,19 +6,16 @@ import keras
 import tensorflow as tf
 
 from _keras_scan.arguments import as_flag, as_size
+from keras_layers._base.layer import KERNEL_AND_BIAS_KEYS
+from keras_layers._base.outputs import output_specs, reversed_mask
+from keras_layers._base.recurrent_layer import RecurrentLayer
+from keras_layers._base.released_states import without_saved_states
+from keras_layers._base.scanning_layer import Piece, single_state
 from keras_layers._keras.config import serializable
-from keras_layers._keras.layer import KERNEL_AND_BIAS_KEYS
-from keras_layers._keras.outputs import output_specs, reversed_mask
-from keras_layers._keras.recurrent_layer import RecurrentLayer
-from keras_layers._keras.scanning_layer import Piece, single_state
+from keras_layers._keras.shapes import Shape, explaining_unknown_features
 from keras_layers._recurrent.dropout import drop_features
 from keras_layers._recurrent.recurrence import advance, recur
-from keras_layers._saving.released_states import without_saved_states
-from keras_layers._sequences.declared_shapes import (
-    Shape,
-    explaining_unknown_features,
-)
-from keras_layers._sequences.real_steps import RealSteps
+from keras_layers._sequences.batch import RealSteps
 from keras_layers._sequences.segments import Segments
 from tf_ops._for_layers import Values, wide_type, widened, with_ragged_rank
 

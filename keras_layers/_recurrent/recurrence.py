@@ -5,8 +5,8 @@ from typing import Any
 import tensorflow as tf
 
 import tf_ops
-from keras_layers._keras.scanning_layer import Piece
-from keras_layers._sequences.real_steps import RealSteps
+from keras_layers._base.scanning_layer import Piece
+from keras_layers._sequences.batch import RealSteps
 from keras_layers._sequences.segments import Segments
 from keras_layers._sequences.values import flat_values, keep_where, with_values
 from tf_ops._for_layers import Values, as_coefficient, flat_gates, widened

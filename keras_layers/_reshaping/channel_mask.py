@@ -9,12 +9,12 @@ import tensorflow as tf
 
 import tf_ops
 from _keras_scan.arguments import as_axis, as_flag
+from keras_layers._base.layer import SequenceLayer
+from keras_layers._base.outputs import sequence_spec
 from keras_layers._keras.config import serializable
-from keras_layers._keras.layer import SequenceLayer
-from keras_layers._keras.outputs import sequence_spec
+from keras_layers._keras.shapes import Shape, covers
 from keras_layers._reshaping.channel_arguments import LAST, parse_axis, parse_indices, parse_mask
-from keras_layers._sequences.declared_shapes import Shape
-from keras_layers._sequences.masks import broadcast_mask, covers
+from keras_layers._sequences.masks import broadcast_mask
 from keras_layers._sequences.values import map_values
 from tf_ops._for_layers import Values, select, take, with_dense_channels
 

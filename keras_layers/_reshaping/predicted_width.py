@@ -11,7 +11,6 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from keras_layers._keras.declared_ragged import has_rows
 from keras_layers._keras.private import (
     graph_of,
     maker_of,
@@ -20,6 +19,7 @@ from keras_layers._keras.private import (
     upstream,
     with_sublayers,
 )
+from keras_layers._tensorflow.declared_ragged import has_rows
 from tf_ops._for_layers import on_host, outermost_function, require
 
 _RULE = (

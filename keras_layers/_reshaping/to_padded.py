@@ -5,12 +5,12 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from keras_layers._base.layer import SequenceLayer
 from keras_layers._keras.config import serializable
-from keras_layers._keras.layer import SequenceLayer
 from keras_layers._keras.private import keeping_logits
+from keras_layers._keras.shapes import Shape, covers
 from keras_layers._reshaping.predicted_width import padded_width
-from keras_layers._sequences.declared_shapes import Shape
-from keras_layers._sequences.masks import covers, length_mask
+from keras_layers._sequences.masks import length_mask
 from keras_layers._sequences.padding import pad
 from tf_ops._for_layers import checked_row_splits, longest, row_lengths, with_ragged_rank
 

@@ -5,13 +5,13 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from keras_layers._base.layer import SequenceLayer
 from keras_layers._keras.config import serializable
-from keras_layers._keras.layer import SequenceLayer
 from keras_layers._keras.private import get_keras_mask, keeping_logits, set_keras_mask
-from keras_layers._sequences.declared_shapes import Shape
-from keras_layers._sequences.masks import covers, length_mask
+from keras_layers._keras.shapes import Shape, covers
+from keras_layers._sequences.batch import RealSteps
+from keras_layers._sequences.masks import length_mask
 from keras_layers._sequences.padding import unpad
-from keras_layers._sequences.real_steps import RealSteps
 from tf_ops._for_layers import on_host, require, row_lengths
 
 _LENGTHS_FIT = "`lengths` must hold, for each row, a whole number from 0 to the padded length."

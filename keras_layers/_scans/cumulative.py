@@ -6,12 +6,12 @@ import keras
 import tensorflow as tf
 
 from _keras_scan.arguments import as_axis, as_flag, as_integer
+from keras_layers._base.outputs import sequence_spec
+from keras_layers._base.scanning_layer import Piece, ScanningLayer, single_state, step_shape
 from keras_layers._keras.config import serializable
-from keras_layers._keras.outputs import sequence_spec
-from keras_layers._keras.scanning_layer import Piece, ScanningLayer, single_state, step_shape
 from keras_layers._scans import named_scan
+from keras_layers._sequences.batch import RealSteps
 from keras_layers._sequences.masks import broadcast_mask
-from keras_layers._sequences.real_steps import RealSteps
 from keras_layers._sequences.segments import Segments
 from keras_layers._sequences.values import flat_values, with_values
 from tf_ops._for_layers import Values, require_same_rows

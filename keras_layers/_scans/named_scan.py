@@ -8,8 +8,8 @@ from typing import Any
 import tensorflow as tf
 
 from _keras_scan.combiners import COMBINERS
-from keras_layers._keras.scanning_layer import Piece
-from keras_layers._sequences.real_steps import RealSteps
+from keras_layers._base.scanning_layer import Piece
+from keras_layers._sequences.batch import RealSteps
 from keras_layers._sequences.segments import Segments
 from keras_layers._sequences.values import (
     flat_values,

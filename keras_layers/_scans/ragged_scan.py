@@ -6,21 +6,17 @@ import keras
 import tensorflow as tf
 
 from _keras_scan.arguments import as_axis, as_flag, as_integer
+from keras_layers._base.outputs import reversed_mask, sequence_spec, total_spec
+from keras_layers._base.recurrent_layer import RecurrentLayer
+from keras_layers._base.scanning_layer import Piece, single_state, step_shape
 from keras_layers._cells import cell_pieces, cell_scan, protocol
 from keras_layers._cells.fused import is_fused
 from keras_layers._keras.config import serializable
-from keras_layers._keras.outputs import reversed_mask, sequence_spec, total_spec
 from keras_layers._keras.private import unrounded
-from keras_layers._keras.recurrent_layer import RecurrentLayer
-from keras_layers._keras.scanning_layer import Piece, single_state, step_shape
+from keras_layers._keras.shapes import Shape, covers, explaining_unknown_features
 from keras_layers._scans import named_scan
-from keras_layers._sequences.declared_shapes import (
-    Shape,
-    explaining_unknown_features,
-)
-from keras_layers._sequences.masks import covers
-from keras_layers._sequences.real_steps import RealSteps
-from keras_layers._sequences.rows import Rows
+from keras_layers._sequences.batch import RealSteps
+from keras_layers._sequences.packed_batch import Rows
 from keras_layers._sequences.segments import Segments
 from tf_ops._for_layers import Values, is_native, wide_type, widened
 

@@ -1,15 +1,9 @@
 """Keras masks, brought into the form of the data that they cover."""
 
-from typing import Any
-
 import tensorflow as tf
 
 from keras_layers._sequences.values import flat_values, map_values, with_trailing_axes
 from tf_ops._for_layers import Values, positions, require_same_rows, row_ids, with_ragged_rank
-
-
-def covers(mask: Any, axis: int) -> bool:
-    return mask is not None and len(mask.shape) > axis
 
 
 def broadcast_mask(mask: Values, x: Values, rank: int) -> Values:

@@ -2,7 +2,7 @@
 
 import tensorflow as tf
 
-from keras_layers._sequences.real_steps import RealSteps
+from keras_layers._sequences.batch import RealSteps
 from keras_layers._sequences.values import take_or_fill
 from tf_ops._for_layers import (
     checked_row_splits,

@@ -5,8 +5,8 @@ from typing import Any
 import tensorflow as tf
 
 import tf_ops
-from keras_layers._sequences.real_steps import RealSteps
-from keras_layers._sequences.rows import checked_ids
+from keras_layers._sequences.batch import RealSteps
+from keras_layers._sequences.packed_batch import checked_ids
 from keras_layers._sequences.values import keep_where
 from tf_ops._for_layers import Values, as_segment_ids, positions, take
 

@@ -5,10 +5,10 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from keras_layers._base.layer import SequenceLayer
 from keras_layers._keras.config import serializable
-from keras_layers._keras.layer import SequenceLayer
+from keras_layers._sequences.batch import RealSteps
 from keras_layers._sequences.padding import cut_like, never_empty
-from keras_layers._sequences.real_steps import RealSteps
 from keras_layers._sequences.values import keep_where
 
 

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple, NoReturn
 
 import keras
 
+from keras_layers._base.scanning_layer import ScanningLayer
 from keras_layers._keras.private import get_keras_mask, graph_of, run_graph
-from keras_layers._keras.scanning_layer import ScanningLayer
 from keras_layers._reshaping.to_ragged import ToRagged
 from keras_layers._streaming.adapters import CutLike, IsReal, KeepOnly, NeverEmpty, Recast
 from keras_layers._streaming.stepper import Stepper

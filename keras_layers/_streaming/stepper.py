@@ -6,11 +6,11 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from keras_layers._base.layer import SequenceLayer
+from keras_layers._base.scanning_layer import ScanningLayer
 from keras_layers._keras.config import deserialized, serializable
-from keras_layers._keras.layer import SequenceLayer
 from keras_layers._keras.private import building_at_once
-from keras_layers._keras.scanning_layer import ScanningLayer
-from keras_layers._sequences.masks import covers
+from keras_layers._keras.shapes import covers
 from keras_layers._sequences.values import keep_where
 
 

@@ -5,9 +5,10 @@ from typing import Any
 import tensorflow as tf
 
 from keras_layers._keras.private import keeping_logits, set_keras_mask
-from keras_layers._sequences.masks import covers, length_mask
+from keras_layers._keras.shapes import covers
+from keras_layers._sequences.batch import RealSteps
+from keras_layers._sequences.masks import length_mask
 from keras_layers._sequences.padding import pad, unpad
-from keras_layers._sequences.real_steps import RealSteps
 from tf_ops._for_layers import (
     Values,
     checked_row_splits,

@@ -6,8 +6,8 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from keras_layers._base.outputs import sequence_spec
 from keras_layers._keras.config import serializable
-from keras_layers._keras.outputs import sequence_spec
 from keras_layers._keras.private import (
     get_keras_mask,
     keeping_logits,
@@ -16,9 +16,9 @@ from keras_layers._keras.private import (
     taking_losses,
     with_sublayers,
 )
-from keras_layers._sequences.declared_shapes import Shape, explaining_unknown_features
-from keras_layers._sequences.masks import broadcast_mask, covers
-from keras_layers._sequences.real_steps import RealSteps
+from keras_layers._keras.shapes import Shape, covers, explaining_unknown_features
+from keras_layers._sequences.batch import RealSteps
+from keras_layers._sequences.masks import broadcast_mask
 from keras_layers._sequences.values import keep_where
 from keras_layers._wrappers import step_masks
 from keras_layers._wrappers.step_mixing import OnScalars, try_on_scalars

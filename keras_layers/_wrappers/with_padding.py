@@ -8,12 +8,11 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from keras_layers._base.outputs import sequence_spec
 from keras_layers._keras.config import serializable
-from keras_layers._keras.outputs import sequence_spec
 from keras_layers._keras.private import get_keras_mask, keeping_logits, set_keras_mask
 from keras_layers._keras.regularizers import regularizing
-from keras_layers._sequences.declared_shapes import explaining_unknown_features
-from keras_layers._sequences.masks import covers
+from keras_layers._keras.shapes import covers, explaining_unknown_features
 from keras_layers._sequences.values import keep_where
 from keras_layers._wrappers.padded_batch import PaddedBatch
 from keras_layers._wrappers.padded_call import call_padded, makes_masks

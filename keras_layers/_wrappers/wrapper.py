@@ -4,7 +4,7 @@ from typing import Any, Self
 
 import keras
 
-from keras_layers._keras.layer import SequenceLayer
+from keras_layers._base.layer import SequenceLayer
 
 
 class Wrapper(SequenceLayer):

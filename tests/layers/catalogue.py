@@ -8,8 +8,8 @@ import keras
 import numpy as np
 
 import keras_layers as kl
-from keras_layers._keras.layer import SequenceLayer
-from keras_layers._keras.scanning_layer import ScanningLayer
+from keras_layers._base.layer import SequenceLayer
+from keras_layers._base.scanning_layer import ScanningLayer
 from tests import reference
 
 FEATURES = 3

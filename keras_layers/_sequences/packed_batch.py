@@ -5,8 +5,8 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from keras_layers._sequences.masks import covers
-from keras_layers._sequences.real_steps import RealSteps
+from keras_layers._keras.shapes import covers
+from keras_layers._sequences.batch import RealSteps
 from keras_layers._sequences.values import flat_values, keep_where, with_values
 from tf_ops._for_layers import (
     Values,

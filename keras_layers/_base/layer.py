@@ -14,7 +14,6 @@ import tensorflow as tf
 
 import tf_ops
 from keras_layers._keras.config import deserialized
-from keras_layers._keras.declared_ragged import refuse_unmasked_padding, warn_if_fit_cannot_split
 from keras_layers._keras.private import (
     FullyCheckpointed,
     format_of_export,
@@ -27,12 +26,16 @@ from keras_layers._keras.private import (
     upstream,
     without_inner_remat,
 )
-from keras_layers._keras.remat import call_through
-from keras_layers._saving.states import keep_out_of_onnx
-from keras_layers._sequences.declared_shapes import DeclaredShapes, Shape
-from keras_layers._sequences.masks import covers
-from keras_layers._sequences.real_steps import RealSteps
+from keras_layers._keras.shapes import Shape, covers
+from keras_layers._sequences.batch import RealSteps
 from keras_layers._sequences.values import flat_values, map_values
+from keras_layers._tensorflow.declared_inputs import DeclaredShapes
+from keras_layers._tensorflow.declared_ragged import (
+    refuse_unmasked_padding,
+    warn_if_fit_cannot_split,
+)
+from keras_layers._tensorflow.layer import keep_out_of_onnx
+from keras_layers._tensorflow.remat import call_through
 from tf_ops._for_layers import (
     is_tracing_for_xla,
     keeping_matmuls_unfused,

@@ -8,7 +8,8 @@ import keras
 import tensorflow as tf
 
 from _keras_scan.arguments import as_flag
-from keras_layers._keras.outputs import shapes_of
+from keras_layers._base.outputs import shapes_of
+from keras_layers._base.scanning_layer import ScanningLayer
 from keras_layers._keras.private import (
     argument_of_bidirectional,
     enclosing_layer,
@@ -16,8 +17,7 @@ from keras_layers._keras.private import (
     let_bidirectional_take,
     without_tracking,
 )
-from keras_layers._keras.scanning_layer import ScanningLayer
-from keras_layers._sequences.declared_shapes import Shape, fixed_batch_size
+from keras_layers._keras.shapes import Shape, fixed_batch_size
 from tf_ops._for_layers import Values, wide_type
 
 

@@ -5,9 +5,8 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from keras_layers._sequences.declared_shapes import Shape
-from keras_layers._sequences.masks import covers
-from keras_layers._sequences.real_steps import RealSteps
+from keras_layers._keras.shapes import Shape, covers
+from keras_layers._sequences.batch import RealSteps
 from tf_ops._for_layers import wide_type
 
 

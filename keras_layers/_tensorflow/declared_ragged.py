@@ -14,7 +14,7 @@ from keras_layers._keras.private import (
     maker_of,
     upstream,
 )
-from keras_layers._sequences.masks import covers
+from keras_layers._keras.shapes import covers
 from tf_ops._for_layers import is_saving, on_host, require
 
 _RULE = (

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 import keras
 import tensorflow as tf
 
-from keras_layers._keras.layer import SequenceLayer
+from keras_layers._base.layer import SequenceLayer
 from keras_layers._keras.private import with_sublayers
-from keras_layers._sequences.real_steps import RealSteps
+from keras_layers._sequences.batch import RealSteps
 
 
 class Piece(NamedTuple):

@@ -7,8 +7,8 @@ from typing import Any
 import tensorflow as tf
 
 import tf_ops
-from keras_layers._sequences.flipping import flip_rows
-from keras_layers._sequences.masks import broadcast_mask, covers
+from keras_layers._keras.shapes import covers
+from keras_layers._sequences.masks import broadcast_mask
 from keras_layers._sequences.values import (
     flat_values,
     keep_where,
@@ -16,6 +16,7 @@ from keras_layers._sequences.values import (
     take_or_fill,
     with_values,
 )
+from keras_layers._tensorflow.ragged import flip_rows
 from tf_ops._for_layers import (
     Values,
     checked_row_splits,

@@ -1,15 +1,12 @@
 """What a layer learns from `keras.Input`, for data whose own shape says less."""
 
-import contextlib
-from collections.abc import Iterator
 from typing import Any
 
 import keras
 import tensorflow as tf
 
+from keras_layers._keras.shapes import Shape
 from tf_ops._for_layers import known_lengths, may_be_converted, with_ragged_rank
-
-Shape = tuple[int | None, ...]
 
 
 class DeclaredShapes:
@@ -51,28 +48,3 @@ class DeclaredShapes:
         """For each axis, the sizes that it was declared with."""
         shapes = self._shapes.get((position, rank), ())
         return [{shape[axis] for shape in shapes} for axis in range(rank)]
-
-
-def fixed_batch_size(shape: Shape) -> int:
-    """For a stateful layer, which keeps a state for each row."""
-    if shape[0] is None:
-        raise ValueError(
-            "`stateful=True` needs a fixed batch size. Pass `batch_size` to `keras.Input`. "
-            f"Received: shape {shape}"
-        )
-    return shape[0]
-
-
-@contextlib.contextmanager
-def explaining_unknown_features(shape: Shape) -> Iterator[None]:
-    """For making weights. Keras's own error names neither the cause nor the remedy."""
-    try:
-        yield
-    except ValueError as error:
-        if len(shape) < 3 or shape[-1] is not None:
-            raise
-        raise ValueError(
-            "The layer needs the size of the last axis, to make its weights. Start the model with "
-            "`keras.Input((None, features), ragged=True)`, or pass `ragged_rank=1` to "
-            f"`tf.ragged.constant`. Received: shape {tuple(shape)}"
-        ) from error

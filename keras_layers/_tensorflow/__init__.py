@@ -1,0 +1,1 @@
+"""The TensorFlow backend, and what only it needs."""
