@@ -96,6 +96,7 @@ lint: $(INSTALLED)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 	@echo clang-format && $(BIN)/clang-format --dry-run --Werror $(CC_FILES)
 	@echo buildifier && $(BUILDIFIER) -mode=check -lint=warn $(BAZEL_FILES)
 	@echo actionlint && $(ACTIONLINT) .github/workflows/*.yml

@@ -78,7 +78,7 @@ try:
     setup(
         cmdclass={"build_py": BuildWithBazel, "bdist_wheel": WheelForAnyPython},
         distclass=PlatformDistribution,
-        install_requires=[*tensorflow, "keras>=3.16,<4", NUMPY],
+        install_requires=[*tensorflow, "keras>=3.16,<4", "ml-dtypes", NUMPY],
         setup_requires=build_requirements,
     )
 except native_library.BuildError as error:

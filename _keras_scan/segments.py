@@ -9,7 +9,7 @@ class Segments(NamedTuple):
     Attributes:
         axis: The one that they lie along. Cells and mixers take only axis 0.
         row_splits: Where each row starts on that axis, and then where the last one ends.
-        segment_ids: The scan starts again wherever they change. Only a mixer takes both.
+        segment_ids: The scan starts again wherever they change. Only mixers take splits and ids.
         padded: Whether steps may follow the last row, so that the tensor's size is static. Their
             results are 0. It is for cells and mixers.
     """

@@ -15,7 +15,7 @@ import tensorflow as tf
 import tf_ops
 from keras_layers._self_check import cells, fits, ops
 from keras_layers._self_check.comparison import Comparison
-from tf_ops._for_layers import failures_of_trials
+from tf_ops._dispatch.trial import failures_of_trials
 
 __all__ = ["main"]
 

@@ -1,47 +1,28 @@
 """The base of every layer."""
 
-import contextlib
 import contextvars
-import functools
 import inspect
-import warnings
 import weakref
 from collections.abc import MutableMapping
 from typing import Any, Self
 
 import keras
-import tensorflow as tf
+from keras import ops
 
-import tf_ops
+from _keras_scan.dtypes import is_float
+from keras_layers._backend import backend
 from keras_layers._keras.config import deserialized
 from keras_layers._keras.private import (
-    FullyCheckpointed,
-    format_of_export,
     get_keras_mask,
     is_in_a_graph,
     keeping_call_context,
-    keeping_logits,
-    set_keras_mask,
     set_own_trainable,
     upstream,
     without_inner_remat,
 )
 from keras_layers._keras.shapes import Shape, covers
-from keras_layers._sequences.batch import RealSteps
-from keras_layers._sequences.values import flat_values, map_values
-from keras_layers._tensorflow.declared_inputs import DeclaredShapes
-from keras_layers._tensorflow.declared_ragged import (
-    refuse_unmasked_padding,
-    warn_if_fit_cannot_split,
-)
-from keras_layers._tensorflow.layer import keep_out_of_onnx
-from keras_layers._tensorflow.remat import call_through
-from tf_ops._for_layers import (
-    is_tracing_for_xla,
-    keeping_matmuls_unfused,
-    without_autograph,
-    without_spares,
-)
+from keras_layers._sequences.batch import Batch
+from keras_layers._sequences.values import Values, cast, dtype_of, flat_values, is_ragged
 
 _PARAMETER_OPTIONS = ("initializer", "regularizer", "constraint")
 KERNEL_AND_BIAS_KEYS = tuple(
@@ -52,8 +33,7 @@ _in_call: contextvars.ContextVar[Any] = contextvars.ContextVar("layer", default=
 _holders: MutableMapping[Any, weakref.WeakSet[Any]] = weakref.WeakKeyDictionary()
 
 
-@without_autograph
-class SequenceLayer(FullyCheckpointed):
+class SequenceLayer(backend.Layer):
     """A layer that takes dense or ragged input, and decides by the value that it gets.
 
     Stock layers drop a KerasTensor's ragged flag, so the flag serves only for specs and for XLA.
@@ -69,7 +49,6 @@ class SequenceLayer(FullyCheckpointed):
         self.has_seen_ragged_input = has_seen_ragged_input
         self.supports_masking = True
         self._casts, self.autocast = kwargs.get("autocast", True), False
-        self._declared = DeclaredShapes()
         self._supports_jit: bool | None = None
 
     @property
@@ -91,14 +70,6 @@ class SequenceLayer(FullyCheckpointed):
         return True
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        with contextlib.ExitStack() as stack:
-            if target := format_of_export():
-                stack.enter_context(tf_ops.portable())
-            if target == "onnx":  # Only LiteRT's quantizer needs them.
-                stack.enter_context(without_spares())
-            return self._call_with_keras(*args, **kwargs)
-
-    def _call_with_keras(self, /, *args: Any, **kwargs: Any) -> Any:
         if not args and (name := next(iter(inspect.signature(self.call).parameters))) in kwargs:
             args = (kwargs.pop(name),)
         if args:
@@ -107,13 +78,10 @@ class SequenceLayer(FullyCheckpointed):
             args, kwargs = _with_variables_read((args, kwargs))
         token = _in_call.set(self)
         try:
-            with keeping_call_context(), keeping_matmuls_unfused(), without_inner_remat(self):
+            with keeping_call_context(), without_inner_remat(self):
                 outputs = super().__call__(*args, **kwargs)
         finally:
             _in_call.reset(token)
-        if _in_call.get() is None and not covers(kwargs.get("mask"), 1):
-            refuse_unmasked_padding((args, outputs))
-        keep_out_of_onnx(getattr(self, "states", None))
         if self._activity_regularizer is not None:
             self._regularize(outputs)
         return outputs
@@ -121,11 +89,7 @@ class SequenceLayer(FullyCheckpointed):
     def rematerialized_call(self, layer_call: Any, *args: Any, **kwargs: Any) -> Any:
         if not self._is_repeatable():
             return layer_call
-        specs = keras.tree.map_structure(
-            lambda x: keras.KerasTensor(x.shape, x.dtype.name), args[0]
-        )
-        remat = super().rematerialized_call
-        return functools.partial(call_through, lambda call: remat(call, specs), layer_call)
+        return super().rematerialized_call(layer_call, *args, **kwargs)
 
     @property
     def activity_regularizer(self) -> Any:
@@ -178,47 +142,35 @@ class SequenceLayer(FullyCheckpointed):
 
     def _cast_type(self, dtype: Any) -> str:
         """The type that `_cast` gives: the policy's for floats, and otherwise the same."""
-        dtype = tf.as_dtype(dtype)
-        return str(self.compute_dtype if self._casts and dtype.is_floating else dtype.name)
+        dtype = keras.backend.standardize_dtype(dtype)
+        return str(self.compute_dtype if self._casts and is_float(dtype) else dtype)
 
-    def _cast(self, x: Any) -> Any:
-        if (dtype := self._cast_type(x.dtype)) == x.dtype.name:
+    def _cast(self, x: Values) -> Values:
+        if (dtype := self._cast_type(x.dtype)) == dtype_of(x):
             return x
-        return keeping_logits(functools.partial(map_values, lambda v: tf.cast(v, dtype)), x)
+        return backend.keeping_logits(lambda y: cast(y, dtype), x)
 
     def _prepare(self, inputs: Any) -> Any:
-        leaves = keras.tree.flatten(inputs)
-        for position, leaf in enumerate(leaves):
-            if isinstance(leaf, keras.KerasTensor):
-                self._declared.add(position, leaf.shape)
-                follows_ragged_data = any(x.ragged for x in upstream(leaf))
+        for x in keras.tree.flatten(inputs):
+            if isinstance(x, keras.KerasTensor):
+                follows_ragged_data = any(source.ragged for source in upstream(x))
                 self.has_seen_ragged_input |= follows_ragged_data
-                warn_if_fit_cannot_split(leaf)
-                if None in leaf.shape[1:] or follows_ragged_data:
+                if None in x.shape[1:] or follows_ragged_data:
                     self.supports_jit = False
-        if not any(isinstance(leaf, tf.RaggedTensor) for leaf in leaves):
-            return inputs
-        self.has_seen_ragged_input = True
-        if is_tracing_for_xla():
-            _warn_of_recompiling()
-        prepared = [
-            keeping_logits(functools.partial(self._declared.with_dense_features, position), leaf)
-            for position, leaf in enumerate(leaves)
-        ]
-        for leaf, given in zip(prepared, leaves, strict=True):
-            if leaf is not given:
-                set_keras_mask(leaf, get_keras_mask(given))
-        return keras.tree.pack_sequence_as(inputs, prepared)
+            elif is_ragged(x):
+                self.has_seen_ragged_input = True
+        return inputs
 
     def _regularize(self, outputs: Any) -> None:
         for y in keras.tree.flatten(outputs):
             if isinstance(y, keras.KerasTensor):
                 continue
-            mask = get_keras_mask(y)
-            real = RealSteps(y, mask, len(mask.shape) - 1).fill(y) if covers(mask, 1) else y
-            loss = self._activity_regularizer(flat_values(real))
-            batch = y.nrows() if isinstance(y, tf.RaggedTensor) else tf.shape(y)[0]
-            self.add_loss(tf.math.divide_no_nan(loss, tf.cast(batch, loss.dtype)))
+            values, mask = flat_values(y), get_keras_mask(y)
+            if covers(mask, 1):
+                batch = Batch(y, mask, len(mask.shape) - 1)
+                values = batch.fill(batch.values)
+            loss = self._activity_regularizer(values)
+            self.add_loss(ops.divide_no_nan(loss, ops.cast(backend.row_count(y), loss.dtype)))
 
 
 def _serialized(value: Any) -> Any:
@@ -242,17 +194,6 @@ def _with_variables_read(arguments: Any) -> Any:
     if not any(isinstance(leaf, keras.Variable) for leaf in keras.tree.flatten(arguments)):
         return arguments
     return keras.tree.map_structure(
-        lambda leaf: tf.convert_to_tensor(leaf) if isinstance(leaf, keras.Variable) else leaf,
+        lambda leaf: backend.as_tensor(leaf) if isinstance(leaf, keras.Variable) else leaf,
         arguments,
-    )
-
-
-@functools.cache
-def _warn_of_recompiling() -> None:
-    warnings.warn(
-        "A keras-scan layer is being compiled by XLA with ragged input, so it will be compiled "
-        "again for each new number of steps. Pass `jit_compile=False` to `compile()`, or start the "
-        "model with `keras.Input(..., ragged=True)`.",
-        RuntimeWarning,
-        stacklevel=5,
     )

@@ -5,9 +5,10 @@ from collections.abc import Callable
 from typing import Any
 
 import keras
-import tensorflow as tf
+from keras import ops
 
 from _keras_scan.arguments import as_flag
+from _keras_scan.dtypes import wide_type
 from keras_layers._base.outputs import shapes_of
 from keras_layers._base.scanning_layer import ScanningLayer
 from keras_layers._keras.private import (
@@ -18,7 +19,12 @@ from keras_layers._keras.private import (
     without_tracking,
 )
 from keras_layers._keras.shapes import Shape, fixed_batch_size
-from tf_ops._for_layers import Values, wide_type
+from keras_layers._sequences.values import (
+    Tensor,
+    Values,
+    cast,
+    dtype_of,
+)
 
 
 class RecurrentLayer(ScanningLayer):
@@ -104,7 +110,7 @@ class RecurrentLayer(ScanningLayer):
         if self.states is None:
             return
         for variable, state in zip(*map(keras.tree.flatten, (self.states, states)), strict=True):
-            variable.assign(tf.cast(state, variable.dtype))
+            variable.assign(cast(state, variable.dtype))
 
 
 def _segment_ids_of(outer: keras.layers.Bidirectional) -> dict[str, Any]:
@@ -121,11 +127,11 @@ def _segment_ids_of(outer: keras.layers.Bidirectional) -> dict[str, Any]:
 def _state_variables(fresh: Callable[[], list[Any]]) -> list[Any]:
     """For a stateful layer. They are never 16-bit, which would lose a step's small change."""
 
-    def variable(number: int, zeros: tf.Tensor) -> keras.Variable:
-        def initializer(shape: Any, dtype: Any) -> tf.Tensor:
-            return tf.cast(keras.tree.flatten(fresh())[number], dtype)
+    def variable(number: int, zeros: Tensor) -> keras.Variable:
+        def initializer(shape: Any, dtype: Any) -> Tensor:
+            return ops.cast(keras.tree.flatten(fresh())[number], dtype)
 
-        dtype = wide_type(zeros.dtype).name
+        dtype = wide_type(dtype_of(zeros))
         return keras.Variable(
             initializer, zeros.shape, dtype, trainable=False, autocast=False, name=f"state_{number}"
         )

@@ -3,19 +3,22 @@
 from typing import Any, NamedTuple
 
 import keras
-import tensorflow as tf
 
+from _keras_scan.dtypes import is_integer
 from keras_layers._base.layer import SequenceLayer
 from keras_layers._keras.private import with_sublayers
-from keras_layers._sequences.batch import RealSteps
+from keras_layers._sequences.batch import Batch
+from keras_layers._sequences.values import (
+    Tensor,
+)
 
 
 class Piece(NamedTuple):
     """What some steps give. Floats are in float32 at least."""
 
-    steps: RealSteps
-    sequence: Any  # May be None unless the layer returns sequences.
-    states: list[tf.Tensor]
+    batch: Batch
+    sequence: Any  # With the batch's slots. May be None unless the layer returns sequences.
+    states: list[Tensor]
 
 
 class ScanningLayer(SequenceLayer):
@@ -31,7 +34,7 @@ class ScanningLayer(SequenceLayer):
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         ids = kwargs.get("segment_ids")
-        if isinstance(ids, keras.KerasTensor) and not tf.as_dtype(ids.dtype).is_integer:
+        if isinstance(ids, keras.KerasTensor) and not is_integer(ids.dtype):
             raise TypeError(
                 '`segment_ids` must be integers, so pass `dtype="int64"` to their `keras.Input`. '
                 f"Received: dtype={ids.dtype}"
@@ -42,18 +45,18 @@ class ScanningLayer(SequenceLayer):
         """None if it scans across a list."""
         return 1
 
-    def fresh_states(self, inputs: Any, batch_size: int) -> list[tf.Tensor]:
+    def fresh_states(self, inputs: Any, batch_size: int) -> list[Tensor]:
         """The states before any step, for inputs of this spec. Floats are in float32 at least."""
         raise NotImplementedError
 
-    def advance(self, inputs: Any, mask: Any, states: list[tf.Tensor], training: Any) -> Piece:
+    def advance(self, inputs: Any, mask: Any, states: list[Tensor], training: Any) -> Piece:
         raise NotImplementedError
 
-    def held_output(self, states: list[tf.Tensor]) -> tf.Tensor:
+    def held_output(self, states: list[Tensor]) -> Tensor:
         """The output for all the steps that led to these states."""
         return states[0]
 
-    def returned_states(self, states: list[tf.Tensor]) -> list[tf.Tensor]:
+    def returned_states(self, states: list[Tensor]) -> list[Tensor]:
         """What `return_state` gives for them."""
         return [self.held_output(states)]
 

@@ -3,30 +3,72 @@
 from typing import Any
 
 import keras
+from keras import ops
 
+from _keras_scan.segments import Segments
+from keras_layers._backend import backend
 from keras_layers._cells import fused, general
 from keras_layers._cells.protocol import zero_state
-from keras_layers._sequences.packed_batch import Rows
-from keras_layers._sequences.values import keep_where
-from tf_ops._for_layers import Values, widened
+from keras_layers._sequences.batch import Batch
+from keras_layers._sequences.packed_batch import PackedBatch
+from keras_layers._sequences.values import Tensor, Values, keep_where, widened
 
 
 def run(
     cell: keras.layers.Layer,
-    rows: Rows,
+    batch: Batch,
     initial_state: Any,
     training: bool | None,
     return_sequences: bool,
     zero_output_for_mask: bool,
 ) -> tuple[Values, list[Any]]:
-    """The outputs, aligned with the steps, or each line's last; and the final states."""
-    is_fused, state = fused.is_fused(cell), zero_state(cell, rows.count)
+    """The outputs, aligned with the steps, or each row's last; and the final states.
+
+    With ids, a row's initial state enters the first segment that is scanned. The others start
+    afresh, and the row's results are those of the last.
+    """
+    packed, is_fused = PackedBatch(batch), fused.is_fused(cell)
+    x, (segments, first, last) = packed.values, _a_row_for_each_segment(packed.segments)
+    splits = segments.row_splits
+
+    def entering(fresh: Tensor, given: Tensor) -> Tensor:
+        return given if first is None else ops.scatter_update(fresh, first[:, None], given)
+
+    def leaving(y: Tensor) -> Values:
+        return batch.unflatten_rows(y if last is None else backend.take(y, last))
+
+    state = zero_state(cell, backend.shape(splits)[0] - 1)
+    state = keras.tree.map_structure(widened, state) if is_fused else state
+    if initial_state is not None:
+        state = keras.tree.map_structure(entering, state, packed.pack_states(initial_state, state))
     if is_fused:
-        state = keras.tree.map_structure(widened, state)
-    state = rows.starting_states(initial_state, state)
-    loop = fused.run if is_fused else general.run
-    y, state = loop(cell, rows, state, training, return_sequences)
-    state = keras.tree.map_structure(rows.leaving, state)
-    if return_sequences:
-        return rows.unpack(y, holds=not zero_output_for_mask), state
-    return rows.leaving(keep_where(rows.splits[:-1] < rows.splits[1:], y)), state
+        y, state = fused.run(cell, x, segments, state, training, return_sequences)
+    else:
+        batch_size = backend.row_count(batch.source)
+        y, state = general.run(cell, x, segments, state, training, return_sequences, batch_size)
+    state = keras.tree.map_structure(leaving, state)
+    if not return_sequences:
+        return leaving(keep_where(splits[:-1] < splits[1:], y)), state
+    return packed.unpack(y) if zero_output_for_mask else packed.unpack_and_hold(y), state
+
+
+def _a_row_for_each_segment(given: Segments) -> tuple[Segments, Tensor | None, Tensor | None]:
+    """Cells take no ids. Also gives, for each old row, the new ones scanned first and last.
+
+    A row with no steps stays one. Where their number must be static, empty rows follow.
+    """
+    if (ids := given.segment_ids) is None:
+        return given, None, None
+    splits, (steps,) = ops.cast(given.row_splits, backend.INDEX), backend.shape(ids)
+    rows, row = backend.shape(splits)[0] - 1, backend.count_up_to(splits[1:], steps)
+    is_real = backend.arange(steps) < splits[-1]
+    is_head = ops.not_equal(ids[1:], ids[:-1]) & ops.equal(row[1:], row[:-1]) & is_real[1:]
+    # The boundaries before each step, and then in all. The first step is none.
+    zero = ops.zeros((1,), backend.INDEX)
+    boundaries = ops.concatenate([zero, zero, ops.cumsum(ops.cast(is_head, backend.INDEX), 0)])
+    starts = backend.arange(rows + 1) + backend.gather(boundaries, splits)
+    count = ops.cast(rows + steps, backend.INDEX) if given.padded else starts[-1]
+    new_row = ops.where(is_real, row + boundaries[1 : steps + 1], count)
+    new_splits = ops.concatenate([zero, backend.count_up_to(new_row, count)])
+    first, last = (starts[:-1], starts[1:] - 1)[:: -1 if given.reverse else 1]
+    return given._replace(row_splits=new_splits, segment_ids=None), first, last

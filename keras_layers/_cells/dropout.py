@@ -5,10 +5,13 @@ from collections.abc import Iterator
 from typing import Any
 
 import keras
-import tensorflow as tf
+from keras import ops
 
 from keras_layers._cells.protocol import zero_state
 from keras_layers._keras.private import DROPOUT_CACHES, taking_losses, with_sublayers
+from keras_layers._sequences.values import (
+    Tensor,
+)
 
 
 class CellDropout:
@@ -22,13 +25,12 @@ class CellDropout:
         self._cell = cell
         self._parts = list(filter(_drops_out, with_sublayers(cell)))
 
-    def draw(self, x: tf.RaggedTensor) -> list[Any]:
-        """For each part, a nest of masks with one entry per row of `x`."""
+    def draw(self, x: Tensor, rows: Any) -> list[Any]:
+        """For each part, a nest of masks with one entry per row. `x` holds their steps."""
         if not all(part.built for part in self._parts):  # Only a call can tell their sizes.
             with self.using([]), taking_losses(self._cell):
-                step = tf.zeros([1, *x.shape[2:]], x.dtype)
+                step = ops.zeros((1, *x.shape[1:]), x.dtype)
                 self._cell(step, zero_state(self._cell, 1), training=False)
-        rows = tf.size(x.row_splits) - 1
         return [draw_masks(part, rows) if part.built else [[], []] for part in self._parts]
 
     @contextlib.contextmanager
@@ -47,13 +49,13 @@ def _drops_out(layer: keras.layers.Layer) -> bool:
     return hasattr(layer, "get_dropout_mask") and bool(layer.dropout or layer.recurrent_dropout)
 
 
-def draw_masks(cell: keras.layers.Layer, rows: tf.Tensor) -> list[Any]:
+def draw_masks(cell: keras.layers.Layer, rows: Any) -> list[Any]:
     """One cell's masks for its input and for its state. Each is a tensor, or a list of them."""
     if not _drops_out(cell):
         return [[], []]
     build = cell.get_build_config()
     shape = build.get("input_shape") or next(iter(build["shapes_dict"].values()))
-    inputs = tf.ones([rows, *shape[1:]], cell.compute_dtype)
+    inputs = ops.ones((rows, *shape[1:]), cell.compute_dtype)
     state = keras.tree.flatten(zero_state(cell, rows))[0]
     with _caching(cell, [None, None]):
         drawn = (cell.get_dropout_mask(inputs), cell.get_recurrent_dropout_mask(state))

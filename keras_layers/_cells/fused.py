@@ -3,20 +3,19 @@
 from typing import Any
 
 import keras
-import tensorflow as tf
+from keras import ops
 
+from _keras_scan.dtypes import is_complex, wide_type
 from _keras_scan.segments import Segments
+from keras_layers._backend import backend
 from keras_layers._cells.dropout import draw_masks
 from keras_layers._cells.protocol import STOCK_CELLS, unstacked
-from keras_layers._keras.private import unrounded
-from keras_layers._sequences.packed_batch import Rows
-from tf_ops._for_layers import (
-    apply,
-    gpu_of_new_ops,
-    is_tracing_for_xla,
-    may_be_converted,
-    spread_over_steps,
-    wide_type,
+from keras_layers._keras.shapes import fits
+from keras_layers._sequences.values import (
+    Tensor,
+    cast,
+    dtype_of,
+    unrounded,
     widened,
 )
 
@@ -47,71 +46,63 @@ def is_fused(cell: keras.layers.Layer) -> bool:
 
 
 def run(
-    cell: keras.layers.Layer, rows: Rows, state: Any, training: bool | None, return_sequences: bool
-) -> tuple[tf.Tensor, Any]:
+    cell: keras.layers.Layer,
+    x: Tensor,
+    rows: Segments,
+    state: Any,
+    training: bool | None,
+    return_sequences: bool,
+) -> tuple[Tensor, Any]:
     """Each step's output, or else each row's last; and the final states. In float32 at least."""
-    x, waiting, final = rows.values, keras.tree.flatten(state), []
+    waiting, final = keras.tree.flatten(state), []
     for part in unstacked(cell):
         count = len(keras.tree.flatten(part.state_size))
-        initial, waiting = tf.stack(waiting[:count]), waiting[count:]
+        initial, waiting = ops.stack(waiting[:count]), waiting[count:]
         x, states = _run_one(part, x, rows, initial, training)
-        final += tf.unstack(states, count)
+        final += ops.unstack(states, count)
     return x if return_sequences else final[-count], keras.tree.pack_sequence_as(state, final)
 
 
 def _run_one(
-    cell: keras.layers.Layer,
-    x: tf.Tensor,
-    rows: Rows,
-    initial: tf.Tensor,
-    training: bool | None,
-) -> tuple[tf.Tensor, tf.Tensor]:
-    def rounded(value: Any) -> tf.Tensor:
-        return tf.cast(unrounded(value), cell.compute_dtype)
+    cell: keras.layers.Layer, x: Tensor, rows: Segments, initial: Tensor, training: bool | None
+) -> tuple[Tensor, Tensor]:
+    wide = wide_type(cell.compute_dtype)
 
-    def read(value: Any) -> tf.Tensor:
-        """Rounded as the cell itself would, but then computed with in float32 at least."""
-        return widened(rounded(value))
+    def read(value: Any, dtype: str = wide) -> Tensor:
+        """Rounded as the cell itself would, and then in the type to compute in."""
+        return cast(cast(unrounded(value), cell.compute_dtype), dtype)
 
     features, units, kind = cell.kernel.shape[0], cell.units, _kind(cell)
     gates, biases = cell.kernel.shape[1] // units, 2 if kind == "gru" else 1
-    if not x.shape.is_compatible_with([None, features]):
+    if not fits(x.shape, (None, features)):
         raise ValueError(
             f"`{cell.name}` takes steps of shape ({features},). "
             f"Received: steps of shape {x.shape[1:]}"
         )
-    if x.dtype.is_complex:
-        raise TypeError(f"`{cell.name}` takes real numbers. Received: dtype={x.dtype.name}")
+    if is_complex(dtype_of(x)):
+        raise TypeError(f"`{cell.name}` takes real numbers. Received: dtype={dtype_of(x)}")
+
     input_masks, state_masks = map(
-        keras.tree.flatten, draw_masks(cell, rows.count) if training else ([], [])
+        keras.tree.flatten, draw_masks(cell, backend.shape(initial)[1]) if training else ([], [])
     )
-    bias_shape = [biases, gates, units]
-    matmul_type = _matmul_type(cell)
-    x, kernel, *masks = (
-        tf.cast(rounded(value), matmul_type) for value in (x, cell.kernel, *input_masks)
-    )
-    y, final, *_ = apply(
+    # For the products over all steps.
+    matmul_type = cell.compute_dtype if backend.has_fast_half_products() else wide
+    x, kernel, *masks = (read(value, matmul_type) for value in (x, cell.kernel, *input_masks))
+    bias = read(cell.bias) if cell.use_bias else ops.zeros((biases * gates * units,), wide)
+    y, final, *_ = backend.apply(
         "CellScan",
         projected=widened(_project(x, kernel, masks, rows, [gates, units])),
-        recurrent_kernel=tf.reshape(read(cell.recurrent_kernel), [units, gates, units]),
-        bias=tf.reshape(read(cell.bias), bias_shape)
-        if cell.use_bias
-        else tf.zeros(bias_shape, initial.dtype),
+        recurrent_kernel=ops.reshape(read(cell.recurrent_kernel), [units, gates, units]),
+        bias=ops.reshape(bias, [biases, gates, units]),
         initial_state=initial,
         # A GRU or LSTM that was made without recurrent dropout draws one mask, and does not use it.
-        mask=read(tf.stack(state_masks)) if len(state_masks) == gates else None,
-        segments=Segments(0, rows.reverse, rows.splits, None, is_tracing_for_xla()),
+        mask=read(ops.stack(state_masks)) if len(state_masks) == gates else None,
+        segments=rows,
         cell=kind,
         activation=_ACTIVATIONS[cell.activation],
-        kernel_gradient_type="same" if matmul_type == initial.dtype else matmul_type.name,
+        kernel_gradient_type="same" if matmul_type == wide else matmul_type,
     )
     return y, final
-
-
-def _matmul_type(cell: keras.layers.Layer) -> tf.DType:
-    """For the products over all steps. 16 bits are faster on a GPU, and slower on most CPUs."""
-    dtype = tf.as_dtype(cell.compute_dtype)
-    return wide_type(dtype) if gpu_of_new_ops() is None or may_be_converted() else dtype
 
 
 def _kind(cell: keras.layers.Layer) -> str:
@@ -121,10 +112,13 @@ def _kind(cell: keras.layers.Layer) -> str:
 
 
 def _project(
-    x: tf.Tensor, kernel: tf.Tensor, masks: list[tf.Tensor], rows: Rows, step_shape: list[int]
-) -> tf.Tensor:
+    x: Tensor, kernel: Tensor, masks: list[Tensor], rows: Segments, step_shape: list[int]
+) -> Tensor:
     """The input terms of all steps. There may be no mask, one, or one for each gate."""
-    inputs = [x * spread_over_steps(mask, rows.splits, tf.shape(x)[0]) for mask in masks] or [x]
+    inputs = [
+        x * backend.spread_over_steps(mask, rows.row_splits, backend.shape(x)[0]) for mask in masks
+    ] or [x]
     if len(inputs) == 1:
-        return tf.reshape(tf.matmul(inputs[0], kernel), [-1, *step_shape])
-    return tf.stack(list(map(tf.matmul, inputs, tf.split(kernel, len(inputs), 1))), 1)
+        return ops.reshape(inputs[0] @ kernel, [-1, *step_shape])
+    pairs = zip(inputs, ops.split(kernel, len(inputs), 1), strict=True)
+    return ops.stack([dropped @ of_gate for dropped, of_gate in pairs], 1)

@@ -3,7 +3,7 @@
 from typing import Any
 
 import keras
-import tensorflow as tf
+from keras import ops
 
 STOCK_CELLS = (keras.layers.SimpleRNNCell, keras.layers.GRUCell, keras.layers.LSTMCell)
 
@@ -28,7 +28,7 @@ def zero_state(cell: keras.layers.Layer, batch: Any) -> list[Any]:
         state = cell.get_initial_state(batch_size=batch)
     else:
         sizes = cell.state_size if keras.tree.is_nested(cell.state_size) else [cell.state_size]
-        state = [tf.zeros([batch, size], cell.compute_dtype) for size in sizes]
+        state = [ops.zeros((batch, size), cell.compute_dtype) for size in sizes]
     return list(state) if keras.tree.is_nested(state) else [state]
 
 

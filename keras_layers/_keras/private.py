@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import keras
-import tensorflow as tf
 from keras.src.backend.common import AutocastScope, get_autocast_scope
 from keras.src.backend.common.global_state import get_global_attribute
 from keras.src.backend.common.masking import get_keras_mask, set_keras_mask
@@ -42,10 +41,9 @@ class FullyCheckpointed(keras.layers.Layer):
         return {**children, **{f"weight_{number}": w for number, w in enumerate(weights)}}
 
 
-def unrounded(value: Any) -> tf.Tensor:
-    """A variable's value in its own type, whatever the policy of the layer that is being called."""
-    with AutocastScope(None):
-        return tf.convert_to_tensor(value)
+def without_autocast() -> Any:
+    """A scope in which variables are read in their own type, whatever the layer's policy."""
+    return AutocastScope(None)
 
 
 def current_autocast() -> Callable[[], Any]:
@@ -141,10 +139,10 @@ def graph_calls() -> Iterator[tuple[list[keras.KerasTensor], dict[int, Any]]]:
 
 
 @contextlib.contextmanager
-def taking_losses(layer: keras.layers.Layer) -> Iterator[list[tf.Tensor]]:
+def taking_losses(layer: keras.layers.Layer) -> Iterator[list[Any]]:
     """A list that holds, afterwards, what the layer added inside. Those no longer count."""
     before = [(part, list(part._losses)) for part in with_sublayers(layer)]
-    taken: list[tf.Tensor] = []
+    taken: list[Any] = []
     yield taken
     for part, losses in before:
         taken += [loss for loss in part._losses if not any(loss is old for old in losses)]
@@ -243,7 +241,7 @@ def is_tracing_the_exported_model() -> bool:
 
 def format_of_export() -> str | None:
     """ "onnx" or "litert", if `model.export` is tracing the model for one of them."""
-    exporters = {} if tf.executing_eagerly() else {"onnx": export_onnx, "litert": export_litert}
+    exporters = {"onnx": export_onnx, "litert": export_litert}
     return next((name for name, export in exporters.items() if any(_running(export))), None)
 
 
@@ -269,30 +267,10 @@ def values_of_metric(metric: keras.metrics.MeanMetricWrapper, y_true: Any, y_pre
     return metric._fn(y_true, y_pred, **metric._fn_kwargs)
 
 
-def keeping_logits(move: Callable[[Any], Any], x: Any) -> Any:
-    """`move(x)`, which only moves or casts values, with the logits behind a softmax or sigmoid.
-
-    Keras's cross-entropies look for those. Without them they clip, and a bad miss gets no gradient.
-    """
-    moved = move(x)
-    flat, moved_flat = (getattr(y, "flat_values", y) for y in (x, moved))
-    logits = getattr(flat, "_keras_logits", None)
-    if logits is None and tf.is_symbolic_tensor(flat) and flat.op.type in ("Softmax", "Sigmoid"):
-        logits = flat.op.inputs[0]
-    if logits is None and hasattr(x, "_keras_logits"):
-        logits = _flat_logits(x)
-    if logits is not None and not hasattr(moved_flat, "_keras_logits"):
-        moved_logits = move(x.with_flat_values(logits) if flat is not x else logits)
-        moved_flat._keras_logits = getattr(moved_logits, "flat_values", moved_logits)
-    return moved
+def get_logits(y: Any) -> Any:
+    """Those that a softmax or sigmoid left on its result, or None."""
+    return getattr(y, "_keras_logits", None)
 
 
-def _flat_logits(y: tf.RaggedTensor) -> tf.Tensor:
-    """Behind a bare activation. A softmax over the steps has some too, which no loss can use."""
-    logits, values = y._keras_logits, y.flat_values
-    readings = [tf.sigmoid(logits), *([tf.nn.softmax(logits)] if y.shape.rank > 2 else [])]
-    fit = [tf.reduce_all(tf.abs(reading.flat_values - values) <= 1e-6) for reading in readings]
-    p = tf.clip_by_value(tf.cast(values, tf.float32), 1e-7, 1 - 1e-7)
-    return tf.where(
-        tf.reduce_any(fit), logits.flat_values, tf.cast(tf.math.log(p / (1 - p)), y.dtype)
-    )
+def set_logits(y: Any, logits: Any) -> None:
+    y._keras_logits = logits

@@ -6,15 +6,12 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import keras
-import tensorflow as tf
 
 from keras_layers._keras.private import with_sublayers
 
 
 @contextlib.contextmanager
-def regularizing(
-    layer: keras.layers.Layer, loss: Callable[[Any, tf.Tensor], Any]
-) -> Iterator[None]:
+def regularizing(layer: keras.layers.Layer, loss: Callable[[Any, Any], Any]) -> Iterator[None]:
     """With `loss(regularizer, y)` in place of `regularizer(y)`, in the layer and all it holds."""
     own = {part: part.activity_regularizer for part in with_sublayers(layer)}
     own = {part: regularizer for part, regularizer in own.items() if regularizer is not None}

@@ -7,6 +7,14 @@ from typing import Any
 Shape = tuple[int | None, ...]
 
 
+def fits(shape: Any, other: Any) -> bool:
+    """Whether the two may be the same shape. One of unknown rank may be any."""
+    if any(getattr(sizes, "rank", 0) is None for sizes in (shape, other)):
+        return True
+    pairs = zip(shape, other, strict=False)
+    return len(shape) == len(other) and all(a == b or None in (a, b) for a, b in pairs)
+
+
 def covers(mask: Any, axis: int) -> bool:
     return mask is not None and len(mask.shape) > axis
 

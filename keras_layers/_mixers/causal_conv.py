@@ -3,7 +3,6 @@
 from typing import Any
 
 import keras
-import tensorflow as tf
 
 from _keras_scan.arguments import as_flag, as_size
 from _keras_scan.segments import Segments
@@ -11,7 +10,10 @@ from keras_layers._base.layer import KERNEL_AND_BIAS_KEYS
 from keras_layers._keras.config import serializable
 from keras_layers._mixers.mixer import Mixer
 from keras_layers._mixers.parts import convolve
-from tf_ops._for_layers import Tensors
+from keras_layers._sequences.values import (
+    Tensor,
+    Tensors,
+)
 
 
 @serializable
@@ -87,6 +89,6 @@ class CausalConv1D(Mixer):
     def _state_shapes(self, features: int) -> list[tuple[int, ...]]:
         return [(self.kernel_size - 1, features)]
 
-    def _mix(self, x: tf.Tensor, segments: Segments, states: Tensors) -> tuple[tf.Tensor, Tensors]:
+    def _mix(self, x: Tensor, segments: Segments, states: Tensors) -> tuple[Tensor, Tensors]:
         y, state = convolve(x, self.kernel, self.bias, segments, states[0])
         return self.activation(y), [state]

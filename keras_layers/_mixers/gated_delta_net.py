@@ -2,15 +2,19 @@
 
 from typing import Any
 
-import tensorflow as tf
+from keras import ops
 
 from _keras_scan.arguments import as_size
 from _keras_scan.segments import Segments
+from keras_layers._backend import backend
 from keras_layers._keras.config import serializable
 from keras_layers._mixers import parts
 from keras_layers._mixers.mixer import Mixer
 from keras_layers._mixers.parts import add_kernel, each_as, normalized, silu
-from tf_ops._for_layers import Tensors, apply
+from keras_layers._sequences.values import (
+    Tensor,
+    Tensors,
+)
 
 _KEY_EPSILON = 1e-6
 
@@ -101,26 +105,26 @@ class GatedDeltaNet(Mixer):
             (self.value_heads, self.head_size, self.value_size),
         ]
 
-    def _mix(self, x: tf.Tensor, segments: Segments, states: Tensors) -> tuple[tf.Tensor, Tensors]:
+    def _mix(self, x: Tensor, segments: Segments, states: Tensors) -> tuple[Tensor, Tensors]:
         heads, by_group = self.value_heads, (self.num_heads, self.value_heads // self.num_heads)
         keys, values = self.num_heads * self.head_size, heads * self.value_size
         widths = [2 * keys + values, values, heads, heads]
-        x, gate, beta, step = tf.split(self._project(x, self.in_kernel), widths, 1)
+        x, gate, beta, step = backend.split(self._project(x, self.in_kernel), widths, 1)
         x, conv_state = parts.convolve(x, self.conv_kernel, None, segments, states[0])
-        q, k, v = tf.split(silu(x), [keys, keys, values], 1)
+        q, k, v = backend.split(silu(x), [keys, keys, values], 1)
         q, k = (
             parts.unit_length(each_as(part, self.num_heads, self.head_size), _KEY_EPSILON)
             for part in (q, k)
         )
-        delta = tf.nn.softplus(step + self._exact(self.dt_bias))
+        delta = ops.softplus(step + self._exact(self.dt_bias))
         operands = {
             "q": q * self.head_size**-0.5,
             "k": k,
             "v": each_as(v, *by_group, self.value_size),
-            "decay": each_as(tf.exp(-tf.exp(self._exact(self.a_log)) * delta), *by_group, 1),
-            "beta": each_as(tf.sigmoid(beta), *by_group),
+            "decay": each_as(ops.exp(-ops.exp(self._exact(self.a_log)) * delta), *by_group, 1),
+            "beta": each_as(ops.sigmoid(beta), *by_group),
             "initial_state": each_as(states[1], *by_group, self.head_size, self.value_size),
         }
-        y, state = apply("DeltaRule", segments=segments, **operands)
+        y, state = backend.apply("DeltaRule", segments=segments, **operands)
         y = each_as(normalized(y, self.epsilon) * self._exact(self.norm_scale), values) * silu(gate)
         return self._project(y, self.out_kernel), [conv_state, each_as(state, *states[1].shape[1:])]

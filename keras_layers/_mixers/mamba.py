@@ -4,14 +4,18 @@ import math
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
+from keras import ops
 
 from _keras_scan.arguments import as_size
 from _keras_scan.segments import Segments
+from keras_layers._backend import backend
 from keras_layers._keras.config import serializable
 from keras_layers._mixers.mixer import Mixer
 from keras_layers._mixers.parts import add_kernel, add_step_bias, convolve, silu
-from tf_ops._for_layers import Tensors, apply
+from keras_layers._sequences.values import (
+    Tensor,
+    Tensors,
+)
 
 
 @serializable
@@ -69,9 +73,9 @@ class Mamba(Mixer):
         channels = self.expand * features
         rank = math.ceil(features / 16) if self.dt_rank == "auto" else int(self.dt_rank)
 
-        def rising_rates(shape: Any, dtype: Any) -> tf.Tensor:
+        def rising_rates(shape: Any, dtype: Any) -> Tensor:
             logs = np.log(np.arange(1, self.state_size + 1))
-            return tf.cast(np.broadcast_to(logs, shape), dtype)
+            return ops.cast(np.broadcast_to(logs, shape), dtype)
 
         self.in_kernel = add_kernel(self, "in_kernel", features, 2 * channels)
         self.conv_kernel = add_kernel(self, "conv_kernel", self.conv_size, channels)
@@ -87,22 +91,20 @@ class Mamba(Mixer):
         channels = self.expand * features
         return [(self.conv_size - 1, channels), (channels, self.state_size)]
 
-    def _mix(self, x: tf.Tensor, segments: Segments, states: Tensors) -> tuple[tf.Tensor, Tensors]:
-        x, gate = tf.split(self._project(x, self.in_kernel), 2, 1)
+    def _mix(self, x: Tensor, segments: Segments, states: Tensors) -> tuple[Tensor, Tensors]:
+        x, gate = ops.split(self._project(x, self.in_kernel), 2, 1)
         x, conv_state = convolve(x, self.conv_kernel, self.conv_bias, segments, states[0])
         x = silu(x)
         widths = [self.dt_kernel.shape[0], self.state_size, self.state_size]
-        step, b, c = tf.split(self._project(x, self.x_kernel), widths, 1)
+        step, b, c = backend.split(self._project(x, self.x_kernel), widths, 1)
         operands = {
             "q": c,
             "k": b,
             "v": x,
-            "delta": tf.nn.softplus(
-                self._project(step, self.dt_kernel) + self._exact(self.dt_bias)
-            ),
-            "rates": tf.transpose(-tf.exp(self._exact(self.a_log))),
-            "initial_state": tf.transpose(states[1], [0, 2, 1]),
+            "delta": ops.softplus(self._project(step, self.dt_kernel) + self._exact(self.dt_bias)),
+            "rates": ops.transpose(-ops.exp(self._exact(self.a_log))),
+            "initial_state": ops.transpose(states[1], [0, 2, 1]),
         }
-        y, state = apply("SelectiveScan", segments=segments, **operands)
+        y, state = backend.apply("SelectiveScan", segments=segments, **operands)
         y = (y + self._exact(self.skip) * x) * silu(gate)
-        return self._project(y, self.out_kernel), [conv_state, tf.transpose(state, [0, 2, 1])]
+        return self._project(y, self.out_kernel), [conv_state, ops.transpose(state, [0, 2, 1])]

@@ -2,15 +2,19 @@
 
 from typing import Any
 
-import tensorflow as tf
+from keras import ops
 
 from _keras_scan.arguments import as_size
 from _keras_scan.segments import Segments
+from keras_layers._backend import backend
 from keras_layers._keras.config import serializable
 from keras_layers._mixers import parts
 from keras_layers._mixers.mixer import Mixer
 from keras_layers._mixers.parts import add_kernel, each_as, silu
-from tf_ops._for_layers import Tensors, apply
+from keras_layers._sequences.values import (
+    Tensor,
+    Tensors,
+)
 
 
 @serializable
@@ -103,24 +107,24 @@ class Mamba2(Mixer):
             (channels // self.head_size, self.state_size, self.head_size),
         ]
 
-    def _mix(self, x: tf.Tensor, segments: Segments, states: Tensors) -> tuple[tf.Tensor, Tensors]:
+    def _mix(self, x: Tensor, segments: Segments, states: Tensors) -> tuple[Tensor, Tensors]:
         channels, heads = self.out_kernel.shape[0], self.skip.shape[0]
         by_group, keys = (self.groups, heads // self.groups), self.groups * self.state_size
         widths = [channels, channels + 2 * keys, heads]
-        gate, x, step = tf.split(self._project(x, self.in_kernel), widths, 1)
+        gate, x, step = backend.split(self._project(x, self.in_kernel), widths, 1)
         x, conv_state = parts.convolve(x, self.conv_kernel, self.conv_bias, segments, states[0])
-        x, b, c = tf.split(silu(x), [channels, keys, keys], 1)
+        x, b, c = backend.split(silu(x), [channels, keys, keys], 1)
         x = each_as(x, *by_group, self.head_size)
-        delta = tf.nn.softplus(step + self._exact(self.dt_bias))
+        delta = ops.softplus(step + self._exact(self.dt_bias))
         operands = {
             "q": each_as(c, self.groups, self.state_size),
             "k": each_as(b, self.groups, self.state_size),
             "v": each_as(delta, *by_group, 1) * x,
-            "decay": each_as(tf.exp(-tf.exp(self._exact(self.a_log)) * delta), *by_group, 1),
+            "decay": each_as(ops.exp(-ops.exp(self._exact(self.a_log)) * delta), *by_group, 1),
             "initial_state": each_as(states[1], *by_group, self.state_size, self.head_size),
         }
-        y, state = apply("MatrixRecurrence", segments=segments, **operands)
-        y = each_as(y + tf.reshape(self._exact(self.skip), [*by_group, 1]) * x, channels)
+        y, state = backend.apply("MatrixRecurrence", segments=segments, **operands)
+        y = each_as(y + ops.reshape(self._exact(self.skip), [*by_group, 1]) * x, channels)
         y = each_as(y * silu(gate), self.groups, channels // self.groups)
         y = each_as(parts.normalized(y, self.epsilon), channels) * self._exact(self.norm_scale)
         return self._project(y, self.out_kernel), [conv_state, each_as(state, *states[1].shape[1:])]

@@ -3,26 +3,28 @@
 from typing import Any
 
 import keras
-import tensorflow as tf
+from keras import ops
 
+from _keras_scan.dtypes import is_complex, wide_type
 from _keras_scan.segments import Segments
+from keras_layers._backend import backend
 from keras_layers._base.outputs import reversed_mask, sequence_spec
 from keras_layers._base.recurrent_layer import RecurrentLayer
 from keras_layers._base.released_states import without_saved_states
 from keras_layers._base.scanning_layer import Piece
-from keras_layers._keras.private import keeping_logits, unrounded
-from keras_layers._keras.shapes import Shape, explaining_unknown_features
-from keras_layers._sequences.batch import RealSteps
-from keras_layers._sequences.packed_batch import Rows, checked_ids
-from tf_ops._for_layers import (
+from keras_layers._keras.shapes import Shape, explaining_unknown_features, fits
+from keras_layers._sequences.batch import Batch
+from keras_layers._sequences.packed_batch import PackedBatch
+from keras_layers._sequences.values import (
+    Tensor,
     Tensors,
     Values,
-    gpu_of_new_ops,
-    is_native,
-    is_tracing_for_xla,
-    may_be_converted,
-    on_host,
-    wide_type,
+    cast,
+    dtype_of,
+    flat_values,
+    is_dense,
+    is_ragged,
+    unrounded,
     widened,
 )
 
@@ -39,7 +41,7 @@ class Mixer(RecurrentLayer):
         """Without the batch axis."""
         raise NotImplementedError
 
-    def _mix(self, x: tf.Tensor, segments: Segments, states: Tensors) -> tuple[tf.Tensor, Tensors]:
+    def _mix(self, x: Tensor, segments: Segments, states: Tensors) -> tuple[Tensor, Tensors]:
         """The outputs and final states. The states are in float32 at least."""
         raise NotImplementedError
 
@@ -64,15 +66,14 @@ class Mixer(RecurrentLayer):
         sequences_mask: Any = None,  # Where Keras puts the mask if there is a second tensor.
         segment_ids: Any = None,
     ) -> Any:
-        if isinstance(sequences, tf.Tensor) and sequences.shape.rank is None:
-            sequences = tf.ensure_shape(sequences, [None, None, self._features])
+        if is_dense(sequences) and getattr(sequences.shape, "rank", 3) is None:
+            sequences = backend.require_shape(sequences, [None, None, self._features])
         self._check_batch_size(sequences)
-        steps = RealSteps(self._cast(sequences), sequences_mask if mask is None else mask)
-        y, states = self._run(
-            steps, self.states if initial_state is None else initial_state, segment_ids
-        )
+        mask = sequences_mask if mask is None else mask
+        batch = Batch(self._cast(sequences), mask, 1, segment_ids, self.runs_backwards)
+        y, states = self._run(batch, self.states if initial_state is None else initial_state)
         self._keep_states(states)
-        y = keeping_logits(steps.flip, y) if self.go_backwards else y
+        y = backend.keeping_logits(backend.flip, y) if self.go_backwards else y
         return (y, *states) if self.return_state else y
 
     def load_own_variables(self, store: Any) -> None:
@@ -80,11 +81,12 @@ class Mixer(RecurrentLayer):
 
     def fresh_states(self, inputs: Any, batch_size: Any) -> Tensors:
         shapes = self._state_shapes(self._features)
-        return [tf.zeros([batch_size, *shape], self._state_type) for shape in shapes]
+        return [ops.zeros((batch_size, *shape), self._state_type) for shape in shapes]
 
     def advance(self, inputs: Any, mask: Any, states: Tensors, training: Any) -> Piece:
-        steps = RealSteps(self._cast(inputs), mask)
-        return Piece(steps, *self._run(steps, states, None))
+        batch = Batch(self._cast(inputs), mask)
+        y, states = self._run(batch, states)
+        return Piece(batch, flat_values(y), states)
 
     def returned_states(self, states: Tensors) -> Tensors:
         return states
@@ -98,52 +100,41 @@ class Mixer(RecurrentLayer):
         if not self.return_state:
             return y
         batch, shapes = sequences.shape[0], self._state_shapes(sequences.shape[2])
-        return (y, *(keras.KerasTensor((batch, *shape), self._state_type.name) for shape in shapes))
+        return (y, *(keras.KerasTensor((batch, *shape), self._state_type) for shape in shapes))
 
     @property
-    def _state_type(self) -> tf.DType:
-        return wide_type(tf.as_dtype(self.compute_dtype))
+    def _state_type(self) -> str:
+        return wide_type(self.compute_dtype)
 
     def _suits_xla(self) -> bool:
         # Under XLA, the portable form would take one row at a time.
-        return super()._suits_xla() and is_native("CausalConv", "MatrixRecurrence")
+        return super()._suits_xla() and backend.is_native("CausalConv", "MatrixRecurrence")
 
-    def _run(self, steps: RealSteps, initial: Any, segment_ids: Any) -> tuple[Values, Tensors]:
-        x = steps.values
-        if not x.shape.is_compatible_with([None, None, self._features]):
+    def _run(self, batch: Batch, initial: Any) -> tuple[Values, Tensors]:
+        x = batch.source
+        if not fits(x.shape, (None, None, self._features)):
             raise ValueError(
                 f"`{self.name}` takes input of shape (batch, time, {self._features}). "
                 f"Received: shape {x.shape}"
             )
-        if x.dtype.is_complex:
-            raise TypeError(f"`{self.name}` takes real numbers. Received: dtype={x.dtype.name}")
-        rows, ids = Rows(steps, None, self.runs_backwards), checked_ids(segment_ids, steps)
-        ids = None if ids is None else steps.pack_for_any_graph(ids)
-        needs_states = initial is not None or self.return_state or self.stateful
-        splits = rows.splits if needs_states else _without_empty_rows(rows.splits, steps)
-        segments = Segments(0, self.runs_backwards, splits, ids, is_tracing_for_xla())
-        x = tf.ensure_shape(tf.cast(rows.values, self.compute_dtype), [None, self._features])
-        states = rows.starting_states(initial, self.fresh_states(None, tf.size(splits) - 1))
+        if is_complex(dtype_of(x)):
+            raise TypeError(f"`{self.name}` takes real numbers. Received: dtype={dtype_of(x)}")
+        packed = PackedBatch(batch)
+        segments, needs_states = packed.segments, initial is not None or self.return_state
+        if is_ragged(x) and not needs_states:  # A row's two states may be far larger than a step.
+            splits = backend.ragged.without_empty_rows(segments.row_splits)
+            segments = segments._replace(row_splits=splits)
+        states = self.fresh_states(None, backend.shape(segments.row_splits)[0] - 1)
+        states = states if initial is None else packed.pack_states(initial, states)
+        x = backend.require_shape(cast(packed.values, self.compute_dtype), [None, self._features])
         y, states = self._mix(x, segments, states)
-        y = keeping_logits(lambda y: rows.unpack(tf.cast(y, self.compute_dtype), holds=False), y)
-        return y, list(map(rows.leaving, states)) if needs_states else []
+        y = backend.keeping_logits(lambda y: packed.unpack(cast(y, self.compute_dtype)), y)
+        return y, list(map(batch.unflatten_rows, states)) if needs_states else []
 
-    def _exact(self, weight: keras.Variable) -> tf.Tensor:
+    def _exact(self, weight: keras.Variable) -> Tensor:
         """A weight in the states' type, and not rounded on the way."""
-        return tf.cast(unrounded(weight), self._state_type)
+        return cast(unrounded(weight), self._state_type)
 
-    def _project(self, x: tf.Tensor, kernel: keras.Variable) -> tf.Tensor:
+    def _project(self, x: Tensor, kernel: keras.Variable) -> Tensor:
         """A product in the compute type, and then in the states'."""
-        operands = (tf.cast(unrounded(operand), self.compute_dtype) for operand in (x, kernel))
-        return widened(tf.matmul(*operands))
-
-
-def _without_empty_rows(splits: tf.Tensor, steps: RealSteps) -> tf.Tensor:
-    """Each row costs two states, which may be far larger than a step. A dense row has its slots."""
-    if not isinstance(steps.values, tf.RaggedTensor) or is_tracing_for_xla() or may_be_converted():
-        return splits
-    if gpu_of_new_ops() is not None:  # The host would have to wait for their number.
-        return splits
-    with on_host():
-        ends = tf.boolean_mask(splits[1:], tf.not_equal(splits[1:], splits[:-1]))
-        return tf.concat([splits[:1], ends], 0)
+        return widened(cast(x, self.compute_dtype) @ cast(unrounded(kernel), self.compute_dtype))

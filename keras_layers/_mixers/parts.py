@@ -4,41 +4,46 @@ import math
 from typing import Any
 
 import keras
-import tensorflow as tf
+from keras import ops
 
 from _keras_scan.segments import Segments
-from keras_layers._keras.private import unrounded
-from tf_ops._for_layers import apply
+from keras_layers._backend import backend
+from keras_layers._sequences.values import (
+    Tensor,
+    cast,
+    dtype_of,
+    unrounded,
+)
 
 
 def convolve(
-    x: tf.Tensor, kernel: keras.Variable, bias: Any, segments: Segments, state: tf.Tensor
+    x: Tensor, kernel: keras.Variable, bias: Any, segments: Segments, state: Tensor
 ) -> Any:
     """The outputs and the final state, in the state's type."""
-    bias = tf.zeros(kernel.shape[1:], state.dtype) if bias is None else bias
+    bias = ops.zeros(kernel.shape[1:], state.dtype) if bias is None else bias
     operands = {"x": x, "kernel": kernel, "bias": bias, "initial_state": state}
-    exact = {name: tf.cast(unrounded(value), state.dtype) for name, value in operands.items()}
-    return apply("CausalConv", segments=segments, **exact)
+    exact = {name: cast(unrounded(value), dtype_of(state)) for name, value in operands.items()}
+    return backend.apply("CausalConv", segments=segments, **exact)
 
 
-def silu(x: tf.Tensor) -> tf.Tensor:
+def silu(x: Tensor) -> Tensor:
     """TensorFlow's own has a custom gradient, which forward mode ignores."""
-    return x * tf.sigmoid(x)
+    return x * ops.sigmoid(x)
 
 
-def unit_length(x: tf.Tensor, epsilon: float) -> tf.Tensor:
-    return x * tf.math.rsqrt(tf.reduce_sum(x * x, -1, keepdims=True) + epsilon)
+def unit_length(x: Tensor, epsilon: float) -> Tensor:
+    return x * ops.rsqrt(ops.sum(x * x, -1, keepdims=True) + epsilon)
 
 
-def normalized(x: tf.Tensor, epsilon: float) -> tf.Tensor:
+def normalized(x: Tensor, epsilon: float) -> Tensor:
     """With a mean square of 1. The gradient of `reduce_mean` would copy its count to a GPU."""
-    mean_square = tf.reduce_sum(x * x, -1, keepdims=True) / x.shape[-1]
-    return x * tf.math.rsqrt(mean_square + epsilon)
+    mean_square = ops.sum(x * x, -1, keepdims=True) / x.shape[-1]
+    return x * ops.rsqrt(mean_square + epsilon)
 
 
-def each_as(x: tf.Tensor, *sizes: int) -> tf.Tensor:
+def each_as(x: Tensor, *sizes: int) -> Tensor:
     """Reshapes every step, or every row's state."""
-    return tf.reshape(x, [-1, *sizes])
+    return ops.reshape(x, [-1, *sizes])
 
 
 def add_kernel(layer: keras.layers.Layer, name: str, *shape: int, fan_in: int = 0) -> Any:
@@ -50,8 +55,8 @@ def add_step_bias(layer: keras.layers.Layer, size: int) -> keras.Variable:
     """Its softplus starts between 0.001 and 0.1, evenly on a logarithmic scale."""
     draw = keras.initializers.RandomUniform(math.log(1e-3), math.log(1e-1))
 
-    def initializer(shape: Any, dtype: Any) -> tf.Tensor:
-        return tf.cast(tf.math.log(tf.math.expm1(tf.exp(draw(shape, "float32")))), dtype)
+    def initializer(shape: Any, dtype: Any) -> Tensor:
+        return ops.cast(ops.log(ops.expm1(ops.exp(draw(shape, "float32")))), dtype)
 
     return layer.add_weight((size,), initializer, name="dt_bias")
 
@@ -60,8 +65,8 @@ def add_log_rates(layer: keras.layers.Layer, size: int, lowest: float) -> keras.
     """Each head's rate of decay starts between `lowest` and 16."""
     draw = keras.initializers.RandomUniform(lowest, 16)
 
-    def initializer(shape: Any, dtype: Any) -> tf.Tensor:
-        return tf.cast(tf.math.log(draw(shape, "float32")), dtype)
+    def initializer(shape: Any, dtype: Any) -> Tensor:
+        return ops.cast(ops.log(draw(shape, "float32")), dtype)
 
     return layer.add_weight((size,), initializer, name="a_log")
 

@@ -4,18 +4,18 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from keras_layers._keras.private import get_keras_mask, keeping_logits
+from keras_layers._keras.private import get_keras_mask
 from keras_layers._keras.shapes import covers
-from keras_layers._objectives.under_xla import ObjectiveSteps, nan_unless, take_steps
+from keras_layers._objectives.under_xla import nan_unless, real_steps, take_steps
 from keras_layers._sequences.masks import broadcast_mask, length_mask
-from keras_layers._sequences.values import flat_values
-from tf_ops._for_layers import (
-    Values,
-    as_values,
-    collecting_conditions,
-    on_host,
+from keras_layers._sequences.packed_batch import PackedBatch
+from keras_layers._sequences.values import flat_values, is_ragged
+from keras_layers._tensorflow.logits import keeping_logits
+from tf_ops._tensorflow.arguments import Values, as_values
+from tf_ops._tensorflow.assertions import collecting_conditions, require
+from tf_ops._tensorflow.graphs import on_host
+from tf_ops._tensorflow.ragged import (
     positions,
-    require,
     require_same_rows,
     row_ids,
     row_lengths,
@@ -37,11 +37,11 @@ class Aligned(NamedTuple):
 def align(y_true: Any, y_pred: Any, weights: Any) -> Aligned:
     """One entry for each real step. The predictions say which those are, if they can."""
     with collecting_conditions() as conditions:
-        batch = _real_steps(y_true, y_pred, weights)
+        batch = _flattened(y_true, y_pred, weights)
     return batch._replace(y_pred=nan_unless(conditions, batch.y_pred))
 
 
-def _real_steps(y_true: Any, y_pred: Any, weights: Any) -> Aligned:
+def _flattened(y_true: Any, y_pred: Any, weights: Any) -> Aligned:
     mask, true_mask = get_keras_mask(y_pred), get_keras_mask(y_true)
     y_true, y_pred = as_values(y_true), as_values(y_pred)
     if min(len(y_true.shape), len(y_pred.shape)) < 2:
@@ -50,8 +50,8 @@ def _real_steps(y_true: Any, y_pred: Any, weights: Any) -> Aligned:
             "use Keras's loss or metric without a wrapper. "
             f"Received: shapes {y_true.shape} and {y_pred.shape}"
         )
-    if _is_ragged(y_pred) and not _is_ragged(y_true) and covers(true_mask, 1):
-        y_true = ObjectiveSteps(y_true, true_mask).rows(y_true)
+    if is_ragged(y_pred) and not is_ragged(y_true) and covers(true_mask, 1):
+        y_true = real_steps(y_true, true_mask).as_ragged(y_true)
     if getattr(y_pred, "ragged_rank", 0) > 1 and flat_values(y_pred).shape.rank == 1:
         # Its last axis is the features.
         y_pred = keeping_logits(lambda y: with_ragged_rank(y, y.ragged_rank - 1), y_pred)
@@ -60,7 +60,7 @@ def _real_steps(y_true: Any, y_pred: Any, weights: Any) -> Aligned:
     # Each round takes off one axis of steps: sentences, say, and then words.
     batch = Aligned(y_true, y_pred, None if weights is None else as_values(weights))
     batch, mask = _without_an_axis(batch, mask)
-    while _is_ragged(batch.y_pred) or covers(mask, 1):
+    while is_ragged(batch.y_pred) or covers(mask, 1):
         batch, mask = _without_an_axis(batch, mask)
     y_true, weights = (with_ragged_rank(y, 0) for y in (batch.y_true, batch.weights))
 
@@ -73,38 +73,38 @@ def _real_steps(y_true: Any, y_pred: Any, weights: Any) -> Aligned:
 
 
 def _without_an_axis(batch: Aligned, mask: Values | None) -> tuple[Aligned, Values | None]:
-    """Merges the first two axes, leaving out the absent steps."""
+    """Merges the first two axes, leaving out the masked steps."""
     y_true, y_pred, weights = batch
     if weights is not None and _is_per_row(weights):
         weights = _for_each_slot(weights, y_pred)
-    elif weights is not None and _is_ragged(y_true) and not any(map(_is_ragged, (y_pred, weights))):
+    elif weights is not None and is_ragged(y_true) and not any(map(is_ragged, (y_pred, weights))):
         # They are padded like the predictions if they are as long, and else at the end.
         as_long = tf.equal(tf.shape(weights)[1], tf.shape(y_pred)[1])
-        weights = ObjectiveSteps(weights, _mask_of_rows(weights, y_true) | as_long).rows(weights)
+        weights = real_steps(weights, _mask_of_rows(weights, y_true) | as_long).as_ragged(weights)
     if getattr(y_pred, "ragged_rank", 0) > 1:  # What is masked goes in a later round.
         y_true, weights = (_slots_of_rows(y, y_pred) for y in (y_true, weights))
         y_pred = keeping_logits(lambda y: y.values, y_pred)
         return Aligned(y_true, y_pred, weights), getattr(mask, "values", None)
 
-    if mask is None and not _is_ragged(y_pred):
-        rows = next((y for y in (y_true, weights) if _is_ragged(y)), None)
+    if mask is None and not is_ragged(y_pred):
+        rows = next((y for y in (y_true, weights) if is_ragged(y)), None)
         mask = None if rows is None else _mask_of_rows(y_pred, rows)
-    elif _is_ragged(y_true) and isinstance(mask, tf.Tensor) and mask.shape.rank == 2:
+    elif is_ragged(y_true) and isinstance(mask, tf.Tensor) and mask.shape.rank == 2:
         # In a row that is padded at the end, the targets may end it sooner than the mask does.
         has_gap = tf.reduce_any(mask[:, 1:] & ~mask[:, :-1], 1, keepdims=True)
         mask &= _mask_of_rows(y_pred, y_true) | has_gap
-    steps = ObjectiveSteps(y_pred, mask)
+    steps = real_steps(y_pred, mask)
     y_true, weights = (None if y is None else _real_steps_of(y, steps) for y in (y_true, weights))
-    inner_mask = steps.pack(steps.mask) if covers(mask, 2) else None
+    inner_mask = steps.pack(steps.batch.mask) if covers(mask, 2) else None
     return Aligned(y_true, keeping_logits(steps.pack, y_pred), weights), inner_mask
 
 
-def _real_steps_of(y: Values, steps: ObjectiveSteps) -> Values:
-    y_pred = steps.values
-    if _is_ragged(y_pred):
+def _real_steps_of(y: Values, steps: PackedBatch) -> Values:
+    y_pred = steps.batch.source
+    if is_ragged(y_pred):
         return steps.take_real(_slots_of_rows(y, y_pred))
     shape = tf.shape(y_pred)
-    if not _is_ragged(y):
+    if not is_ragged(y):
         own = tf.shape(y)
         with on_host():
             fits = tf.reduce_all(tf.equal(own[:2], shape[:2]))
@@ -113,7 +113,7 @@ def _real_steps_of(y: Values, steps: ObjectiveSteps) -> Values:
     # A row holds either its real steps alone, or all its steps from the start, some masked.
     given = _lengths_within(y, shape)
     lengths, starts = (tf.cast(n, tf.int64)[:, tf.newaxis] for n in (given, y.row_splits[:-1]))
-    is_real = steps.from_slots(steps.is_real)
+    is_real = steps.batch.step_mask
     counts = tf.cumsum(tf.cast(is_real, tf.int64), 1)
     totals = tf.reduce_sum(tf.cast(is_real, tf.int64), 1, keepdims=True)
     places = tf.where(tf.equal(totals, lengths), counts - 1, positions(shape[1]))
@@ -126,8 +126,8 @@ def _slots_of_rows(y: Values | None, rows: tf.RaggedTensor) -> Values | None:
     """The entries of `y`, ragged or padded at the end, for the outer slots of `rows`."""
     if y is None:
         return None
-    if not _is_ragged(y):
-        return ObjectiveSteps(y, _mask_of_rows(y, rows)).pack(y)
+    if not is_ragged(y):
+        return real_steps(y, _mask_of_rows(y, rows)).pack(y)
     splits = rows.row_splits
     if y.row_splits is splits:
         return y.values
@@ -153,20 +153,16 @@ def _lengths_within(rows: tf.RaggedTensor, shape: tf.Tensor) -> tf.Tensor:
         return require(lengths, fits, _SAME_ROWS, *received)
 
 
-def _is_ragged(y: Values | None) -> bool:
-    return isinstance(y, tf.RaggedTensor)
-
-
 def _is_per_row(weights: Values) -> bool:
-    return not _is_ragged(weights) and all(size == 1 for size in weights.shape[1:])
+    return not is_ragged(weights) and all(size == 1 for size in weights.shape[1:])
 
 
 def _for_each_slot(weights: tf.Tensor, like: Values) -> Values:
-    rows = tf.size(like.row_splits) - 1 if _is_ragged(like) else tf.shape(like)[0]
+    rows = tf.size(like.row_splits) - 1 if is_ragged(like) else tf.shape(like)[0]
     weights = tf.reshape(weights, [-1]) if weights.shape.rank else tf.fill([rows], weights)
     rule = "`sample_weight` must have one entry per row or per step."
     weights = require(weights, tf.equal(tf.size(weights), rows), rule, "shape", tf.shape(weights))
-    if not _is_ragged(like):
+    if not is_ragged(like):
         return tf.broadcast_to(weights[:, tf.newaxis], tf.shape(like)[:2])
     splits = like.row_splits
     values = tf.gather(weights, row_ids(splits))

@@ -8,7 +8,8 @@ import tensorflow as tf
 
 from keras_layers._keras.private import wrapped_function
 from keras_layers._objectives.under_xla import is_stock
-from tf_ops._for_layers import unrepeatable_ops, wide_type
+from tf_ops._tensorflow.dtypes import wide_type
+from tf_ops._tensorflow.graphs import unrepeatable_ops
 
 Function = Callable[[tf.Tensor, tf.Tensor], Any]
 

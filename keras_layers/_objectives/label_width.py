@@ -9,7 +9,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_ops._for_layers import require
+from tf_ops._tensorflow.assertions import require
 
 _EITHER = "A step's target must be one label, or have the size of its prediction."
 

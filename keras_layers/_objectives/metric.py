@@ -19,7 +19,7 @@ from keras_layers._objectives.function_probe import FunctionProbe
 from keras_layers._objectives.label_width import with_known_width
 from keras_layers._objectives.under_xla import at_a_fixed_size, padded_size, refusing_doubtful_ops
 from keras_layers._sequences.values import keep_where, with_trailing_axes
-from tf_ops._for_layers import without_autograph
+from tf_ops._tensorflow.private import without_autograph
 
 
 @serializable

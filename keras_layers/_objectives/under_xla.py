@@ -7,21 +7,16 @@ from typing import Any
 
 import tensorflow as tf
 
-from keras_layers._keras.private import (
-    get_keras_mask,
-    keeping_logits,
-    wrapped_function,
-)
+from keras_layers._keras.private import get_keras_mask, wrapped_function
 from keras_layers._keras.shapes import covers
-from keras_layers._sequences.batch import RealSteps
+from keras_layers._sequences.batch import Batch
+from keras_layers._sequences.packed_batch import PackedBatch
 from keras_layers._sequences.values import flat_values
-from tf_ops._for_layers import (
-    Values,
-    doubtful_operations,
-    is_tracing_for_xla,
-    recording_operations,
-    take,
-)
+from keras_layers._tensorflow.logits import keeping_logits
+from tf_ops._selection import take
+from tf_ops._tensorflow.arguments import Values
+from tf_ops._tensorflow.private import is_tracing_for_xla, recording_operations
+from tf_ops._tensorflow.varying_sizes import doubtful_operations
 
 _TESTED = ("keras.", "keras_layers.")  # Packages whose every loss and metric a test runs under XLA.
 
@@ -31,11 +26,9 @@ def take_steps(values: Values, indices: tf.Tensor) -> Values:
     return (tf.gather if is_tracing_for_xla() else take)(values, indices)
 
 
-class ObjectiveSteps(RealSteps):
-    """Steps that can be packed under XLA too. Layers refuse that: any op might follow them."""
-
-    def take_real(self, slots: Values) -> Values:
-        return slots if self.is_real is None else take_steps(slots, self.real_slots)
+def real_steps(x: Values, mask: Any) -> PackedBatch:
+    """Exactly those, under XLA too. Layers refuse that there: any op might follow them."""
+    return PackedBatch(Batch(x, mask), is_exact=True, take=take_steps)
 
 
 def nan_unless(conditions: list[tf.Tensor], y_pred: tf.Tensor) -> tf.Tensor:

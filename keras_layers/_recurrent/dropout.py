@@ -1,30 +1,26 @@
 """Dropout that takes the same features from every step of a sequence."""
 
+from typing import Any
+
 import keras
-import tensorflow as tf
+from keras import ops
 
-import tf_ops
-from keras_layers._sequences.segments import Segments
-from keras_layers._sequences.values import flat_values, keep_where, map_values
-from tf_ops._for_layers import Values, row_ids
+from keras_layers._backend import backend
+from keras_layers._sequences.batch import SCANS, Batch, running_count
+from keras_layers._sequences.values import Tensor, keep_where
 
 
-def drop_features(
-    x: Values, segments: Segments, rate: float, seed: keras.random.SeedGenerator
-) -> Values:
-    """`x` is `(batch, time, features)`."""
+def drop_features(x: Tensor, batch: Batch, rate: float, seed: keras.random.SeedGenerator) -> Tensor:
+    """`x` has the batch's slots, and one axis of features."""
 
-    def draw(*rows: tf.Tensor) -> tf.Tensor:
-        return keras.random.dropout(tf.ones([*rows, x.shape[-1]], x.dtype), rate, seed=seed)
+    def draw(*rows: Any) -> Tensor:
+        return keras.random.dropout(ops.ones((*rows, x.shape[-1]), x.dtype), rate, seed=seed)
 
-    shape = tf.shape(flat_values(x))
-    if isinstance(x, tf.RaggedTensor):
-        factors = tf.gather(draw(tf.size(x.row_splits) - 1), row_ids(x.row_splits, shape[0]))
-    elif segments.ids is None:
-        factors = draw(shape[0], 1)
-    else:  # Every slot draws, and a segment keeps what its first one drew.
-        ones = tf.ones_like(segments.ids, tf.int64)
-        is_first = tf.equal(tf_ops.cumsum(ones, 1, segment_ids=segments.ids), 1)
-        drawn = keep_where(is_first, draw(shape[0], shape[1]))
-        factors = tf_ops.cumsum(drawn, 1, segment_ids=segments.ids)
-    return map_values(lambda values: values * factors, x)
+    rows, segments = backend.row_count(batch.source), batch.segments._replace(reverse=False)
+    if segments.row_splits is not None:
+        return x * backend.spread_over_steps(draw(rows), segments.row_splits, *batch.slot_shape)
+    if segments.segment_ids is None:
+        return x * draw(rows, 1)
+    # Every slot draws, and a segment keeps what its first one drew.
+    is_first = running_count(ops.ones(batch.slot_shape, "bool"), segments) < 2
+    return x * SCANS.scan("sum", keep_where(is_first, draw(*batch.slot_shape)), segments, False)

@@ -4,19 +4,29 @@ from typing import Any
 
 import keras
 import numpy as np
-import tensorflow as tf
+from keras import ops
 
 from _keras_scan.arguments import as_axis, as_flag
+from _keras_scan.dtypes import wide_type
+from _keras_scan.scans import check_recurrence_type
+from keras_layers._backend import backend
 from keras_layers._base.outputs import output_specs, sequence_spec, shapes_of
 from keras_layers._base.scanning_layer import Piece, ScanningLayer, single_state, step_shape
 from keras_layers._keras.config import serializable
 from keras_layers._keras.shapes import covers
 from keras_layers._recurrent.recurrence import advance, recur
-from keras_layers._sequences.batch import RealSteps
+from keras_layers._sequences.batch import Batch
 from keras_layers._sequences.masks import broadcast_mask
-from keras_layers._sequences.segments import Segments
-from keras_layers._sequences.values import keep_where
-from tf_ops._for_layers import Values, wide_type, widened, with_ragged_rank
+from keras_layers._sequences.values import (
+    Tensor,
+    Values,
+    cast,
+    dtype_of,
+    is_dense,
+    is_ragged,
+    keep_where,
+    widened,
+)
 
 
 @serializable
@@ -69,27 +79,26 @@ class LinearRecurrence(ScanningLayer):
         inputs_mask: Any = None,  # Where Keras puts the masks if there is a second tensor.
         segment_ids: Any = None,
     ) -> Any:
-        a, steps = self._gates_and_steps(inputs, inputs_mask if mask is None else mask)
-        initial_state = single_state(initial_state)
-        segments = Segments(steps, segment_ids, self.reverse)
-        b = widened(steps.values) if self.return_state else steps.values
-        h = recur(segments, a, b, initial_state)
+        batch = self._batch(inputs, inputs_mask if mask is None else mask, segment_ids)
+        b = widened(batch.values) if self.return_state else batch.values
+        state = single_state(initial_state)
+        h = recur(batch, backend.as_gates(inputs[0], batch.restore(b)), b, state)
         if self.return_sequences:
-            output = segments.blank_strays(h, has_zeros_at_start=initial_state is None)
+            output = batch.restore(batch.blank_strays(h, has_zeros_at_start=state is None))
         else:
-            output = steps.last(h, self.reverse)
+            output = batch.last(h)
         if not self.return_state:
             return output
-        return tf.cast(output, steps.values.dtype), steps.last(h, self.reverse, initial_state)
+        return cast(output, dtype_of(batch.values)), batch.last(h, state)
 
-    def fresh_states(self, inputs: Any, batch_size: int) -> list[tf.Tensor]:
+    def fresh_states(self, inputs: Any, batch_size: int) -> list[Tensor]:
         _, b = _unpack(inputs)
-        dtype = wide_type(tf.as_dtype(self._cast_type(b.dtype)))
-        return [tf.zeros(step_shape(b, batch_size), dtype)]
+        return [ops.zeros(step_shape(b, batch_size), wide_type(self._cast_type(b.dtype)))]
 
-    def advance(self, inputs: Any, mask: Any, states: list[tf.Tensor], training: Any) -> Piece:
-        a, steps = self._gates_and_steps(inputs, mask)
-        return advance(steps, self._declared.uncaptured(a, steps.values), steps.values, states[0])
+    def advance(self, inputs: Any, mask: Any, states: list[Tensor], training: Any) -> Piece:
+        batch = self._batch(inputs, mask, None)
+        b = widened(batch.values)
+        return advance(batch, backend.as_gates(inputs[0], batch.restore(b)), b, states[0])
 
     def compute_mask(self, inputs: Any, previous_mask: Any) -> Any:
         masks = [mask for mask in keras.tree.flatten(previous_mask) if covers(mask, 1)]
@@ -107,15 +116,15 @@ class LinearRecurrence(ScanningLayer):
         _, b = _unpack(inputs)
         return output_specs(self, b, b.shape, self._cast_type(b.dtype))
 
-    def _gates_and_steps(self, inputs: Any, mask: Any) -> tuple[Values, RealSteps]:
+    def _batch(self, inputs: Any, mask: Any, segment_ids: Any) -> Batch:
         a, b = _unpack(inputs)
-        return a, RealSteps(self._cast(b), _joint_mask(a, b, mask))
+        check_recurrence_type(dtype_of(b))
+        return Batch(self._cast(b), _joint_mask(a, b, mask), 1, segment_ids, self.reverse)
 
     def _prepare(self, inputs: Any) -> Any:
         if isinstance(inputs, list | tuple) and inputs and _is_plain_numbers(inputs[0]):
-            inputs = [tf.constant(np.asarray(inputs[0])), *inputs[1:]]  # Keras takes only tensors.
-        if isinstance(inputs, list | tuple) and len(inputs) == 2 and tf.is_tensor(inputs[0]):
-            inputs = [self._declared.uncaptured(*inputs), inputs[1]]
+            gates = ops.convert_to_tensor(np.asarray(inputs[0]))  # Keras takes only tensors.
+            inputs = [gates, *inputs[1:]]
         return super()._prepare(inputs)
 
 
@@ -133,13 +142,12 @@ def _unpack(inputs: Any) -> tuple[Any, Any]:
 def _joint_mask(a: Values, b: Values, masks: Any) -> Values | None:
     """The steps of `b` that are real in both. The gates' mask broadcasts as they do."""
     of_a, of_b = masks if isinstance(masks, list | tuple) else (None, masks)
-    if isinstance(of_a, tf.Tensor):
+    if is_dense(of_a):
         # Beside ragged `b`, dense gates are those of one step, and have no steps to mask.
-        is_ragged = isinstance(b, tf.RaggedTensor)
-        of_a = None if is_ragged else of_a[(tf.newaxis,) * (len(b.shape) - len(a.shape)) + (...,)]
+        of_a = None if is_ragged(b) else of_a[(None,) * (len(b.shape) - len(a.shape)) + (...,)]
     given = [mask for mask in (of_a, of_b) if covers(mask, 1)]
     if not given:
         return None
-    b, rank = with_ragged_rank(b, 1), max(len(mask.shape) for mask in given)
+    b, rank = backend.with_ragged_rank(b, 1), max(len(mask.shape) for mask in given)
     first, *others = (broadcast_mask(mask, b, rank) for mask in given)
     return keep_where(others[0], first) if others else first

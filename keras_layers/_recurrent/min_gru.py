@@ -3,9 +3,11 @@
 from typing import Any
 
 import keras
-import tensorflow as tf
+from keras import ops
 
 from _keras_scan.arguments import as_flag, as_size
+from _keras_scan.dtypes import wide_type
+from keras_layers._backend import backend
 from keras_layers._base.layer import KERNEL_AND_BIAS_KEYS
 from keras_layers._base.outputs import output_specs, reversed_mask
 from keras_layers._base.recurrent_layer import RecurrentLayer
@@ -15,9 +17,8 @@ from keras_layers._keras.config import serializable
 from keras_layers._keras.shapes import Shape, explaining_unknown_features
 from keras_layers._recurrent.dropout import drop_features
 from keras_layers._recurrent.recurrence import advance, recur
-from keras_layers._sequences.batch import RealSteps
-from keras_layers._sequences.segments import Segments
-from tf_ops._for_layers import Values, wide_type, widened, with_ragged_rank
+from keras_layers._sequences.batch import Batch
+from keras_layers._sequences.values import Tensor, Values, cast, widened
 
 
 @serializable
@@ -123,32 +124,28 @@ class MinGRU(RecurrentLayer):
         training: bool | None = None,
     ) -> Any:
         self._check_batch_size(sequences)
-        steps = RealSteps(self._cast(sequences), sequences_mask if mask is None else mask)
+        mask = sequences_mask if mask is None else mask
+        batch = Batch(self._cast(sequences), mask, 1, segment_ids, self.runs_backwards)
         state = single_state(self.states if initial_state is None else initial_state)
-        state = None if state is None else tf.convert_to_tensor(with_ragged_rank(state, 0))
-        segments = Segments(steps, segment_ids, self.runs_backwards)
-        h = recur(segments, *self._gates_and_inputs(segments, training), state)
-
-        if self.return_sequences:
-            results = [self._sequence(segments, h, has_state=state is not None)]
-        else:
-            results = [steps.last(h, self.runs_backwards)]
-        if self.return_state or self.states:
-            results.append(steps.last(h, self.runs_backwards, state))
-        self._keep_states(results[1:])
-        results[0] = tf.cast(results[0], self.compute_dtype)
-        return tuple(results) if self.return_state else results[0]
+        state = None if state is None else backend.as_tensor(backend.with_ragged_rank(state, 0))
+        h = recur(batch, *self._gates_and_inputs(batch, training), state)
+        output = (
+            self._sequence(batch, h, state is not None) if self.return_sequences else batch.last(h)
+        )
+        states = [batch.last(h, state)] if self.return_state or self.states else []
+        self._keep_states(states)
+        output = cast(output, self.compute_dtype)
+        return (output, *states) if self.return_state else output
 
     def load_own_variables(self, store: Any) -> None:
         super().load_own_variables(without_saved_states(self, store))
 
-    def fresh_states(self, inputs: Any, batch_size: int) -> list[tf.Tensor]:
-        return [tf.zeros([batch_size, self.units], wide_type(tf.as_dtype(self.compute_dtype)))]
+    def fresh_states(self, inputs: Any, batch_size: int) -> list[Tensor]:
+        return [ops.zeros((batch_size, self.units), wide_type(self.compute_dtype))]
 
-    def advance(self, inputs: Any, mask: Any, states: list[tf.Tensor], training: Any) -> Piece:
-        steps = RealSteps(self._cast(inputs), mask)
-        segments = Segments(steps, None, reverse=False)
-        return advance(steps, *self._gates_and_inputs(segments, training), states[0])
+    def advance(self, inputs: Any, mask: Any, states: list[Tensor], training: Any) -> Piece:
+        batch = Batch(self._cast(inputs), mask)
+        return advance(batch, *self._gates_and_inputs(batch, training), states[0])
 
     def compute_mask(self, inputs: Any, previous_mask: Any) -> Any:
         if previous_mask is None or not self.return_sequences:
@@ -158,27 +155,22 @@ class MinGRU(RecurrentLayer):
     def compute_output_spec(self, sequences: keras.KerasTensor, *args: Any, **kwargs: Any) -> Any:
         return output_specs(self, sequences, (*sequences.shape[:2], self.units), self.compute_dtype)
 
-    def _gates_and_inputs(self, segments: Segments, training: Any) -> tuple[Values, Values]:
+    def _gates_and_inputs(self, batch: Batch, training: Any) -> tuple[Tensor, Tensor]:
         """For the recurrence. In float32 at least: 16 bits round slow gates to 1."""
-        steps = segments.steps
         # Masked inputs are zeroed first, or a NaN in them would reach the kernel's gradient.
-        x = tf.cast(steps.fill(steps.values), self.compute_dtype)
+        x = cast(batch.fill(batch.values), self.compute_dtype)
         if training and self.dropout:
-            x = drop_features(x, segments, self.dropout, self.seed_generator)
-        x = steps.slots(x)
+            x = drop_features(x, batch, self.dropout, self.seed_generator)
+        x = batch.flatten(x)
         halves = []
         for columns in (slice(self.units), slice(self.units, None)):
-            half = keras.ops.matmul(x, tf.cast(self.kernel[:, columns], x.dtype))
+            half = x @ cast(self.kernel[:, columns], self.compute_dtype)
             if self.bias is not None:
-                half += tf.cast(self.bias[columns], x.dtype)
+                half += cast(self.bias[columns], self.compute_dtype)
             halves.append(widened(half))
-        z = tf.sigmoid(halves[0])
-        return steps.from_slots(1 - z), steps.from_slots(z * halves[1])
+        z = ops.sigmoid(halves[0])
+        return batch.unflatten(1 - z), batch.unflatten(z * halves[1])
 
-    def _sequence(self, segments: Segments, h: Values, has_state: bool) -> Values:
-        steps = segments.steps
-        if self.zero_output_for_mask:
-            h = steps.fill(h)
-        else:
-            h = segments.blank_strays(h, has_zeros_at_start=not has_state)
-        return steps.flip(h) if self.go_backwards else h
+    def _sequence(self, batch: Batch, h: Tensor, has_state: bool) -> Values:
+        h = batch.fill(h) if self.zero_output_for_mask else batch.blank_strays(h, not has_state)
+        return backend.flip(batch.restore(h)) if self.go_backwards else batch.restore(h)

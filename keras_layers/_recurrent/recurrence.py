@@ -2,30 +2,24 @@
 
 from typing import Any
 
-import tensorflow as tf
-
-import tf_ops
+from keras_layers._backend import backend
 from keras_layers._base.scanning_layer import Piece
-from keras_layers._sequences.batch import RealSteps
-from keras_layers._sequences.segments import Segments
-from keras_layers._sequences.values import flat_values, keep_where, with_values
-from tf_ops._for_layers import Values, as_coefficient, flat_gates, widened
+from keras_layers._sequences.batch import SCANS, Batch
+from keras_layers._sequences.values import Tensor, widened
 
 
-def recur(segments: Segments, a: Values, b: Values, initial_state: Any) -> Values:
-    """The recurrence over the real steps. An absent one holds the state."""
-    steps, reverse = segments.steps, segments.reverse
-    if steps.mask is not None:
+def recur(batch: Batch, a: Tensor, b: Tensor, state: Any) -> Tensor:
+    """For each slot. A masked one holds the state."""
+    if state is not None:
+        state = backend.as_state(state, batch.restore(b), "b", batch.axis)
+    if batch.mask is not None:
         # The gates grow by the mask's axes alone. They are widened for their gradient's sum.
-        gates = widened(flat_gates(as_coefficient(a, b.dtype, "a"), b, 1))
-        a, b = with_values(b, keep_where(flat_values(steps.mask), gates, 1)), steps.fill(b)
-        if initial_state is None:  # No state enters the first real step, so its gate is not read.
-            a = steps.fill_before_start(a, 0, reverse, exclusive=True)
-    return tf_ops.linear_recurrence(
-        a, b, 1, reverse, initial_state=initial_state, segment_ids=segments.ids
-    )
+        a, b = batch.fill(widened(a), 1), batch.fill(b)
+        if state is None:  # No state enters the first real step, so its gate is not read.
+            a = batch.fill_before_start(a, exclusive=True)
+    return SCANS.recurrence(a, b, state, batch.segments)
 
 
-def advance(steps: RealSteps, a: Values, b: Values, state: tf.Tensor) -> Piece:
-    h = recur(Segments(steps, None, reverse=False), a, widened(b), state)
-    return Piece(steps, h, [steps.last(h, False, state)])
+def advance(batch: Batch, a: Tensor, b: Tensor, state: Tensor) -> Piece:
+    h = recur(batch, a, b, state)
+    return Piece(batch, h, [batch.last(h, state)])

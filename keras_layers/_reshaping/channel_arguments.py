@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
+from keras import ops
 
 from _keras_scan.arguments import as_integer
 
@@ -45,7 +45,7 @@ def parse_mask(mask: Any) -> tuple[bool, ...]:
 
 
 def parse_indices(indices: Any) -> tuple[int | slice, ...]:
-    if tf.is_tensor(indices) or isinstance(indices, np.ndarray):
+    if ops.is_tensor(indices) or isinstance(indices, np.ndarray):
         indices = np.asarray(indices).tolist()
     items: list[int | slice] = []
     for item in indices if isinstance(indices, list | tuple) else [indices]:

@@ -5,18 +5,22 @@ from typing import Any
 
 import keras
 import numpy as np
-import tensorflow as tf
+from keras import ops
 
-import tf_ops
 from _keras_scan.arguments import as_axis, as_flag
+from keras_layers._backend import backend
 from keras_layers._base.layer import SequenceLayer
 from keras_layers._base.outputs import sequence_spec
 from keras_layers._keras.config import serializable
 from keras_layers._keras.shapes import Shape, covers
 from keras_layers._reshaping.channel_arguments import LAST, parse_axis, parse_indices, parse_mask
 from keras_layers._sequences.masks import broadcast_mask
-from keras_layers._sequences.values import map_values
-from tf_ops._for_layers import Values, select, take, with_dense_channels
+from keras_layers._sequences.values import (
+    Tensor,
+    Values,
+    dtype_of,
+    map_values,
+)
 
 
 @serializable
@@ -124,33 +128,36 @@ class ChannelMask(SequenceLayer):
         return cls(**{**config, "indices": indices})
 
     def _select(self, x: Values, axis: int) -> Values:
-        x = with_dense_channels(x, axis)
-        if self.mask is not None and x.shape[axis] is None:
-            x = _with_size(x, axis, len(self.mask))
-        has_slices = any(isinstance(item, slice) for item in self.indices or ())
-        if not self.keep_shape and (x.shape[axis] is not None or not has_slices):
-            return tf_ops.select_channels(x, self._kept(x.shape[axis]), axis)
-        from_end = len(x.shape) - axis
-        return map_values(lambda values: self._select_at_run_time(values, -from_end), x)
+        x = backend.with_dense_channels(x, axis)
+        flat_axis = axis - getattr(x, "ragged_rank", 0)
+        return map_values(lambda values: self._select_dense(values, flat_axis), x)
 
-    def _select_at_run_time(self, x: tf.Tensor, axis: int) -> tf.Tensor:
-        if (count := x.shape[axis]) is not None:
-            return _zero_others(
-                x, np.isin(np.arange(count), np.mod(self._kept(count), count)), axis
-            )
-        channels = tf.range(tf.shape(x)[axis])
-        parts = []
+    def _select_dense(self, x: Tensor, axis: int) -> Tensor:
+        if self.mask is not None and x.shape[axis] is None:
+            sizes = [len(self.mask) if i == axis else None for i in range(len(x.shape))]
+            x = backend.require_shape(x, sizes)
+        count = x.shape[axis]
+        has_slices = any(isinstance(item, slice) for item in self.indices or ())
+        if not self.keep_shape and (count is not None or not has_slices):
+            return _take(x, self._kept(count), axis)
+        if count is not None:
+            is_kept = np.isin(np.arange(count), np.mod(self._kept(count), count))
+            return _zero_others(x, is_kept, axis)
+        return self._select_at_run_time(x, axis)
+
+    def _select_at_run_time(self, x: Tensor, axis: int) -> Tensor:
+        channels, parts = ops.arange(backend.shape(x)[axis]), []
         for is_slice, items in itertools.groupby(
             self.indices or (), lambda item: isinstance(item, slice)
         ):
             if is_slice:
                 parts += [channels[item] for item in items]
             else:  # Which also checks that they are in range.
-                parts.append(tf_ops.select_channels(channels, list(items)))
-        kept = tf.concat(parts, 0)
+                parts.append(_take(channels, list(items), 0))
+        kept = ops.concatenate(parts)
         if not self.keep_shape:
-            return take(x, kept, axis)
-        uses = tf.scatter_nd(kept[:, tf.newaxis], tf.ones_like(kept), tf.shape(channels))
+            return backend.take(x, kept, axis)
+        uses = ops.scatter(kept[:, None], ops.ones_like(kept), backend.shape(channels))
         return _zero_others(x, uses > 0, axis)
 
     def _kept(self, channels: int | None) -> list[int]:
@@ -179,14 +186,17 @@ class ChannelMask(SequenceLayer):
         return kept
 
 
-def _with_size(x: Any, axis: int, size: int) -> Any:
-    """`x`, checked when it is computed to have `size` channels."""
-    tail = [size] + [None] * (len(x.shape) - axis - 1)
-    return map_values(lambda v: tf.ensure_shape(v, [None] * (v.shape.rank - len(tail)) + tail), x)
+def _take(x: Tensor, channels: list[Any], axis: int) -> Tensor:
+    if dtype_of(x) == "string":
+        raise TypeError("ChannelMask takes numbers or booleans. Received: dtype=string")
+    indices = np.array(channels, np.int64)
+    needed = int(np.maximum(indices, ~indices).max()) + 1
+    return backend.apply(
+        "SelectChannels", x=x, indices=backend.as_tensor(indices), axis=axis, min_channels=needed
+    )
 
 
-def _zero_others(x: tf.Tensor, keep: Any, axis: int) -> tf.Tensor:
+def _zero_others(x: Tensor, keep: Any, axis: int) -> Tensor:
     # Selected, not multiplied, so that a NaN in another channel goes too.
-    zeroed = select(tf.reshape(keep, [-1] + [1] * (-axis - 1)), x, tf.zeros([], x.dtype))
-    zeroed.set_shape(x.shape)
-    return zeroed
+    keep = ops.reshape(keep, [-1] + [1] * (len(x.shape) - axis - 1))
+    return backend.hint_shape(backend.where(keep, x, ops.zeros((), x.dtype)), x.shape)

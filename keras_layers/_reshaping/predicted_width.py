@@ -20,7 +20,8 @@ from keras_layers._keras.private import (
     with_sublayers,
 )
 from keras_layers._tensorflow.declared_ragged import has_rows
-from tf_ops._for_layers import on_host, outermost_function, require
+from tf_ops._tensorflow.assertions import require
+from tf_ops._tensorflow.graphs import on_host, outermost_function
 
 _RULE = (
     "`predict` cannot join batches that `ToPadded` gives different widths. Pass the rows as one "

@@ -3,16 +3,18 @@
 from typing import Any
 
 import keras
-import tensorflow as tf
 
+from keras_layers._backend import backend
 from keras_layers._base.layer import SequenceLayer
 from keras_layers._keras.config import serializable
-from keras_layers._keras.private import keeping_logits
 from keras_layers._keras.shapes import Shape, covers
 from keras_layers._reshaping.predicted_width import padded_width
-from keras_layers._sequences.masks import length_mask
-from keras_layers._sequences.padding import pad
-from tf_ops._for_layers import checked_row_splits, longest, row_lengths, with_ragged_rank
+from keras_layers._sequences.masks import length_mask, pad
+from keras_layers._sequences.values import (
+    Tensor,
+    Values,
+    is_ragged,
+)
 
 
 @serializable
@@ -37,14 +39,14 @@ class ToPadded(SequenceLayer):
         super().__init__(**kwargs)
         self.supports_jit = False
 
-    def call(self, inputs: Any) -> tf.Tensor:
+    def call(self, inputs: Any) -> Tensor:
         inputs = self._cast(inputs)
-        return keeping_logits(self._pad, inputs) if isinstance(inputs, tf.RaggedTensor) else inputs
+        return backend.keeping_logits(self._pad, inputs) if is_ragged(inputs) else inputs
 
     def compute_mask(self, inputs: Any, previous_mask: Any) -> Any:
         if isinstance(inputs, keras.KerasTensor) and inputs.ragged:
             return keras.KerasTensor(inputs.shape[:2], "bool")
-        if not isinstance(inputs, tf.RaggedTensor):
+        if not is_ragged(inputs):
             return previous_mask
         return self._pad(previous_mask) if covers(previous_mask, 1) else self._step_mask(inputs)
 
@@ -54,10 +56,10 @@ class ToPadded(SequenceLayer):
     def compute_output_spec(self, inputs: keras.KerasTensor) -> keras.KerasTensor:
         return keras.KerasTensor(inputs.shape, self._cast_type(inputs.dtype))
 
-    def _pad(self, x: tf.RaggedTensor) -> tf.Tensor:
-        x, mask = with_ragged_rank(x, 1), self._step_mask(x)
-        return pad(x.values, checked_row_splits(x), mask)
+    def _pad(self, x: Values) -> Tensor:
+        x, mask = backend.with_ragged_rank(x, 1), self._step_mask(x)
+        return pad(x.values, backend.ragged.checked_row_splits(x), mask)
 
-    def _step_mask(self, x: tf.RaggedTensor) -> tf.Tensor:
-        lengths = row_lengths(x.row_splits)
-        return length_mask(lengths, padded_width(self, longest(lengths)))
+    def _step_mask(self, x: Values) -> Tensor:
+        lengths = backend.row_lengths(x.row_splits)
+        return length_mask(lengths, padded_width(self, backend.ragged.longest(lengths)))

@@ -3,16 +3,21 @@
 from typing import Any
 
 import keras
-import tensorflow as tf
+from keras import ops
 
+from keras_layers._backend import backend
 from keras_layers._base.layer import SequenceLayer
 from keras_layers._keras.config import serializable
-from keras_layers._keras.private import get_keras_mask, keeping_logits, set_keras_mask
+from keras_layers._keras.private import get_keras_mask, set_keras_mask
 from keras_layers._keras.shapes import Shape, covers
-from keras_layers._sequences.batch import RealSteps
+from keras_layers._sequences.batch import Batch
 from keras_layers._sequences.masks import length_mask
-from keras_layers._sequences.padding import unpad
-from tf_ops._for_layers import on_host, require, row_lengths
+from keras_layers._sequences.packed_batch import PackedBatch
+from keras_layers._sequences.values import (
+    Tensor,
+    Values,
+    is_ragged,
+)
 
 _LENGTHS_FIT = "`lengths` must hold, for each row, a whole number from 0 to the padded length."
 _LIKE_FITS = "`like` must have as many rows as `padded`, and none longer than the padded length."
@@ -44,22 +49,26 @@ class ToRagged(SequenceLayer):
         self.supports_jit = False
         self.takes_like = False
 
-    def call(self, inputs: Any, mask: Any = None) -> tf.RaggedTensor:
+    def call(self, inputs: Any, mask: Any = None) -> Values:
         padded, lengths, like = _unpack(inputs, self.takes_like)
-        if isinstance(padded, tf.RaggedTensor) and (lengths is not None or like is not None):
+        if is_ragged(padded) and (lengths is not None or like is not None):
             raise ValueError(
                 "`lengths` and `like` are for padded input, and this input needs no ToRagged. "
                 "Received: a ragged tensor"
             )
-        if isinstance(like, tf.RaggedTensor):
+        if is_ragged(like):
             return _with_rows_of(like, self._cast(padded))
         if like is not None:  # A ragged model may be called, or traced, with dense data.
             mask = _checked_dense_mask(like, padded)
         elif lengths is not None:
-            mask = length_mask(_checked_lengths(lengths, padded, _LENGTHS_FIT), tf.shape(padded)[1])
-        elif isinstance(padded, tf.RaggedTensor) and not covers(mask, 1):
+            mask = length_mask(
+                _checked_lengths(lengths, padded, _LENGTHS_FIT), backend.shape(padded)[1]
+            )
+        elif is_ragged(padded) and not covers(mask, 1):
             return self._cast(padded)
-        return keeping_logits(RealSteps(padded, mask).rows, self._cast(padded))
+        return backend.keeping_logits(
+            PackedBatch(Batch(padded, mask), is_exact=True).as_ragged, self._cast(padded)
+        )
 
     def compute_mask(self, inputs: Any, previous_mask: Any) -> None:
         return None
@@ -87,8 +96,8 @@ def _unpack(inputs: Any, expects_like: bool) -> tuple[Any, Any, Any]:
     if rows is None:
         return padded, None, None
     shape = tuple(rows.shape)
-    is_ragged = isinstance(rows, tf.RaggedTensor) or getattr(rows, "ragged", False)
-    if is_ragged or (len(shape) > 1 and (expects_like or shape[1] is None)):
+    has_rows = is_ragged(rows) or getattr(rows, "ragged", False)
+    if has_rows or (len(shape) > 1 and (expects_like or shape[1] is None)):
         return padded, None, rows
     if not shape or shape[1:] not in ((), (1,)):
         raise ValueError(
@@ -98,29 +107,30 @@ def _unpack(inputs: Any, expects_like: bool) -> tuple[Any, Any, Any]:
     return padded, rows, None
 
 
-def _with_rows_of(like: tf.RaggedTensor, padded: tf.Tensor) -> tf.RaggedTensor:
-    with tf.control_dependencies(
-        [_checked_lengths(row_lengths(like.row_splits), padded, _LIKE_FITS)]
-    ):
-        rows = keeping_logits(lambda y: unpad(y, like), padded)
+def _with_rows_of(like: Values, padded: Tensor) -> Values:
+    lengths = _checked_lengths(backend.row_lengths(like.row_splits), padded, _LIKE_FITS)
+    with backend.guards.after(lengths):
+        rows = backend.keeping_logits(lambda y: backend.ragged.unpad(y, like), padded)
     if covers(mask := get_keras_mask(like), 1):
         set_keras_mask(rows, mask)
     return rows
 
 
-def _checked_dense_mask(like: tf.Tensor, padded: tf.Tensor) -> tf.Tensor:
+def _checked_dense_mask(like: Tensor, padded: Tensor) -> Tensor:
     rule = "A dense `like` must have the batch size and the length of `padded`."
-    own, wanted, mask = tf.shape(like)[:2], tf.shape(padded)[:2], get_keras_mask(like)
-    with on_host():
-        fits = tf.reduce_all(tf.equal(own, wanted))
-    return require(mask if covers(mask, 1) else tf.ones(own, tf.bool), fits, rule, "shape", own)
+    own, wanted, mask = backend.shape(like)[:2], backend.shape(padded)[:2], get_keras_mask(like)
+    with backend.on_host():
+        is_same = ops.all(ops.equal(own, wanted))
+    mask = mask if covers(mask, 1) else ops.ones(own, "bool")
+    return backend.require(mask, is_same, rule, "shape", own)
 
 
-def _checked_lengths(lengths: tf.Tensor, padded: tf.Tensor, rule: str) -> tf.Tensor:
-    shape = tf.shape(padded)
-    with on_host():
-        given = tf.reshape(lengths, [-1])
-        lengths = tf.cast(given, tf.int32)
-        whole = tf.equal(tf.cast(lengths, given.dtype), given)
-        valid = tf.reduce_all(whole & (lengths >= 0) & (lengths <= shape[1]))
-        return require(lengths, valid & tf.equal(tf.size(lengths), shape[0]), rule, given)
+def _checked_lengths(lengths: Tensor, padded: Tensor, rule: str) -> Tensor:
+    batch_size, time = backend.shape(padded)[:2]
+    with backend.on_host():
+        given = ops.reshape(lengths, [-1])
+        lengths = ops.cast(given, "int32")
+        is_whole = ops.equal(ops.cast(lengths, given.dtype), given)
+        are_valid = ops.all(is_whole & (lengths >= 0) & (lengths <= time))
+        is_one_a_row = ops.equal(ops.size(lengths), batch_size)
+        return backend.require(lengths, are_valid & is_one_a_row, rule, given)

@@ -9,7 +9,9 @@ import tensorflow as tf
 from keras_layers._keras.private import get_input_signature, with_sublayers
 from keras_layers._reshaping.to_ragged import ToRagged
 from keras_layers._streaming.streaming import Streaming
-from tf_ops._for_layers import Values, valid_row_splits, with_ragged_rank
+from tf_ops._tensorflow.arguments import Values
+from tf_ops._tensorflow.assertions import valid_row_splits
+from tf_ops._tensorflow.ragged import with_ragged_rank
 
 _DEEPER_THAN_THE_INPUT = (
     "An exported output has no more ragged axes than the inputs have. For more, have the model "

@@ -9,7 +9,7 @@ import tensorflow as tf
 import tf_ops
 from keras_layers._saving.endpoint import declared_inputs, endpoint_of
 from keras_layers._saving.folder import read_graphs, replacing_saved_model
-from tf_ops._for_layers import native
+from tf_ops._dispatch.choice import native
 
 
 def export_saved_model(

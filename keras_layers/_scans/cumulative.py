@@ -3,18 +3,24 @@
 from typing import Any
 
 import keras
-import tensorflow as tf
+from keras import ops
 
 from _keras_scan.arguments import as_axis, as_flag, as_integer
+from keras_layers._backend import backend
 from keras_layers._base.outputs import sequence_spec
 from keras_layers._base.scanning_layer import Piece, ScanningLayer, single_state, step_shape
 from keras_layers._keras.config import serializable
+from keras_layers._keras.shapes import fits
 from keras_layers._scans import named_scan
-from keras_layers._sequences.batch import RealSteps
+from keras_layers._sequences.batch import Batch
 from keras_layers._sequences.masks import broadcast_mask
-from keras_layers._sequences.segments import Segments
-from keras_layers._sequences.values import flat_values, with_values
-from tf_ops._for_layers import Values, require_same_rows
+from keras_layers._sequences.values import (
+    Tensor,
+    Values,
+    flat_values,
+    is_ragged,
+    with_values,
+)
 
 
 class _Cumulative(ScanningLayer):
@@ -43,31 +49,31 @@ class _Cumulative(ScanningLayer):
     ) -> Any:
         mask, state = inputs_mask if mask is None else mask, single_state(initial_state)
         if not isinstance(inputs, list | tuple):
-            steps = RealSteps(self._cast(inputs), mask, as_axis(self.axis, inputs.shape))
-            return self._scan(steps, state, segment_ids)
+            axis = as_axis(self.axis, inputs.shape)
+            return self._scan(self._cast(inputs), mask, axis, state, segment_ids)
         self._check_list(inputs)
-        items = list(map(self._cast, inputs))
-        if isinstance(items[0], tf.RaggedTensor):
+        values = items = list(map(self._cast, inputs))
+        if splits := getattr(items[0], "nested_row_splits", ()):
             rule = "The ragged tensors of a list must have the same rows."
-            items = [require_same_rows(item, items[0], rule) for item in items]
+            values = [backend.ragged.values_in_rows(item, splits, rule) for item in items]
             if state is not None:
-                state = _state_of_ragged_list(state, items[0])
-        stacked = tf.stack([flat_values(item) for item in items])
-        scanned = self._scan(RealSteps(stacked, _stacked_masks(items, mask), 0), state, segment_ids)
-        return [with_values(items[0], y) for y in tf.unstack(scanned)]
+                rule = "`initial_state` must be ragged, with the rows of the list's tensors."
+                state = backend.ragged.values_in_rows(state, splits, rule)
+        scanned = self._scan(ops.stack(values), _stacked_masks(items, mask), 0, state, segment_ids)
+        return [with_values(items[0], y) for y in ops.unstack(scanned)]
 
     def scanned_axis(self, inputs: Any) -> int | None:
         return None if isinstance(inputs, list | tuple) else as_axis(self.axis, inputs.shape)
 
-    def fresh_states(self, inputs: Any, batch_size: int) -> list[tf.Tensor]:
+    def fresh_states(self, inputs: Any, batch_size: int) -> list[Tensor]:
         shape, dtype = step_shape(inputs, batch_size), self._spec(inputs).dtype
         return named_scan.fresh_states(self._combiner, shape, dtype)
 
-    def advance(self, inputs: Any, mask: Any, states: list[tf.Tensor], training: Any) -> Piece:
-        steps = RealSteps(self._cast(inputs), mask)
-        return named_scan.advance(self._combiner, steps, states, self.exclusive)
+    def advance(self, inputs: Any, mask: Any, states: list[Tensor], training: Any) -> Piece:
+        batch = Batch(self._cast(inputs), mask)
+        return named_scan.advance(self._combiner, batch, states, self.exclusive)
 
-    def held_output(self, states: list[tf.Tensor]) -> tf.Tensor:
+    def held_output(self, states: list[Tensor]) -> Tensor:
         return named_scan.total_of(self._combiner, states)
 
     def compute_output_shape(self, input_shape: Any) -> Any:
@@ -80,10 +86,10 @@ class _Cumulative(ScanningLayer):
         self._check_list(inputs)
         return [self._spec(item) for item in inputs]
 
-    def _scan(self, steps: RealSteps, state: Any, segment_ids: Any) -> Any:
-        segments = Segments(steps, segment_ids, self.reverse)
-        states = None if state is None else [state]
-        return named_scan.NamedScan(self._combiner, segments, states).running(self.exclusive)
+    def _scan(self, x: Values, mask: Any, axis: int, state: Any, segment_ids: Any) -> Values:
+        batch = Batch(x, mask, axis, segment_ids, self.reverse)
+        scan = named_scan.NamedScan(self._combiner, batch, None if state is None else [state])
+        return batch.restore(scan.running(self.exclusive))
 
     def _spec(self, x: keras.KerasTensor) -> keras.KerasTensor:
         dtype = named_scan.result_dtype(
@@ -97,32 +103,22 @@ class _Cumulative(ScanningLayer):
                 "A list is scanned across its items, so leave `axis` at 1. "
                 f"Received: axis={self.axis}"
             )
-        shapes = [tf.TensorShape(item.shape) for item in inputs]
-        kinds = {
-            (self._cast_type(item.dtype), isinstance(item, tf.RaggedTensor)) for item in inputs
-        }
-        if len(kinds) != 1 or not all(shape.is_compatible_with(shapes[0]) for shape in shapes):
+        kinds = {(self._cast_type(item.dtype), is_ragged(item)) for item in inputs}
+        if len(kinds) != 1 or not all(fits(item.shape, inputs[0].shape) for item in inputs):
             raise ValueError(
                 "A list must hold one or more tensors of the same shape and type. "
                 f"Received: {inputs}"
             )
 
 
-def _state_of_ragged_list(state: Values, item: tf.RaggedTensor) -> tf.Tensor:
-    rule = "`initial_state` must be ragged, with the rows of the list's tensors."
-    if not isinstance(state, tf.RaggedTensor):
-        raise ValueError(f"{rule} Received: a dense tensor of shape {state.shape}")
-    return require_same_rows(state, item, rule).flat_values
-
-
-def _stacked_masks(items: list[Values], masks: Any) -> tf.Tensor | None:
-    """One mask for a list's stacked values, in which what an item's own mask hides is absent."""
+def _stacked_masks(items: list[Values], masks: Any) -> Tensor | None:
+    """One mask for a list's stacked values, which hides what each item's own mask does."""
     masks = masks if isinstance(masks, list | tuple) else [masks] * len(items)
     ranks = [len(mask.shape) for mask in masks if mask is not None]
     if not ranks:
         return None
-    everything = tf.constant([True])
-    return tf.stack(
+    everything = ops.ones((1,), "bool")
+    return ops.stack(
         [
             flat_values(broadcast_mask(everything if mask is None else mask, item, max(ranks)))
             for item, mask in zip(items, masks, strict=True)

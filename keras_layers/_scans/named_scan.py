@@ -2,70 +2,65 @@
 
 import functools
 import math
-from collections.abc import Callable
 from typing import Any
 
-import tensorflow as tf
+import numpy as np
+from keras import ops
 
-from _keras_scan.combiners import COMBINERS
+from _keras_scan.combiners import COMBINERS, Combiner
+from _keras_scan.dtypes import is_integer, wide_type
+from keras_layers._backend import backend
 from keras_layers._base.scanning_layer import Piece
-from keras_layers._sequences.batch import RealSteps
-from keras_layers._sequences.segments import Segments
+from keras_layers._sequences.batch import SCANS, Batch
 from keras_layers._sequences.values import (
-    flat_values,
+    Tensor,
+    Tensors,
+    Values,
+    cast,
+    dtype_of,
     keep_where,
     map_values,
-    negligible_beside,
+    widened,
     with_trailing_axes,
-    with_values,
-)
-from tf_ops._for_layers import (
-    Values,
-    is_quantized,
-    may_be_converted,
-    require,
-    scan,
-    unquantized,
-    wide_type,
 )
 
 NAMES = (*COMBINERS, "mean")
 _HAS_AN_INFINITY = "A scan that starts from an infinity cannot be quantized."
 
+guards = backend.guards
 
-def result_dtype(name: str, dtype: Any, float_dtype: str) -> str:
+
+def result_dtype(name: str, dtype: str, float_dtype: str) -> str:
     """Integers stay as they are, except in a mean. Raises TypeError for what cannot be scanned."""
-    result = tf.as_dtype(
-        COMBINERS["sum" if name == "mean" else name].result_type(tf.as_dtype(dtype).name)
-    )
-    return float_dtype if name == "mean" and result.is_integer else str(result.name)
+    result = _combiner_of(name).result_type(dtype)
+    return float_dtype if name == "mean" and is_integer(result) else result
 
 
-def fresh_states(name: str, shape: tuple[int, ...], dtype: Any) -> list[tf.Tensor]:
+def fresh_states(name: str, shape: tuple[int, ...], dtype: str) -> Tensors:
     """The identity; for a mean, a sum and a count of 0."""
-    dtype = wide_type(tf.as_dtype(dtype))
+    dtype = wide_type(dtype)
     if name == "mean":
-        return [tf.zeros(shape, dtype), tf.zeros(shape, dtype.real_dtype)]
-    return [tf.fill(shape, tf.constant(COMBINERS[name].identity_in(dtype.name)))]
+        return [ops.zeros(shape, dtype), ops.zeros(shape, _real_type(dtype))]
+    return [ops.full(shape, COMBINERS[name].identity_in(dtype), dtype)]
 
 
-def total_of(name: str, states: list[tf.Tensor]) -> tf.Tensor:
+def total_of(name: str, states: Tensors) -> Tensor:
     """The total that states stand for. Finite even if they have met no step."""
     if name == "mean":
         return _mean(*states)
-    combiner, (state,) = COMBINERS[name], states
+    combiner, (state,), dtype = COMBINERS[name], states, dtype_of(states[0])
     if math.isfinite(combiner.identity):
         return state
-    if state.dtype.is_integer:
-        return keep_where(tf.not_equal(state, combiner.identity_in(state.dtype.name)), state)
+    if is_integer(dtype):
+        return keep_where(ops.not_equal(state, combiner.identity_in(dtype)), state)
     # LiteRT's converter would make a constant infinity finite.
-    is_identity = state < state.dtype.min if combiner.identity < 0 else state > state.dtype.max
-    return keep_where(~is_identity, state)
+    wide, largest = widened(state), np.finfo(wide_type(dtype)).max
+    return keep_where(~(wide < -largest if combiner.identity < 0 else wide > largest), state)
 
 
-def advance(name: str, steps: RealSteps, states: list[tf.Tensor], exclusive: bool) -> Piece:
-    named = NamedScan(name, Segments(steps, None, reverse=False), states, is_unrounded=True)
-    return Piece(steps, named.running(exclusive), named.final_states())
+def advance(name: str, batch: Batch, states: Tensors, exclusive: bool) -> Piece:
+    named = NamedScan(name, batch, states, is_unrounded=True)
+    return Piece(batch, named.running(exclusive), named.final_states())
 
 
 class NamedScan:
@@ -75,123 +70,101 @@ class NamedScan:
     """
 
     def __init__(
-        self,
-        name: str,
-        segments: Segments,
-        states: list[Any] | None = None,
-        is_unrounded: bool = False,
+        self, name: str, batch: Batch, states: list[Any] | None = None, is_unrounded: bool = False
     ) -> None:
-        self._name, self._segments, self._states = name, segments, states
-        self._combiner = COMBINERS["sum" if name == "mean" else name]
-        x = segments.steps.values
-        dtype = tf.as_dtype(self._combiner.result_type(x.dtype.name))
+        self._name, self._batch, self._states = name, batch, states
+        self._combiner = _combiner_of(name)
+        dtype = self._combiner.result_type(dtype_of(batch.values))
         self._dtype = wide_type(dtype) if is_unrounded else dtype
         # A 16-bit sum can overflow where the mean does not.
-        dtype = wide_type(dtype) if name == "mean" else self._dtype
-        self._terms = x if x.dtype == dtype else map_values(lambda v: tf.cast(v, dtype), x)
+        self._terms = cast(batch.values, wide_type(dtype) if name == "mean" else self._dtype)
         self._scan = functools.cache(functools.partial(self._scan_terms, self._terms))
 
-    def running(self, exclusive: bool) -> Values:
-        """An absent step holds the value so far, or 0 before the first."""
+    def running(self, exclusive: bool) -> Tensor:
+        """For each slot. A masked one holds the value so far, or 0 before the first step."""
         starts_at_zero = self._combiner.identity == 0 and self._states is None
-        return self._segments.blank_strays(self._values(exclusive), starts_at_zero)
+        return self._batch.blank_strays(self._values(exclusive), starts_at_zero)
 
     def total(self) -> Values:
         """Each row's total, which is finite even if the row has met nothing."""
         if self._states is not None:
             return map_values(lambda state: total_of(self._name, [state]), self.state())
         identity = self._combiner.identity
-        return self._last(self._values(False), identity if identity == 1 else None)
+        return self._batch.last(self._values(False), identity if identity == 1 else None)
 
     def state(self) -> Values:
         """Like `total`, but a row that has met nothing gives the identity, to go on from."""
         if self._states is not None:
-            return tf.cast(self.final_states()[0], self._dtype)
+            return cast(self.final_states()[0], self._dtype)
         if self._name == "mean":
             return self.total()
         y = self._unless_quantized(self._values(False))
-        return self._last(y, self._combiner.identity_in(self._dtype.name))
+        return self._batch.last(y, self._combiner.identity_in(self._dtype))
 
     def final_states(self) -> list[Values]:
         assert self._states is not None
         running = [self._scan(False), *([self._counts(False)] if self._name == "mean" else [])]
-        return list(map(self._last, running, self._states))
+        return list(map(self._batch.last, running, self._states))
 
-    def _scan_terms(self, terms: Values, exclusive: bool) -> Values:
-        segments, steps = self._segments, self._segments.steps
-        hides_identity = steps.mask is not None and may_be_converted()
-        shows_start = exclusive or self._states is not None
+    def _scan_terms(self, terms: Tensor, exclusive: bool) -> Tensor:
+        batch, state = self._batch, None if self._states is None else self._states[0]
+        shows_start = exclusive or state is not None
         terms = self._unless_quantized(terms) if shows_start else terms
+        identity = self._combiner.identity_in(dtype_of(terms))
+        if batch.mask is None or not guards.may_be_converted():
+            return _scan(self._combiner, batch, batch.fill(terms, identity), exclusive, state)
 
-        def run(terms: Values) -> Values:
-            identity = self._combiner.identity_in(terms.dtype.name)
-            if hides_identity and self._name == "logsumexp" and not shows_start:
-                identity = negligible_beside(flat_values(steps.fill(terms)))  # Or LiteRT aborts.
-            return scan(
-                self._combiner.name,
-                steps.fill(terms, identity),
-                steps.axis,
-                exclusive,
-                segments.reverse,
-                segment_ids=segments.ids,
-                initial_state=None if self._states is None else self._states[0],
-            )
+        # The identity in the masked steps need not fit a quantized range, so none of it gets out.
+        def run(terms: Tensor) -> Tensor:
+            masked = identity
+            if self._name == "logsumexp" and not shows_start:
+                masked = guards.negligible_beside(batch.fill(terms))  # Or LiteRT aborts.
+            y = _scan(self._combiner, batch, batch.fill(terms, masked), exclusive, state)
+            return keep_where(has_started, y)
 
-        if not hides_identity:
-            return run(terms)
-        # The identity in the absent steps need not fit a quantized range, so none of it gets out.
-        has_started = map_values(lambda count: count > 0, segments.count())
-        return _in_floats(lambda terms: keep_where(has_started, run(terms)), terms)
+        has_started = batch.count() > 0
+        return guards.unquantized(run, terms)
 
-    def _unless_quantized(self, x: Values) -> Values:
-        if (
-            not may_be_converted()
-            or math.isfinite(self._combiner.identity)
-            or x.dtype != tf.float32
-        ):
-            return x
-        return map_values(lambda v: require(v, ~is_quantized(v), _HAS_AN_INFINITY, "int8"), x)
+    def _unless_quantized(self, x: Tensor) -> Tensor:
+        is_finite = math.isfinite(self._combiner.identity)
+        return x if is_finite else guards.unless_quantized(x, _HAS_AN_INFINITY)
 
-    def _values(self, exclusive: bool) -> Values:
+    def _values(self, exclusive: bool) -> Tensor:
         if self._name != "mean":
             return self._scan(exclusive)
 
-        def divide(terms: Values) -> Values:
-            is_copied = may_be_converted()
+        def divide(terms: Tensor) -> Tensor:
+            is_copied = guards.may_be_converted()
             sums = self._scan_terms(terms, exclusive) if is_copied else self._scan(exclusive)
-            means = _mean(flat_values(sums), flat_values(self._counts(exclusive)))
-            means.set_shape(flat_values(terms).shape)
-            return with_values(terms, tf.cast(means, self._dtype))
+            means = backend.hint_shape(_mean(sums, self._counts(exclusive)), terms.shape)
+            return cast(means, self._dtype)
 
-        return _in_floats(divide, self._terms)
+        return guards.unquantized(divide, self._terms)
 
-    def _counts(self, exclusive: bool) -> Values:
-        segments, terms = self._segments, flat_values(self._terms)
+    def _counts(self, exclusive: bool) -> Tensor:
+        batch, terms = self._batch, self._terms
         if self._states is None:
-            counts = flat_values(segments.count(exclusive))
-            return with_values(
-                self._terms, with_trailing_axes(counts, terms.shape.rank - counts.shape.rank)
-            )
-        ones = with_values(self._terms, tf.ones(tf.shape(terms), terms.dtype.real_dtype))
-        return scan(
-            "sum",
-            segments.steps.fill(ones),
-            segments.steps.axis,
-            exclusive,
-            segments.reverse,
-            segment_ids=segments.ids,
-            initial_state=self._states[1],
-        )
-
-    def _last(self, y: Values, empty: Any) -> Values:
-        return self._segments.steps.last(y, self._segments.reverse, empty)
+            counts = batch.count(exclusive)
+            return with_trailing_axes(counts, len(terms.shape) - len(counts.shape))
+        ones = batch.fill(ops.ones(backend.shape(terms), _real_type(dtype_of(terms))))
+        return _scan(COMBINERS["sum"], batch, ones, exclusive, self._states[1])
 
 
-def _in_floats(run: Callable[[Values], Values], terms: Values) -> Values:
-    """`unquantized`, for a result with the rows of `terms`."""
-    values = unquantized(lambda x: flat_values(run(with_values(terms, x))), flat_values(terms))
-    return with_values(terms, values)
+def _scan(combiner: Combiner, batch: Batch, x: Tensor, exclusive: bool, state: Any) -> Tensor:
+    if state is not None:
+        state = backend.as_state(state, batch.restore(x), "x", batch.axis)
+    terms, state = (combiner.in_kernel_type(given, ops) for given in (x, state))
+    y = SCANS.scan(combiner.name, terms, batch.segments, exclusive, state)
+    return combiner.in_own_type(y, dtype_of(x), ops)
 
 
-def _mean(sums: tf.Tensor, counts: tf.Tensor) -> tf.Tensor:
-    return sums / tf.cast(tf.maximum(counts, 1), sums.dtype)
+def _combiner_of(name: str) -> Combiner:
+    return COMBINERS["sum" if name == "mean" else name]
+
+
+def _real_type(dtype: str) -> str:
+    return {"complex64": "float32", "complex128": "float64"}.get(dtype, dtype)
+
+
+def _mean(sums: Tensor, counts: Tensor) -> Tensor:
+    return sums / ops.cast(ops.maximum(counts, 1), sums.dtype)

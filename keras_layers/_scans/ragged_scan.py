@@ -3,22 +3,20 @@
 from typing import Any
 
 import keras
-import tensorflow as tf
 
 from _keras_scan.arguments import as_axis, as_flag, as_integer
+from _keras_scan.dtypes import is_complex, is_float, wide_type
+from keras_layers._backend import backend
 from keras_layers._base.outputs import reversed_mask, sequence_spec, total_spec
 from keras_layers._base.recurrent_layer import RecurrentLayer
 from keras_layers._base.scanning_layer import Piece, single_state, step_shape
 from keras_layers._cells import cell_pieces, cell_scan, protocol
 from keras_layers._cells.fused import is_fused
 from keras_layers._keras.config import serializable
-from keras_layers._keras.private import unrounded
 from keras_layers._keras.shapes import Shape, covers, explaining_unknown_features
 from keras_layers._scans import named_scan
-from keras_layers._sequences.batch import RealSteps
-from keras_layers._sequences.packed_batch import Rows
-from keras_layers._sequences.segments import Segments
-from tf_ops._for_layers import Values, is_native, wide_type, widened
+from keras_layers._sequences.batch import Batch, mask_of_rows
+from keras_layers._sequences.values import Tensor, Values, cast, dtype_of, unrounded, widened
 
 
 @serializable
@@ -135,38 +133,38 @@ class RaggedScan(RecurrentLayer):
         sequences_mask: Any = None,  # Where Keras puts the mask if there is a second tensor.
         segment_ids: Any = None,
     ) -> Any:
-        steps = self._real_steps(sequences, sequences_mask if mask is None else mask)
-        self._check_batch_size(steps.values)
+        batch = self._batch(sequences, sequences_mask if mask is None else mask, segment_ids)
+        self._check_batch_size(batch.source)
         if self._has_cell:
-            output, states = self._run_cell(steps, initial_state, segment_ids, training)
+            output, states = self._run_cell(batch, initial_state, training)
         else:
-            output, states = self._run_named_step(steps, initial_state, segment_ids)
+            output, states = self._run_named_step(batch, initial_state)
         if self.go_backwards and self.return_sequences:
-            output = steps.flip(output)
+            output = backend.flip(output)
         return self._results(output, states)
 
     def scanned_axis(self, inputs: Any) -> int:
         return as_axis(self.axis, inputs.shape)
 
-    def fresh_states(self, inputs: Any, batch_size: int) -> list[tf.Tensor]:
+    def fresh_states(self, inputs: Any, batch_size: int) -> list[Tensor]:
         if self._has_cell:
             return cell_pieces.fresh_states(self.step, batch_size)
         return named_scan.fresh_states(
             self.step, step_shape(inputs, batch_size), self._named_type(inputs.dtype)
         )
 
-    def advance(self, inputs: Any, mask: Any, states: list[tf.Tensor], training: Any) -> Piece:
-        steps = self._real_steps(inputs, mask)
+    def advance(self, inputs: Any, mask: Any, states: list[Tensor], training: Any) -> Piece:
+        batch = self._batch(inputs, mask, None)
         if self._has_cell:
-            return cell_pieces.advance(self.step, steps, states, training, self.return_sequences)
-        return named_scan.advance(self.step, steps, states, self.exclusive)
+            return cell_pieces.advance(self.step, batch, states, training, self.return_sequences)
+        return named_scan.advance(self.step, batch, states, self.exclusive)
 
-    def held_output(self, states: list[tf.Tensor]) -> tf.Tensor:
+    def held_output(self, states: list[Tensor]) -> Tensor:
         if self._has_cell:
             return cell_pieces.held_output(self.step, states)
         return named_scan.total_of(self.step, states)
 
-    def returned_states(self, states: list[tf.Tensor]) -> list[tf.Tensor]:
+    def returned_states(self, states: list[Tensor]) -> list[Tensor]:
         if self._has_cell:
             return cell_pieces.own_states(self.step, states)
         return [self.held_output(states)] if self.step == "mean" else states
@@ -175,9 +173,8 @@ class RaggedScan(RecurrentLayer):
         axis = as_axis(self.axis, inputs.shape)
         mask = previous_mask
         if covers(mask, axis) and not self.return_sequences:
-            # Over an inner axis, a row that had no real step is itself absent.
             is_kept = axis > 1 and not isinstance(mask, keras.KerasTensor)
-            mask = RealSteps(mask, mask, axis).has_steps() if is_kept else None
+            mask = mask_of_rows(mask, mask, axis) if is_kept else None
         elif self.go_backwards:
             mask = reversed_mask(mask)
         return [mask] if self.return_state else mask  # Keras pairs masks with the first outputs.
@@ -194,15 +191,15 @@ class RaggedScan(RecurrentLayer):
             dtype, slots = self.compute_dtype, sequences.shape[: axis + 1]
             shape = (*slots, *protocol.output_shape(self.step))
 
-            def state_spec(zeros: tf.Tensor) -> keras.KerasTensor:
-                own_type = wide_type(zeros.dtype).name
+            def state_spec(zeros: Tensor) -> keras.KerasTensor:
+                own_type = wide_type(dtype_of(zeros))
                 return total_spec(sequences, (*slots, *zeros.shape[1:]), own_type, axis)
 
             states = keras.tree.map_structure(state_spec, protocol.zero_state(self.step, 1))
         else:
             self._check_named_state(initial_state)
             dtype, shape = self._named_type(sequences.dtype), sequences.shape
-            states = [total_spec(sequences, shape, wide_type(tf.as_dtype(dtype)).name, axis)]
+            states = [total_spec(sequences, shape, wide_type(dtype), axis)]
         if self.return_sequences:
             return self._results(sequence_spec(sequences, shape, dtype), states)
         return self._results(total_spec(sequences, shape, dtype, axis), states)
@@ -213,7 +210,8 @@ class RaggedScan(RecurrentLayer):
 
     def _suits_xla(self) -> bool:
         # Under XLA, the portable form would take one row at a time.
-        return self.built and is_fused(self.step) and super()._suits_xla() and is_native("CellScan")
+        may_suit = self.built and is_fused(self.step) and super()._suits_xla()
+        return may_suit and backend.is_native("CellScan")
 
     def _check_arguments(self) -> None:
         if self._has_cell and self.exclusive:
@@ -230,44 +228,42 @@ class RaggedScan(RecurrentLayer):
             return protocol.zero_state(self.step, batch_size)
         return super()._fresh_state_nest(inputs, batch_size)
 
-    def _real_steps(self, sequences: Values, mask: Any) -> RealSteps:
-        sequences = self._cast(sequences)
-        if self.step == "mean" and not (sequences.dtype.is_floating or sequences.dtype.is_complex):
-            sequences = tf.cast(sequences, self.variable_dtype)
-        return RealSteps(sequences, mask, as_axis(self.axis, sequences.shape))
+    def _batch(self, x: Values, mask: Any, segment_ids: Any) -> Batch:
+        x = self._cast(x)
+        if self.step == "mean" and not (is_float(dtype_of(x)) or is_complex(dtype_of(x))):
+            x = cast(x, self.variable_dtype)
+        return Batch(x, mask, as_axis(self.axis, x.shape), segment_ids, self.runs_backwards)
 
     def _named_type(self, dtype: Any) -> str:
         return named_scan.result_dtype(self.step, self._cast_type(dtype), self.variable_dtype)
 
     def _run_cell(
-        self, steps: RealSteps, initial_state: Any, segment_ids: Any, training: bool | None
+        self, batch: Batch, initial_state: Any, training: bool | None
     ) -> tuple[Values, list[Any]]:
         output, states = cell_scan.run(
             self.step,
-            Rows(steps, segment_ids, self.runs_backwards),
+            batch,
             self.states if initial_state is None else initial_state,
             training,
             self.return_sequences,
             self.zero_output_for_mask,
         )
         self._keep_states(states)
-        return self._in_compute_type(output), tf.nest.map_structure(widened, states)
+        output = cast(output, self.compute_dtype) if is_float(dtype_of(output)) else output
+        return output, keras.tree.map_structure(widened, states)
 
-    def _run_named_step(
-        self, steps: RealSteps, initial_state: Any, segment_ids: Any
-    ) -> tuple[Values, list[Any]]:
+    def _run_named_step(self, batch: Batch, initial_state: Any) -> tuple[Values, list[Any]]:
         self._check_named_state(initial_state)
         states = None if initial_state is None else [single_state(initial_state)]
         if self.states is not None:
-            if not steps.values.dtype.is_floating:
+            if not is_float(dtype_of(batch.values)):
                 raise TypeError(
                     "A stateful named step keeps floats, so cast its input. "
-                    f"Received: dtype={steps.values.dtype.name}"
+                    f"Received: dtype={dtype_of(batch.values)}"
                 )
             states = states or list(map(unrounded, self.states))
-        segments = Segments(steps, segment_ids, self.runs_backwards)
         gives_states = self.stateful or self.return_state
-        scan = named_scan.NamedScan(self.step, segments, states, is_unrounded=gives_states)
+        scan = named_scan.NamedScan(self.step, batch, states, is_unrounded=gives_states)
         if self.stateful:
             self._keep_states(final := scan.final_states())
             returned = self.returned_states(final)
@@ -275,10 +271,10 @@ class RaggedScan(RecurrentLayer):
             returned = [scan.state()] if self.return_state else []
         if self.return_sequences:
             output = scan.running(self.exclusive)
-            output = steps.fill(output) if self.zero_output_for_mask else output
+            output = batch.restore(batch.fill(output) if self.zero_output_for_mask else output)
         else:
             output = self.held_output(final) if self.stateful else scan.total()
-        return tf.cast(output, self._named_type(steps.values.dtype)), returned
+        return cast(output, self._named_type(batch.values.dtype)), returned
 
     def _check_named_state(self, initial_state: Any) -> None:
         if self.step == "mean" and initial_state is not None:
@@ -289,6 +285,3 @@ class RaggedScan(RecurrentLayer):
 
     def _results(self, output: Any, states: list[Any]) -> Any:
         return (output, *states) if self.return_state else output
-
-    def _in_compute_type(self, x: Values) -> Values:
-        return tf.cast(x, self.compute_dtype) if x.dtype.is_floating else x

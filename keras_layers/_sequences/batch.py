@@ -1,217 +1,223 @@
-"""RealSteps: the one description of a batch of sequences, under every layer, loss and metric."""
+"""Batch: sequences as a layer, loss or metric gets them."""
 
 import functools
 import math
 from typing import Any
 
-import tensorflow as tf
+from keras import ops
 
-import tf_ops
-from keras_layers._keras.shapes import covers
+from _keras_scan.scans import scans_through
+from _keras_scan.segments import Segments
+from keras_layers._backend import backend
+from keras_layers._keras.shapes import covers, fits
 from keras_layers._sequences.masks import broadcast_mask
 from keras_layers._sequences.values import (
+    Tensor,
+    Values,
     flat_values,
     keep_where,
-    map_values,
     take_or_fill,
     with_values,
 )
-from keras_layers._tensorflow.ragged import flip_rows
-from tf_ops._for_layers import (
-    Values,
-    checked_row_splits,
-    is_tracing_for_xla,
-    may_be_converted,
-    on_host,
-    placed,
-    positions,
-    take,
-    with_ragged_rank,
-)
+
+SCANS = scans_through(backend.apply)
 
 
-class RealSteps:
-    """Which steps of a plain, ragged or masked batch are real, along one axis.
+class Batch:
+    """Which steps of a dense, masked, ragged or packed batch are real, along one axis.
 
-    Every place on that axis is a *slot*. A slot is *absent* if a mask hides it, and is otherwise a
-    real step. Methods take and give tensors with the slots of `values`, whatever their features.
+    Every place on that axis is a *slot*, and holds a real step unless a mask hides it. A scan runs
+    over all slots, with its identity in the masked ones, as that is faster than moving the data.
+    All else takes a `PackedBatch`. A `Tensor` here is dense, like `values`.
 
     Attributes:
-        values: The data, with any axes after `axis` dense.
-        mask: None if every slot is real. Else booleans in the form of `values`, over the axes up to
-            `axis` at least. A Keras mask that ends before `axis` does not concern it.
+        source: The data, with any axes after `axis` dense.
+        values: Its flat values if it is ragged, and else the same.
+        mask: None if every slot is real. Else booleans over the axes of `values`, up to the scanned
+            one at least. A Keras mask that ends before that axis does not concern it.
+        rows: Where the rows lie in `values`, whatever the ids.
     """
 
-    def __init__(self, values: Values, mask: Any = None, axis: int = 1) -> None:
-        self.values, self.axis = with_ragged_rank(values, axis), axis
-        self.mask = broadcast_mask(mask, self.values, axis + 1) if covers(mask, axis) else None
+    def __init__(
+        self,
+        x: Values,
+        mask: Any = None,
+        axis: int = 1,
+        segment_ids: Any = None,
+        reverse: bool = False,
+    ) -> None:
+        self.source = x = backend.with_ragged_rank(x, axis)
+        self.axis, self.values = axis, flat_values(x)
+        self.mask = flat_values(broadcast_mask(mask, x, axis + 1)) if covers(mask, axis) else None
+        self._given_ids = backend.as_segment_ids(segment_ids, x, axis)
+        splits = getattr(x, "nested_row_splits", ())
+        self._outer_splits = splits[: axis - 1]
+        own_splits = splits[-1] if splits and len(splits) == axis else None
+        self.rows = Segments(axis - len(splits), reverse, own_splits)
 
-    # For scans, which run over all slots.
+    @functools.cached_property
+    def step_mask(self) -> Tensor:
+        """`mask` without any later axes. A step is real if any part of it is."""
+        if self.mask is None or not self.masks_features:
+            return self.mask
+        return ops.any(self.mask, tuple(range(self.rows.axis + 1, len(self.mask.shape))))
 
-    def fill(self, x: Values, absent: Any = None) -> Values:
-        """`x` with `absent`, or zeros, in the absent slots. What they held gets no gradient."""
-        return keep_where(self.mask, x, absent)
+    @property
+    def masks_features(self) -> bool:
+        return covers(self.mask, self.rows.axis + 1)
 
-    def count(self, reverse: bool, exclusive: bool = False, segment_ids: Any = None) -> Values:
-        """The real steps that a scan has met at each slot."""
-        mask = self.mask
-        if mask is None:
-            features = len(self.values.shape) - self.axis - 1
-            mask = map_values(
-                lambda v: tf.ones(tf.shape(v)[: v.shape.rank - features], tf.bool), self.values
-            )
-        # Not int32, which TensorFlow keeps on the host.
-        ones = tf.cast(mask, tf.int64)
-        return tf_ops.cumsum(ones, self.axis, exclusive, reverse, segment_ids=segment_ids)
+    @functools.cached_property
+    def segment_ids(self) -> Tensor | None:
+        """As they were given, checked against the data's shape."""
+        if self._given_ids is None:
+            return None
+        rule = "`segment_ids` must have the input's shape up to and including `axis`."
+        return _starting_with(ops.cast(self._given_ids, backend.INDEX), self.slot_shape, rule)
 
-    def fill_before_start(
-        self, x: Values, absent: Any, reverse: bool, exclusive: bool = False
-    ) -> Values:
-        """`x` with `absent` until a scan has met a real step."""
+    @functools.cached_property
+    def segments(self) -> Segments:
+        """For a scan of all slots. Ids are compared between real steps, whatever lies between."""
+        if self._given_ids is None or self.mask is None:
+            return self.rows._replace(segment_ids=self._given_ids)
+        return self.rows._replace(segment_ids=self._ids_of_nearest_steps())
+
+    # Shapes.
+
+    @functools.cached_property
+    def slot_shape(self) -> tuple[Any, ...]:
+        return tuple(backend.shape(self.values)[: self.rows.axis + 1])
+
+    def flatten(self, x: Values) -> Tensor:
+        """All slots of `x` on one axis. It may be ragged like the source."""
+        return _merged(flat_values(backend.with_ragged_rank(x, self.axis)), self.rows.axis + 1)
+
+    def unflatten(self, slots: Tensor) -> Tensor:
+        if self.rows.axis == 0:
+            return slots
+        return ops.reshape(slots, (*self.slot_shape, *backend.shape(slots)[1:]))
+
+    def restore(self, y: Tensor) -> Values:
+        """Ragged, if the source is."""
+        return with_values(self.source, y)
+
+    def flatten_rows(self, state: Values) -> Tensor:
+        """An initial state, which has the source's axes before `axis`, with those as one."""
+        rule = "`initial_state` must have one entry for each row of the input."
+        state = backend.as_tensor(backend.with_ragged_rank(state, len(self._outer_splits)))
+        if self._outer_splits:
+            why = "Those rows lie in a ragged axis, so it must be ragged too."
+            state = backend.ragged.values_in_rows(state, self._outer_splits, f"{rule} {why}")
+        return _merged(_starting_with(state, self._row_shape, rule), len(self._row_shape))
+
+    def unflatten_rows(self, y: Tensor) -> Values:
+        """Undoes `flatten_rows`."""
+        if len(self._row_shape) > 1:
+            y = ops.reshape(y, (*self._row_shape, *backend.shape(y)[1:]))
+        return self.restore_rows(backend.hint_shape(y, self._row_shape))
+
+    def restore_rows(self, y: Tensor) -> Values:
+        """Like `restore`, for a result without the scanned axis."""
+        if self.rows.row_splits is None:
+            return self.restore(y)
+        return backend.ragged.from_splits(y, self._outer_splits)
+
+    # Scans.
+
+    def fill(self, x: Tensor, masked: Any = None) -> Tensor:
+        """`x` with `masked`, or zeros, in the masked slots. What they held gets no gradient."""
+        return keep_where(self.mask, x, masked)
+
+    def count(self, exclusive: bool = False) -> Tensor:
+        """The real steps of its segment that the scan has met at each slot."""
+        is_real = ops.ones(self.slot_shape, "bool") if self.mask is None else self.mask
+        return running_count(is_real, self.segments, exclusive)
+
+    def fill_before_start(self, x: Tensor, exclusive: bool = False) -> Tensor:
+        """`x` with zeros until the scan has met a real step of the row."""
         if self.mask is None:
             return x
-        return keep_where(self._has_started(reverse, exclusive), x, absent)
+        return keep_where(running_count(self.mask, self.rows, exclusive) > 0, x)
 
-    def last(self, y: Values, reverse: bool, empty: Any = None) -> Values:
-        """What a scan holds at each row's end, or `empty` or else zeros if it met no real step."""
-        if self.mask is None and (empty is None or not tf.is_tensor(empty)):
-            return _last_slot(y, self.axis, reverse, empty)
-        last = _last_slot(y, self.axis, reverse)
-        empty = flat_values(with_ragged_rank(empty, getattr(last, "ragged_rank", 0)))
-        return keep_where(self.has_steps(), last, empty)
+    def blank_strays(self, y: Tensor, has_zeros_at_start: bool = False) -> Tensor:
+        """`y` with 0 in the masked slots that follow no real step of their own segment."""
+        if self.mask is None or self._given_ids is None:
+            return y if has_zeros_at_start else self.fill_before_start(y)
+        is_own = ops.equal(self.segments.segment_ids, self.segment_ids)
+        return keep_where(is_own, keep_where(self.count() > 0, y))
 
-    def has_steps(self) -> Values:
+    def has_steps(self) -> Tensor:
         """Whether each row has a real step."""
-        if self.mask is None and isinstance(self.values, tf.RaggedTensor) and self.axis == 1:
-            return self.values.row_lengths() > 0
-        if may_be_converted():  # tf2onnx cannot pad booleans.
-            counts = _last_slot(self.count(reverse=False), self.axis, reverse=False)
-            return map_values(lambda count: count > 0, counts)
-        return _last_slot(self._has_started(reverse=False), self.axis, reverse=False)
-
-    def flip(self, x: Values) -> Values:
-        """`x` with each row's slots reversed. The axis must be 1."""
-        return flip_rows(x) if isinstance(x, tf.RaggedTensor) else tf.reverse(x, [1])
-
-    # For work on the real steps alone. A slot counts as real here if any part of it is.
-
-    def slots(self, x: Values) -> tf.Tensor:
-        """All slots of `x` as one flat batch."""
-        x = with_ragged_rank(x, self.axis)
-        flat, axes = flat_values(x), self.axis + 1 - getattr(x, "ragged_rank", 0)
-        if axes == 1:
-            return flat
-        shape = tf.shape(flat)
-        count = math.prod(tf.unstack(shape[:axes]))  # `reduce_prod` would run on a GPU.
-        slots = tf.reshape(flat, tf.concat([[count], shape[axes:]], 0))
-        slots.set_shape([None] + flat.shape[axes:])
-        return slots
-
-    def from_slots(self, slots: tf.Tensor) -> Values:
-        """Undoes `slots`."""
-        flat = flat_values(self.values)
-        axes = self.axis + 1 - getattr(self.values, "ragged_rank", 0)
-        if axes > 1:
-            shape = flat.shape[:axes] + slots.shape[1:]
-            slots = tf.reshape(slots, tf.concat([tf.shape(flat)[:axes], tf.shape(slots)[1:]], 0))
-            slots.set_shape(shape)
-        return with_values(self.values, slots)
-
-    @functools.cached_property
-    def is_real(self) -> tf.Tensor | None:
-        """For each of `slots`, whether it is real. None if all are."""
+        if (splits := self.rows.row_splits) is None:
+            is_real = ops.ones(self.slot_shape, "bool") if self.mask is None else self.mask
+            return ops.any(is_real, self.rows.axis)
         if self.mask is None:
-            return None
-        slots = self.slots(self.mask)
-        return slots if slots.shape.rank == 1 else tf.reduce_any(slots, range(1, slots.shape.rank))
+            return splits[:-1] < splits[1:]
+        return last_slots(running_count(self.mask, self.rows), self.rows) > 0
+
+    def last(self, y: Tensor, empty: Any = None) -> Values:
+        """What a scan holds at each row's end, or `empty` or else zeros if it met no real step."""
+        if self.mask is None and not ops.is_tensor(empty):
+            return self.restore_rows(last_slots(y, self.rows, empty))
+        empty = flat_values(backend.with_ragged_rank(empty, len(self._outer_splits)))
+        return self.restore_rows(keep_where(self.has_steps(), last_slots(y, self.rows), empty))
 
     @functools.cached_property
-    def real_slots(self) -> tf.Tensor | None:
-        """The numbers of the real ones among `slots`. None if all are."""
-        return None if self.is_real is None else tf.where(self.is_real)[:, 0]
+    def _row_shape(self) -> tuple[Any, ...]:
+        splits = self.rows.row_splits
+        return self.slot_shape[:-1] if splits is None else (backend.shape(splits)[0] - 1,)
 
-    def pack(self, x: Values) -> tf.Tensor:
-        """The real steps of `x` as one flat batch."""
-        return self.take_real(self.slots(x))
+    def _ids_of_nearest_steps(self) -> Tensor:
+        """A masked slot is in the segment of the last real step before it, or else of the first.
 
-    def real_steps_first(self, x: Values) -> tf.Tensor:
-        """Like `pack`, but the absent slots follow, so that XLA knows the size."""
-        if self.is_real is None:
-            return self.slots(x)
-        slots, before = positions(tf.size(self.is_real)), self._steps_before
-        places = tf.where(self.is_real, before[:-1], before[-1] + slots - before[:-1])
-        return take(self.slots(x), placed(slots, places, tf.size(slots)))
-
-    def pack_for_any_graph(self, x: Values) -> tf.Tensor:
-        """`pack`, or under XLA `real_steps_first`."""
-        return self.real_steps_first(x) if is_tracing_for_xla() else self.pack(x)
-
-    def take_real(self, slots: Values) -> Values:
-        return slots if self.is_real is None else take(slots, self.real_slots)
-
-    def unpack(self, steps: tf.Tensor, absent: Any = None) -> Values:
-        """Undoes `pack`, with `absent` or else zeros in the absent slots."""
-        if self.is_real is not None:
-            steps = take_or_fill(steps, self._steps_before[:-1], self.is_real, absent)
-        return self.from_slots(steps)
-
-    def unpack_and_hold(self, steps: tf.Tensor, reverse: bool) -> Values:
-        """Like `unpack`, but an absent slot repeats the real step that a scan met last."""
-        if self.is_real is not None:
-            sources = self._steps_before[:-1] if reverse else self._steps_before[1:] - 1
-            whole_slots = RealSteps(self.values, self.from_slots(self.is_real), self.axis)
-            steps = take_or_fill(steps, sources, self.slots(whole_slots._has_started(reverse)))
-        return self.from_slots(steps)
-
-    def rows(self, x: Values) -> tf.RaggedTensor:
-        """The real steps of `x`, row by row. The axis must be 1."""
-        return tf.RaggedTensor.from_row_splits(self.pack(x), self.row_splits, validate=False)
-
-    @functools.cached_property
-    def row_splits(self) -> tf.Tensor:
-        """Where each row along the axis starts among the packed steps."""
-        x = self.values
-        while isinstance(x, tf.RaggedTensor) and isinstance(x.values, tf.RaggedTensor):
-            x = x.values
-        if isinstance(x, tf.RaggedTensor) and self.values.ragged_rank == self.axis:
-            if self.is_real is None:
-                return x.row_splits
-            splits = checked_row_splits(x)
-        else:
-            axes = self.axis + 1 - getattr(self.values, "ragged_rank", 0)
-            *outer, length = tf.unstack(tf.shape(flat_values(x))[:axes])
-            with on_host():
-                splits = positions(math.prod(outer) + 1) * tf.cast(length, tf.int64)
-        splits = splits if self.is_real is None else tf.gather(self._steps_before, splits)
-        batch = self.values.shape[0] if self.axis == 1 else None
-        splits.set_shape([None if batch is None else batch + 1])
-        return splits
-
-    @functools.cached_property
-    def _steps_before(self) -> tf.Tensor:
-        """The real steps before each of `slots`, and then their total."""
-        totals = tf.cumsum(tf.cast(self.is_real, tf.int64))
-        return tf.concat([tf.zeros([1], tf.int64), totals], 0)  # A GPU cannot pad int64.
-
-    def _has_started(self, reverse: bool, exclusive: bool = False) -> Values:
-        return map_values(lambda count: count > 0, self.count(reverse, exclusive))
+        So a state enters, and a row ends, in a segment that is real.
+        """
+        forwards, count = Segments(self.rows.axis), math.prod(self.slot_shape)
+        numbers, end = self.unflatten(backend.arange(count)), ops.cast(count, backend.INDEX)
+        below = SCANS.scan("max", keep_where(self.step_mask, numbers, -1), forwards, False)
+        above = SCANS.scan(
+            "min", keep_where(self.step_mask, numbers, end), forwards.reversed(), False
+        )
+        takes_below = ops.equal(above, end) if self.rows.reverse else below >= 0
+        nearest = ops.clip(ops.where(takes_below, below, above), 0, end - 1)
+        return self.unflatten(backend.take(self.flatten(self.segment_ids), self.flatten(nearest)))
 
 
-def _last_slot(y: Values, axis: int, reverse: bool, empty: Any = None) -> Values:
-    """The slot of each row that a scan reaches last, or `empty` for a row with none."""
-    y = with_ragged_rank(y, axis)
-    if isinstance(y, tf.RaggedTensor) and axis > y.ragged_rank:
-        return y.with_flat_values(_last_slot(y.flat_values, axis - y.ragged_rank, reverse, empty))
-    if isinstance(y, tf.RaggedTensor):
-        *outer_splits, splits = y.nested_row_splits
-        starts, ends = splits[:-1], splits[1:]
-        last = take_or_fill(y.flat_values, starts if reverse else ends - 1, starts < ends, empty)
-        return tf.RaggedTensor.from_nested_row_splits(last, outer_splits, validate=False)
-    if not y.shape[axis]:  # Zero or unknown.
-        missing = tf.maximum(1 - tf.shape(y)[axis], 0)
-        paddings = [[0, missing if i == axis else 0] for i in range(y.shape.rank)]
-        with on_host():
-            filler = tf.cast(empty or 0, y.dtype)
-        y, shape = tf.pad(y, paddings, constant_values=filler), y.shape
-        y.set_shape(shape[:axis] + [None] + shape[axis + 1 :])
-    return y[(*[slice(None)] * axis, 0 if reverse else -1)]
+def mask_of_rows(x: Values, mask: Any, axis: int = 1) -> Values:
+    """For a result without that axis. A row that has no real step is itself masked."""
+    batch = Batch(x, mask, axis)
+    return batch.restore_rows(batch.has_steps())
+
+
+def running_count(flags: Tensor, segments: Segments, exclusive: bool = False) -> Tensor:
+    return SCANS.scan("sum", ops.cast(flags, backend.INDEX), segments, exclusive)
+
+
+def last_slots(y: Tensor, rows: Segments, empty: Any = None) -> Tensor:
+    """The slot of each row that a scan reaches last, or `empty` or else zeros if it has none."""
+    if rows.row_splits is None:
+        y = backend.at_least_one(y, rows.axis, empty or 0)
+        return y[(*[slice(None)] * rows.axis, 0 if rows.reverse else -1)]
+    starts, ends = rows.row_splits[:-1], rows.row_splits[1:]
+    return take_or_fill(y, starts if rows.reverse else ends - 1, starts < ends, empty)
+
+
+def _merged(x: Tensor, axes: int) -> Tensor:
+    """With its first axes as one."""
+    if axes == 1:
+        return x
+    shape = backend.shape(x)
+    return ops.reshape(x, (math.prod(shape[:axes]), *shape[axes:]))
+
+
+def _starting_with(x: Tensor, sizes: tuple[Any, ...], rule: str) -> Tensor:
+    """Returns `x`, whose first axes must have these sizes."""
+    first = tuple(x.shape[: len(sizes)])
+    known = tuple(size if isinstance(size, int) else None for size in sizes)
+    if not fits(first, known):
+        raise ValueError(f"{rule} Received: shape {x.shape}, where it must start with {known}")
+    if None not in first + known:
+        return x
+    shape = backend.shape(x)
+    with backend.on_host():
+        are_equal = ops.all(ops.equal(shape[: len(sizes)], sizes))
+    return backend.require(x, are_equal, rule, "shape", shape)

@@ -1,45 +1,47 @@
 """Keras masks, brought into the form of the data that they cover."""
 
-import tensorflow as tf
+from typing import Any
 
-from keras_layers._sequences.values import flat_values, map_values, with_trailing_axes
-from tf_ops._for_layers import Values, positions, require_same_rows, row_ids, with_ragged_rank
+from keras import ops
+
+from keras_layers._backend import backend
+from keras_layers._sequences.values import (
+    Tensor,
+    Values,
+    is_ragged,
+    map_values,
+    take_or_fill,
+    with_trailing_axes,
+)
 
 
 def broadcast_mask(mask: Values, x: Values, rank: int) -> Values:
     """`mask` as booleans with the rows of `x`, and its sizes on at least the first `rank` axes."""
-    mask = map_values(lambda values: tf.cast(values, tf.bool), mask)
-    if not isinstance(x, tf.RaggedTensor):
-        return _broadcast(with_ragged_rank(mask, 0), x, max(rank, len(mask.shape)))
-    if len(mask.shape) > 1 and not isinstance(mask, tf.RaggedTensor):
-        raise ValueError(
-            "The mask of a ragged tensor must be ragged, with the same rows. "
-            f"Received: a dense mask of shape {mask.shape}"
-        )
-    flat_rank = max(rank, len(mask.shape), x.ragged_rank + 1) - x.ragged_rank
-    mask = with_ragged_rank(mask, x.ragged_rank)
-    values, depth = flat_values(mask), getattr(mask, "ragged_rank", 0)
-    if depth > 0:
-        splits = x.nested_row_splits[:depth]
-        rows = tf.RaggedTensor.from_nested_row_splits(values, splits, validate=False)
-        values = require_same_rows(mask, rows, "A mask must have its data's rows.").flat_values
-    else:
-        values |= tf.zeros([x.nrows()], tf.bool)
-    for splits in x.nested_row_splits[depth:]:
-        values = tf.gather(values, row_ids(splits))
-    return x.with_flat_values(_broadcast(values, x.flat_values, flat_rank))
+    mask, rank = map_values(lambda v: ops.cast(v, "bool"), mask), max(rank, len(mask.shape))
+    if not is_ragged(x):
+        return _broadcast(backend.with_ragged_rank(mask, 0), x, rank)
+    flat = backend.ragged.mask_of_values(mask, x)
+    return x.with_flat_values(_broadcast(flat, x.flat_values, max(rank - x.ragged_rank, 1)))
 
 
-def length_mask(lengths: tf.Tensor, time: tf.Tensor) -> tf.Tensor:
+def length_mask(lengths: Tensor, time: Any) -> Tensor:
     """The mask of rows that are padded at the end."""
-    return positions(time) < tf.cast(lengths, tf.int64)[:, tf.newaxis]
+    return backend.arange(time) < ops.cast(lengths, backend.INDEX)[:, None]
 
 
-def _broadcast(mask: tf.Tensor, x: tf.Tensor, rank: int) -> tf.Tensor:
-    wanted = x.shape[:rank]
-    if mask.shape == wanted and wanted.is_fully_defined():
+def pad(steps: Tensor, row_splits: Tensor, mask: Tensor) -> Tensor:
+    """Each row's steps where such a mask has them, and zeros after. No size is read from a GPU."""
+    sources = ops.cast(row_splits[:-1, None], backend.INDEX) + backend.arange(
+        backend.shape(mask)[1]
+    )
+    return take_or_fill(steps, sources, mask)
+
+
+def _broadcast(mask: Tensor, x: Tensor, rank: int) -> Tensor:
+    wanted = tuple(x.shape[:rank])
+    if tuple(mask.shape) == wanted and None not in wanted:
         return mask
-    fits = mask.shape.rank <= x.shape.rank and all(
+    fits = len(mask.shape) <= len(x.shape) and all(
         size in (None, 1) or size == (goal or size)
         for size, goal in zip(mask.shape, wanted, strict=False)
     )
@@ -48,7 +50,5 @@ def _broadcast(mask: tf.Tensor, x: tf.Tensor, rank: int) -> tf.Tensor:
             f"A mask must broadcast to the first axes of its data, of shape {x.shape}. "
             f"Received: mask.shape={mask.shape}"
         )
-    mask = with_trailing_axes(mask, rank - mask.shape.rank)
-    mask |= tf.zeros(tf.shape(x)[:rank], tf.bool)
-    mask.set_shape(wanted)
-    return mask
+    mask = with_trailing_axes(mask, rank - len(mask.shape))
+    return backend.hint_shape(mask | ops.zeros(backend.shape(x)[:rank], "bool"), wanted)

@@ -1,162 +1,129 @@
-"""Rows: the real steps of a batch, as the independent sequences that a cell runs over."""
+"""PackedBatch: a batch's real steps, row after row, and the way back."""
 
+import functools
+import math
+from collections.abc import Callable
 from typing import Any
 
 import keras
-import tensorflow as tf
+from keras import ops
 
-from keras_layers._keras.shapes import covers
-from keras_layers._sequences.batch import RealSteps
-from keras_layers._sequences.values import flat_values, keep_where, with_values
-from tf_ops._for_layers import (
+from _keras_scan.dtypes import is_complex
+from _keras_scan.segments import Segments
+from keras_layers._backend import backend
+from keras_layers._sequences.batch import Batch, running_count
+from keras_layers._sequences.values import (
+    Tensor,
     Values,
-    as_segment_ids,
-    count_up_to,
-    is_tracing_for_xla,
-    on_host,
-    positions,
-    require,
-    require_same_rows,
-    row_ids,
-    take,
-    with_ragged_rank,
+    cast,
+    dtype_of,
+    keep_where,
+    take_or_fill,
 )
 
 
-class Rows:
-    """One row for each line of the batch, or with `segment_ids`, for each segment of a line.
+class PackedBatch:
+    """A layer unpads once into this, hands it to every op, and pads once.
 
-    Attributes:
-        values: The real steps, row after row. Under XLA, steps of zeros follow the last row.
-        splits: Where each row starts among them.
-        reverse: Whether they are scanned from the end.
+    Where shapes must be static, as under XLA, the masked slots follow the last row.
+
+    Args:
+        is_exact: Whether to leave those out even there, so that data decides the size.
+        take: What gathers the real steps.
     """
 
-    def __init__(self, steps: RealSteps, segment_ids: Any, reverse: bool) -> None:
-        self._steps, self.reverse = steps, reverse
-        self._lines = RealSteps(steps.has_steps(), axis=steps.axis - 1) if steps.axis > 1 else None
-        keeps_absent_data = covers(steps.mask, steps.axis + 1) or is_tracing_for_xla()
-        self.values = steps.pack_for_any_graph(
-            steps.fill(steps.values) if keeps_absent_data else steps.values
-        )
-        self.splits = steps.row_splits
-        self._ids = checked_ids(segment_ids, steps)
-        if self._ids is not None:
-            self._packed_ids = steps.pack_for_any_graph(self._ids)
-            self.splits, bounds = _split_at_borders(self.splits, self._packed_ids)
-            ends = bounds[:-1], bounds[1:] - 1
-            self._first_rows, self._last_rows = reversed(ends) if reverse else ends
+    def __init__(
+        self, batch: Batch, is_exact: bool = False, take: Callable[..., Values] = backend.take
+    ) -> None:
+        self.batch, self._take = batch, take
+        self._padded = backend.needs_static_shapes() and not is_exact
+        self._is_real = None if batch.mask is None else batch.flatten(batch.step_mask)
 
-    @property
-    def count(self) -> tf.Tensor:
-        return tf.size(self.splits) - 1
+    @functools.cached_property
+    def values(self) -> Tensor:
+        """With zeros in whatever is masked but still among them."""
+        batch = self.batch
+        keeps_masked_data = batch.masks_features or self._padded
+        return self.pack(batch.fill(batch.values) if keeps_masked_data else batch.values)
 
-    @property
-    def batch_size(self) -> tf.Tensor:
-        x = self._steps.values
-        return tf.size(x.row_splits) - 1 if isinstance(x, tf.RaggedTensor) else tf.shape(x)[0]
+    @functools.cached_property
+    def segments(self) -> Segments:
+        ids = None if self.batch.segment_ids is None else self.pack(self.batch.segment_ids)
+        return Segments(0, self.batch.rows.reverse, self.row_splits, ids, self._padded)
 
-    def starting_states(self, initial_state: Any, fresh: Any) -> Any:
-        """Each row's first states, in the structure and types of `fresh`.
+    @functools.cached_property
+    def row_splits(self) -> Tensor:
+        batch = self.batch
+        if (splits := batch.rows.row_splits) is None:
+            *outer, length = batch.slot_shape
+            with backend.on_host():
+                splits = backend.arange(math.prod(outer) + 1) * ops.cast(length, backend.INDEX)
+        elif self._is_real is not None:
+            splits = backend.ragged.checked_row_splits(
+                backend.ragged.from_splits(batch.values, [splits])
+            )
+        return splits if self._is_real is None else backend.gather(self._steps_before, splits)
 
-        A line's `initial_state` enters the first of its rows that is scanned. All others are fresh.
-        """
-        if initial_state is None:
-            return fresh
-        given = [self._of_lines(x) for x in keras.tree.flatten(initial_state) if x is not None]
-        wanted = keras.tree.flatten(fresh)
+    def pack(self, x: Values) -> Tensor:
+        """Any tensor that has the batch's slots."""
+        return self.take_real(self.batch.flatten(x))
+
+    def take_real(self, slots: Values) -> Values:
+        return slots if self._is_real is None else self._take(slots, self._order)
+
+    def as_ragged(self, x: Values) -> Values:
+        return backend.ragged.from_splits(self.pack(x), [self.row_splits])
+
+    def unpack(self, y: Tensor, masked: Any = None) -> Values:
+        """In the form of the batch's source, with `masked` or else zeros in the masked slots."""
+        if self._is_real is not None:
+            y = take_or_fill(y, self._steps_before[:-1], self._is_real, masked)
+        return self.batch.restore(self.batch.unflatten(y))
+
+    def unpack_and_hold(self, y: Tensor) -> Values:
+        """Like `unpack`, but a masked slot repeats the step that its segment's scan met last."""
+        batch = self.batch
+        if self._is_real is None:
+            return self.unpack(y)
+        sources = self._steps_before[:-1] if batch.rows.reverse else self._steps_before[1:] - 1
+        has_started = batch.flatten(running_count(batch.step_mask, batch.rows) > 0)
+        y = take_or_fill(y, sources, has_started)
+        if (ids := self.segments.segment_ids) is not None:
+            held_ids = take_or_fill(ids, sources, has_started)
+            y = keep_where(ops.equal(held_ids, batch.flatten(batch.segment_ids)), y)
+        return batch.restore(batch.unflatten(y))
+
+    def pack_states(self, initial_state: Any, like: Any) -> Any:
+        """The states that a layer was given, one for each row, in the nest and types of `like`."""
+        given = [
+            self.batch.flatten_rows(x) for x in keras.tree.flatten(initial_state) if x is not None
+        ]
+        wanted = keras.tree.flatten(like)
         shapes = [[tuple(x.shape[1:]) for x in states] for states in (given, wanted)]
         if shapes[0] != shapes[1]:
             raise ValueError(
                 "`initial_state` must hold each row's states, as `return_state=True` gives them. "
                 f"Without the batch axis, their shapes are {shapes[1]}. Received: {shapes[0]}"
             )
-        return keras.tree.pack_sequence_as(fresh, list(map(self._entering, given, wanted)))
+        return keras.tree.pack_sequence_as(like, list(map(_in_type_of, wanted, given)))
 
-    def leaving(self, of_rows: tf.Tensor) -> Values:
-        """For each line, the entry of the last row scanned."""
-        of_lines = of_rows if self._ids is None else take(of_rows, self._last_rows)
-        if self._lines is not None:
-            return self._lines.from_slots(of_lines)
-        of_lines.set_shape(self._steps.values.shape[:1] + of_lines.shape[1:])
-        return of_lines
+    @functools.cached_property
+    def _order(self) -> Tensor:
+        if self._padded:
+            return backend.real_slots_first(self._is_real, self._steps_before)
+        return backend.real_slots(self._is_real)
 
-    def unpack(self, y: tf.Tensor, holds: bool) -> Values:
-        """Puts outputs in their slots. An absent one gets 0, or `holds` its segment's last one."""
-        steps = self._steps
-        if steps.mask is None or not holds:
-            return steps.unpack(y)
-        held = steps.unpack_and_hold(y, self.reverse)
-        if self._ids is None:
-            return held
-        held_ids = steps.unpack_and_hold(self._packed_ids, self.reverse)
-        return keep_where(tf.equal(held_ids, self._ids), held)
-
-    def _of_lines(self, state: Values) -> tf.Tensor:
-        """A state with the data's axes before the scanned one, as one entry per line."""
-        rule = "`initial_state` must have one entry for each row of the input."
-        if self._lines is None:
-            state, splits = tf.convert_to_tensor(with_ragged_rank(state, 0)), self._steps.row_splits
-            return _starting_with(state, self._steps.values.shape[:1], tf.shape(splits) - 1, rule)
-        lines, axes = self._lines.values, self._steps.axis
-        if isinstance(lines, tf.RaggedTensor):
-            if not isinstance(state, tf.RaggedTensor):
-                raise ValueError(
-                    f"{rule} Those rows lie in a ragged axis, so it must be ragged too. "
-                    f"Received: a dense tensor of shape {state.shape}"
-                )
-            state = require_same_rows(with_ragged_rank(state, lines.ragged_rank), lines, rule)
-            axes -= lines.ragged_rank
-        flat = flat_values(lines)
-        values = _starting_with(flat_values(state), flat.shape[:axes], tf.shape(flat)[:axes], rule)
-        return self._lines.slots(with_values(state, values))
-
-    def _entering(self, of_lines: tf.Tensor, fresh: tf.Tensor) -> tf.Tensor:
-        if of_lines.dtype.is_complex and not fresh.dtype.is_complex:
-            raise TypeError(
-                "`initial_state` must be real, as the layer's states are. "
-                f"Received: dtype={of_lines.dtype.name}"
-            )
-        of_lines = tf.cast(of_lines, fresh.dtype)
-        if self._ids is None:
-            return of_lines
-        return tf.tensor_scatter_nd_update(fresh, self._first_rows[:, tf.newaxis], of_lines)
+    @functools.cached_property
+    def _steps_before(self) -> Tensor:
+        """The real steps before each slot, and then their total."""
+        totals = ops.cumsum(ops.cast(self._is_real, backend.INDEX), 0)
+        return ops.concatenate([ops.zeros((1,), backend.INDEX), totals])  # A GPU cannot pad int64.
 
 
-def checked_ids(segment_ids: Any, steps: RealSteps) -> tf.Tensor | None:
-    ids = as_segment_ids(segment_ids, steps.values, steps.axis)
-    if ids is None:
-        return None
-    rule = "`segment_ids` must have the input's shape up to and including `axis`."
-    x, axes = steps.values, steps.axis + 1
-    return _starting_with(tf.cast(ids, tf.int64), x.shape[:axes], tf.shape(x)[:axes], rule)
-
-
-def _starting_with(x: tf.Tensor, known: tf.TensorShape, sizes: tf.Tensor, rule: str) -> tf.Tensor:
-    """Returns `x`, whose first axes must have these sizes."""
-    first = x.shape[: known.rank]
-    if not first.is_compatible_with(known):
-        raise ValueError(f"{rule} Received: shape {x.shape}, where it must start with {known}")
-    if first.is_fully_defined() and known.is_fully_defined():
-        return x
-    shape = tf.shape(x)
-    with on_host():
-        fits = tf.reduce_all(tf.equal(shape[: known.rank], sizes))
-    return require(x, fits, rule, "shape", shape)
-
-
-def _split_at_borders(line_splits: tf.Tensor, ids: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-    """Row splits that also cut where the ids change, and where each line starts among those rows.
-
-    A line with no steps keeps one row. XLA needs a fixed number, so there empty ones follow.
-    """
-    line_splits, steps = tf.cast(line_splits, tf.int64), tf.size(ids)
-    lines, line = tf.size(line_splits) - 1, row_ids(line_splits, steps)
-    is_real = positions(steps) < line_splits[-1]
-    is_border = tf.not_equal(ids[1:], ids[:-1]) & tf.equal(line[1:], line[:-1]) & is_real[1:]
-    # Before each step, and then in all. The first step is no border.
-    borders = tf.concat([tf.zeros([2], tf.int64), tf.cumsum(tf.cast(is_border, tf.int64))], 0)
-    bounds = positions(lines + 1) + tf.gather(borders, line_splits)
-    count = tf.cast(lines + steps, tf.int64) if is_tracing_for_xla() else bounds[-1]
-    row = tf.where(is_real, line + borders[1 : steps + 1], count)
-    return tf.concat([tf.zeros([1], tf.int64), count_up_to(row, count)], 0), bounds
+def _in_type_of(like: Tensor, state: Tensor) -> Tensor:
+    if is_complex(dtype_of(state)) and not is_complex(dtype_of(like)):
+        raise TypeError(
+            "`initial_state` must be real, as the layer's states are. "
+            f"Received: dtype={dtype_of(state)}"
+        )
+    return cast(state, dtype_of(like))

@@ -1,30 +1,65 @@
 """The values of a tensor, alike for dense and ragged ones."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 
-import tensorflow as tf
+import keras
+from keras import ops
 
-from tf_ops._for_layers import Values, select, take
+from _keras_scan.dtypes import wide_type
+from keras_layers._backend import backend
+from keras_layers._keras.private import without_autocast
+
+Tensor: TypeAlias = Any  # A dense one of the backend.
+Tensors: TypeAlias = list[Tensor]
+Values: TypeAlias = Any  # A dense or a ragged one.
 
 
-def flat_values(x: Values) -> tf.Tensor:
-    return x.flat_values if isinstance(x, tf.RaggedTensor) else x
+def is_ragged(x: Any) -> bool:
+    return hasattr(x, "flat_values")
 
 
-def with_values(like: Values, values: tf.Tensor) -> Values:
-    return like.with_flat_values(values) if isinstance(like, tf.RaggedTensor) else values
+def is_dense(x: Any) -> bool:
+    """Whether it is any other tensor or variable of the backend."""
+    return bool(ops.is_tensor(x)) and not is_ragged(x)
 
 
-def map_values(fn: Callable[[tf.Tensor], tf.Tensor], x: Values) -> Values:
+def flat_values(x: Values) -> Tensor:
+    return getattr(x, "flat_values", x)
+
+
+def with_values(like: Values, values: Tensor) -> Values:
+    return like.with_flat_values(values) if is_ragged(like) else values
+
+
+def map_values(fn: Callable[[Tensor], Tensor], x: Values) -> Values:
     """Applies `fn` to a dense tensor, or to the flat values of a ragged one."""
     return with_values(x, fn(flat_values(x)))
 
 
-def with_trailing_axes(x: tf.Tensor, count: int) -> tf.Tensor:
+def dtype_of(x: Any) -> str:
+    return str(keras.backend.standardize_dtype(x.dtype))
+
+
+def cast(x: Values, dtype: str) -> Values:
+    return x if dtype_of(x) == dtype else map_values(lambda values: ops.cast(values, dtype), x)
+
+
+def widened(x: Values) -> Values:
+    """In float32 at least."""
+    return cast(x, wide_type(dtype_of(x)))
+
+
+def unrounded(value: Any) -> Tensor:
+    """A variable's value in its own type, whatever the policy of the layer that is being called."""
+    with without_autocast():
+        return backend.as_tensor(value)
+
+
+def with_trailing_axes(x: Tensor, count: int) -> Tensor:
     """Not by slicing, which LiteRT lacks for booleans."""
     for _ in range(count):
-        x = tf.expand_dims(x, -1)
+        x = ops.expand_dims(x, -1)
     return x
 
 
@@ -33,31 +68,17 @@ def keep_where(mask: Values | None, x: Values, fill: Any = None) -> Values:
     if mask is None:
         return x
     keep = with_trailing_axes(flat_values(mask), len(x.shape) - len(mask.shape))
-    return map_values(lambda values: select(keep, values, _as_type_of(values, fill)), x)
+    return map_values(lambda values: backend.where(keep, values, _as_type_of(values, fill)), x)
 
 
-def take_or_fill(
-    values: tf.Tensor, indices: tf.Tensor, valid: tf.Tensor, fill: Any = None
-) -> tf.Tensor:
+def take_or_fill(values: Tensor, indices: Tensor, valid: Tensor, fill: Any = None) -> Tensor:
     """`values[indices]` where `valid`, and elsewhere `fill` or else zeros."""
-    step_shape = tf.shape(values)[1:]
-    filler = tf.broadcast_to(_as_type_of(values, fill), tf.concat([[1], step_shape], 0))
-    sources = tf.reshape(tf.where(valid, indices + 1, tf.zeros_like(indices)), [-1])
-    taken = take(tf.concat([filler, values], 0), sources)
-    taken = tf.reshape(taken, tf.concat([tf.shape(indices), step_shape], 0))
-    taken.set_shape(indices.shape + values.shape[1:])
-    return taken
+    step_shape = backend.shape(values)[1:]
+    filler = ops.broadcast_to(_as_type_of(values, fill), (1, *step_shape))
+    sources = ops.reshape(ops.where(valid, indices + 1, ops.zeros_like(indices)), [-1])
+    taken = backend.take(ops.concatenate([filler, values]), sources)
+    return ops.reshape(taken, (*backend.shape(valid), *step_shape))
 
 
-def _as_type_of(values: tf.Tensor, fill: Any) -> tf.Tensor:
-    return tf.zeros([], values.dtype) if fill is None else tf.cast(fill, values.dtype)
-
-
-def lowest_of(x: tf.Tensor) -> tf.Tensor:
-    """A scalar that neither 0 nor any value is below. Unlike -inf, it can be quantized."""
-    return tf.minimum(tf.reduce_min(keep_where(tf.equal(x, x), tf.stop_gradient(x))), 0)
-
-
-def negligible_beside(x: tf.Tensor) -> tf.Tensor:
-    """Likewise, a scalar whose exponential is exactly 0 beside that of any value."""
-    return 2 * lowest_of(x) - (800 if x.dtype == tf.float64 else 120)
+def _as_type_of(values: Tensor, fill: Any) -> Tensor:
+    return ops.zeros((), values.dtype) if fill is None else ops.cast(fill, values.dtype)

@@ -3,13 +3,16 @@
 from typing import Any
 
 import keras
-import tensorflow as tf
+from keras import ops
 
+from keras_layers._backend import backend
 from keras_layers._base.layer import SequenceLayer
 from keras_layers._keras.config import serializable
-from keras_layers._sequences.batch import RealSteps
-from keras_layers._sequences.padding import cut_like, never_empty
-from keras_layers._sequences.values import keep_where
+from keras_layers._sequences.batch import Batch
+from keras_layers._sequences.values import (
+    Tensor,
+    keep_where,
+)
 
 
 @serializable
@@ -22,8 +25,8 @@ class Recast(SequenceLayer):
         super().__init__(**kwargs)
         self.to, self.keeps_mask = to, keeps_mask
 
-    def call(self, inputs: tf.Tensor, mask: Any = None) -> tf.Tensor:
-        return tf.identity(tf.cast(inputs, self.to))
+    def call(self, inputs: Tensor, mask: Any = None) -> Tensor:
+        return ops.copy(ops.cast(inputs, self.to))
 
     def compute_mask(self, inputs: Any, previous_mask: Any) -> Any:
         return previous_mask if self.keeps_mask else None
@@ -36,11 +39,11 @@ class Recast(SequenceLayer):
 class IsReal(SequenceLayer):
     """For each step, whether its mask lets it through."""
 
-    def call(self, inputs: tf.Tensor, mask: Any = None) -> tf.Tensor:
-        steps = RealSteps(inputs, mask)
-        if steps.mask is None:
-            return tf.ones(tf.shape(inputs)[:2], tf.bool)
-        return tf.identity(steps.from_slots(steps.is_real))
+    def call(self, inputs: Tensor, mask: Any = None) -> Tensor:
+        batch = Batch(inputs, mask)
+        return (
+            ops.ones(batch.slot_shape, "bool") if batch.mask is None else ops.copy(batch.step_mask)
+        )
 
     def compute_mask(self, inputs: Any, previous_mask: Any) -> None:
         return None
@@ -53,7 +56,7 @@ class IsReal(SequenceLayer):
 class KeepOnly(SequenceLayer):
     """Zeros in the steps that are not kept."""
 
-    def call(self, inputs: tf.Tensor, kept: tf.Tensor) -> tf.Tensor:
+    def call(self, inputs: Tensor, kept: Tensor) -> Tensor:
         return keep_where(kept, inputs)
 
     def compute_output_spec(self, inputs: Any, kept: Any) -> keras.KerasTensor:
@@ -64,8 +67,8 @@ class KeepOnly(SequenceLayer):
 class NeverEmpty(SequenceLayer):
     """A step of zeros in place of none."""
 
-    def call(self, inputs: tf.Tensor) -> tf.Tensor:
-        return never_empty(inputs)
+    def call(self, inputs: Tensor) -> Tensor:
+        return backend.guards.never_empty(inputs)
 
     def compute_output_spec(self, inputs: Any) -> keras.KerasTensor:
         return keras.KerasTensor(inputs.shape, inputs.dtype)
@@ -75,8 +78,8 @@ class NeverEmpty(SequenceLayer):
 class CutLike(SequenceLayer):
     """Undoes `NeverEmpty`."""
 
-    def call(self, inputs: tf.Tensor, like: tf.Tensor) -> tf.Tensor:
-        return cut_like(like, inputs)
+    def call(self, inputs: Tensor, like: Tensor) -> Tensor:
+        return backend.guards.cut_like(like, inputs)
 
     def compute_output_spec(self, inputs: Any, like: Any) -> keras.KerasTensor:
         return keras.KerasTensor(inputs.shape, inputs.dtype)

@@ -4,14 +4,20 @@ from typing import Any
 
 import keras
 import numpy as np
-import tensorflow as tf
+from keras import ops
 
+from keras_layers._backend import backend
 from keras_layers._base.layer import SequenceLayer
 from keras_layers._base.scanning_layer import ScanningLayer
 from keras_layers._keras.config import deserialized, serializable
 from keras_layers._keras.private import building_at_once
-from keras_layers._keras.shapes import covers
-from keras_layers._sequences.values import keep_where
+from keras_layers._keras.shapes import covers, fits
+from keras_layers._sequences.values import (
+    Tensor,
+    cast,
+    dtype_of,
+    keep_where,
+)
 
 
 @serializable
@@ -37,44 +43,45 @@ class Stepper(SequenceLayer):
         with building_at_once():
             return cls(**deserialized(deserialized(config, "layer"), "inputs"))
 
-    def fresh_states(self, batch_size: int) -> list[tf.Tensor]:
+    def fresh_states(self, batch_size: int) -> list[Tensor]:
         states = self.layer.fresh_states(self._input_specs.nest, batch_size)
-        return [*states, tf.zeros_like(states[0])] if self._tracks_start else states
+        return [*states, ops.zeros_like(states[0])] if self._tracks_start else states
 
     def call(
         self,
         inputs: Any,
-        states: list[tf.Tensor],
-        kept: tf.Tensor | None,
+        states: list[Tensor],
+        kept: Tensor | None,
         mask: Any = None,
         inputs_mask: Any = None,
         training: bool | None = None,
     ) -> Any:
         layer, batch_size = self.layer, keras.tree.flatten(inputs)[-1].shape[0]
-        if not states[0].shape[:1].is_compatible_with([batch_size]):
+        if not fits(states[0].shape[:1], (batch_size,)):
             raise ValueError(
                 "The states must have the piece's batch size, so start from "
                 f"`initial_states(batch_size={batch_size})`. Received: shape {states[0].shape}"
             )
         mask = _within(kept, inputs_mask if mask is None else mask)
         own = list(states[:-1] if self._tracks_start else states)
-        steps, y, new_states = layer.advance(inputs, mask, own, training)
+        batch, y, new_states = layer.advance(inputs, mask, own, training)
         if not layer.return_sequences:
             y = layer.held_output(new_states)
         elif layer.zero_output_for_mask:
-            y = steps.fill(y)
-        elif steps.mask is not None:  # Until the piece's first real step, the last output holds.
+            y = batch.fill(y)
+        elif batch.mask is not None:  # Until the piece's first real step, the last output holds.
             held = layer.held_output(own)
-            held = keep_where(tf.not_equal(states[-1], 0), held) if self._tracks_start else held
-            y = keep_where(steps.count(False) > 0, y, tf.expand_dims(held, 1))
+            held = keep_where(ops.not_equal(states[-1], 0), held) if self._tracks_start else held
+            y = keep_where(batch.count() > 0, y, ops.expand_dims(held, 1))
+        y = batch.restore(y) if layer.return_sequences else y
         flat = [y, *(layer.returned_states(new_states) if layer.return_state else [])]
         specs = layer.compute_output_spec(self._input_specs.nest)
         pairs = zip(flat, keras.tree.flatten(specs), strict=True)
-        outputs = [tf.cast(output, spec.dtype) for output, spec in pairs]
+        outputs = [cast(output, spec.dtype) for output, spec in pairs]
         if self._tracks_start:
-            new_states.append(keep_where(steps.has_steps(), tf.ones_like(states[-1]), states[-1]))
+            new_states.append(keep_where(batch.has_steps(), ops.ones_like(states[-1]), states[-1]))
         for new, old in zip(new_states, states, strict=True):
-            new.set_shape(old.shape)
+            backend.hint_shape(new, old.shape)
         return keras.tree.pack_sequence_as(specs, outputs), new_states
 
     def compute_mask(self, inputs: Any, previous_mask: Any) -> Any:
@@ -85,7 +92,7 @@ class Stepper(SequenceLayer):
         return self.layer.compute_output_spec(inputs), new_states
 
 
-def _within(kept: tf.Tensor | None, mask: Any) -> Any:
+def _within(kept: Tensor | None, mask: Any) -> Any:
     """Hides the steps that are not kept, too. In a list, the last mask is that of the steps."""
     if isinstance(mask, list | tuple):
         return [*mask[:-1], _within(kept, mask[-1])]
@@ -97,6 +104,6 @@ class _Specs:
 
     def __init__(self, tensors: Any) -> None:
         self.nest = keras.tree.map_structure(
-            lambda x: keras.KerasTensor(tuple(x.shape), keras.backend.standardize_dtype(x.dtype)),
+            lambda x: keras.KerasTensor(tuple(x.shape), dtype_of(x)),
             tensors,
         )

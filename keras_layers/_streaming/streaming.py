@@ -6,10 +6,13 @@ from typing import Any
 
 import keras
 import numpy as np
-import tensorflow as tf
+from keras import ops
 
 from keras_layers._keras.config import deserialized, serializable
 from keras_layers._keras.private import building_at_once, rename_input
+from keras_layers._sequences.values import (
+    Tensor,
+)
 from keras_layers._streaming.rewiring import Rewiring
 
 
@@ -57,11 +60,11 @@ class Streaming(keras.Model):
     def __call__(self, inputs: Any, *args: Any, **kwargs: Any) -> Any:
         # Keras refuses a list of both arrays and tensors, as a piece and its states often are.
         inputs = keras.tree.map_structure(
-            lambda x: tf.constant(x) if isinstance(x, np.ndarray) else x, inputs
+            lambda x: ops.convert_to_tensor(x) if isinstance(x, np.ndarray) else x, inputs
         )
         return super().__call__(inputs, *args, **kwargs)
 
-    def initial_states(self, batch_size: int) -> list[tf.Tensor]:
+    def initial_states(self, batch_size: int) -> list[Tensor]:
         """The states before a row's first piece, in the order of the model's layers."""
         return [state for stepper in self._steppers for state in stepper.fresh_states(batch_size)]
 

@@ -15,7 +15,9 @@ from keras_layers._keras.private import (
     upstream,
 )
 from keras_layers._keras.shapes import covers
-from tf_ops._for_layers import is_saving, on_host, require
+from tf_ops._tensorflow.assertions import require
+from tf_ops._tensorflow.graphs import on_host
+from tf_ops._tensorflow.private import is_saving
 
 _RULE = (
     "The model's input is declared ragged, so the padding of a dense batch with no mask would "

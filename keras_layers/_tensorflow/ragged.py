@@ -1,12 +1,70 @@
-"""Reversing the rows of a ragged tensor, by ops that a GPU and LiteRT have."""
+"""What the layers do only to ragged tensors, by ops that a GPU and LiteRT have."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import tensorflow as tf
 
-from tf_ops._for_layers import positions, row_ids, take
+from tf_ops._selection import take
+from tf_ops._tensorflow.arguments import Values
+from tf_ops._tensorflow.converters import may_be_converted
+from tf_ops._tensorflow.devices import gpu_of_new_ops
+from tf_ops._tensorflow.graphs import on_host, sizes_of
+from tf_ops._tensorflow.private import is_tracing_for_xla
+from tf_ops._tensorflow.ragged import (
+    checked_row_splits,
+    longest,
+    positions,
+    row_ids,
+    values_in_rows,
+    with_ragged_rank,
+)
+
+__all__ = ["checked_row_splits", "longest", "values_in_rows"]
 
 _FLIP = (slice(None), slice(None, None, -1))
+
+
+def from_splits(values: tf.Tensor, nested_splits: Sequence[tf.Tensor]) -> Values:
+    return tf.RaggedTensor.from_nested_row_splits(values, nested_splits, validate=False)
+
+
+def mask_of_values(mask: Values, x: tf.RaggedTensor) -> tf.Tensor:
+    """A mask of any of the first axes of `x`, with an entry for each of its flat values."""
+    if len(mask.shape) > 1 and not isinstance(mask, tf.RaggedTensor):
+        raise ValueError(
+            "The mask of a ragged tensor must be ragged, with the same rows. "
+            f"Received: a dense mask of shape {mask.shape}"
+        )
+    mask = with_ragged_rank(mask, x.ragged_rank)
+    if depth := getattr(mask, "ragged_rank", 0):
+        mask = values_in_rows(
+            mask, x.nested_row_splits[:depth], "A mask must have its data's rows."
+        )
+    else:
+        mask |= tf.zeros([x.nrows()], tf.bool)
+    for splits in x.nested_row_splits[depth:]:
+        mask = tf.gather(mask, row_ids(splits))
+    return mask
+
+
+def unpad(padded: tf.Tensor, like: tf.RaggedTensor) -> tf.RaggedTensor:
+    """The first steps of each row, as many as `like` has. No size is read from a GPU."""
+    splits, values = tf.cast(checked_row_splits(like), tf.int64), like.values
+    count = values.nrows(tf.int32) if isinstance(values, tf.RaggedTensor) else tf.shape(values)[0]
+    batch, length, *step_shape = sizes_of(padded)
+    rows = row_ids(splits, count)
+    sources = rows * tf.cast(length, tf.int64) + positions(count) - tf.gather(splits, rows)
+    return like.with_values(take(tf.reshape(padded, [batch * length, *step_shape]), sources))
+
+
+def without_empty_rows(splits: tf.Tensor) -> tf.Tensor:
+    """Unless their number must be static, or the host would have to wait for a GPU to learn it."""
+    if is_tracing_for_xla() or may_be_converted() or gpu_of_new_ops() is not None:
+        return splits
+    with on_host():
+        ends = tf.boolean_mask(splits[1:], tf.not_equal(splits[1:], splits[:-1]))
+        return tf.concat([splits[:1], ends], 0)
 
 
 def flip_rows(x: tf.RaggedTensor) -> tf.RaggedTensor:

@@ -6,7 +6,7 @@ from typing import Any
 import tensorflow as tf
 
 from keras_layers._keras.private import current_autocast
-from tf_ops._for_layers import keeping_matmuls_unfused
+from tf_ops._tensorflow.private import keeping_matmuls_unfused
 
 
 def call_through(

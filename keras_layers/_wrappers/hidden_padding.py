@@ -7,19 +7,24 @@ from collections.abc import MutableMapping
 from typing import Any
 
 import keras
-import tensorflow as tf
+import ml_dtypes
+from keras import ops
 
+from _keras_scan.dtypes import is_float
+from keras_layers._backend import backend
 from keras_layers._keras.private import (
     get_keras_mask,
     graph_of,
-    keeping_logits,
     leaving_no_node,
     run_graph,
     set_keras_mask,
 )
-from keras_layers._sequences.padding import cut_like, never_empty
-from keras_layers._sequences.values import keep_where, lowest_of, negligible_beside
-from tf_ops._for_layers import may_be_converted, unquantized
+from keras_layers._sequences.values import (
+    Tensor,
+    dtype_of,
+    is_dense,
+    keep_where,
+)
 
 _L = keras.layers
 _MAXIMA = (_L.MaxPooling1D, _L.GlobalMaxPooling1D)
@@ -30,43 +35,46 @@ _plans: MutableMapping[keras.Model, list[Any]] = weakref.WeakKeyDictionary()
 
 def needs_help(layer: keras.layers.Layer, x: Any) -> bool:
     """Whether `x` is one padded sequence, and the layer would misread its padding or mask."""
-    mask = get_keras_mask(x) if isinstance(x, tf.Tensor) else None
-    if mask is None or mask.shape.rank != 2:
+    mask = get_keras_mask(x) if is_dense(x) else None
+    if mask is None or len(mask.shape) != 2:
         return False
     if (graph := graph_of(layer)) is not None:
         ranks = [len(declared.shape) for declared in graph.inputs]
-        return ranks == [x.shape.rank] and layer.activity_regularizer is None
+        return ranks == [len(x.shape)] and layer.activity_regularizer is None
     is_pooling = type(layer) in (*_MAXIMA, _L.AveragePooling1D)
     is_windowed = is_pooling or type(layer) in _CONVOLUTIONS
     return type(layer) is _L.Softmax or (is_windowed and layer.data_format == "channels_last")
 
 
-def call_helped(layer: keras.layers.Layer, x: tf.Tensor, training: bool | None) -> Any:
-    is_real = get_keras_mask(x)
+def call_helped(layer: keras.layers.Layer, x: Tensor, training: bool | None) -> Any:
+    is_real, guards = get_keras_mask(x), backend.guards
     if (graph := graph_of(layer)) is not None:
-        return _run_cleaning(graph, tf.cast(x, graph.inputs[0].dtype), is_real, training)
+        return _run_cleaning(graph, ops.cast(x, graph.inputs[0].dtype), is_real, training)
     if type(layer) in _CONVOLUTIONS:
-        return keeping_logits(functools.partial(cut_like, x), layer(never_empty(x)))
+        return backend.keeping_logits(
+            functools.partial(guards.cut_like, x), layer(guards.never_empty(x))
+        )
     if type(layer) is _L.AveragePooling1D:  # At a row's end, it averages only what is there.
-        shares = layer(tf.expand_dims(tf.cast(is_real, x.dtype), -1))
-        return layer(keep_where(is_real, x)) / tf.maximum(shares, 1 / layer.pool_size[0])
+        shares = layer(ops.expand_dims(ops.cast(is_real, x.dtype), -1))
+        return layer(keep_where(is_real, x)) / ops.maximum(shares, 1 / layer.pool_size[0])
     # A softmax would line a mask up with its last axes, so these get none.
     is_over_time = type(layer) in _MAXIMA or 1 in [
-        axis % x.shape.rank for axis in keras.tree.flatten(layer.axis)
+        axis % len(x.shape) for axis in keras.tree.flatten(layer.axis)
     ]
-    is_empty = ~tf.reduce_any(is_real, 1, keepdims=True)
-    if is_over_time and may_be_converted():
-        floor = lowest_of if type(layer) in _MAXIMA else negligible_beside
-        return unquantized(lambda x: layer(keep_where(is_real | is_empty, x, floor(x))), x)
-    return layer(keep_where(is_real | is_empty, x, x.dtype.min if is_over_time else 0))
+    is_empty = ~ops.any(is_real, 1, keepdims=True)
+    if is_over_time and guards.may_be_converted():
+        floor = guards.lowest_of if type(layer) in _MAXIMA else guards.negligible_beside
+        return guards.unquantized(lambda x: layer(keep_where(is_real | is_empty, x, floor(x))), x)
+    limits = ml_dtypes.finfo if is_float(dtype_of(x)) else ml_dtypes.iinfo
+    return layer(keep_where(is_real | is_empty, x, limits(dtype_of(x)).min if is_over_time else 0))
 
 
-def _run_cleaning(graph: keras.Model, x: tf.Tensor, is_real: tf.Tensor, training: Any) -> Any:
+def _run_cleaning(graph: keras.Model, x: Tensor, is_real: Tensor, training: Any) -> Any:
     """Before each layer, the padding is zeros and has its mask again."""
     plan = iter(_arguments_with_steps(graph, x))
 
     def cleaned(argument: Any, has_steps: bool) -> Any:
-        if not (has_steps and isinstance(argument, tf.Tensor)):
+        if not (has_steps and is_dense(argument)):
             return argument
         own, clean = get_keras_mask(argument), keep_where(is_real, argument)
         set_keras_mask(clean, is_real if own is None else keep_where(is_real, own))
@@ -84,7 +92,7 @@ def _run_cleaning(graph: keras.Model, x: tf.Tensor, is_real: tf.Tensor, training
     return run_graph(graph, x, call)
 
 
-def _arguments_with_steps(graph: keras.Model, x: tf.Tensor) -> list[Any]:
+def _arguments_with_steps(graph: keras.Model, x: Tensor) -> list[Any]:
     """For each of its calls in turn, which of the arguments have the steps of `x` on axis 1."""
     plan = []
 
@@ -95,7 +103,7 @@ def _arguments_with_steps(graph: keras.Model, x: tf.Tensor) -> list[Any]:
 
     if graph not in _plans:
         with contextlib.suppress(Exception):  # It need not take this length.
-            spec = keras.KerasTensor((None, _TRIAL_LENGTH, *x.shape[2:]), x.dtype.name)
+            spec = keras.KerasTensor((None, _TRIAL_LENGTH, *x.shape[2:]), dtype_of(x))
             run_graph(graph, spec, call)
         _plans[graph] = plan
     return _plans[graph]

@@ -5,9 +5,15 @@ from typing import Any
 
 import keras
 import numpy as np
-import tensorflow as tf
+from keras import ops
 
+from _keras_scan.dtypes import is_float, wide_type
+from keras_layers._backend import backend
 from keras_layers._keras.private import keeping_call_context, set_keras_mask, taking_losses
+from keras_layers._sequences.values import (
+    Tensor,
+    dtype_of,
+)
 from keras_layers._wrappers.padded_call import call_padded
 from keras_layers._wrappers.time_axes import has_time
 
@@ -24,7 +30,7 @@ class PaddingProbe:
     def check(self, inputs: Any, are_padded: list[bool], options: Any, specs: Any) -> None:
         """Raises if it does. The arguments are a real call's, with the specs of its results."""
         flags = {name: value for name, value in options.items() if name != "initial_state"}
-        if not any(are_padded) or any(map(tf.is_tensor, keras.tree.flatten(flags))):
+        if not any(are_padded) or any(map(ops.is_tensor, keras.tree.flatten(flags))):
             return  # Such a tensor may be what keeps the padding out.
         flags["training"] = flags.get("training") is True
         if (key := repr([are_padded, flags])) in self._tried:
@@ -44,7 +50,7 @@ class PaddingProbe:
         self, inputs: Any, are_padded: list[bool], flags: Any, specs: Any, mean: float
     ) -> bool:
         layer, random = self._layer, np.random.default_rng(0)
-        with tf.init_scope(), tf.device("CPU:0"), taking_losses(layer), keeping_call_context():
+        with backend.eagerly(), backend.on_host(), taking_losses(layer), keeping_call_context():
             try:
                 leaves = zip(keras.tree.flatten(inputs), are_padded, strict=True)
                 rows = [_draw_row(random, x, is_padded, mean) for x, is_padded in leaves]
@@ -75,14 +81,12 @@ class PaddingProbe:
             )
 
 
-def _draw_row(
-    random: np.random.Generator, like: tf.Tensor, is_padded: bool, mean: float
-) -> tf.Tensor:
+def _draw_row(random: np.random.Generator, like: Tensor, is_padded: bool, mean: float) -> Tensor:
     """Tokens are all 1."""
     shape = [1, *(size or _STEPS for size in like.shape[1:])]
     shape[1:2] = [_STEPS] if is_padded else shape[1:2]
-    values = random.normal(mean, 1, shape) if like.dtype.is_floating else np.ones(shape)
-    return tf.cast(values, like.dtype)
+    values = random.normal(mean, 1, shape) if is_float(dtype_of(like)) else np.ones(shape)
+    return ops.cast(values, like.dtype)
 
 
 def _draw_weight(random: np.random.Generator, weight: keras.Variable) -> np.ndarray:
@@ -92,16 +96,16 @@ def _draw_weight(random: np.random.Generator, weight: keras.Variable) -> np.ndar
     return np.asarray(random.normal(0, math.prod(weight.shape[:-1]) ** -0.5, weight.shape))
 
 
-def _padded(row: tf.Tensor, slots: int) -> tf.Tensor:
-    padded = tf.pad(row, [[0, 0], [0, slots - _STEPS]] + [[0, 0]] * (row.shape.rank - 2))
-    set_keras_mask(padded, tf.sequence_mask([_STEPS], slots))
+def _padded(row: Tensor, slots: int) -> Tensor:
+    padded = ops.concatenate([row, ops.zeros((1, slots - _STEPS, *row.shape[2:]), row.dtype)], 1)
+    set_keras_mask(padded, ops.arange(slots)[None] < _STEPS)
     return padded
 
 
-def _differ(a: tf.Tensor, b: tf.Tensor) -> bool:
+def _differ(a: Tensor, b: Tensor) -> bool:
     """By more than rounding. Results that keep the padding on another axis are not compared."""
-    if a.shape != b.shape or not a.dtype.is_floating:
+    if a.shape != b.shape or not is_float(dtype_of(a)):
         return False
-    tolerance = 5e-2 if a.dtype.size == 2 else 1e-3
+    tolerance = 5e-2 if dtype_of(a) != wide_type(dtype_of(a)) else 1e-3
     a, b = (np.asarray(y, np.float64) for y in (a, b))
     return bool(np.abs(a - b).max(initial=0) > tolerance * np.abs(a).max(initial=0) + 1e-6)

@@ -4,26 +4,33 @@ import functools
 from typing import Any
 
 import keras
-import tensorflow as tf
+from keras import ops
 
+from keras_layers._backend import backend
 from keras_layers._base.outputs import sequence_spec
 from keras_layers._keras.config import serializable
 from keras_layers._keras.private import (
     get_keras_mask,
-    keeping_logits,
     leaving_no_node,
     set_keras_mask,
     taking_losses,
     with_sublayers,
 )
-from keras_layers._keras.shapes import Shape, covers, explaining_unknown_features
-from keras_layers._sequences.batch import RealSteps
+from keras_layers._keras.shapes import Shape, covers, explaining_unknown_features, fits
+from keras_layers._sequences.batch import Batch, mask_of_rows
 from keras_layers._sequences.masks import broadcast_mask
-from keras_layers._sequences.values import keep_where
+from keras_layers._sequences.packed_batch import PackedBatch
+from keras_layers._sequences.values import (
+    Tensor,
+    Values,
+    cast,
+    dtype_of,
+    is_ragged,
+    keep_where,
+)
 from keras_layers._wrappers import step_masks
 from keras_layers._wrappers.step_mixing import OnScalars, try_on_scalars
 from keras_layers._wrappers.wrapper import Wrapper
-from tf_ops._for_layers import is_tracing_for_xla
 
 
 @serializable
@@ -69,21 +76,19 @@ class PerStep(Wrapper):
             return self._call_on_inner_rows(inputs, mask, training)
         axis = self._last_step_axis(inputs)
         if covers(mask, 1):
-            inputs = RealSteps(inputs, axis=axis).values
+            inputs = backend.with_ragged_rank(inputs, axis)
             mask = broadcast_mask(mask, inputs, axis + 1)
-        steps = RealSteps(inputs, mask, axis)
-
-        results, restore = self._apply(steps, training)
-        blank = None if steps.mask is None else self._blank_result(steps)
-        outputs = keeping_logits(lambda y: restore(y, blank), results)
+        batch = Batch(inputs, mask, axis)
+        results, restore = self._apply(batch, training)
+        blank = None if batch.mask is None else self._blank_result(batch)
+        outputs = backend.keeping_logits(lambda y: restore(y, blank), results)
         if (made := get_keras_mask(results)) is not None:
             return step_masks.with_mask(self, outputs, restore(made, None))
-        if steps.mask is not None:
+        if batch.mask is not None:
             # A layer that knows nothing of masks may still have kept the axes that one covers.
-            keeps_axes = not self.layer.supports_masking and (
-                outputs.shape[:-1].is_compatible_with(steps.values.shape[:-1])
-            )
-            set_keras_mask(outputs, steps.mask if keeps_axes else steps.from_slots(steps.is_real))
+            keeps_axes = fits(outputs.shape[:-1], batch.source.shape[:-1])
+            mask = batch.mask if keeps_axes and not self.layer.supports_masking else batch.step_mask
+            set_keras_mask(outputs, batch.restore(mask))
         return outputs
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
@@ -110,13 +115,12 @@ class PerStep(Wrapper):
             )
         axis = 1
         if not self._wraps_scan():
-            is_ragged = isinstance(x, tf.RaggedTensor)
-            axis = x.ragged_rank if is_ragged else axis
-            while not is_ragged and axis + 1 < len(shape) and shape[axis + 1] is None:
+            axis = x.ragged_rank if is_ragged(x) else axis
+            while not is_ragged(x) and axis + 1 < len(shape) and shape[axis + 1] is None:
                 axis += 1
         if axis + 1 < len(shape):
             return axis
-        on_scalars = self._on_scalars(tf.as_dtype(x.dtype))
+        on_scalars = self._on_scalars(dtype_of(x))
         if axis == 1 and on_scalars is OnScalars.MIXES:
             raise ValueError(
                 f"`{self.layer.name}` works along its last axis, which here would be the steps of "
@@ -138,43 +142,48 @@ class PerStep(Wrapper):
                 "layer that reads along the sequence, use `WithPadding` instead."
             ) from error
 
-    def _apply(self, steps: RealSteps, training: bool | None) -> tuple[tf.Tensor, Any]:
+    def _apply(self, batch: Batch, training: bool | None) -> tuple[Tensor, Any]:
         """The wrapped layer's results, and `restore(results, blank)`, which puts them in place."""
-        x, has_inner_mask = steps.fill(steps.values), covers(steps.mask, steps.axis + 1)
-        if steps.mask is None or not is_tracing_for_xla():
-            mask = steps.pack(steps.mask) if has_inner_mask else None
-            return self._call_layer(steps.pack(x), mask, training), steps.unpack
+        if batch.mask is None or not backend.needs_static_shapes():
+            packed = PackedBatch(batch)
+            mask = packed.pack(batch.mask) if batch.masks_features else None
+            return self._call_layer(packed.values, mask, training), packed.unpack
 
-        # XLA needs a fixed size, so a real step stands in for the absent ones.
+        # XLA needs a fixed size, so a real step stands in for the masked ones.
         normalizations = step_masks.batch_normalizations(self.layer) if training else []
         if normalizations not in ([], [self.layer]):
             raise ValueError(
                 "Under XLA, PerStep cannot keep masked steps out of a BatchNormalization inside "
                 "another layer. Give it a PerStep of its own, or use jit_compile=False."
             )
-        slots, is_real = steps.slots(x), steps.is_real
-        batch = keep_where(is_real, slots, tf.gather(slots, tf.argmax(tf.cast(is_real, tf.int32))))
-        mask = steps.slots(steps.mask) if has_inner_mask or normalizations else None
-        results = self._call_layer(batch, mask, training)
-        return results, lambda y, blank: steps.from_slots(keep_where(is_real, y, blank))
+        slots, is_real = batch.flatten(batch.fill(batch.values)), batch.flatten(batch.step_mask)
+        steps = keep_where(
+            is_real, slots, backend.gather(slots, ops.argmax(cast(is_real, "int32")))
+        )
+        mask = batch.flatten(batch.mask) if batch.masks_features or normalizations else None
 
-    def _call_layer(self, batch: tf.Tensor, mask: Any, training: bool | None) -> tf.Tensor:
+        def restore(y: Tensor, blank: Any) -> Values:
+            return batch.restore(batch.unflatten(keep_where(is_real, y, blank)))
+
+        return self._call_layer(steps, mask, training), restore
+
+    def _call_layer(self, steps: Tensor, mask: Any, training: bool | None) -> Tensor:
         if mask is not None and not step_masks.misreads_masks(self.layer):
-            set_keras_mask(batch, mask)
+            set_keras_mask(steps, mask)
         if not training:
-            return self.layer(batch, training=training)
-        with step_masks.keeping_statistics_if_empty(self.layer, batch):
-            return self.layer(batch, training=training)
+            return self.layer(steps, training=training)
+        with step_masks.keeping_statistics_if_empty(self.layer, steps):
+            return self.layer(steps, training=training)
 
-    def _blank_result(self, steps: RealSteps) -> tf.Tensor:
+    def _blank_result(self, batch: Batch) -> Tensor:
         """For the masked steps. Zeros would not do: a stock cross-entropy divides by their sum."""
-        slots = steps.slots(steps.values)
-        zeros = tf.zeros(tf.concat([[1], tf.shape(slots)[1:]], 0), slots.dtype)
-        zeros.set_shape([1] + slots.shape[1:])
+        zeros = ops.zeros(
+            (1, *backend.shape(batch.values)[batch.rows.axis + 1 :]), batch.values.dtype
+        )
         with taking_losses(self.layer):
-            return tf.stop_gradient(self.layer(zeros, training=False))
+            return ops.stop_gradient(self.layer(zeros, training=False))
 
-    def _call_on_inner_rows(self, x: tf.RaggedTensor, mask: Any, training: bool | None) -> Any:
+    def _call_on_inner_rows(self, x: Values, mask: Any, training: bool | None) -> Any:
         rows = x.values.with_values(x.values.values)  # A new object, to carry the mask.
         if covers(mask, 1):
             set_keras_mask(rows, broadcast_mask(mask, x, x.ragged_rank + 1).values)
@@ -183,7 +192,5 @@ class PerStep(Wrapper):
         if (made := get_keras_mask(results)) is not None:
             set_keras_mask(outputs, x.with_values(made))
         elif covers(mask, 2):
-            set_keras_mask(
-                outputs, x.with_values(RealSteps(rows, get_keras_mask(rows)).has_steps())
-            )
+            set_keras_mask(outputs, x.with_values(mask_of_rows(rows, get_keras_mask(rows))))
         return outputs

@@ -5,12 +5,17 @@ from collections.abc import Iterator
 from typing import Any
 
 import keras
-import tensorflow as tf
+from keras import ops
 
+from keras_layers._backend import backend
 from keras_layers._keras.private import layers_after, set_keras_mask, with_sublayers
 from keras_layers._reshaping.to_padded import ToPadded
 from keras_layers._reshaping.to_ragged import ToRagged
-from tf_ops._for_layers import Values, require
+from keras_layers._sequences.values import (
+    Tensor,
+    Values,
+    is_ragged,
+)
 
 _L = keras.layers
 _FAIL_ON_RAGGED_MASKS = (_L.Concatenate, _L.Dot, _L.Maximum, _L.Minimum, _L.Multiply)
@@ -28,18 +33,18 @@ def batch_normalizations(layer: keras.layers.Layer) -> list[keras.layers.Layer]:
 
 
 @contextlib.contextmanager
-def keeping_statistics_if_empty(layer: keras.layers.Layer, batch: tf.Tensor) -> Iterator[None]:
+def keeping_statistics_if_empty(layer: keras.layers.Layer, batch: Tensor) -> Iterator[None]:
     """The mean of no steps is NaN, which would stay in the moving statistics for good."""
     averages = [v for part in batch_normalizations(layer) for v in part.non_trainable_weights]
-    before = [tf.identity(average.value) for average in averages]
+    before = [backend.as_tensor(average.value) for average in averages]
     yield
     for average, old in zip(averages, before, strict=True):
-        average.assign(tf.where(tf.size(batch) > 0, average.value, old))
+        average.assign(ops.where(ops.size(batch) > 0, average.value, old))
 
 
 def with_mask(layer: keras.layers.Layer, y: Values, mask: Values) -> Values:
     """`layer`'s output with its mask. Where a ragged one cannot go on, it must hide nothing."""
-    after = _later_failure_on_ragged_masks(layer) if isinstance(y, tf.RaggedTensor) else None
+    after = _later_failure_on_ragged_masks(layer) if is_ragged(y) else None
     if after is None:
         set_keras_mask(y, mask)
         return y
@@ -47,9 +52,9 @@ def with_mask(layer: keras.layers.Layer, y: Values, mask: Values) -> Values:
         f"`{after.name}` cannot take the mask of ragged data, so `{layer.name}` must hide no step. "
         "Put `ToRagged` after it, which drops the masked steps."
     )
-    hides_none = tf.reduce_all(mask.flat_values)
+    hides_none = ops.all(mask.flat_values)
     return y.with_flat_values(
-        require(y.flat_values, hides_none, rule, "the mask", mask.flat_values)
+        backend.require(y.flat_values, hides_none, rule, "the mask", mask.flat_values)
     )
 
 

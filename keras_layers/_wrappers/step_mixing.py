@@ -4,9 +4,14 @@ import enum
 
 import keras
 import numpy as np
-import tensorflow as tf
+from keras import ops
 
+from _keras_scan.dtypes import is_float
+from keras_layers._backend import backend
 from keras_layers._keras.private import get_keras_mask, leaving_no_node, taking_losses
+from keras_layers._sequences.values import (
+    Tensor,
+)
 
 
 class OnScalars(enum.Enum):
@@ -15,17 +20,17 @@ class OnScalars(enum.Enum):
     MIXES = enum.auto()  # It takes the batch for its features, as a softmax does.
 
 
-def try_on_scalars(layer: keras.layers.Layer, dtype: tf.DType) -> OnScalars:
-    if not dtype.is_floating:  # Tokens.
+def try_on_scalars(layer: keras.layers.Layer, dtype: str) -> OnScalars:
+    if not is_float(dtype):  # Tokens.
         return OnScalars.WORKS
 
-    def run(*values: float) -> tf.Tensor:
-        return layer(tf.constant(values, dtype), training=False)
+    def run(*values: float) -> Tensor:
+        return layer(ops.convert_to_tensor(values, dtype), training=False)
 
-    with tf.init_scope(), taking_losses(layer), leaving_no_node(layer):
+    with backend.eagerly(), taking_losses(layer), leaving_no_node(layer):
         try:
             if not layer.built:  # For a batch of any size, not for the one below.
-                layer(keras.KerasTensor((None,), dtype.name))
+                layer(keras.KerasTensor((None,), dtype))
             results = run(0.3, 0.6, 0.4), run(0.3, 0.6, 0.4), run(0.1, 0.6, 0.9)
             first, again, changed = (np.asarray(y, np.complex128) for y in results)
         except Exception:  # Whatever the cause, the real call will show it if it matters.

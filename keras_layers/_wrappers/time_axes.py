@@ -3,10 +3,15 @@
 from typing import Any
 
 import keras
-import tensorflow as tf
+from keras import ops
 
+from keras_layers._backend import backend
+from keras_layers._sequences.values import (
+    Tensor,
+    dtype_of,
+    is_ragged,
+)
 from keras_layers._wrappers.padded_call import call_padded, reverses_steps
-from tf_ops._for_layers import require
 
 _TRIAL_LENGTH = 32
 
@@ -32,13 +37,14 @@ class TimeAxes:
             self._known[key] = specs
         return self._known[key]
 
-    def with_length_of(self, x: tf.Tensor, y: tf.Tensor) -> tf.Tensor:
+    def with_length_of(self, x: Tensor, y: Tensor) -> Tensor:
         """Returns the result `y`, which must have as many steps as the input `x`."""
         self._check_length(x.shape[1], y.shape[1])
         if None not in (x.shape[1], y.shape[1]):
             return y
-        given, made = tf.shape(x)[1], tf.shape(y)[1]
-        return require(y, tf.equal(given, made), self._rule(), made, "steps out for", given, "in")
+        given, made = backend.shape(x)[1], backend.shape(y)[1]
+        received = made, "steps out for", given, "in"
+        return backend.require(y, ops.equal(given, made), self._rule(), *received)
 
     def _check(self, specs: Any, inputs: Any, options: dict[str, Any]) -> None:
         if reverses_steps(self._layer):
@@ -79,25 +85,28 @@ def _with_length(inputs: Any, length: int | None) -> Any:
 
     def spec(x: Any) -> keras.KerasTensor:
         shape = list(x.shape)
-        is_ragged = isinstance(x, tf.RaggedTensor) or getattr(x, "ragged", False)
         is_like_first = len(shape) >= min(len(first), 3) and shape[1] == first[1]
-        if is_ragged or has_time(x) or is_like_first:
+        if _is_or_stands_for_ragged(x) or has_time(x) or is_like_first:
             shape[1] = length
-        return keras.KerasTensor(shape, tf.as_dtype(x.dtype).name)
+        return keras.KerasTensor(shape, dtype_of(x))
 
     return keras.tree.map_structure(spec, inputs)
 
 
 def _spec(option: Any) -> Any:
-    if isinstance(option, tf.RaggedTensor) or getattr(option, "ragged", False):
+    if _is_or_stands_for_ragged(option):
         raise ValueError(
             "WithPadding pads only its inputs. Pass all sequences in one list, as in "
             "`layer([query, value])`. Received: a ragged keyword argument"
         )
-    if tf.is_tensor(option) or isinstance(option, keras.KerasTensor):
-        return keras.KerasTensor(tuple(option.shape), tf.as_dtype(option.dtype).name)
+    if ops.is_tensor(option) or isinstance(option, keras.KerasTensor):
+        return keras.KerasTensor(tuple(option.shape), dtype_of(option))
     return option
 
 
 def _description(x: Any) -> Any:
     return f"{x.dtype}{x.shape}" if isinstance(x, keras.KerasTensor) else x
+
+
+def _is_or_stands_for_ragged(x: Any) -> bool:
+    return is_ragged(x) or getattr(x, "ragged", False)

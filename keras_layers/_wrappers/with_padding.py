@@ -6,14 +6,21 @@ from typing import Any
 
 import keras
 import numpy as np
-import tensorflow as tf
+from keras import ops
 
+from keras_layers._backend import backend
 from keras_layers._base.outputs import sequence_spec
 from keras_layers._keras.config import serializable
-from keras_layers._keras.private import get_keras_mask, keeping_logits, set_keras_mask
+from keras_layers._keras.private import get_keras_mask, set_keras_mask
 from keras_layers._keras.regularizers import regularizing
 from keras_layers._keras.shapes import covers, explaining_unknown_features
-from keras_layers._sequences.values import keep_where
+from keras_layers._sequences.batch import Batch
+from keras_layers._sequences.values import (
+    Tensor,
+    is_dense,
+    is_ragged,
+    keep_where,
+)
 from keras_layers._wrappers.padded_batch import PaddedBatch
 from keras_layers._wrappers.padded_call import call_padded, makes_masks
 from keras_layers._wrappers.padding_probe import PaddingProbe
@@ -129,31 +136,34 @@ class WithPadding(Wrapper):
         spec = functools.partial(keras.KerasTensor, dtype=self.layer.input_dtype)
         return keras.tree.map_shape_structure(spec, shapes)
 
-    def _restore(self, y: tf.Tensor, padded: tf.Tensor, batch: PaddedBatch | None) -> Any:
+    def _restore(self, y: Tensor, padded: Tensor, padding: PaddedBatch | None) -> Any:
         made = get_keras_mask(y)
-        y = keeping_logits(functools.partial(self._time_axes.with_length_of, padded), y)
-        if batch is None:
+        y = backend.keeping_logits(functools.partial(self._time_axes.with_length_of, padded), y)
+        if padding is None:
             set_keras_mask(y, made)
             return y
-        with tf.control_dependencies([y]):  # Or an op on its shape might fail before the check.
-            output, mask = batch.restore(y), batch.source_mask
+        with backend.guards.after(y):
+            output, mask = padding.restore(y), padding.batch.step_mask
+        mask = None if mask is None else padding.batch.restore(mask)
         if covers(made, 1 if makes_masks(self.layer) else 2):  # Otherwise it is the one given.
-            mask = batch.restore(made)
+            mask = padding.restore(made)
         return output if mask is None else with_mask(self, output, mask)
 
 
-def _of_real_steps(batches: list[PaddedBatch | None], regularizer: Any, y: tf.Tensor) -> Any:
+def _of_real_steps(batches: list[PaddedBatch | None], regularizer: Any, y: Tensor) -> Any:
     """Of several sequences, there is no telling whose steps an inner layer's output has."""
     batch, *others = batches
-    if batch is None or any(others) or y.shape.rank < 3 or y.shape[1] != batch.values.shape[1]:
+    if batch is None or any(others) or len(y.shape) < 3 or y.shape[1] != batch.values.shape[1]:
         return regularizer(y)
     return regularizer(keep_where(batch.is_real, y))
 
 
 def _is_extra_tensor(name: str, value: Any) -> bool:
     is_named = name in inspect.signature(WithPadding.call).parameters
-    kinds = tf.Tensor | keras.KerasTensor | np.ndarray
-    return not is_named and any(isinstance(leaf, kinds) for leaf in keras.tree.flatten(value))
+    return not is_named and any(
+        is_dense(x) or isinstance(x, keras.KerasTensor | np.ndarray)
+        for x in keras.tree.flatten(value)
+    )
 
 
 def _padded_batches(inputs: Any, mask: Any, options: dict[str, Any]) -> list[PaddedBatch | None]:
@@ -163,13 +173,13 @@ def _padded_batches(inputs: Any, mask: Any, options: dict[str, Any]) -> list[Pad
     for position, given in enumerate(keras.tree.flatten(mask)):
         masks[position] = masks[position] if given is None else given
     needs_padding = [
-        isinstance(x, tf.RaggedTensor) or covers(own, 1) or x.shape[1:2] == [0]
+        is_ragged(x) or covers(own, 1) or tuple(x.shape[1:2]) == (0,)
         for x, own in zip(leaves, masks, strict=True)
     ]
     # Any other tensor, such as an `attention_mask`, may be lined up with the slots as they are.
     others = keras.tree.flatten([options[key] for key in options if key != "initial_state"])
-    may_move = all(needs_padding) and not any(map(tf.is_tensor, others))
+    may_move = all(needs_padding) and not any(map(ops.is_tensor, others))
     return [
-        PaddedBatch(x, own, may_move) if pads else None
+        PaddedBatch(Batch(x, own), may_move) if pads else None
         for x, own, pads in zip(leaves, masks, needs_padding, strict=True)
     ]

@@ -265,3 +265,9 @@ def in_turn(layer, *batches):
 def test_what_cannot_be_computed_is_refused(message, run):
     with pytest.raises((ValueError, TypeError, tf.errors.InvalidArgumentError), match=message):
         run()
+
+
+def test_an_activity_regularizer_of_a_cell_takes_an_empty_batch():
+    layer = kl.RaggedScan(keras.layers.GRUCell(2, activity_regularizer="l2"))
+    layer(tf.ones([0, 2, 1]))
+    assert layer.losses and not np.any(layer.losses)

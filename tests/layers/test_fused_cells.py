@@ -10,7 +10,7 @@ import pytest
 import tensorflow as tf
 
 import keras_layers as kl
-from keras_layers._cells import fused
+from keras_layers._tensorflow import backend
 from tests import modes
 from tests.support import (
     assert_close,
@@ -342,7 +342,7 @@ def test_16_bit_policies_round_only_what_goes_in_and_out(name, policy):
 def test_a_gpus_16_bit_matmuls_cost_a_few_roundings(name, mode, policy):
     keras.config.set_dtype_policy(policy)
     mixed = Trial(CELLS[name](), "ragged")
-    with mock.patch.object(fused, "gpu_of_new_ops", return_value=0):
+    with mock.patch.object(backend, "gpu_of_new_ops", return_value=0):
         actual = getattr(modes, mode)(mixed.with_gradients(mixed.ours))(*mixed.inputs)
     keras.config.set_dtype_policy("float64")
     exact = Trial(CELLS[name](), "ragged")

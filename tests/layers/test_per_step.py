@@ -176,3 +176,11 @@ def test_a_mask_over_words_reaches_a_wrapped_stock_layer():
 def test_a_layer_that_reads_along_the_sequence_is_pointed_to_with_padding():
     with pytest.raises(ValueError, match="use `WithPadding` instead"):
         kl.PerStep(keras.layers.Conv1D(2, 3))(keras.Input((None, 3), ragged=True))
+
+
+@pytest.mark.parametrize("run", [modes.eager, tf.function])
+def test_the_logits_of_a_bare_activation_pass_through(run):
+    x = tf.RaggedTensor.from_row_splits([[30.0], [-30.0]], [0, 1, 2])
+    layer, loss = kl.PerStep(keras.layers.Identity()), kl.RaggedLoss("binary_crossentropy")
+    targets = x.with_values(tf.constant([[0.0], [1.0]]))
+    assert_close(run(lambda x: loss(targets, layer(keras.activations.sigmoid(x))))(x), 30)

@@ -278,3 +278,12 @@ X = np.ones((2, 3, 4), "float32")
 def test_misuse_is_named(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+def test_input_of_unknown_rank_is_reversed_and_regularized():
+    layer = kl.RaggedScan("sum", go_backwards=True, activity_regularizer=keras.regularizers.L1(1))
+    x = tf.constant([[1.0, 2.0], [3.0, 4.0]])
+    layer(x)
+    y, (loss,) = tf.function(lambda x: (layer(x), layer.losses), [tf.TensorSpec(None)])(x)
+    assert_close(y, [[2, 3], [4, 7]])
+    assert_close(loss, 8)

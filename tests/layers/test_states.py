@@ -271,3 +271,11 @@ def test_states_are_variables_but_not_weights(make, tmp_path):
 
     model.save(tmp_path / "model.keras")
     assert_close(keras.saving.load_model(tmp_path / "model.keras")(x), plain(x))
+
+
+@pytest.mark.parametrize("policy", ["mixed_float16", "mixed_bfloat16"])
+@pytest.mark.parametrize(("step", "identity"), [("max", -np.inf), ("min", np.inf)])
+def test_an_empty_row_that_starts_from_the_identity_pools_to_0_in_16_bits(step, identity, policy):
+    layer = kl.RaggedScan(step, return_sequences=False, dtype=policy)
+    y = layer(tf.ragged.constant([[2.0], []]), initial_state=tf.fill([2], identity))
+    assert tf.cast(y, "float32").numpy().tolist() == [2, 0]

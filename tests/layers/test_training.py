@@ -13,7 +13,7 @@ import pytest
 import tensorflow as tf
 
 import keras_layers as kl
-from keras_layers._base.layer import _warn_of_recompiling
+from keras_layers._tensorflow.layer import _warn_of_recompiling
 from tests import trainings
 from tests.layers.catalogue import FEATURES, every_layer_model
 from tests.support import assert_close, ragged, random_rows, run_python, thorough

@@ -9,6 +9,7 @@ import tensorflow as tf
 from ai_edge_litert.interpreter import Interpreter
 
 import keras_layers as kl
+import tf_ops
 from tests import modes
 from tests.project.registries import float_ops_without_gpu_kernels
 from tests.support import (
@@ -468,3 +469,11 @@ def test_an_inner_activity_regularizer_sees_only_the_real_steps(run):
     layer = kl.WithPadding(keras.layers.Conv1D(1, 1, activity_regularizer="l2", **options))
     x = tf.RaggedTensor.from_row_lengths(tf.ones([7, 1]), [4, 1, 2])
     assert_close(run(lambda x: (layer(x), layer.losses)[1])(x), [0.01 * 7 / 3])
+
+
+def test_a_constant_input_keeps_its_mask_in_a_portable_graph():
+    memory = masked(np.float32([[[1], [5]]]), [[True, False]])
+    query = keras.Input((3, 1))
+    model = keras.Model(query, kl.WithPadding(keras.layers.Attention())([query, memory]))
+    with tf_ops.portable():
+        assert_close(tf.function(lambda x: model(x))(tf.ones([1, 3, 1])), np.ones((1, 3, 1)))

@@ -23,7 +23,7 @@ COPIES = {
     "padded_scans": (0, 2),
     "ragged_scans": (0, 3),
     "dense_other_layers": (0, 7),
-    "padded_other_layers": (4, 9),
+    "padded_other_layers": (3, 9),
     "ragged_other_layers": (1, 18),
     "dense_tagger": (0, 2),
     "padded_tagger": (0, 2),
@@ -47,7 +47,7 @@ COPIES = {
     "uneven_groups": (0, 3),
 }
 if TENSORFLOW_SERIES < (2, 22):
-    COPIES |= {"padded_other_layers": (4, 8), "ragged_other_layers": (1, 17)}
+    COPIES |= {"padded_other_layers": (3, 8), "ragged_other_layers": (1, 17)}
 
 
 def one_step(model, x, y):

@@ -19,10 +19,10 @@ class Arrangement(NamedTuple):
     """What an op is given, and how its results go back.
 
     Attributes:
-    values, initial, segments: For an op.
-    restore: Puts a result in the form that the data came in.
-    move: Reorders gates as `values` were, once they have the same rank.
-    renumber: Turns an op's indices into positions along the caller's axis.
+        values, initial, segments: For an op.
+        restore: Puts a result in the form that the data came in.
+        move: Reorders gates as `values` were, once they have the same rank.
+        renumber: Turns an op's indices into positions along the caller's axis.
     """
 
     values: tf.Tensor
@@ -44,16 +44,16 @@ def arrange(
 ) -> Arrangement:
     """`name` is the argument that `x` came as. `by_columns` is for an outer ragged axis."""
     ids = as_segment_ids(segment_ids, x, axis, may_cover_later_axes=True)
-    if state is not None:
-        _check_state_shape(state, x, name, axis)
     if by_columns:
+        if state is not None:
+            _check_state_shape(state, x, name, axis)
         columns = Columns(x, axis, state)
         segments = Segments(0, reverse, columns.splits)
         values = columns.sort(x.flat_values)
         return Arrangement(
             values, columns.state, segments, columns.restore, columns.sort, columns.renumber
         )
-    initial = None if state is None else _flat_state(state, x, name, axis)
+    initial = None if state is None else flat_state(state, x, name, axis)
     if ids is not None and 0 <= axis < (ids.shape.rank or 0) - 1:
         return _with_axis_after_ids(x, initial, Segments(axis, reverse, None, ids))
     values, segments, restore = ragged.flatten(x, axis)
@@ -64,7 +64,7 @@ def arrange(
 def _with_axis_after_ids(
     x: tf.Tensor, initial: tf.Tensor | None, segments: Segments
 ) -> Arrangement:
-    """A line's channels share their borders, so every axis that the ids cover must count lines."""
+    """A line's channels share their segments, so every axis that the ids cover must count lines."""
     ids, axis = segments.segment_ids, segments.axis
     assert ids is not None
     last = ids.shape.rank - 1
@@ -98,8 +98,9 @@ def _check_state_shape(state: Values, x: Values, name: str, axis: int) -> None:
         )
 
 
-def _flat_state(state: Values, x: Values, name: str, axis: int) -> tf.Tensor:
+def flat_state(state: Values, x: Values, name: str, axis: int) -> tf.Tensor:
     """One step for each line or row."""
+    _check_state_shape(state, x, name, axis)
     ragged_axes = max(min(axis - 1, x.ragged_rank), 0) if isinstance(x, tf.RaggedTensor) else 0
     state = ragged.with_ragged_rank(state, ragged_axes)
     if ragged_axes == 0:
@@ -108,9 +109,4 @@ def _flat_state(state: Values, x: Values, name: str, axis: int) -> tf.Tensor:
         f"`initial_state` must be ragged, with the rows of `{name}` on its first "
         f"{ragged_axes + 1} axes."
     )
-    if not isinstance(state, tf.RaggedTensor):
-        raise ValueError(f"{rule} Received: a dense tensor of shape {state.shape}")
-    rows = tf.RaggedTensor.from_nested_row_splits(
-        state.flat_values, x.nested_row_splits[:ragged_axes], validate=False
-    )
-    return ragged.require_same_rows(state, rows, rule).flat_values
+    return ragged.values_in_rows(state, x.nested_row_splits[:ragged_axes], rule)

@@ -1,6 +1,6 @@
 """Ragged tensors as flat values and row splits, by ops that all have GPU kernels."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import tensorflow as tf
@@ -94,6 +94,14 @@ def require_same_rows(x: tf.RaggedTensor, other: tf.RaggedTensor, rule: str) -> 
             raise ValueError(f"{rule} Received: row splits {splits}, instead of {wanted}")
         values = require(values, same, rule, "row splits", splits, "instead of", wanted)
     return x.with_flat_values(values)
+
+
+def values_in_rows(x: Values, nested_splits: Sequence[tf.Tensor], rule: str) -> tf.Tensor:
+    """The flat values of `x`, which must have these row splits."""
+    if not isinstance(x, tf.RaggedTensor):
+        raise ValueError(f"{rule} Received: a dense tensor of shape {x.shape}")
+    rows = tf.RaggedTensor.from_nested_row_splits(x.flat_values, nested_splits, validate=False)
+    return require_same_rows(x, rows, rule).flat_values
 
 
 def checked_row_splits(x: tf.RaggedTensor) -> tf.Tensor:

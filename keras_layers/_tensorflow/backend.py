@@ -1,0 +1,115 @@
+"""The backend for TensorFlow. A module for another would have the same names.
+
+Beside applying ops and checking, it has what `keras.ops` lacks, or writes in ops that are slow,
+that wait for a GPU, or that a converter gets wrong.
+"""
+
+from typing import Any
+
+import tensorflow as tf
+
+from keras_layers._tensorflow import guards, ragged
+from keras_layers._tensorflow.layer import Layer
+from keras_layers._tensorflow.logits import keeping_logits
+from tf_ops._dispatch.apply import apply
+from tf_ops._dispatch.choice import is_native
+from tf_ops._loops.any_rows import spread_over_steps
+from tf_ops._scans import arrangement, recurrence
+from tf_ops._selection import take, with_dense_channels
+from tf_ops._tensorflow.arguments import Values, as_coefficient, as_segment_ids
+from tf_ops._tensorflow.arguments import as_values as as_tensor
+from tf_ops._tensorflow.assertions import require
+from tf_ops._tensorflow.converters import may_be_converted
+from tf_ops._tensorflow.converters import select as where
+from tf_ops._tensorflow.devices import gpu_of_new_ops
+from tf_ops._tensorflow.graphs import on_host, sizes_of
+from tf_ops._tensorflow.private import is_tracing_for_xla as needs_static_shapes
+from tf_ops._tensorflow.ragged import count_up_to, placed, row_lengths, with_ragged_rank
+from tf_ops._tensorflow.ragged import positions as arange
+
+__all__ = [
+    "Layer",
+    "apply",
+    "arange",
+    "as_segment_ids",
+    "as_tensor",
+    "count_up_to",
+    "guards",
+    "is_native",
+    "keeping_logits",
+    "needs_static_shapes",
+    "on_host",
+    "ragged",
+    "require",
+    "row_lengths",
+    "spread_over_steps",
+    "take",
+    "where",
+    "with_dense_channels",
+    "with_ragged_rank",
+]
+
+INDEX = "int64"  # TensorFlow keeps int32 on the host.
+
+gather = tf.gather  # For what needs no gradient. `take` has a dense one.
+shape = sizes_of  # Integers where they are known, at no cost. The rank must be known.
+split = tf.split  # By widths.
+require_shape = tf.ensure_shape
+eagerly = tf.init_scope  # For trying a layer while its caller is traced.
+
+
+def row_count(x: Values) -> Any:
+    if (known := x.shape[0]) is not None:
+        return known
+    return tf.size(x.row_splits) - 1 if isinstance(x, tf.RaggedTensor) else tf.shape(x)[0]
+
+
+def flip(x: Values) -> Values:
+    """With each row reversed."""
+    return ragged.flip_rows(x) if isinstance(x, tf.RaggedTensor) else tf.reverse(x, [1])
+
+
+def hint_shape(x: tf.Tensor, sizes: Any) -> tf.Tensor:
+    """Returns `x`, whose first axes are known to have these sizes. Only integers tell anything."""
+    known = [size if isinstance(size, int) else None for size in sizes]
+    x.set_shape(known + x.shape[len(known) :])
+    return x
+
+
+def real_slots(is_real: tf.Tensor) -> tf.Tensor:
+    """Their numbers."""
+    return tf.where(is_real)[:, 0]
+
+
+def real_slots_first(is_real: tf.Tensor, steps_before: tf.Tensor) -> tf.Tensor:
+    """Their numbers, and then those of the masked ones."""
+    slots, before = arange(tf.size(is_real)), steps_before[:-1]
+    places = tf.where(is_real, before, steps_before[-1] + slots - before)
+    return placed(slots, places, tf.size(slots))
+
+
+def at_least_one(x: tf.Tensor, axis: int, fill: Any) -> tf.Tensor:
+    """`x`, with an entry of `fill` if it has none on that axis."""
+    if x.shape[axis]:
+        return x
+    missing = tf.maximum(1 - tf.shape(x)[axis], 0)
+    paddings = [[0, missing if i == axis else 0] for i in range(x.shape.rank)]
+    with on_host():
+        filler = tf.cast(fill, x.dtype)
+    padded = tf.pad(x, paddings, constant_values=filler)
+    return hint_shape(padded, [*x.shape[:axis], None, *x.shape[axis + 1 :]])
+
+
+def as_state(state: Any, x: Values, name: str, axis: int) -> tf.Tensor:
+    """The initial state of a scan of `x`, checked, and as the op takes it."""
+    return arrangement.flat_state(as_coefficient(state, x.dtype, "initial_state"), x, name, axis)
+
+
+def as_gates(a: Any, b: Values) -> tf.Tensor:
+    """Those of a recurrence along axis 1, checked, and with the rank of the values of `b`."""
+    return recurrence.flat_gates(as_coefficient(a, b.dtype, "a"), b, 1)
+
+
+def has_fast_half_products() -> bool:
+    """Whether a matrix product is faster in 16 bits. On most CPUs it is slower."""
+    return gpu_of_new_ops() is not None and not may_be_converted()

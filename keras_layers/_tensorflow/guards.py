@@ -1,0 +1,54 @@
+"""Ways around the faults of the converters and of oneDNN. Other backends need none of them."""
+
+from typing import Any
+
+import tensorflow as tf
+
+from tf_ops._tensorflow.assertions import require
+from tf_ops._tensorflow.converters import is_quantized, may_be_converted, select, unquantized
+from tf_ops._tensorflow.graphs import on_host
+
+__all__ = ["may_be_converted", "unquantized"]
+
+
+def unless_quantized(x: tf.Tensor, rule: str) -> tf.Tensor:
+    """Returns `x`, or fails in a quantized file."""
+    if not may_be_converted() or x.dtype != tf.float32:
+        return x
+    return require(x, ~is_quantized(x), rule, "int8")
+
+
+def lowest_of(x: tf.Tensor) -> tf.Tensor:
+    """A scalar that neither 0 nor any value is below. Unlike -inf, it can be quantized."""
+    numbers = select(tf.equal(x, x), tf.stop_gradient(x), tf.zeros([], x.dtype))
+    return tf.minimum(tf.reduce_min(numbers), 0)
+
+
+def negligible_beside(x: tf.Tensor) -> tf.Tensor:
+    """Likewise, a scalar whose exponential is exactly 0 beside that of any value."""
+    return 2 * lowest_of(x) - (800 if x.dtype == tf.float64 else 120)
+
+
+def after(checked: tf.Tensor) -> Any:
+    """For ops on its shape, which might otherwise fail before its check does."""
+    return tf.control_dependencies([checked])
+
+
+def never_empty(x: tf.Tensor) -> tf.Tensor:
+    """With a row and a step at least. On none, oneDNN's convolutions give the wrong shape."""
+    if may_be_converted() or all(x.shape[:2]):
+        return x
+    shape = tf.shape(x)
+    with on_host():
+        missing = [[0, tf.maximum(1 - shape[axis], 0)] for axis in (0, 1)]
+    return tf.pad(x, missing + [[0, 0]] * (x.shape.rank - 2))
+
+
+def cut_like(x: tf.Tensor, y: tf.Tensor) -> tf.Tensor:
+    """A result for `never_empty(x)`, as one for `x`."""
+    if may_be_converted() or all(x.shape[:2]):
+        return y
+    given, made = tf.shape(x), tf.shape(y)
+    with on_host():
+        rows, steps = given[0], made[1] * tf.minimum(given[1], 1)
+    return y[:rows, :steps]
