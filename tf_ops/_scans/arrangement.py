@@ -1,4 +1,4 @@
-"""A scan's data, state and borders as the ops take them, and the way back."""
+"""A scan's data, state and boundaries as the ops take them, and the way back."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple

@@ -23,8 +23,8 @@ def joined(
 
 def sums(form: Scans, steps: Steps, x: tf.Tensor) -> tf.Tensor:
     segments = steps.segments
-    has_borders = segments.row_splits is not None or segments.segment_ids is not None
-    if may_be_converted() and x.dtype.is_integer and not has_borders:
+    has_boundaries = segments.row_splits is not None or segments.segment_ids is not None
+    if may_be_converted() and x.dtype.is_integer and not has_boundaries:
         return tf.cumsum(
             x, 1, reverse=segments.reverse
         )  # Every mask is counted, so this saves loops.
