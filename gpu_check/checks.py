@@ -45,7 +45,7 @@ def values_and_gradients(is_small: bool) -> None:
 
 
 def _draw_route(random: np.random.Generator, shape: Shape) -> tuple[dict[str, Any], Shape]:
-    """Borders and a direction, and the shape of an initial state for them."""
+    """Boundaries and a direction, and the shape of an initial state for them."""
     outer, length, inner = shape
     splits = np.array([0, *np.sort(random.integers(0, length, 4)), length])
     ids = (random.random((outer, length)) < 5 / length).cumsum(1, dtype=np.int32)
@@ -216,7 +216,7 @@ def training(is_small: bool) -> None:
 
 
 def cuda_graphs(is_small: bool) -> None:
-    """XLA records the launches once, and its replays are right for new values and new borders."""
+    """XLA records the launches once, and its replays are right for new values and boundaries."""
     shape, rounds = (1, 30_000, 4), 40
     random = np.random.default_rng(2)
 

@@ -67,7 +67,9 @@ def of_cells(emulate: bool) -> Iterator[Contest]:
 
 def on_every_layout(emulate: bool) -> Iterator[Contest]:
     """The scans, and the narrow cells."""
-    dense = [layout for layout in workloads.layouts(workloads.size(emulate)) if not layout.borders]
+    dense = [
+        layout for layout in workloads.layouts(workloads.size(emulate)) if not layout.boundaries
+    ]
     for layout in dense[:: 4 if emulate else 1]:
         yield _scan("sum", layout, emulate)
     for kind in ["prod", "max", "logsumexp", "recurrence"]:

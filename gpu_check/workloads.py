@@ -14,7 +14,7 @@ from gpu_check import jax_ops
 class Layout(NamedTuple):
     name: str
     shape: tuple[int, int, int]
-    borders: dict[str, Any]
+    boundaries: dict[str, Any]
 
 
 class Workload(NamedTuple):
@@ -73,7 +73,7 @@ def values(shape: tuple[int, ...], dtype: str = "float32") -> list[Any]:
 
 def scan(kind: str, layout: Layout, dtype: str = "float32", gradient: bool = False) -> Workload:
     x, factors, dy = values(layout.shape, dtype)
-    names, borders = list(layout.borders), list(layout.borders.values())
+    names, boundaries = list(layout.boundaries), list(layout.boundaries.values())
     if kind == "recurrence":
         op, attributes, inputs = "LinearRecurrence", {}, [factors, x]
     else:
@@ -85,12 +85,12 @@ def scan(kind: str, layout: Layout, dtype: str = "float32", gradient: bool = Fal
 
     forward = functools.partial(run, op, len(inputs))
     if not gradient:
-        return Workload(forward, inputs + borders, (len(inputs) + 1) * x.nbytes)
+        return Workload(forward, inputs + boundaries, (len(inputs) + 1) * x.nbytes)
     backward = functools.partial(run, op + "Grad", 3)
-    (y,) = jax.jit(forward)(*inputs, *borders)
+    (y,) = jax.jit(forward)(*inputs, *boundaries)
     # A sum's gradient needs only dy, and logsumexp's does without y.
     read = {"sum": 1, "logsumexp": 2}.get(kind, 3)
-    return Workload(backward, [inputs[0], y, dy, *borders], (read + len(inputs)) * x.nbytes)
+    return Workload(backward, [inputs[0], y, dy, *boundaries], (read + len(inputs)) * x.nbytes)
 
 
 def selection(shape: tuple[int, int, int], indices: np.ndarray, gradient: bool = False) -> Workload:

@@ -22,17 +22,21 @@ def draw_call(spec, random, data):
     `data(shape, scale)` makes the operands that hold data.
     """
     operands = [operand for operand in spec["operands"] if operand["role"] != "live_length"]
-    borders = [operand for operand in operands if operand["role"] in ("row_splits", "segment_ids")]
-    required = [operand for operand in borders if not operand["count"]]
-    # Two optional sources of borders exclude each other. Operands with one count come together.
-    border = None if required else pick(random, [None, *borders])
+    boundaries = [
+        operand for operand in operands if operand["role"] in ("row_splits", "segment_ids")
+    ]
+    required = [operand for operand in boundaries if not operand["count"]]
+    # Two optional sources of boundaries exclude each other. Operands with one count come together.
+    boundary = None if required else pick(random, [None, *boundaries])
     counts = dict.fromkeys(operand["count"] for operand in operands)
     is_given = {count: not count or random.random() < 0.5 for count in counts}
     given = [
         operand
         for operand in operands
         if (
-            operand is border if operand in borders and not required else is_given[operand["count"]]
+            operand is boundary
+            if operand in boundaries and not required
+            else is_given[operand["count"]]
         )
     ]
     sizes, index_type = _draw_sizes(given, random), pick(random, ["int32", "int64"])

@@ -31,10 +31,10 @@ def wide(x):
     return np.asarray(x, np.complex128 if np.iscomplexobj(x) else np.float64)
 
 
-def scan(combiner, x, axis=0, exclusive=False, reverse=False, initial=None, **borders):
+def scan(combiner, x, axis=0, exclusive=False, reverse=False, initial=None, **boundaries):
     x = wide(x)
     y = np.empty_like(x)
-    for row, steps in segments(x.shape, axis, reverse, **borders):
+    for row, steps in segments(x.shape, axis, reverse, **boundaries):
         state = IDENTITY[combiner] if initial is None or row is None else initial[row]
         for step in steps:
             before, state = state, JOIN[combiner](state, x[step])
@@ -42,14 +42,14 @@ def scan(combiner, x, axis=0, exclusive=False, reverse=False, initial=None, **bo
     return y
 
 
-def indices(combiner, x, axis=0, exclusive=False, reverse=False, initial=None, **borders):
+def indices(combiner, x, axis=0, exclusive=False, reverse=False, initial=None, **boundaries):
     """Where each running maximum or minimum stands."""
-    x, best = wide(x), scan(combiner, x, axis, False, reverse, initial, **borders)
+    x, best = wide(x), scan(combiner, x, axis, False, reverse, initial, **boundaries)
     found = np.empty(x.shape, np.int64)
-    for _, steps in segments(x.shape, axis, reverse, **borders):
+    for _, steps in segments(x.shape, axis, reverse, **boundaries):
         winner = -1
         for step in steps:
-            position = step[axis] - (min(steps)[axis] if "row_splits" in borders else 0)
+            position = step[axis] - (min(steps)[axis] if "row_splits" in boundaries else 0)
             wins = (x[step] == best[step]) | np.isnan(x[step])
             before, winner = winner, np.where(wins, position, winner)
             found[step] = before if exclusive else winner
@@ -61,15 +61,15 @@ def scan_gradient(*arguments, **options):
 
 
 def scan_gradients(
-    combiner, x, dy, axis=0, exclusive=False, reverse=False, initial=None, **borders
+    combiner, x, dy, axis=0, exclusive=False, reverse=False, initial=None, **boundaries
 ):
     """For x and any initial state: back-propagates through the loop above, for finite inputs."""
     x = wide(x)
     befores, afters = (
-        scan(combiner, x, axis, flag, reverse, initial, **borders) for flag in (True, False)
+        scan(combiner, x, axis, flag, reverse, initial, **boundaries) for flag in (True, False)
     )
     dx, d_initial = np.empty_like(x), np.zeros(np.shape(initial), x.dtype)
-    for row, steps in segments(x.shape, axis, reverse, **borders):
+    for row, steps in segments(x.shape, axis, reverse, **boundaries):
         adjoint = 0.0
         for step in reversed(steps):
             adjoint = adjoint + (0 if exclusive else dy[step])
@@ -91,23 +91,23 @@ def _partials(combiner, before, x, after):
     return x != after, x == after
 
 
-def recurrence(a, b, axis, reverse=False, initial=None, **borders):
+def recurrence(a, b, axis, reverse=False, initial=None, **boundaries):
     b = wide(b)
     a, h = np.broadcast_to(a, b.shape), np.empty_like(b)
-    for row, steps in segments(b.shape, axis, reverse, **borders):
+    for row, steps in segments(b.shape, axis, reverse, **boundaries):
         state = None if initial is None or row is None else initial[row]
         for step in steps:
             state = h[step] = b[step] if state is None else a[step] * state + b[step]
     return h
 
 
-def recurrence_gradients(a, b, dh, axis, reverse=False, initial=None, **borders):
+def recurrence_gradients(a, b, dh, axis, reverse=False, initial=None, **boundaries):
     """The gradients for a, for b, and for the initial state if there is one."""
-    h = recurrence(a, b, axis, reverse, initial, **borders)
+    h = recurrence(a, b, axis, reverse, initial, **boundaries)
     shape, a = np.shape(a), np.conj(np.broadcast_to(a, h.shape))
     da, db = np.zeros_like(h), np.zeros_like(h)
     d_initial = None if initial is None else np.zeros(np.shape(initial), h.dtype)
-    for row, steps in segments(h.shape, axis, reverse, **borders):
+    for row, steps in segments(h.shape, axis, reverse, **boundaries):
         adjoint = 0.0
         for k, step in reversed(list(enumerate(steps))):
             db[step] = adjoint = adjoint + dh[step]

@@ -32,11 +32,11 @@ struct Job {
     // A carry rounds otherwise than the steps that it totals, which shows unless it is far wider.
     constexpr bool kCarryMayDip =
         Combiner::kNeverDips && !std::is_integral_v<T> && !kCarriesInFloat64<Combiner, T>;
-    return {route.view, route.borders, Widths::Of<Combiner, T>(), kCarryMayDip, scratch_arrays};
+    return {route.view, route.boundaries, Widths::Of<Combiner, T>(), kCarryMayDip, scratch_arrays};
   }
 
   View view;
-  Borders borders;
+  Boundaries boundaries;
   Widths widths;
   bool carry_may_dip;
   // Arrays of widened elements that last from one pass to the next, at the workspace's start.

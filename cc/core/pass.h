@@ -5,7 +5,7 @@
 //
 //   at.first, at.last         whether the step opens or closes its segment, in the pass's direction
 //   at.Load(p), at.Store(p, v)
-//   at.Before(p), at.After(p) the neighbouring step in that direction, or 0 across a border
+//   at.Before(p), at.After(p) the neighbouring step in that direction, or 0 across a boundary
 //   at.has_state              whether an initial state belongs to this end of the segment
 //   at.LoadState(p), at.StoreState(p, v)
 //   at.LoadAtState(p)         like Load, where a state belongs, for an array that is not listed

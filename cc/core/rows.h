@@ -43,7 +43,7 @@ struct Rows {
 
   // The last row that starts at or before a step. There must be a row.
   KS_INLINE int64_t At(int64_t step) const {
-    return Borders{Borders::kRowSplits, splits}.RowAt(step);
+    return Boundaries{Boundaries::kRowSplits, splits}.RowAt(step);
   }
 
   // Those that lie in a row.

@@ -37,17 +37,17 @@ OpSpec WithSegmentedAxis(OpSpec spec) {
   return spec;
 }
 
-Error CheckOneSourceOfBorders(const Call& call) {
+Error CheckOneSourceOfBoundaries(const Call& call) {
   if (!call.Find("row_splits") || !call.Find("segment_ids")) return {};
   return "A scan takes at most one of row_splits and segment_ids. Received: both";
 }
 
 Route RouteOf(const Call& call) {
-  Borders borders;
-  if (call.Find("row_splits")) borders = {Borders::kRowSplits, call.Indices("row_splits")};
-  if (call.Find("segment_ids")) borders = {Borders::kSegmentIds, call.Indices("segment_ids")};
-  borders.live_length = call.data<const int32_t>("live_length");
-  Route route{call.ViewAround("length"), borders, call.attribute<bool>("reverse")};
+  Boundaries boundaries;
+  if (call.Find("row_splits")) boundaries = {Boundaries::kRowSplits, call.Indices("row_splits")};
+  if (call.Find("segment_ids")) boundaries = {Boundaries::kSegmentIds, call.Indices("segment_ids")};
+  boundaries.live_length = call.data<const int32_t>("live_length");
+  Route route{call.ViewAround("length"), boundaries, call.attribute<bool>("reverse")};
   if (call.Find("initial_state")) route.state_end = Route::kStateAtFirst;
   return route;
 }

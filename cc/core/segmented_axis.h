@@ -1,4 +1,4 @@
-// The operands and attributes of every op that runs along an axis and restarts at borders.
+// The operands and attributes of every op that runs along an axis and restarts at boundaries.
 
 #ifndef CC_CORE_SEGMENTED_AXIS_H_
 #define CC_CORE_SEGMENTED_AXIS_H_
@@ -27,7 +27,7 @@ OpSpec WithInitialState(OpSpec spec, bool may_be_wider);
 Result InitialStateGradient();
 
 // For such a spec's `check`.
-Error CheckOneSourceOfBorders(const Call& call);
+Error CheckOneSourceOfBoundaries(const Call& call);
 
 // The way that the call's forward op runs.
 Route RouteOf(const Call& call);

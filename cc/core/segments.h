@@ -31,12 +31,12 @@ struct IndexArray {
   }
 };
 
-// Where a scan restarts. The ends of a line are always borders.
-struct Borders {
+// Where a scan restarts. The ends of a line are always boundaries.
+struct Boundaries {
   enum Source {
     kLines,
     kRowSplits,   // [rows + 1] positions, the same for every line.
-    kSegmentIds,  // [outer, length] ids; a border lies between neighbours that differ.
+    kSegmentIds,  // [outer, length] ids; a boundary lies between neighbours that differ.
   };
 
   Source source = kLines;
@@ -62,7 +62,7 @@ struct Borders {
     return low;
   }
 
-  // Whether a border lies between a position of a line and the one below, which must exist.
+  // Whether a boundary lies between a position of a line and the one below, which must exist.
   KS_INLINE bool LiesBelow(int64_t step, int64_t position) const {
     if (source == kSegmentIds) return values[step] != values[step - 1];
     return source == kRowSplits && values[RowAt(position)] == position;

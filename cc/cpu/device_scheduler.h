@@ -1,6 +1,6 @@
 // Shares a pass among threads, by elements rather than by rows.
 //
-// The steps are cut into equal tasks, whatever the borders. A task scans the segments that lie
+// The steps are cut into equal tasks, whatever the boundaries. A task scans the segments that lie
 // inside it. For a segment that crosses it, it takes a carry from the task before and leaves one
 // for the task after. The cuts depend on the shape alone, so the thread count changes no bit.
 

@@ -9,11 +9,11 @@ static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "Words are read and pac
 
 namespace {
 
-// A border is named by the step just above it in memory. These two give those in [begin, end).
+// A boundary is named by the step just above it in memory. These two give those in [begin, end).
 template <class Index, class Visitor>
 void ForEachSplit(const Route& route, int64_t begin, int64_t end, Visitor visit) {
-  const auto* first = static_cast<const Index*>(route.borders.values.data);
-  const Index* last = first + route.borders.values.size;
+  const auto* first = static_cast<const Index*>(route.boundaries.values.data);
+  const Index* last = first + route.boundaries.values.size;
   const int64_t length = route.view.length;
   for (int64_t line = begin / length * length; line < end; line += length) {
     const Index* split = std::lower_bound(first, last, begin - line);
@@ -25,7 +25,7 @@ void ForEachSplit(const Route& route, int64_t begin, int64_t end, Visitor visit)
 
 template <class Index>
 void FlagChanges(const Route& route, int64_t begin, int64_t end, uint8_t* flags) {
-  const auto* ids = static_cast<const Index*>(route.borders.values.data);
+  const auto* ids = static_cast<const Index*>(route.boundaries.values.data);
   int64_t step = std::max<int64_t>(begin, 1);
   uint8_t block[16];  // The compiler makes vectors of a fixed count that nothing aliases.
   for (end = std::min(end, route.view.steps()); step + 16 <= end; step += 16) {
@@ -54,32 +54,33 @@ void PackBytes(const uint8_t* bytes, int64_t count, bool reverse, uint64_t* word
 }  // namespace
 
 template <class Index>
-void Marks::MarkBorders(const Route& route) {
-  const int64_t length = route.view.length, live = route.borders.LiveLength(route.view);
+void Marks::MarkBoundaries(const Route& route) {
+  const int64_t length = route.view.length, live = route.boundaries.LiveLength(route.view);
   const int64_t words = steps_ / 64 + 3;
   std::fill_n(restarts_.words, words, 0);
-  // The step that a border opens lies above it in memory, or below it in reverse.
+  // The step that a boundary opens lies above it in memory, or below it in reverse.
   const int64_t origin = first_in_memory_ + route.reverse, direction = route.reverse ? -1 : 1;
-  // From the border before step -1 to the one after the last step, where the tensor has them.
+  // From the boundary before step -1 to the one after the last step, where the tensor has them.
   const int64_t lowest = route.reverse ? origin - steps_ : origin - 1;
   const int64_t begin = std::max<int64_t>(lowest, 0);
   const int64_t end = std::min(lowest + steps_ + 1, route.view.steps()) + 1;
-  const auto mark = [=](int64_t border) { restarts_.Set((border - origin) * direction); };
+  const auto mark = [=](int64_t boundary) { restarts_.Set((boundary - origin) * direction); };
 
-  const Borders::Source source = route.borders.source;
-  if (source == Borders::kRowSplits && route.borders.rows() < length / kStepsInAShortRow) {
+  const Boundaries::Source source = route.boundaries.source;
+  if (source == Boundaries::kRowSplits && route.boundaries.rows() < length / kStepsInAShortRow) {
     ForEachSplit<Index>(route, begin, end, mark);
-  } else if (source != Borders::kLines) {
-    // Short rows would wait for each other's bits to be stored, so their borders are bytes at
+  } else if (source != Boundaries::kLines) {
+    // Short rows would wait for each other's bits to be stored, so their boundaries are bytes at
     // first.
     const int64_t count = 64 * (words - 1);
     std::fill_n(bytes_, count, 0);
     const int64_t below = route.reverse ? count - Bits::kMargin - steps_ : Bits::kMargin;
     uint8_t* const flags = bytes_ + below - 1 + (begin - lowest);
-    if (source == Borders::kSegmentIds) {
+    if (source == Boundaries::kSegmentIds) {
       FlagChanges<Index>(route, begin, end, flags);
     } else {
-      ForEachSplit<Index>(route, begin, end, [=](int64_t border) { flags[border - begin] = 1; });
+      ForEachSplit<Index>(route, begin, end,
+                          [=](int64_t boundary) { flags[boundary - begin] = 1; });
     }
     PackBytes(bytes_, count, route.reverse, restarts_.words);
   }
@@ -87,7 +88,7 @@ void Marks::MarkBorders(const Route& route) {
   for (const int64_t position : {int64_t{0}, live}) {
     if (position == length) break;
     const int64_t first = RoundUp(std::max<int64_t>(begin - position, 0), length) + position;
-    for (int64_t border = first; border < end; border += length) mark(border);
+    for (int64_t boundary = first; boundary < end; boundary += length) mark(boundary);
   }
   if (!route.skips_first) return;
   std::copy_n(restarts_.words, words, skipped_.words);
@@ -99,7 +100,8 @@ void Marks::MarkBorders(const Route& route) {
 void Marks::Draw(const Route& route, int64_t low, int64_t high, bool holds_positions) {
   steps_ = high - low;
   first_in_memory_ = route.reverse ? high - 1 : low;
-  route.borders.values.is_64_bit ? MarkBorders<int64_t>(route) : MarkBorders<int32_t>(route);
+  route.boundaries.values.is_64_bit ? MarkBoundaries<int64_t>(route)
+                                    : MarkBoundaries<int32_t>(route);
   stops_.clear();
   if (holds_positions || route.state_end != Route::kNoState) StopAtRows(route, low, high);
   StopAtEdges(route);
@@ -107,15 +109,15 @@ void Marks::Draw(const Route& route, int64_t low, int64_t high, bool holds_posit
 
 int64_t Marks::PositionOf(const Route& route, int64_t step) const {
   const int64_t in_memory = first_in_memory_ + (route.reverse ? -step : step);
-  return route.borders.InRow(in_memory % route.view.length);
+  return route.boundaries.InRow(in_memory % route.view.length);
 }
 
 void Marks::StopAtRows(const Route& route, int64_t low, int64_t high) {
   // A stop may belong to a row whose skipped step lies just outside the range.
   low = std::max<int64_t>(low - 1, 0);
   high = std::min(high + 1, route.view.steps());
-  Borders rows = route.borders;
-  if (rows.source == Borders::kSegmentIds) rows.source = Borders::kLines;
+  Boundaries rows = route.boundaries;
+  if (rows.source == Boundaries::kSegmentIds) rows.source = Boundaries::kLines;
   const bool has_states = route.state_end != Route::kNoState;
   const bool at_low_end = has_states ? route.state_is_at_low_end() : !route.reverse;
   const bool follows_skipped = route.skips_first && route.state_end == Route::kStateAtFirst;

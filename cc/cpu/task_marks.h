@@ -1,5 +1,5 @@
 // Where a task's segments begin, as a bit for each step. So a walker needs no list of segments, and
-// its vectors run on across borders of any source.
+// its vectors run on across boundaries of any source.
 
 #ifndef CC_CPU_TASK_MARKS_H_
 #define CC_CPU_TASK_MARKS_H_
@@ -76,7 +76,7 @@ class Marks {
   };
 
   template <class Index>
-  void MarkBorders(const Route& route);
+  void MarkBoundaries(const Route& route);
   void StopAtRows(const Route& route, int64_t low, int64_t high);
   void StopAtEdges(const Route& route);
 

@@ -1,4 +1,4 @@
-// Lists the segments in a range of steps, from any source of borders.
+// Lists the segments in a range of steps, from any source of boundaries.
 
 #ifndef CC_CPU_TASK_SEGMENTS_H_
 #define CC_CPU_TASK_SEGMENTS_H_
@@ -21,10 +21,10 @@ namespace internal {
 inline constexpr int64_t kLookAround = 2;
 
 template <class Index, class Visitor>
-KS_INLINE void VisitRows(const Borders& borders, int64_t line, int64_t low, int64_t high,
+KS_INLINE void VisitRows(const Boundaries& boundaries, int64_t line, int64_t low, int64_t high,
                          Visitor& visit) {
-  const auto* splits = static_cast<const Index*>(borders.values.data);
-  for (int64_t row = borders.RowAt(low); splits[row] < high; ++row) {
+  const auto* splits = static_cast<const Index*>(boundaries.values.data);
+  for (int64_t row = boundaries.RowAt(low); splits[row] < high; ++row) {
     if (splits[row] < splits[row + 1]) visit(Segment{line, row, splits[row], splits[row + 1]});
   }
 }
@@ -44,19 +44,19 @@ KS_INLINE void VisitRuns(const Index* ids, int64_t length, int64_t line, int64_t
 }
 
 template <class Index, class Visitor>
-KS_INLINE void VisitLines(const View& view, const Borders& borders, int64_t low_step,
+KS_INLINE void VisitLines(const View& view, const Boundaries& boundaries, int64_t low_step,
                           int64_t high_step, Visitor& visit) {
-  const int64_t length = borders.LiveLength(view);
+  const int64_t length = boundaries.LiveLength(view);
   for (int64_t line = low_step / view.length; line * view.length < high_step; ++line) {
     const int64_t low = std::max<int64_t>(low_step - line * view.length, 0);
     const int64_t high = std::min(high_step - line * view.length, length);
     if (low >= high) continue;
-    if (borders.source == Borders::kLines) {
+    if (boundaries.source == Boundaries::kLines) {
       visit(Segment{line, 0, 0, length});
-    } else if (borders.source == Borders::kRowSplits) {
-      VisitRows<Index>(borders, line, low, high, visit);
+    } else if (boundaries.source == Boundaries::kRowSplits) {
+      VisitRows<Index>(boundaries, line, low, high, visit);
     } else {
-      const Index* ids = static_cast<const Index*>(borders.values.data) + line * view.length;
+      const Index* ids = static_cast<const Index*>(boundaries.values.data) + line * view.length;
       VisitRuns(ids, length, line, low, high, visit);
     }
   }
@@ -67,12 +67,12 @@ KS_INLINE void VisitLines(const View& view, const Borders& borders, int64_t low_
 // Calls visit(segment) for each non-empty segment that overlaps the steps [low, high). An end that
 // lies over two steps outside the range may be reported nearer. Row splits must be valid.
 template <class Visitor>
-KS_INLINE void ForEachSegment(const View& view, const Borders& borders, int64_t low, int64_t high,
-                              Visitor visit) {
-  if (borders.values.is_64_bit) {
-    internal::VisitLines<int64_t>(view, borders, low, high, visit);
+KS_INLINE void ForEachSegment(const View& view, const Boundaries& boundaries, int64_t low,
+                              int64_t high, Visitor visit) {
+  if (boundaries.values.is_64_bit) {
+    internal::VisitLines<int64_t>(view, boundaries, low, high, visit);
   } else {
-    internal::VisitLines<int32_t>(view, borders, low, high, visit);
+    internal::VisitLines<int32_t>(view, boundaries, low, high, visit);
   }
 }
 

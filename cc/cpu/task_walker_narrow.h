@@ -40,7 +40,7 @@ class NarrowWalker : public Walker<NarrowSteps<Pass>, NarrowWalker<Pass>> {
 
   KS_INLINE int64_t steps_in_a_vector() const { return packing_.steps(); }
 
-  // Takes whole vectors only, and returns the step after them. It may pass lone borders.
+  // Takes whole vectors only, and returns the step after them. It may pass lone boundaries.
   KS_INLINE int64_t WalkPlain(int64_t begin, int64_t end) {
     if constexpr (kIsComplex<V>) {
       if (width_ == 1)
@@ -57,7 +57,7 @@ class NarrowWalker : public Walker<NarrowSteps<Pass>, NarrowWalker<Pass>> {
                           KS_INLINE_LAMBDA { return this->template SiteOf<kFull>(from, each); };
     for (;; step += each) {
       step = WalkVectors(step, this->PlainEnd(step, end) - each + 1, site, levels);
-      // With one channel, leaving this loop for a lone border would cost several vectors' time.
+      // With one channel, leaving this loop for a lone boundary would cost several vectors' time.
       if (!kIsTuned || C::kIsStaged || Levels() != kMaxLevels) return step;
       if (step + each > end || this->IsCrowded(step + each)) return step;
       WalkFullMarked(step, step + each);

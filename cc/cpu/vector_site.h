@@ -99,7 +99,7 @@ struct Site {
   }
 };
 
-// Where the borders inside a vector lie, as the lanes that each question holds for.
+// Where the boundaries inside a vector lie, as the lanes that each question holds for.
 template <class V>
 struct Cuts {
   using Mask = typename PartOf<V>::Mask;
@@ -112,8 +112,8 @@ struct Cuts {
   Mask joins[kMaxLevels] = {};
 };
 
-// Its lanes may be at the ends of segments, but have no state. It reads across borders and discards
-// what it finds there, so it must not lie at the tensor's edge.
+// Its lanes may be at the ends of segments, but have no state. It reads across boundaries and
+// discards what it finds there, so it must not lie at the tensor's edge.
 template <class V, bool kFull>
 struct MarkedSite : Site<V, kFull>, Cuts<V> {
   using Cuts<V>::first, Cuts<V>::last;

@@ -36,7 +36,7 @@ class PassLauncher {
     stream_.Clear(workspace_ + start, end - start);
     if (!marks_) {
       auto* words = reinterpret_cast<uint32_t*>(workspace_ + offsets_.marks);
-      marks_.emplace(job_.view, job_.borders, words, stream_);
+      marks_.emplace(job_.view, job_.boundaries, words, stream_);
     }
     const Links links = tiling.is_linked ? Links(workspace_ + offsets_.links) : Links();
     const auto kernel = has_room ? KernelFor<Pass, Tiles::kLongRun>(route)

@@ -33,19 +33,19 @@ __global__ void MarkChanges(const Id* ids, int64_t steps, uint32_t* words) {
 
 }  // namespace
 
-Marks::Marks(const View& view, const Borders& borders, uint32_t* words, Stream& stream)
+Marks::Marks(const View& view, const Boundaries& boundaries, uint32_t* words, Stream& stream)
     : words_(words) {
   for (int64_t bit = 0; bit < kWindowBits; bit += view.length) every_line_ |= uint64_t{1} << bit;
 
-  const IndexArray& values = borders.values;
+  const IndexArray& values = boundaries.values;
   const auto mark_changes = [&](auto id) {
     using Id = decltype(id);
     stream.Launch(MarkChanges<Id>, CeilDiv(view.steps(), kThreads * kIdsPerThread),
                   static_cast<const Id*>(values.data), view.steps(), words + 1);
   };
-  if (borders.source == Borders::kRowSplits) {
+  if (boundaries.source == Boundaries::kRowSplits) {
     stream.ForEach(MarkRows, view.outer * values.size, view, values, words + 1);
-  } else if (borders.source == Borders::kSegmentIds) {
+  } else if (boundaries.source == Boundaries::kSegmentIds) {
     values.is_64_bit ? mark_changes(int64_t{}) : mark_changes(int32_t{});
   }
 }

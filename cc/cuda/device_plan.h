@@ -13,8 +13,8 @@
 
 namespace keras_scan::cuda {
 
-// A run's borders fit in 32 bits. And a float32 sum, which rounds once a step within a run, is then
-// off by at most 32 * 2^-24 < 2e-6 of its magnitudes.
+// A run's boundaries fit in 32 bits. And a float32 sum, which rounds once a step within a run, is
+// then off by at most 32 * 2^-24 < 2e-6 of its magnitudes.
 inline constexpr int kLongestRun = 31;
 
 // The steps that a thread scans, if each takes this much shared memory. An odd number spreads the
@@ -43,7 +43,8 @@ constexpr int ShortestRun(const Widths& widths) {
 // The 64-bit words in which a tile publishes one part of a summary.
 constexpr int LinkWords(int part_bytes) { return part_bytes == 8 ? 2 : 1; }
 
-// Tiles cover the steps of all lines end to end, whatever the borders, so that each has equal work.
+// Tiles cover the steps of all lines end to end, whatever the boundaries, so that each has equal
+// work.
 struct Tiling {
   int channels;  // Across a tile.
   int runs;      // Along it, for each channel.
@@ -90,7 +91,7 @@ struct WorkspaceOffsets {
     marks = job.scratch_bytes();
     // A word at each end lets a window of bits reach beyond the tensor.
     const size_t words =
-        job.borders.source == Borders::kLines ? 0 : CeilDiv(job.view.steps() + 1, 32) + 2;
+        job.boundaries.source == Boundaries::kLines ? 0 : CeilDiv(job.view.steps() + 1, 32) + 2;
     links = RoundUp(marks + words * sizeof(uint32_t), 128);
     // The shortest runs make the most tiles.
     const Tiling finest(job.view, job.widths.element_bytes, ShortestRun(job.widths));

@@ -18,7 +18,7 @@
 
 namespace keras_scan::cuda {
 
-// kUnroll is for a run without borders.
+// kUnroll is for a run without boundaries.
 template <int kUnroll, class Pass>
 __device__ __forceinline__ void ScanTile(const Pass& pass, const Route& route, const Tiling& tiling,
                                          const Marks& marks, const Links& links,
@@ -80,10 +80,10 @@ __global__ void __launch_bounds__(kThreads, kResidentBlocksOf<Pass>)
   ScanTile<kUnrolledSteps>(pass, route, tiling, marks, links, broadcast);
 }
 
-// Lines of single elements, with no other borders, no skipped steps and no states.
+// Lines of single elements, with no other boundaries, no skipped steps and no states.
 inline bool IsPlain(const Route& route) {
-  return route.view.inner == 1 && route.borders.source == Borders::kLines &&
-         !route.borders.live_length && !route.skips_first && route.state_end == Route::kNoState;
+  return route.view.inner == 1 && route.boundaries.source == Boundaries::kLines &&
+         !route.boundaries.live_length && !route.skips_first && route.state_end == Route::kNoState;
 }
 
 // The same for a plain route. With its constants, a run is straight code with fixed offsets.
@@ -95,7 +95,7 @@ __global__ void __launch_bounds__(kThreads, kResidentBlocks + (kBytesRead == siz
   tiling.channels = tiling.tiles_across = 1;
   tiling.runs = kThreads;
   tiling.run_steps = kRunSteps;
-  const Route plain{{route.view.outer, route.view.length, 1}, Borders(), kReverse};
+  const Route plain{{route.view.outer, route.view.length, 1}, Boundaries(), kReverse};
   ScanTile<kRunSteps>(pass, plain, tiling, marks, links, broadcast);
 }
 

@@ -17,12 +17,12 @@
 namespace keras_scan::cuda {
 
 // Where a run's steps stand in their segments, as a bit for each.
-struct RunBorders {
+struct RunBoundaries {
   uint32_t restarts = 0;  // Takes nothing from the step before.
   uint32_t skipped = 0, first = 0, last = 0;
 
-  RunBorders() = default;
-  __device__ RunBorders(uint64_t window, bool skips_first) : last(window >> 2) {
+  RunBoundaries() = default;
+  __device__ RunBoundaries(uint64_t window, bool skips_first) : last(window >> 2) {
     const uint32_t opens = window >> 1;
     skipped = skips_first ? opens : 0;
     first = skips_first ? window & ~opens : opens;
@@ -32,7 +32,7 @@ struct RunBorders {
   __device__ void Advance() { restarts >>= 1, skipped >>= 1, first >>= 1, last >>= 1; }
 };
 
-template <class Pass, int kUnrollWithoutBorders>
+template <class Pass, int kUnrollWithoutBoundaries>
 class LaneScan {
   using Combiner = typename Pass::Combiner;
   using Element = typename Pass::Element;
@@ -51,10 +51,10 @@ class LaneScan {
       window_ = marks.Window(route, first_step(), tile.position_before + steps_before()) &
                 ((uint64_t{4} << tiling.run_steps) - 1);
     }
-    warp_has_borders_ = __ballot_sync(kAllLanes, window_ != 0) != 0;
+    warp_has_boundaries_ = __ballot_sync(kAllLanes, window_ != 0) != 0;
   }
 
-  __device__ bool opens_with_restart() const { return borders().restarts & 1; }
+  __device__ bool opens_with_restart() const { return boundaries().restarts & 1; }
 
   // Products of factors near 1 round with a bias, which would grow from run to run. So those are
   // totalled in the accumulator type.
@@ -90,39 +90,43 @@ class LaneScan {
   __device__ int steps_left() const { return tile_.steps - steps_before(); }
   __device__ bool exists() const { return steps_left() > 0 && seat_.channel < tile_.channels; }
   __device__ int64_t first_step() const { return tile_.first_step + steps_before(); }
-  __device__ RunBorders borders() const { return {window_, route_.skips_first}; }
+  __device__ RunBoundaries boundaries() const { return {window_, route_.skips_first}; }
 
   // Calls visit(site, step, whether it is the first) for each step. The one loop is compiled for
   // three cases, so that the commoner ones drop the tests that they do not need.
   template <class Visitor>
   __device__ __forceinline__ void Walk(const Pass& pass, Visitor visit) const {
     if (!exists()) return;
-    if (!warp_has_borders_) {
-      Loop<kUnrollWithoutBorders, false>(pass, RunBorders(), visit);
+    if (!warp_has_boundaries_) {
+      Loop<kUnrollWithoutBoundaries, false>(pass, RunBoundaries(), visit);
     } else if (route_.state_end == Route::kNoState) {
-      Loop<kUnrolledSteps, false>(pass, borders(), visit);
+      Loop<kUnrolledSteps, false>(pass, boundaries(), visit);
     } else {
-      Loop<1, true>(pass, borders(), visit);
+      Loop<1, true>(pass, boundaries(), visit);
     }
   }
 
   template <int kUnroll, bool kFindsStates, class Visitor>
-  __device__ __forceinline__ void Loop(const Pass& pass, RunBorders borders, Visitor visit) const {
+  __device__ __forceinline__ void Loop(const Pass& pass, RunBoundaries boundaries,
+                                       Visitor visit) const {
     const int stride = tiling_.stride(route_);
     int offset = steps_before() * stride + seat_.channel;
     [[maybe_unused]] uint64_t position = 0;
     KS_UNROLL_BY(kUnroll)
-    for (int i = 0; i < tiling_.run_steps; ++i, offset += stride, borders.Advance()) {
+    for (int i = 0; i < tiling_.run_steps; ++i, offset += stride, boundaries.Advance()) {
       const auto here = [](uint32_t bits) { return (bits & 1) != 0; };
-      Site<Scalar> at{
-          offset, stride, here(borders.skipped), {here(borders.first)}, {here(borders.last)}};
+      Site<Scalar> at{offset,
+                      stride,
+                      here(boundaries.skipped),
+                      {here(boundaries.first)},
+                      {here(boundaries.last)}};
       if constexpr (kFindsStates) FindState(at, i);
       if constexpr (Combiner::kHoldsPositions) {
         position += route_.reverse ? -1 : 1;
-        if (i == 0 || here(borders.restarts)) position = PositionOf(i);
+        if (i == 0 || here(boundaries.restarts)) position = PositionOf(i);
         at.position.value = static_cast<int64_t>(position);
       }
-      visit(at, Step::OfStep(pass.Load(at), here(borders.restarts)), i == 0);
+      visit(at, Step::OfStep(pass.Load(at), here(boundaries.restarts)), i == 0);
     }
   }
 
@@ -135,13 +139,13 @@ class LaneScan {
     const int64_t step = route_.StepInMemory(first_step() + i - follows_skipped);
     const int64_t line = step / view.length, position = step - line * view.length;
     const int64_t channel = tile_.first_channel + seat_.channel;
-    at.has_state = {route_.HasStateAt(position, route_.borders.LiveLength(view))};
+    at.has_state = {route_.HasStateAt(position, route_.boundaries.LiveLength(view))};
     at.state_offset = route_.StateOffset(line, position) + channel;
     at.tensor_offset = step * view.inner + channel;
   }
 
   __device__ __forceinline__ uint64_t PositionOf(int i) const {
-    return route_.borders.InRow(route_.StepInMemory(first_step() + i) % route_.view.length);
+    return route_.boundaries.InRow(route_.StepInMemory(first_step() + i) % route_.view.length);
   }
 
   const Route& route_;
@@ -149,7 +153,7 @@ class LaneScan {
   const Tile& tile_;
   const Seat& seat_;
   uint64_t window_ = 0;
-  bool warp_has_borders_;
+  bool warp_has_boundaries_;
 };
 
 }  // namespace keras_scan::cuda

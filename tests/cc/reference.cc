@@ -87,12 +87,12 @@ void ScanSegment(const ScanCase& c, Elements elements, int64_t state_index, Real
 
 // The positions at which a line's segments start, and its end.
 Reals SplitsOf(const ScanCase& c, int64_t line) {
-  if (c.source == Borders::kRowSplits) return c.borders;
+  if (c.source == Boundaries::kRowSplits) return c.boundaries;
   const int64_t length = c.live_length.value_or(c.view.length);
   Reals splits = {0};
-  for (int64_t t = 1; t < length && c.source == Borders::kSegmentIds; ++t) {
+  for (int64_t t = 1; t < length && c.source == Boundaries::kSegmentIds; ++t) {
     const int64_t step = line * c.view.length + t;
-    if (c.borders[step] != c.borders[step - 1]) splits.push_back(t);
+    if (c.boundaries[step] != c.boundaries[step - 1]) splits.push_back(t);
   }
   splits.push_back(length);
   return splits;
@@ -109,13 +109,14 @@ ScanResults ScanCase::Reference(bool magnitudes) const {
     const int64_t segments = splits.size() - 1;
     for (int64_t segment = 0; segment < segments; ++segment) {
       int64_t row = segment == (reverse ? segments - 1 : 0) ? line : -1;
-      if (source == Borders::kRowSplits) row = line * segments + segment;
+      if (source == Boundaries::kRowSplits) row = line * segments + segment;
       const int64_t begin = splits[segment], end = splits[segment + 1];
       const int64_t first_step = reverse ? end - 1 : begin;
       for (int64_t channel = 0; channel < view.inner; ++channel) {
-        const Elements elements{(line * view.length + first_step) * view.inner + channel,
-                                reverse ? -view.inner : view.inner, end - begin,
-                                line * view.length + (source == Borders::kRowSplits ? begin : 0)};
+        const Elements elements{
+            (line * view.length + first_step) * view.inner + channel,
+            reverse ? -view.inner : view.inner, end - begin,
+            line * view.length + (source == Boundaries::kRowSplits ? begin : 0)};
         const int64_t state_index = initial.empty() || row < 0 ? -1 : row * view.inner + channel;
         ScanSegment(*this, elements, state_index, identity, magnitudes, out);
       }

@@ -12,21 +12,21 @@ namespace {
 
 constexpr Real kUnwritten = 77;
 
-Reals DrawBorders(Random& random, Borders::Source source, const View& view, int64_t length) {
+Reals DrawBoundaries(Random& random, Boundaries::Source source, const View& view, int64_t length) {
   const int64_t typical = OneOf<int64_t>(random, {2, 9, 70, length / 3 + 1, 2 * length + 1});
-  Reals borders;
-  if (source == Borders::kRowSplits) {
-    borders = {0};
-    while (borders.back() < length || Below(random, 3) == 0) {
-      borders.push_back(std::min<Real>(borders.back() + Below(random, 2 * typical), length));
+  Reals boundaries;
+  if (source == Boundaries::kRowSplits) {
+    boundaries = {0};
+    while (boundaries.back() < length || Below(random, 3) == 0) {
+      boundaries.push_back(std::min<Real>(boundaries.back() + Below(random, 2 * typical), length));
     }
-  } else if (source == Borders::kSegmentIds) {
-    for (int64_t id = 0; borders.size() < static_cast<size_t>(view.steps());) {
+  } else if (source == Boundaries::kSegmentIds) {
+    for (int64_t id = 0; boundaries.size() < static_cast<size_t>(view.steps());) {
       if (Below(random, typical) == 0) id = Below(random, 5) - 2;
-      borders.push_back(id);
+      boundaries.push_back(id);
     }
   }
-  return borders;
+  return boundaries;
 }
 
 Real Epsilon(DataType type) {
@@ -44,10 +44,10 @@ ScanCase ScanCase::Draw(Random& random, CombinerKind combiner, DataType type, Vi
   c.view = view;
   c.exclusive = !recurs && Below(random, 2);
   c.reverse = Below(random, 2);
-  c.source = OneOf(random, {Borders::kLines, Borders::kRowSplits, Borders::kSegmentIds});
+  c.source = OneOf(random, {Boundaries::kLines, Boundaries::kRowSplits, Boundaries::kSegmentIds});
   c.index_type = OneOf(random, {DataType::kInt32, DataType::kInt64});
   if (Below(random, 6) == 0) c.live_length = Below(random, view.length + 1);
-  c.borders = DrawBorders(random, c.source, view, c.live_length.value_or(view.length));
+  c.boundaries = DrawBoundaries(random, c.source, view, c.live_length.value_or(view.length));
   c.skew = OneOf(random, {0, 0, 1, 3});
   c.in_place = !c.exclusive && Below(random, 2);
 
@@ -74,7 +74,7 @@ ScanCase ScanCase::Draw(Random& random, CombinerKind combiner, DataType type, Vi
   }
   c.dy = draw(view.size(), term);
   if (recurs) c.gates = draw(view.size(), factor);
-  const int64_t rows = c.source == Borders::kRowSplits ? c.borders.size() - 1 : 1;
+  const int64_t rows = c.source == Boundaries::kRowSplits ? c.boundaries.size() - 1 : 1;
   if (Below(random, 3) >= (recurs ? 1 : 2)) {
     const int64_t states = view.outer * rows * view.inner;
     c.initial = orders ? draw(states, tied) : draw(states, factor);
@@ -106,9 +106,9 @@ ScanCase ScanCase::DrawWithOptions(Random& random, CombinerKind combiner, DataTy
   return c;
 }
 
-void ScanCase::DropBorders() {
-  source = Borders::kLines;
-  borders.clear();
+void ScanCase::DropBoundaries() {
+  source = Boundaries::kLines;
+  boundaries.clear();
   live_length.reset();
   if (!initial.empty()) initial.resize(view.outer * view.inner, 1);
 }
@@ -125,9 +125,9 @@ std::string ScanCase::Describe() const {
   std::ostringstream out;
   out << "combiner " << static_cast<int>(combiner) << ", type " << static_cast<int>(type) << ", ["
       << view.outer << ", " << view.length << ", " << view.inner << "], exclusive " << exclusive
-      << ", reverse " << reverse << ", borders " << source << ", live " << live_length.value_or(-1)
-      << ", initial " << initial.size() << ", skew " << skew << ", in place " << in_place
-      << ", gates " << gates.size() << ", indices " << has_indices;
+      << ", reverse " << reverse << ", boundaries " << source << ", live "
+      << live_length.value_or(-1) << ", initial " << initial.size() << ", skew " << skew
+      << ", in place " << in_place << ", gates " << gates.size() << ", indices " << has_indices;
   return out.str();
 }
 
@@ -142,7 +142,7 @@ ScanResults ScanCase::Run(bool must_be_refused) const {
   Array gates_in = array(gates, gate_type), d_gates = blank(gates, gate_type);
   Array initial_in = array(initial, state_type), d_initial = blank(initial, state_type);
   Array winners = blank(has_indices ? x : Reals(), DataType::kInt64);
-  Array indices(index_type, borders), live(DataType::kInt32, {Real(live_length.value_or(0))});
+  Array indices(index_type, boundaries), live(DataType::kInt32, {Real(live_length.value_or(0))});
 
   // The recurrence's b and h are a scan's x and y.
   const std::vector shape = {view.outer, view.length, view.inner};
@@ -161,13 +161,13 @@ ScanResults ScanCase::Run(bool must_be_refused) const {
                                   {"da", &d_gates},
                                   {"d_initial_state", &d_initial},
                                   {"indices", &winners}};
-  const int64_t splits = borders.size();
-  if (source == Borders::kRowSplits) operands["row_splits"] = indices.As({splits});
-  if (source == Borders::kSegmentIds)
+  const int64_t splits = boundaries.size();
+  if (source == Boundaries::kRowSplits) operands["row_splits"] = indices.As({splits});
+  if (source == Boundaries::kSegmentIds)
     operands["segment_ids"] = indices.As({view.outer, view.length});
   if (live_length) operands["live_length"] = live.As({});
   if (!initial.empty()) {
-    operands["initial_state"] = source == Borders::kRowSplits
+    operands["initial_state"] = source == Boundaries::kRowSplits
                                     ? initial_in.As({view.outer, splits - 1, view.inner})
                                     : initial_in.As({view.outer, view.inner});
   }

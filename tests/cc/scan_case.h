@@ -33,9 +33,9 @@ struct ScanCase {
   DataType type = DataType::kFloat32;
   View view;
   bool exclusive = false, reverse = false;
-  Borders::Source source = Borders::kLines;
+  Boundaries::Source source = Boundaries::kLines;
   DataType index_type = DataType::kInt64;
-  Reals borders;
+  Reals boundaries;
   std::optional<int32_t> live_length;
   int skew = 0;
   bool in_place = false;
@@ -47,14 +47,14 @@ struct ScanCase {
   // Where the gate of an element is.
   int64_t GateOf(int64_t element) const;
 
-  // Draws the direction, borders, alignment and values.
+  // Draws the direction, boundaries, alignment and values.
   static ScanCase Draw(Random& random, CombinerKind combiner, DataType type, View view);
 
   // The same, with gates that broadcast, wider gates and states, and indices, where each applies.
   static ScanCase DrawWithOptions(Random& random, CombinerKind combiner, DataType type, View view);
 
   // Makes each line one segment of its whole length.
-  void DropBorders();
+  void DropBoundaries();
 
   std::string Describe() const;
 

@@ -62,7 +62,7 @@ TEST(Scan, CarriesCrossManyTiles) {
       const View view{1, std::min<int64_t>(75 * Tile(), 600'000) / inner + 1, inner};
       ScanCase scan =
           ScanCase::DrawWithOptions(random, static_cast<CombinerKind>(c), DataType::kFloat32, view);
-      scan.DropBorders();
+      scan.DropBoundaries();
       scan.ExpectCorrect();
     }
   }
@@ -80,8 +80,8 @@ TEST(Scan, CarriesCrossTilesOfEveryWidth) {
   }
 }
 
-void ExpectCorrectWithABorderNear(Random& random, CombinerKind combiner, int64_t tile,
-                                  int64_t inner) {
+void ExpectCorrectWithABoundaryNear(Random& random, CombinerKind combiner, int64_t tile,
+                                    int64_t inner) {
   const int64_t edge = tile / inner, length = 2 * edge;
   for (int offset = -3; offset <= 3; ++offset) {
     for (int flags = 0; flags < 8; ++flags) {
@@ -91,11 +91,11 @@ void ExpectCorrectWithABorderNear(Random& random, CombinerKind combiner, int64_t
       scan.in_place = false;
       scan.reverse = flags & 1;
       scan.exclusive = flags & 2 && combiner == CombinerKind::kProduct;
-      scan.source = flags & 4 ? Borders::kRowSplits : Borders::kSegmentIds;
-      scan.borders = {0, Real(edge + offset), Real(length)};
-      if (scan.source == Borders::kSegmentIds) {
-        scan.borders.assign(edge + offset, 0);
-        scan.borders.resize(length, 1);
+      scan.source = flags & 4 ? Boundaries::kRowSplits : Boundaries::kSegmentIds;
+      scan.boundaries = {0, Real(edge + offset), Real(length)};
+      if (scan.source == Boundaries::kSegmentIds) {
+        scan.boundaries.assign(edge + offset, 0);
+        scan.boundaries.resize(length, 1);
       }
       if (!scan.initial.empty()) scan.initial.assign(inner * (flags & 4 ? 2 : 1), 0.5);
       scan.ExpectCorrect();
@@ -103,17 +103,17 @@ void ExpectCorrectWithABorderNear(Random& random, CombinerKind combiner, int64_t
   }
 }
 
-TEST(Scan, BordersMayStandAnywhereAroundTheEndOfATile) {
+TEST(Scan, BoundariesMayStandAnywhereAroundTheEndOfATile) {
   Random random = Seeded(101);
   for (const auto combiner : {CombinerKind::kProduct, CombinerKind::kRecurrence}) {
     for (const int64_t tile : device::kTileSizes) {
       for (const int64_t inner : {1, 32})
-        ExpectCorrectWithABorderNear(random, combiner, tile, inner);
+        ExpectCorrectWithABoundaryNear(random, combiner, tile, inner);
     }
   }
 }
 
-// A CPU has loops for lone borders and for crowded ones, and goes from one to the other.
+// A CPU has loops for lone boundaries and for crowded ones, and goes from one to the other.
 TEST(Scan, ShortRowsAndLongOnesMayAlternate) {
   Random random = Seeded(110);
   for (int c = 0; c <= static_cast<int>(CombinerKind::kRecurrence); ++c) {
@@ -130,8 +130,8 @@ TEST(Scan, ShortRowsAndLongOnesMayAlternate) {
         scan.live_length.reset();
         scan.initial.clear();
         scan.reverse = flags & 1;
-        scan.source = Borders::kRowSplits;
-        scan.borders = splits;
+        scan.source = Boundaries::kRowSplits;
+        scan.boundaries = splits;
         scan.ExpectCorrect();
       }
     }
@@ -146,7 +146,7 @@ TEST(Scan, ALogSumExpHasTheSameValuesWhateverTheChannelsBesideIt) {
       for (int target = 0; target < 3; ++target) {
         device::Configure(target, 0);
         ScanCase scan = ScanCase::Draw(random, CombinerKind::kLogSumExp, type, {1, 1500, inner});
-        scan.DropBorders();
+        scan.DropBoundaries();
         scan.initial.clear();
         scan.reverse = false;
         const ScanResults beside_noise = scan.Run();
@@ -188,7 +188,7 @@ TEST(Scan, SumAndRecurrenceHaveTheSameBitsOnEverySchedule) {
     for (const int64_t inner : {1, 4, 40}) {
       const View view{1, std::min<int64_t>(11 * Tile(), 120'000) / inner, inner};
       ScanCase scan = ScanCase::Draw(random, combiner, DataType::kFloat32, view);
-      scan.DropBorders();
+      scan.DropBoundaries();
       device::Configure(0, 0);
       const ScanResults first = scan.Run();
       for (int schedule = 1; schedule < kSchedules; ++schedule) {
@@ -231,7 +231,7 @@ TEST(Scan, PlainFloat32LinesAreRightInBothDirections) {
       const View view{1 + Tile() / length / inner, length, inner};
       ScanCase scan =
           ScanCase::Draw(random, static_cast<CombinerKind>(c), DataType::kFloat32, view);
-      scan.DropBorders();
+      scan.DropBoundaries();
       scan.initial.clear();
       scan.exclusive = false;
       scan.reverse = i % 2;
@@ -347,10 +347,10 @@ TEST(Scan, OneFaultAmongManyRowSplitsIsFound) {
       scan.index_type = fault % 2 ? DataType::kInt32 : DataType::kInt64;
       scan.view = {1, kRows, 1};
       scan.x = Reals(kRows, 1);
-      scan.source = Borders::kRowSplits;
-      scan.borders.resize(kRows + 1);
-      std::iota(scan.borders.begin(), scan.borders.end(), 0);
-      scan.borders[fault] = split;
+      scan.source = Boundaries::kRowSplits;
+      scan.boundaries.resize(kRows + 1);
+      std::iota(scan.boundaries.begin(), scan.boundaries.end(), 0);
+      scan.boundaries[fault] = split;
       scan.Run(/*must_be_refused=*/true);
     }
   }
@@ -372,8 +372,8 @@ TEST(Scan, InvalidRowSplitsAreRefusedOrStayInBounds) {
     scan.combiner = CombinerKind::kRecurrence;
     scan.view = view;
     scan.reverse = Below(random, 2);
-    scan.source = Borders::kRowSplits;
-    scan.borders = splits;
+    scan.source = Boundaries::kRowSplits;
+    scan.boundaries = splits;
     scan.x = scan.gates = scan.dy = Reals(view.size(), 1);
     if (i % 3 == 1) scan.gate_view = {1, 1, 1}, scan.gates = {1};
     if (i % 3 == 2) {

@@ -14,8 +14,8 @@ int StreamOperations(View view, const Reals& row_splits = {}) {
   scan.type = DataType::kInt32;
   scan.view = view;
   scan.x = scan.dy = Reals(view.size(), 1);
-  scan.source = row_splits.empty() ? Borders::kLines : Borders::kRowSplits;
-  scan.borders = row_splits;
+  scan.source = row_splits.empty() ? Boundaries::kLines : Boundaries::kRowSplits;
+  scan.boundaries = row_splits;
   const int before = emulator::StreamOperations();
   scan.ExpectCorrect();
   return emulator::StreamOperations() - before;

@@ -28,7 +28,7 @@ class Case:
     axis: int
     exclusive: bool
     reverse: bool
-    borders: dict
+    boundaries: dict
     has_initial: bool
     seed: int
     gate_shape: tuple | None = None  # If the recurrence's gates broadcast.
@@ -43,7 +43,7 @@ class Case:
             values.append(random.normal(size=self.shape))
         if self.has_initial:
             rows = [
-                len(splits) - 1 for name, splits in self.borders.items() if name == "row_splits"
+                len(splits) - 1 for name, splits in self.boundaries.items() if name == "row_splits"
             ]
             values.append(
                 random.normal(size=(*self.shape[: self.axis], *rows, *self.shape[self.axis + 1 :]))
@@ -67,15 +67,15 @@ class Case:
     def tensors(self, arrays):
         return [tf.cast(array, self.dtype) for array in arrays]
 
-    def border_tensors(self):
-        return {name: tf.constant(array) for name, array in self.borders.items()}
+    def boundary_tensors(self):
+        return {name: tf.constant(array) for name, array in self.boundaries.items()}
 
-    def apply(self, inputs, borders, **options):
+    def apply(self, inputs, boundaries, **options):
         """The product's result, as a dense tensor."""
-        axis, ids = self.axis, borders.get("segment_ids")
+        axis, ids = self.axis, boundaries.get("segment_ids")
         values, initial = self.split(inputs)
-        if "row_splits" in borders:
-            rows, axis = borders["row_splits"], 1
+        if "row_splits" in boundaries:
+            rows, axis = boundaries["row_splits"], 1
             first = int(self.gate_shape is not None and len(self.gate_shape) < len(self.shape))
             values[first:] = [
                 tf.RaggedTensor.from_row_splits(v, rows, validate=False) for v in values[first:]
@@ -101,7 +101,7 @@ class Case:
     def expected(self, *inputs):
         if self.kind == "recurrence":
             return reference.recurrence(
-                *inputs[:2], self.axis, self.reverse, *inputs[2:], **self.borders
+                *inputs[:2], self.axis, self.reverse, *inputs[2:], **self.boundaries
             )
         return reference.scan(
             self.kind,
@@ -110,7 +110,7 @@ class Case:
             self.exclusive,
             self.reverse,
             *inputs[1:],
-            **self.borders,
+            **self.boundaries,
         )
 
     def is_smooth(self):
@@ -124,7 +124,7 @@ class Case:
     def expected_gradients(self, dy, *inputs):
         if self.kind == "recurrence":
             return reference.recurrence_gradients(
-                *inputs[:2], dy, self.axis, self.reverse, *inputs[2:], **self.borders
+                *inputs[:2], dy, self.axis, self.reverse, *inputs[2:], **self.boundaries
             )
         return reference.scan_gradients(
             self.kind,
@@ -134,7 +134,7 @@ class Case:
             self.exclusive,
             self.reverse,
             *inputs[1:],
-            **self.borders,
+            **self.boundaries,
         )
 
 
@@ -144,7 +144,7 @@ def _draw_length(draw, longest):
     return draw(st.sampled_from([length, longest - length, longest - length]))
 
 
-def _draw_borders(draw, name, shape, seed):
+def _draw_boundaries(draw, name, shape, seed):
     if name == "segment_ids":
         changes = np.random.default_rng(seed).random(shape) < draw(st.sampled_from([0.05, 0.5]))
         return changes.cumsum(-1) % 3 - 1
@@ -166,11 +166,11 @@ def cases(draw, kind, dtypes=FLOATS, max_length=70):
     length = _draw_length(draw, max_length)
     shape = (*outer, length, *pick((), (), (2,), (3,), (4,), (8,), (17,), (3, 11)))
     seed = draw(st.integers(0, 999))  # Of the values, and of where the ids change.
-    index_type, borders = pick(np.int32, np.int64), {}
+    index_type, boundaries = pick(np.int32, np.int64), {}
     if segmentation:
-        borders[segmentation] = _draw_borders(draw, segmentation, (*outer, length), seed).astype(
-            index_type
-        )
+        boundaries[segmentation] = _draw_boundaries(
+            draw, segmentation, (*outer, length), seed
+        ).astype(index_type)
     recurs = kind == "recurrence"
     exclusive, has_initial = not recurs and pick(False, True), pick(False, True)
     gate_shape = None
@@ -185,7 +185,7 @@ def cases(draw, kind, dtypes=FLOATS, max_length=70):
         len(outer),
         exclusive,
         pick(False, True),
-        borders,
+        boundaries,
         has_initial,
         seed,
         gate_shape,
@@ -194,7 +194,7 @@ def cases(draw, kind, dtypes=FLOATS, max_length=70):
 
 @st.composite
 def resized(draw, case, max_length=70):
-    """The case with another length, borders and values. A graph of the one runs the other."""
+    """The case with another length, boundaries and values. A graph of the one runs the other."""
     lines, seed = (
         (*case.shape[: case.axis], _draw_length(draw, max_length)),
         draw(st.integers(0, 999)),
@@ -203,11 +203,13 @@ def resized(draw, case, max_length=70):
     if gate_shape is not None:
         sizes = zip(gate_shape[::-1], case.shape[::-1], shape[::-1], strict=False)
         gate_shape = tuple(new if gate == old else 1 for gate, old, new in sizes)[::-1]
-    borders = {
-        name: _draw_borders(draw, name, lines, seed).astype(old.dtype)
-        for name, old in case.borders.items()
+    boundaries = {
+        name: _draw_boundaries(draw, name, lines, seed).astype(old.dtype)
+        for name, old in case.boundaries.items()
     }
-    return dataclasses.replace(case, shape=shape, borders=borders, seed=seed, gate_shape=gate_shape)
+    return dataclasses.replace(
+        case, shape=shape, boundaries=boundaries, seed=seed, gate_shape=gate_shape
+    )
 
 
 def sharing_a_graph(strategy, count):

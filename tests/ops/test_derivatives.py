@@ -21,15 +21,15 @@ def test_second_derivatives(kind, main_mode):
         inputs = case.inputs()
         (dy,), directions = case.noise([np.empty(case.shape)]), case.noise(inputs, seed=2)
 
-        def run(inputs, dy, directions, borders):
+        def run(inputs, dy, directions, boundaries):
             with tf.GradientTape() as outer:
                 outer.watch([dy, *inputs])
-                first = gradient(lambda *xs: case.apply(xs, borders), *inputs, dy=dy)
+                first = gradient(lambda *xs: case.apply(xs, boundaries), *inputs, dy=dy)
             zero = tf.UnconnectedGradients.ZERO
             return outer.gradient(tf.nest.flatten(first), [dy, *inputs], directions, zero)
 
         by_dy, *by_inputs = main_mode(run)(
-            case.tensors(inputs), tf.constant(dy), case.tensors(directions), case.border_tensors()
+            case.tensors(inputs), tf.constant(dy), case.tensors(directions), case.boundary_tensors()
         )
         assert_close(by_dy, tangent(case, inputs, directions), 1e-6)
         # The Hessian is symmetric, so this product is the gradient's change along the directions.
@@ -71,9 +71,9 @@ def tangent(case, inputs, directions):
     ids=["eager", "in_a_function", "around_a_function"],
 )
 def test_forward_mode(kind, form, inner, outer):
-    def run(case, inputs, directions, borders):
+    def run(case, inputs, directions, boundaries):
         with tf.autodiff.ForwardAccumulator(inputs, directions) as accumulator:
-            y = inner(lambda *arguments: case.apply(*arguments))(inputs, borders)
+            y = inner(lambda *arguments: case.apply(*arguments))(inputs, boundaries)
         return accumulator.jvp(y, unconnected_gradients="zero")
 
     @settings(max_examples=examples(20 if form is inner is outer else 3))
@@ -81,7 +81,7 @@ def test_forward_mode(kind, form, inner, outer):
     def check(case):
         inputs = case.inputs()
         directions = case.noise(inputs)
-        tensors = case.tensors(inputs), case.tensors(directions), case.border_tensors()
+        tensors = case.tensors(inputs), case.tensors(directions), case.boundary_tensors()
         actual = outer(form(functools.partial(run, case)))(*tensors)
         assert_close(actual, tangent(case, inputs, directions), 1e-6)
 
@@ -89,17 +89,17 @@ def test_forward_mode(kind, form, inner, outer):
 
 
 @pytest.mark.parametrize(
-    "borders",
+    "boundaries",
     [{}, {"segment_ids": np.array([4, 4, 1, 1, 1])}, {"row_splits": np.array([0, 2, 2, 5])}],
     ids=list,
 )
-def test_jacobian_and_vectorized_map(kind, borders):
-    case = Case(kind, tf.float64, (5, 2), 0, False, True, borders, True, seed=3)
+def test_jacobian_and_vectorized_map(kind, boundaries):
+    case = Case(kind, tf.float64, (5, 2), 0, False, True, boundaries, True, seed=3)
     inputs = case.inputs()
     tensors = case.tensors(inputs)
     with tf.GradientTape() as tape:
         tape.watch(tensors)
-        y = case.apply(tensors, case.border_tensors())
+        y = case.apply(tensors, case.boundary_tensors())
     jacobians = tape.jacobian(y, tensors)
     for index in np.ndindex(*case.shape):
         unit = np.zeros(case.shape)
@@ -108,7 +108,7 @@ def test_jacobian_and_vectorized_map(kind, borders):
             assert_close(jacobian[index], wanted, 1e-11)
 
     def mapped(batch):
-        one = lambda x: case.apply([x, *tensors[1:]], case.border_tensors())  # noqa: E731
+        one = lambda x: case.apply([x, *tensors[1:]], case.boundary_tensors())  # noqa: E731
         return tf.vectorized_map(one, batch, fallback_to_while_loop=False)
 
     batch = tf.stack([tensors[0], 0.5 * tensors[0]])

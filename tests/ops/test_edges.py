@@ -41,12 +41,12 @@ def run_with_gradients(kind, x, dy, reverse, exclusive=False, ids=None):
 @BOTH_WAYS
 @pytest.mark.parametrize("inner", [1, 4, 16])
 @pytest.mark.parametrize("kind", KINDS)
-def test_nothing_crosses_a_border_at_any_position(kind, inner, reverse, simd_target):
-    for length, borders in positions(inner):
+def test_nothing_crosses_a_boundary_at_any_position(kind, inner, reverse, simd_target):
+    for length, boundaries in positions(inner):
         clean = np.random.default_rng(0).uniform(0.5, 1, (length, inner)).astype("float32")
-        for border in borders:
-            ids = np.arange(length) > border
-            check_isolation(modes.eager, kind, clean, ids, reverse, exclusive=border % 2 == 1)
+        for boundary in boundaries:
+            ids = np.arange(length) > boundary
+            check_isolation(modes.eager, kind, clean, ids, reverse, exclusive=boundary % 2 == 1)
 
 
 @BOTH_WAYS
@@ -71,7 +71,7 @@ def test_an_infinite_gate_gives_infinity_in_short_rows(mode):
 @BOTH_WAYS
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("mode", [modes.portable, modes.emulated_gpu])
-def test_nothing_crosses_a_border_on_other_forms(kind, reverse, mode):
+def test_nothing_crosses_a_boundary_on_other_forms(kind, reverse, mode):
     clean = np.random.default_rng(0).uniform(0.5, 1, (12, 1)).astype("float32")
     check_isolation(mode, kind, clean, np.arange(12) >= 5, reverse, exclusive=reverse)
 

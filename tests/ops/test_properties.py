@@ -17,16 +17,16 @@ pytestmark = pytest.mark.parametrize("kind", KINDS)
 
 def check_values_and_gradients(mode, *alike):
     @mode
-    def run(inputs, dy, borders):
+    def run(inputs, dy, boundaries):
         with tf.GradientTape() as tape:
             tape.watch(inputs)
-            y = alike[0].apply(inputs, borders)
+            y = alike[0].apply(inputs, boundaries)
         return [y, *tape.gradient(y, inputs, dy)]
 
     for case in alike:
         inputs = case.inputs()
         (dy,) = case.noise([np.empty(case.shape)])
-        results = run(case.tensors(inputs), *case.tensors([dy]), case.border_tensors())
+        results = run(case.tensors(inputs), *case.tensors([dy]), case.boundary_tensors())
         expected = [case.expected(*inputs), *case.expected_gradients(dy, *inputs)]
         for actual, wanted in zip(results, expected, strict=True):
             assert isinstance(actual, tf.Tensor)
@@ -35,9 +35,9 @@ def check_values_and_gradients(mode, *alike):
 
 
 def test_rows_in_every_mode(kind, every_mode):
-    borders = {"row_splits": np.array([0, 2, 2, 9])}
+    boundaries = {"row_splits": np.array([0, 2, 2, 9])}
     check_values_and_gradients(
-        every_mode, Case(kind, tf.float32, (9, 3), 0, False, True, borders, False, 0)
+        every_mode, Case(kind, tf.float32, (9, 3), 0, False, True, boundaries, False, 0)
     )
 
 
@@ -75,7 +75,9 @@ def test_gradients_match_finite_differences(kind, data):
         return np.sum(np.conj(dy) * y).real
 
     actual = gradient(
-        lambda *xs: case.apply(xs, case.border_tensors()), *case.tensors(inputs), dy=tf.constant(dy)
+        lambda *xs: case.apply(xs, case.boundary_tensors()),
+        *case.tensors(inputs),
+        dy=tf.constant(dy),
     )
     for which, found in enumerate(tf.nest.flatten(actual)):
         wanted = reference.finite_differences(functools.partial(loss, which=which), inputs[which])

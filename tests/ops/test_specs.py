@@ -48,24 +48,27 @@ def test_it_becomes_a_custom_call(name):
     assert f'custom_call_target="{name.replace(">", "")}"' in text
 
 
-def border_of(spec, operands):
-    """A number of steps that no other axis has, and a border among them. Or None.
+def boundary_of(spec, operands):
+    """A number of steps that no other axis has, and a boundary among them. Or None.
 
     An op that has no rows is cut between the lines on its first axis.
     """
     splits = tf.nest.flatten(operands.get("row_splits", []))
     if "row_splits" in operands:
         (axis,) = (given["along"] for given in spec["operands"] if given["name"] == "row_splits")
-        borders = splits[0].numpy() if splits else [0]
+        boundaries = splits[0].numpy() if splits else [0]
     else:
-        axis, borders = "outer...", range(next(iter(operands.values())).shape[0] + 1)
-    steps, inner = borders[-1], [border for border in borders if 0 < border < borders[-1]]
+        axis, boundaries = "outer...", range(next(iter(operands.values())).shape[0] + 1)
+    steps, inner = (
+        boundaries[-1],
+        [boundary for boundary in boundaries if 0 < boundary < boundaries[-1]],
+    )
     for given in spec["operands"]:
         for x in tf.nest.flatten(operands.get(given["name"], [])):
             if 0 in x.shape[:1] or list(x.shape).count(steps) > (axis in given["shape"]):
                 return None
     others = [
-        len(borders) - len(splits),
+        len(boundaries) - len(splits),
         *(n for s in spec["implied_sizes"] for n in s["by_choice"]),
     ]
     return (steps, inner[0]) if inner and steps not in others else None
@@ -73,11 +76,11 @@ def border_of(spec, operands):
 
 @pytest.mark.thorough
 @pytest.mark.parametrize("mode", [modes.eager, modes.emulated_gpu])
-def test_nan_on_one_side_of_a_border_changes_nothing_on_the_other(name, mode):
-    cut = ((run, x, border_of(SPECS[name], x)) for run, x in draws(name, 2000))
+def test_nan_on_one_side_of_a_boundary_changes_nothing_on_the_other(name, mode):
+    cut = ((run, x, boundary_of(SPECS[name], x)) for run, x in draws(name, 2000))
     compared = 0
-    for run, operands, (steps, border) in itertools.islice((c for c in cut if c[2]), 6):
-        for is_dirty in (np.arange(steps) < border, np.arange(steps) >= border):
+    for run, operands, (steps, boundary) in itertools.islice((c for c in cut if c[2]), 6):
+        for is_dirty in (np.arange(steps) < boundary, np.arange(steps) >= boundary):
 
             def poisoned(x, steps=steps, is_dirty=is_dirty):
                 if not x.dtype.is_floating or steps not in x.shape:

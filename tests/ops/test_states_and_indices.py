@@ -21,13 +21,15 @@ def test_indices_in_every_mode(kind, mode):
     @settings(max_examples=examples(40 if mode is modes.eager else 3 if is_slow else 6))
     @given(sharing_a_graph(cases(kind, [*FLOATS, tf.int32, tf.int64]), 1 + is_slow), st.booleans())
     def check(alike, has_ties):
-        run = mode(lambda inputs, borders: alike[0].apply(inputs, borders, return_indices=True))
+        run = mode(
+            lambda inputs, boundaries: alike[0].apply(inputs, boundaries, return_indices=True)
+        )
         for case in alike:
             inputs = [np.round(x) if has_ties else x for x in case.inputs()]
-            y, indices = run(case.tensors(inputs), case.border_tensors())
+            y, indices = run(case.tensors(inputs), case.boundary_tensors())
             options = case.axis, case.exclusive, case.reverse, *inputs[1:]
             assert indices.dtype == tf.int64
-            assert_equal(indices, reference.indices(kind, inputs[0], *options, **case.borders))
+            assert_equal(indices, reference.indices(kind, inputs[0], *options, **case.boundaries))
             assert_equal(y, np.clip(case.expected(*inputs), *limits(case.dtype)))
 
     check()

@@ -30,10 +30,12 @@ def test_works_when_imported_after_tensorflow_has_run():
 )
 def test_bounded_dynamic_dimensions(kind, form, source, reverse):
     keep = np.array([1, 0, 1, 1, 0, 1, 0], bool)
-    borders = {"segment_ids": np.array([0, 0, 1, 1]), "row_splits": np.array([0, 1, 1, 4])}
-    borders = {name: value for name, value in borders.items() if name == source}
+    boundaries = {"segment_ids": np.array([0, 0, 1, 1]), "row_splits": np.array([0, 1, 1, 4])}
+    boundaries = {name: value for name, value in boundaries.items() if name == source}
     axis, recurs = int(source == "dynamic_lines"), kind == "recurrence"
-    case = Case(kind, tf.float64, (4, 3), axis, reverse and not recurs, reverse, borders, True, 0)
+    case = Case(
+        kind, tf.float64, (4, 3), axis, reverse and not recurs, reverse, boundaries, True, 0
+    )
     if kind == "broadcast":
         case = dataclasses.replace(case, kind="recurrence", exclusive=False, gate_shape=(3,))
     inputs = case.inputs()
@@ -47,10 +49,10 @@ def test_bounded_dynamic_dimensions(kind, form, source, reverse):
         larger[mask] = array
         return tf.constant(larger), tf.constant(mask)
 
-    def run(inputs, borders):
+    def run(inputs, boundaries):
         inputs = [tf.boolean_mask(*pair) for pair in inputs]
-        borders = {name: tf.boolean_mask(*pair) for name, pair in borders.items()}
-        forward = lambda *xs: case.apply(xs, borders)  # noqa: E731
+        boundaries = {name: tf.boolean_mask(*pair) for name, pair in boundaries.items()}
+        forward = lambda *xs: case.apply(xs, boundaries)  # noqa: E731
         return [forward(*inputs), *tf.nest.flatten(gradient(forward, *inputs, dy=inputs[-2]))]
 
     def whole(array):
@@ -58,8 +60,8 @@ def test_bounded_dynamic_dimensions(kind, form, source, reverse):
 
     padded = [(with_gaps if array.ndim == 2 else whole)(array) for array in inputs[:-1]]
     padded.append((with_gaps if source in ("row_splits", "dynamic_lines") else whole)(inputs[-1]))
-    padded_borders = {name: with_gaps(value) for name, value in borders.items()}
-    results = modes.xla(form(run))(padded, padded_borders)
+    padded_boundaries = {name: with_gaps(value) for name, value in boundaries.items()}
+    results = modes.xla(form(run))(padded, padded_boundaries)
     expected = [case.expected(*inputs), *case.expected_gradients(inputs[-2], *inputs)]
     for actual, wanted in zip(results, expected, strict=True):
         assert_close(actual, wanted, 1e-11)

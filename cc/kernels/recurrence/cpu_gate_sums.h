@@ -51,19 +51,20 @@ class GateSums {
 
   void AddElements(int64_t low, int64_t high, Total* sums) const {
     const View& view = route_.view;
-    const int64_t inner = view.inner, live_length = route_.borders.LiveLength(view);
-    ForEachSegment(view, route_.borders, low / inner, CeilDiv(high, inner), [&](Segment segment) {
-      const int64_t line = segment.line * view.length * inner;
-      const int64_t first = route_.reverse ? segment.end - 1 : segment.begin;
-      if (route_.HasStateAt(first, live_length)) {
-        const int64_t begin = line + first * inner;
-        const int64_t state = (segment.line * route_.borders.rows() + segment.row) * inner;
-        Add<true>(std::max(begin, low), std::min(begin + inner, high), state - begin, sums);
-      }
-      const int64_t begin = line + (segment.begin + !route_.reverse) * inner;
-      const int64_t end = line + (segment.end - route_.reverse) * inner;
-      Add<false>(std::max(begin, low), std::min(end, high), 0, sums);
-    });
+    const int64_t inner = view.inner, live_length = route_.boundaries.LiveLength(view);
+    ForEachSegment(
+        view, route_.boundaries, low / inner, CeilDiv(high, inner), [&](Segment segment) {
+          const int64_t line = segment.line * view.length * inner;
+          const int64_t first = route_.reverse ? segment.end - 1 : segment.begin;
+          if (route_.HasStateAt(first, live_length)) {
+            const int64_t begin = line + first * inner;
+            const int64_t state = (segment.line * route_.boundaries.rows() + segment.row) * inner;
+            Add<true>(std::max(begin, low), std::min(begin + inner, high), state - begin, sums);
+          }
+          const int64_t begin = line + (segment.begin + !route_.reverse) * inner;
+          const int64_t end = line + (segment.end - route_.reverse) * inner;
+          Add<false>(std::max(begin, low), std::min(end, high), 0, sums);
+        });
   }
 
   // Adds the shares of elements that all have a step before them, or all have a state.

@@ -38,11 +38,12 @@ __device__ NumberFor<Total> ShareAt(const GateShares<T, G>& shares, const Route&
   using V = NumberFor<Total>;
   const View& view = route.view;
   const int64_t step = offset / view.inner, line = step / view.length;
-  const int64_t position = step - line * view.length, live_length = route.borders.LiveLength(view);
+  const int64_t position = step - line * view.length,
+                live_length = route.boundaries.LiveLength(view);
   if (position >= live_length) return V(0);
   const int above = route.reverse;
   const bool opens = position == (above ? live_length - 1 : 0) ||
-                     route.borders.LiesBelow(step + above, position + above);
+                     route.boundaries.LiesBelow(step + above, position + above);
   Site<Total> at{0, 0, false, {}, {opens}, {opens && route.HasStateAt(position, live_length)}};
   if (at.has_state.value) at.state_offset = route.StateOffset(line, position) + offset % view.inner;
   const V before = opens ? V(0) : at.Load(shares.h + offset - route.stride());

@@ -29,13 +29,13 @@ Error CheckGates(const Call& call) {
            " stretches of axes that are all kept or all repeated. Received: a.shape=" +
            ToString(call.Find("a")->shape);
   }
-  return CheckOneSourceOfBorders(call);
+  return CheckOneSourceOfBoundaries(call);
 }
 
 OpSpec FirstVersion(std::string_view name, std::vector<Operand> operands,
                     std::vector<Result> results) {
   operands.insert(operands.begin(), {"a", kSteps});
-  const OpSpec spec{name, operands, results, {}, Types::kFloats, CheckOneSourceOfBorders};
+  const OpSpec spec{name, operands, results, {}, Types::kFloats, CheckOneSourceOfBoundaries};
   return WithSegmentedAxis(WithInitialState(spec, /*may_be_wider=*/false));
 }
 

@@ -25,7 +25,7 @@ namespace {
 Error CheckScan(const Call& call) {
   const Element& element = call.element();
   const std::string& name = call.attribute<std::string>("combiner");
-  Error error = CheckOneSourceOfBorders(call);
+  Error error = CheckOneSourceOfBoundaries(call);
   ForEachCombiner([&](auto combiner) {
     if (name != combiner.kName) return;
     if (IsInteger(element.type) && !combiner.kTakesIntegers) {
