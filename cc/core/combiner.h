@@ -1,4 +1,4 @@
-// What a traversal knows of a combiner: an associative way to join the summaries of two adjacent
+// What a traversal knows of a combiner: an associative way to join the aggregates of two adjacent
 // stretches of steps. cc/kernels/scan/combiners.h has the combiners themselves.
 //
 // A combiner is written over V, a device's vector of lanes, which supplies arithmetic, comparisons,
@@ -17,9 +17,9 @@
 
 namespace keras_scan {
 
-// The summary of a stretch of steps.
+// The aggregate of a stretch of steps.
 template <class V, int kFields>
-struct Summary {
+struct Aggregate {
   static constexpr int kParts = kFields * (1 + kIsComplex<V>);
 
   // The fields as real lanes, for code that only moves them.
@@ -56,7 +56,7 @@ struct CombinerTraits {
   // While the first field stands still, an Adder scans the second, as Rescaled gives it.
   static constexpr bool kIsStaged = false;
 
-  // What later steps need of a summary that reaches back to its segment's start. This file is
+  // What later steps need of an aggregate that reaches back to its segment's start. This file is
   // compiled for no SIMD target, so it must not pass vectors by value.
   template <class S>
   static KS_INLINE const S& AsCarry(const S& running) {

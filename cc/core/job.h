@@ -17,16 +17,16 @@ namespace keras_scan {
 struct Widths {
   template <class Combiner, class T>
   static constexpr Widths Of() {
-    using S = Summary<Accumulator<Combiner, T>, Combiner::kFields>;
+    using S = Aggregate<Accumulator<Combiner, T>, Combiner::kFields>;
     return {sizeof(T), sizeof(PartOf<T>), S::kParts, sizeof(S)};
   }
 
   int element_bytes, part_bytes;
-  int summary_parts, summary_bytes;
+  int aggregate_parts, aggregate_bytes;
 };
 
 struct Job {
-  // For passes on elements of type T, whose summaries have as many fields as those of Combiner.
+  // For passes on elements of type T, whose aggregates have as many fields as those of Combiner.
   template <class Combiner, class T>
   static Job Of(const Route& route, int scratch_arrays = 0) {
     // A carry rounds otherwise than the steps that it totals, which shows unless it is far wider.

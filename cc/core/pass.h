@@ -1,7 +1,8 @@
 // What a traversal knows of a pass: one walk along every segment.
 //
-// A pass names a combiner, and says how a step is loaded into a summary and how the running summary
-// is stored. Each device walks the segments and gives the pass a *site*: a vector of elements, with
+// A pass names a combiner, and says how a step is loaded into an aggregate and how the running
+// aggregate is stored. Each device walks the segments and gives the pass a *site*: a vector of
+// elements, with
 //
 //   at.first, at.last         whether the step opens or closes its segment, in the pass's direction
 //   at.Load(p), at.Store(p, v)

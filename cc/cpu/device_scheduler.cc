@@ -12,7 +12,7 @@ namespace keras_scan::cpu {
 namespace {
 
 // Two fields of complex128.
-constexpr int64_t kMaxSummaryBytes = 2 * sizeof(Complex<double>);
+constexpr int64_t kMaxAggregateBytes = 2 * sizeof(Complex<double>);
 
 thread_local Marks thread_marks;
 
@@ -54,7 +54,7 @@ class Scheduler::Task {
 
  private:
   void WalkWholeLines(Marks& marks) const {
-    alignas(kMaxVectorBytes) char carry[kMaxTaskWidth * kMaxSummaryBytes];
+    alignas(kMaxVectorBytes) char carry[kMaxTaskWidth * kMaxAggregateBytes];
     std::memset(carry, 0, plan_.carry_bytes_);
     for (int64_t done = 0; done < high_ - low_; done += marks.steps()) {
       const int64_t steps = std::min(high_ - low_ - done, Marks::kMaxSteps);
@@ -139,8 +139,8 @@ Scheduler::Scheduler(const Job& job, int threads) {
   // Each column of a tile starts at its first step again, which must still be in the window.
   if (gates_repeat) tile_steps_ = std::min(tile_steps_, 1 + kWindowMargin / view.inner);
 
-  carry_bytes_ =
-      RoundUp(task_width_ * job.widths.summary_bytes, job.widths.summary_parts * kMaxVectorBytes);
+  carry_bytes_ = RoundUp(task_width_ * job.widths.aggregate_bytes,
+                         job.widths.aggregate_parts * kMaxVectorBytes);
   if (!keeps_lines_whole) link_bytes_ = sizeof(Link) + carry_bytes_;
 }
 

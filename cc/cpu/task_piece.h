@@ -18,7 +18,7 @@ class PieceSteps {
   using Pass = ThePass;
   using C = typename Pass::Combiner;
   using V = LanesFor<C, typename Pass::Element>;
-  using S = Summary<V, C::kFields>;
+  using S = Aggregate<V, C::kFields>;
   static constexpr int64_t kLanes = PartOf<V>::kCount;
 
  protected:

@@ -7,7 +7,7 @@
 //   A  a  aaaa aaaa  aaBb bCDd dEee  eeee eeee  e   e
 //   stops   plain        marked        plain  marked stop
 //
-// Summaries and sites are never const locals: GCC 12 would keep those in memory.
+// Aggregates and sites are never const locals: GCC 12 would keep those in memory.
 //
 // Included after simd_begin.h.
 

@@ -128,7 +128,7 @@ class NarrowWalker : public Walker<NarrowSteps<Pass>, NarrowWalker<Pass>> {
   // What a plain loop would give each lane, from the lane before.
   template <class AnySite>
   KS_INLINE S OneStepOn(const AnySite& at, S steps, S running) const {
-    return SelectSummary(at.first, steps, C::Join(packing_.Previous(running, carry_, at), steps));
+    return SelectAggregate(at.first, steps, C::Join(packing_.Previous(running, carry_, at), steps));
   }
 
   // The lanes that regrouping may have spoilt: a result that is not finite, one that lost a term to
@@ -155,7 +155,7 @@ class NarrowWalker : public Walker<NarrowSteps<Pass>, NarrowWalker<Pass>> {
   KS_INLINE void Mend(const AnySite& at, S steps, S scanned, S running) {
     auto faults = Faults(at, steps, scanned, running);
     for (int64_t done = 0; done < packing_.steps(); ++done) {
-      running = SelectSummary(faults, OneStepOn(at, steps, running), running);
+      running = SelectAggregate(faults, OneStepOn(at, steps, running), running);
       faults = faults | Faults(at, steps, scanned, running);  // The lane before may change again.
     }
     pass_.Store(at, running);

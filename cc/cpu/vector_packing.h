@@ -109,7 +109,7 @@ class Packing {
     return cuts;
   }
 
-  // The running summaries of a site's steps. `levels` is levels(), which may be given as a
+  // The running aggregates of a site's steps. `levels` is levels(), which may be given as a
   // constant.
   template <class C, class S, class AnySite, class Levels>
   KS_INLINE S Scan(S steps, const AnySite& at, Levels levels) const {
@@ -128,10 +128,10 @@ class Packing {
   // What each lane of `scanned` was one step earlier. Meaningless where a segment begins.
   template <class S, class AnySite>
   KS_INLINE S Previous(S scanned, S carry, const AnySite& at) const {
-    return SelectSummary(CutsAt(at).has_previous, Permute(scanned, previous_), carry);
+    return SelectAggregate(CutsAt(at).has_previous, Permute(scanned, previous_), carry);
   }
 
-  // The summary of a site's last step, in the lanes of every step.
+  // The aggregate of a site's last step, in the lanes of every step.
   template <class S, bool kFull>
   KS_INLINE S Total(S scanned, const Site<V, kFull>&) const {
     return Permute(scanned, last_step_);
@@ -173,9 +173,9 @@ class Packing {
   }
 
   template <class S>
-  static KS_INLINE S Permute(S summary, const Table& table) {
-    KS_UNROLL for (int p = 0; p < S::kParts; ++p) summary.part(p) = table(summary.part(p));
-    return summary;
+  static KS_INLINE S Permute(S aggregate, const Table& table) {
+    KS_UNROLL for (int p = 0; p < S::kParts; ++p) aggregate.part(p) = table(aggregate.part(p));
+    return aggregate;
   }
 
   KS_INLINE Table LastStepOf(int64_t count) const {

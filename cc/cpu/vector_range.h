@@ -45,7 +45,7 @@ KS_INLINE auto IsNotFinite(V x) {
 
 // Whether the product of a stretch's factors has underflowed, or is 0.
 template <class V, int kFields>
-KS_INLINE auto HasVanished(Summary<V, kFields> stretch) {
+KS_INLINE auto HasVanished(Aggregate<V, kFields> stretch) {
   return PartOf<V>(LimitsOf<V>::min()) > Size(stretch.field[0]);
 }
 
@@ -63,9 +63,9 @@ class Extent {
  public:
   KS_INLINE Extent() : squared_factors_(0), values_(0) {}
 
-  KS_INLINE void Add(Summary<V, C::kFields> step) {
+  KS_INLINE void Add(Aggregate<V, C::kFields> step) {
     const V square = step.field[0] * Conjugate(step.field[0]);
-    squared_factors_ = Larger(Summary<V, 1>{square}.part(0), squared_factors_);
+    squared_factors_ = Larger(Aggregate<V, 1>{square}.part(0), squared_factors_);
     values_ = Larger(Size(C::Value(step)), values_);
   }
 

@@ -10,8 +10,8 @@
 namespace keras_scan::cpu::HWY_NAMESPACE {
 
 template <class Mask, class V, int kFields>
-KS_INLINE Summary<V, kFields> SelectSummary(Mask mask, Summary<V, kFields> yes,
-                                            Summary<V, kFields> no) {
+KS_INLINE Aggregate<V, kFields> SelectAggregate(Mask mask, Aggregate<V, kFields> yes,
+                                                Aggregate<V, kFields> no) {
   KS_UNROLL for (int f = 0; f < kFields; ++f) no.field[f] = Select(mask, yes.field[f], no.field[f]);
   return no;
 }
@@ -19,12 +19,12 @@ KS_INLINE Summary<V, kFields> SelectSummary(Mask mask, Summary<V, kFields> yes,
 // Joins `earlier` on in the lanes of the mask. A selection costs AVX2 up to three instructions, so
 // where the identity can stand in for `earlier`, it is put there by logic.
 template <class C, class Mask, class V, int kFields>
-KS_INLINE Summary<V, kFields> JoinWhere(Mask mask, Summary<V, kFields> earlier,
-                                        Summary<V, kFields> later) {
+KS_INLINE Aggregate<V, kFields> JoinWhere(Mask mask, Aggregate<V, kFields> earlier,
+                                          Aggregate<V, kFields> later) {
   if constexpr (!C::kIdentityMayLead || kIsComplex<V> || !kMasksAreVectors) {
-    return SelectSummary(mask, C::Join(earlier, later), later);
+    return SelectAggregate(mask, C::Join(earlier, later), later);
   } else {
-    Summary<V, kFields> identity = C::template Identity<V>();
+    Aggregate<V, kFields> identity = C::template Identity<V>();
     KS_UNROLL for (int f = 0; f < kFields; ++f) {
       earlier.field[f] = SelectByLogic(mask, earlier.field[f], identity.field[f]);
     }
@@ -92,7 +92,7 @@ struct Site {
     }
   }
 
-  // Joins what came before the site to the running summaries of its own steps.
+  // Joins what came before the site to the running aggregates of its own steps.
   template <class C, class S>
   KS_INLINE S Continue(S carry, S scanned) const {
     return C::Join(carry, scanned);

@@ -15,8 +15,8 @@ class Stage {
   using Leader = typename C::Leader;
   using Follower = typename C::Follower;
   using Adder = typename C::Adder;
-  using S = Summary<V, 2>;
-  using Field = Summary<V, 1>;
+  using S = Aggregate<V, 2>;
+  using Field = Aggregate<V, 1>;
 
  public:
   KS_INLINE Stage(const Pass& pass, const Packing<V>& packing, Sites site, int64_t count,

@@ -28,7 +28,7 @@ class PassLauncher {
     const Tiling tiling(job_.view, job_.widths.element_bytes,
                         has_room ? Tiles::kLongRun : Tiles::kShortRun);
     const size_t end = offsets_.links + tiling.link_bytes(job_);
-    if (Tiles::kWidths.summary_parts != job_.widths.summary_parts || end > offsets_.end) {
+    if (Tiles::kWidths.aggregate_parts != job_.widths.aggregate_parts || end > offsets_.end) {
       return stream_.Fail("a pass has no plan");
     }
     // The first pass clears the marks with its links, and later ones keep them.

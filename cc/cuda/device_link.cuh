@@ -33,7 +33,7 @@ class Link {
     const uint64_t state = 1 + (carry.restarts() ? uint32_t{kHasRestart} : carry.flags);
     KS_UNROLL for (int w = 0; w < kWords; ++w) {
       Bits bits;
-      memcpy(&bits, &carry.summary.part(w / kWordsPerPart), sizeof(bits));
+      memcpy(&bits, &carry.aggregate.part(w / kWordsPerPart), sizeof(bits));
       const uint64_t payload = uint64_t{bits} << (w % kWordsPerPart == 0 ? kSpareBits : 62);
       Word(words[w]).store((payload & ~kState) | state, ::cuda::memory_order_relaxed);
     }
@@ -54,7 +54,7 @@ class Link {
     KS_UNROLL for (int p = 0; p < Carry::S::kParts; ++p) {
       Bits bits = (seen[p * kWordsPerPart] & ~kState) >> kSpareBits;
       if constexpr (kWordsPerPart == 2) bits |= seen[2 * p + 1] >> 62;
-      memcpy(&carry.summary.part(p).value, &bits, sizeof(bits));
+      memcpy(&carry.aggregate.part(p).value, &bits, sizeof(bits));
     }
     return carry;
   }

@@ -20,8 +20,8 @@ inline constexpr int kLongestRun = 31;
 // The steps that a thread scans, if each takes this much shared memory. An odd number spreads the
 // threads over the banks.
 constexpr int RunSteps(int tile_bytes, int bytes_per_step, const Widths& widths) {
-  // A thread also keeps two summaries there. Complex ones take some of the tile's room.
-  const int room = tile_bytes / kThreads - 2 * std::max(widths.summary_bytes - 16, 0);
+  // A thread also keeps two aggregates there. Complex ones take some of the tile's room.
+  const int room = tile_bytes / kThreads - 2 * std::max(widths.aggregate_bytes - 16, 0);
   return std::min(kLongestRun, (room / bytes_per_step - 1) | 1);
 }
 
@@ -40,7 +40,7 @@ constexpr int ShortestRun(const Widths& widths) {
   return ShortRun(4 * std::max(widths.element_bytes, 4), widths);
 }
 
-// The 64-bit words in which a tile publishes one part of a summary.
+// The 64-bit words in which a tile publishes one part of an aggregate.
 constexpr int LinkWords(int part_bytes) { return part_bytes == 8 ? 2 : 1; }
 
 // Tiles cover the steps of all lines end to end, whatever the boundaries, so that each has equal
@@ -74,7 +74,7 @@ struct Tiling {
 
   // The ticket counter, and what every tile publishes.
   size_t link_bytes(const Job& job) const {
-    const int64_t words = channels * job.widths.summary_parts * LinkWords(job.widths.part_bytes);
+    const int64_t words = channels * job.widths.aggregate_parts * LinkWords(job.widths.part_bytes);
     return is_linked ? kLinksStart + tiles() * words * sizeof(uint64_t) : 0;
   }
 

@@ -67,7 +67,7 @@ class LaneScan {
     return total.template As<typename Carry::Scalar>();
   }
 
-  // `carry` summarises all that precedes the run.
+  // `carry` aggregates all that precedes the run.
   __device__ __forceinline__ void Store(const Pass& pass, Carry carry) const {
     // A sum adds its carry last, unrounded. A large one then costs no precision, and each run ends
     // where the next begins, so that a sum of terms that are not negative never decreases.
@@ -78,7 +78,7 @@ class LaneScan {
       if constexpr (kAddsCarryLast) {
         result = carry.Then(running.template As<typename Carry::Scalar>()).template As<Scalar>();
       }
-      pass.Store(at, result.summary);
+      pass.Store(at, result.aggregate);
       if (at.is_skipped) pass.Fill(at);
     });
   }

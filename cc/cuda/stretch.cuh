@@ -1,4 +1,4 @@
-// The summary of consecutive steps of one channel, in which a segment may start.
+// The aggregate of consecutive steps of one channel, in which a segment may start.
 
 #ifndef CC_CUDA_STRETCH_CUH_
 #define CC_CUDA_STRETCH_CUH_
@@ -21,9 +21,9 @@ template <class Combiner, class T>
 struct Stretch {
   using Scalar = T;
   using V = NumberFor<T>;
-  using S = Summary<V, Combiner::kFields>;
+  using S = Aggregate<V, Combiner::kFields>;
 
-  S summary;  // If a segment starts here, only of the steps from there on.
+  S aggregate;  // If a segment starts here, only of the steps from there on.
   uint32_t flags;
 
   // Changes nothing that it follows. It must not come first: an infinite gate times its 0 is NaN.
@@ -42,12 +42,12 @@ struct Stretch {
   __device__ bool restarts() const { return flags & kHasRestart; }
 
   __device__ __forceinline__ Stretch ThenStep(Stretch step) const {
-    const S joined = Combiner::Join(summary, step.summary);
+    const S joined = Combiner::Join(aggregate, step.aggregate);
     KS_UNROLL for (int f = 0; f < Combiner::kFields; ++f) {
-      step.summary.field[f] =
-          Select(Truth{step.restarts()}, step.summary.field[f], joined.field[f]);
+      step.aggregate.field[f] =
+          Select(Truth{step.restarts()}, step.aggregate.field[f], joined.field[f]);
     }
-    return {step.summary, flags | step.flags};
+    return {step.aggregate, flags | step.flags};
   }
 
   // As in a plain loop, a 0 stays 0 through finite factors, even if their product overflowed.
@@ -55,8 +55,8 @@ struct Stretch {
     Stretch joined = ThenStep(later);
     if constexpr (kMayOverflow<Combiner, T>) {
       KS_UNROLL for (int f = 0; f < Combiner::kFields; ++f) {
-        if (later.flags != 0 || !Any(summary.field[f] == V(0))) continue;
-        joined.summary.field[f] = f == 0 ? summary.field[f] : later.summary.field[f];
+        if (later.flags != 0 || !Any(aggregate.field[f] == V(0))) continue;
+        joined.aggregate.field[f] = f == 0 ? aggregate.field[f] : later.aggregate.field[f];
       }
     }
     return joined;
@@ -65,9 +65,9 @@ struct Stretch {
   template <class To>
   __device__ Stretch<Combiner, To> As() const {
     Stretch<Combiner, To> converted{{}, flags};
-    S parts = summary;
+    S parts = aggregate;
     KS_UNROLL for (int p = 0; p < S::kParts; ++p) {
-      converted.summary.part(p).value = parts.part(p).value;
+      converted.aggregate.part(p).value = parts.part(p).value;
     }
     return converted;
   }
@@ -77,15 +77,15 @@ struct Stretch {
 template <class Stretch, int kCount>
 class Stretches {
  public:
-  __device__ Stretch operator[](int i) const { return {summaries_[i], flags_[i]}; }
+  __device__ Stretch operator[](int i) const { return {aggregates_[i], flags_[i]}; }
 
   __device__ void Set(int i, Stretch stretch) {
-    summaries_[i] = stretch.summary;
+    aggregates_[i] = stretch.aggregate;
     flags_[i] = stretch.flags;
   }
 
  private:
-  typename Stretch::S summaries_[kCount];
+  typename Stretch::S aggregates_[kCount];
   uint8_t flags_[kCount];
 };
 

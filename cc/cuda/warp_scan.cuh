@@ -18,7 +18,7 @@ __device__ inline int Lane() { return threadIdx.x % kWarpSize; }
 template <class Stretch>
 __device__ Stretch ShuffleUp(Stretch stretch, int distance) {
   KS_UNROLL for (int p = 0; p < Stretch::S::kParts; ++p) {
-    auto& value = stretch.summary.part(p).value;
+    auto& value = stretch.aggregate.part(p).value;
     value = __shfl_up_sync(kAllLanes, value, distance);
   }
   stretch.flags = __shfl_up_sync(kAllLanes, stretch.flags, distance);

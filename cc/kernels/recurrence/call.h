@@ -19,7 +19,7 @@ struct RecurrenceCall {
   bool gates_repeat() const { return job.broadcast.repeats() > 1; }
   // Whether the pass is followed by a sum for each gate, which takes over the workspace.
   bool sums_gates() const { return da && gates_repeat(); }
-  size_t sum_bytes() const { return job.widths.summary_bytes / 2; }  // One field of two.
+  size_t sum_bytes() const { return job.widths.aggregate_bytes / 2; }  // One field of two.
 
   // Calls `visit` with a zero of the elements' type.
   template <class Visitor>

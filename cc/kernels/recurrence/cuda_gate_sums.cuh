@@ -57,7 +57,7 @@ __global__ void SumShares(const GateShares<T, G> shares, const Route route,
   const int64_t copy = sum / broadcast.sources(), gate = sum % broadcast.sources();
   if (copy >= plan.copies) return;
   auto own = Stretch<Sum, Total>::Empty();
-  auto& total = own.summary.field[0];
+  auto& total = own.aggregate.field[0];
   for (int64_t i = copy * plan.team + member; i < broadcast.repeats();
        i += plan.copies * plan.team) {
     total = total + ShareAt(shares, route, broadcast.Reader(gate, i));

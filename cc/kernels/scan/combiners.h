@@ -13,7 +13,7 @@ namespace keras_scan {
 // clang-format off
 struct Sum : CombinerTraits<1, true, true> {
   static constexpr bool kNeverDips = true;
-  template <class V> using S = Summary<V, 1>;
+  template <class V> using S = Aggregate<V, 1>;
   template <class V> static KS_INLINE S<V> Identity() { return {V(0)}; }
   template <class V> static KS_INLINE S<V> Of(V x) { return {x}; }
   template <class V> static KS_INLINE V Value(S<V> s) { return s.field[0]; }
@@ -25,7 +25,7 @@ struct Sum : CombinerTraits<1, true, true> {
 // Never reordered: the even steps of 2, 1/2, 2, 1/2, ... would overflow.
 struct Product : CombinerTraits<1, true, false> {
   static constexpr bool kMultiplies = true;
-  template <class V> using S = Summary<V, 1>;
+  template <class V> using S = Aggregate<V, 1>;
   template <class V> static KS_INLINE S<V> Identity() { return {V(1)}; }
   template <class V> static KS_INLINE S<V> Of(V x) { return {x}; }
   template <class V> static KS_INLINE V Value(S<V> s) { return s.field[0]; }
@@ -37,7 +37,7 @@ struct Product : CombinerTraits<1, true, false> {
 template <bool kIsMax>
 struct Extremum : CombinerTraits<1, false, true> {
   static constexpr bool kIsIdempotent = true;
-  template <class V> using S = Summary<V, 1>;
+  template <class V> using S = Aggregate<V, 1>;
   template <class V> static KS_INLINE S<V> Identity() {
     return {V(kIsMax ? kLowest<typename V::Scalar> : kHighest<typename V::Scalar>)};
   }
@@ -55,7 +55,7 @@ using Min = Extremum<false>;
 template <class E>
 struct WithPosition : CombinerTraits<2, false, false> {
   static constexpr bool kHoldsPositions = true;
-  template <class V> using S = Summary<V, 2>;
+  template <class V> using S = Aggregate<V, 2>;
   template <class V> static KS_INLINE S<V> Identity() { return {E::Value(E::template Identity<V>()), V(-1)}; }
   template <class V> static KS_INLINE S<V> Join(S<V> earlier, S<V> later) {
     const auto& [v1, p1] = earlier.field;
@@ -69,7 +69,7 @@ struct WithPosition : CombinerTraits<2, false, false> {
 // The map h -> a * h + b, as {a, b}. A segment's first step has a = 0, so b is the state.
 struct Affine : CombinerTraits<2, true, false> {
   static constexpr bool kMultiplies = true;
-  template <class V> using S = Summary<V, 2>;
+  template <class V> using S = Aggregate<V, 2>;
   template <class V> static KS_INLINE S<V> Identity() { return {V(1), V(0)}; }
   template <class V> static KS_INLINE V Value(S<V> s) { return s.field[1]; }
   template <class V> static KS_INLINE S<V> AsCarry(S<V> s) { return {V(0), Value(s)}; }
@@ -83,7 +83,7 @@ struct Affine : CombinerTraits<2, true, false> {
 // A sum that starts again at some steps, as {whether it has, sum}. Not even an infinity passes.
 struct RestartingSum : CombinerTraits<2, true, false> {
   static constexpr bool kIdentityMayLead = true;
-  template <class V> using S = Summary<V, 2>;
+  template <class V> using S = Aggregate<V, 2>;
   template <class V> static KS_INLINE S<V> Identity() { return {V(0), V(0)}; }
   template <class V> static KS_INLINE V Value(S<V> s) { return s.field[1]; }
   template <class V> static KS_INLINE S<V> AsCarry(S<V> s) { return {V(0), Value(s)}; }
@@ -113,7 +113,7 @@ struct LogSumExp : CombinerTraits<2, true, true> {
   using Leader = Max;
   using Follower = Affine;
   using Adder = Sum;
-  template <class V> using S = Summary<V, 2>;
+  template <class V> using S = Aggregate<V, 2>;
   template <class V> static KS_INLINE S<V> Identity() {
     return {V(kLowest<typename V::Scalar>), V(0)};
   }

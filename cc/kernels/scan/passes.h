@@ -11,7 +11,7 @@
 
 namespace keras_scan {
 
-// The summary of a step, after that of any state that enters there.
+// The aggregate of a step, after that of any state that enters there.
 template <class C, class T, class Site>
 KS_INLINE auto StepOf(const Site& at, const T* x, const States<T>& initial) {
   auto step = C::Of(at.Load(x));
@@ -57,8 +57,8 @@ struct IndexedScanPass : PassTraits<WithPosition<E>, T> {
   using Arrays = ArrayList<Replaces<&Self::x, &Self::y>, Writes<&Self::indices>>;
 
   template <class Site, class V = typename Site::V>
-  KS_INLINE Summary<V, 2> Load(const Site& at) const {
-    const Summary<V, 2> step{at.Load(x), at.position - V(lag)};
+  KS_INLINE Aggregate<V, 2> Load(const Site& at) const {
+    const Aggregate<V, 2> step{at.Load(x), at.position - V(lag)};
     return Any(at.has_state) ? WithPosition<E>::Join({initial.Load(at), V(-1)}, step) : step;
   }
   template <class Site, class S>
@@ -72,7 +72,7 @@ struct IndexedScanPass : PassTraits<WithPosition<E>, T> {
     if constexpr (std::is_integral_v<T>) {  // Their lanes may have infinities.
       start = Larger(Smaller(start, V(kHighest<T>)), V(kLowest<T>));
     }
-    Store(at, Summary<V, 2>{start, V(-1)});
+    Store(at, Aggregate<V, 2>{start, V(-1)});
   }
 };
 
