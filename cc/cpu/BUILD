@@ -19,7 +19,7 @@ FOR_EVERY_CPU = [
     "device_scheduler.h",
     "memory.h",
     "simd.h",
-    "task_marks.h",
+    "task_head_flags.h",
     "task_segments.h",
     "task_window.h",
     "threads.h",

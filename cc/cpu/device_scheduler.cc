@@ -14,7 +14,7 @@ namespace {
 // Two fields of complex128.
 constexpr int64_t kMaxAggregateBytes = 2 * sizeof(Complex<double>);
 
-thread_local Marks thread_marks;
+thread_local HeadFlags thread_heads;
 
 // What a task leaves for the next one along the length. Its carry follows it in memory.
 struct alignas(kMaxVectorBytes) Link {
@@ -48,31 +48,31 @@ class Scheduler::Task {
   }
 
   void Run() const {
-    Marks& marks = thread_marks;
-    plan_.link_bytes_ == 0 ? WalkWholeLines(marks) : WalkBetweenLinks(marks);
+    HeadFlags& heads = thread_heads;
+    plan_.link_bytes_ == 0 ? WalkWholeLines(heads) : WalkBetweenLinks(heads);
   }
 
  private:
-  void WalkWholeLines(Marks& marks) const {
+  void WalkWholeLines(HeadFlags& heads) const {
     alignas(kMaxVectorBytes) char carry[kMaxTaskWidth * kMaxAggregateBytes];
     std::memset(carry, 0, plan_.carry_bytes_);
-    for (int64_t done = 0; done < high_ - low_; done += marks.steps()) {
-      const int64_t steps = std::min(high_ - low_ - done, Marks::kMaxSteps);
+    for (int64_t done = 0; done < high_ - low_; done += heads.steps()) {
+      const int64_t steps = std::min(high_ - low_ - done, HeadFlags::kMaxSteps);
       const int64_t low = route_.reverse ? high_ - done - steps : low_ + done;
-      marks.Draw(route_, low, low + steps, kernel_.holds_positions);
-      Walk(PieceOf(marks, 0, steps, carry));
+      heads.Draw(route_, low, low + steps, kernel_.holds_positions);
+      Walk(PieceOf(heads, 0, steps, carry));
     }
   }
 
   // What the next task waits for is done first, and what waits for the task before is done last.
-  void WalkBetweenLinks(Marks& marks) const {
-    marks.Draw(route_, low_, high_, kernel_.holds_positions);
-    const int64_t restart = marks.NextRestart(0, marks.steps());
-    if (restart == marks.steps())
-      return PassThrough(PieceOf(marks, 0, restart, own_link()->carry()));
-    Walk(PieceOf(marks, restart, marks.steps(), own_link()->carry()));
+  void WalkBetweenLinks(HeadFlags& heads) const {
+    heads.Draw(route_, low_, high_, kernel_.holds_positions);
+    const int64_t restart = heads.NextRestart(0, heads.steps());
+    if (restart == heads.steps())
+      return PassThrough(PieceOf(heads, 0, restart, own_link()->carry()));
+    Walk(PieceOf(heads, restart, heads.steps(), own_link()->carry()));
     own_link()->Publish();
-    if (restart > 0) Walk(PieceOf(marks, 0, restart, previous_link()->AwaitCarry()));
+    if (restart > 0) Walk(PieceOf(heads, 0, restart, previous_link()->AwaitCarry()));
   }
 
   // For a task that lies inside one segment. With its total published first, the next task need not
@@ -92,8 +92,8 @@ class Scheduler::Task {
     Walk(piece);
   }
 
-  Piece PieceOf(const Marks& marks, int64_t begin, int64_t end, void* carry) const {
-    return {marks, begin, end, channel_, width_, plan_.tile_steps_, carry};
+  Piece PieceOf(const HeadFlags& heads, int64_t begin, int64_t end, void* carry) const {
+    return {heads, begin, end, channel_, width_, plan_.tile_steps_, carry};
   }
 
   void Walk(const Piece& piece) const { kernel_.walk(kernel_.pass, route_, piece); }

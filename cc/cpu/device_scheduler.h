@@ -12,15 +12,15 @@
 
 #include "cc/core/job.h"
 #include "cc/core/route.h"
-#include "cc/cpu/task_marks.h"
+#include "cc/cpu/task_head_flags.h"
 #include "cc/cpu/threads.h"
 
 namespace keras_scan::cpu {
 
 // Steps that a kernel takes at once.
 struct Piece {
-  const Marks& marks;
-  int64_t begin, end;  // As the marks count steps.
+  const HeadFlags& heads;
+  int64_t begin, end;  // As the head flags count steps.
   int64_t channel, width;
   int64_t tile_steps;       // For the wide walker.
   void* carry;              // In the kernel's own format.

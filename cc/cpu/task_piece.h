@@ -29,15 +29,15 @@ class PieceSteps {
 
   KS_INLINE PieceSteps(const void* pass, const Route& route, const Piece& piece)
       : pass_(*static_cast<const Pass*>(pass)),
-        marks_(piece.marks),
+        heads_(piece.heads),
         stride_(route.stride()),
         width_(piece.width),
-        offset_(marks_.first_in_memory() * route.view.inner + piece.channel),
+        offset_(heads_.first_in_memory() * route.view.inner + piece.channel),
         stores_ahead_(stride_ * std::max(CeilDiv(kPrefetchElements, width_),
                                          C::kIsStaged ? kStageVectors : 1)),
         loads_ahead_(piece.steps_ahead > 0 ? stride_ * piece.steps_ahead : stores_ahead_),
         prefetches_(PrefetchesStreams() || !IsStream(route, piece)) {
-    if (C::kHoldsPositions) CountPositionsFrom(piece.begin, marks_.PositionOf(route, piece.begin));
+    if (C::kHoldsPositions) CountPositionsFrom(piece.begin, heads_.PositionOf(route, piece.begin));
   }
 
   KS_INLINE int64_t OffsetOf(int64_t step) const { return offset_ + step * stride_; }
@@ -71,7 +71,7 @@ class PieceSteps {
   }
 
   const Pass pass_;
-  const Marks& marks_;
+  const HeadFlags& heads_;
   const int64_t stride_, width_;
 
  private:

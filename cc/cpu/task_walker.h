@@ -1,8 +1,8 @@
 // What the CPU's two walkers share: the order in which a piece's steps are taken.
 //
 // Steps are of three kinds. Plain ones lie inside a segment, and test nothing. Marked ones may
-// restart, and select by the marks instead of branching, so tiny rows cost no wrong guess. A stop
-// goes alone. With vectors of 4 steps, and a row that opens at each capital:
+// restart, and select by the head flags instead of branching, so tiny rows cost no wrong guess. A
+// stop goes alone. With vectors of 4 steps, and a row that opens at each capital:
 //
 //   A  a  aaaa aaaa  aaBb bCDd dEee  eeee eeee  e   e
 //   stops   plain        marked        plain  marked stop
@@ -23,7 +23,7 @@ namespace keras_scan::cpu::HWY_NAMESPACE {
 template <class Steps, class Derived>
 class Walker : public Steps {
   using Steps::CountPositionsFrom, Steps::OffsetOf, Steps::PositionOf;
-  using Steps::kLanes, Steps::marks_, Steps::pass_, Steps::stride_, Steps::width_;
+  using Steps::kLanes, Steps::heads_, Steps::pass_, Steps::stride_, Steps::width_;
   using typename Steps::C, typename Steps::Pass, typename Steps::S, typename Steps::V;
   friend Derived;
 
@@ -37,14 +37,14 @@ class Walker : public Steps {
       : Steps(pass, route, piece), channel_(piece.channel), skips_first_(route.skips_first) {}
 
   KS_INLINE void WalkSteps(int64_t step, int64_t end) {
-    const Stop *stop = marks_.stops().data(), *last = stop + marks_.stops().size();
+    const Stop *stop = heads_.stops().data(), *last = stop + heads_.stops().size();
     while (stop < last && stop->step < step) ++stop;
     for (;; step = stop++->step + 1) {
       const bool meets_stop = stop < last && stop->step < end;
       WalkBetweenStops(step, meets_stop ? stop->step : end);
       if (!meets_stop) return;
       CountPositionsFrom(stop->step, stop->position);
-      if (skips_first_ && marks_.IsSkipped(stop->step)) {
+      if (skips_first_ && heads_.IsSkipped(stop->step)) {
         Fill(*stop);
       } else {
         derived().WalkAlone(*stop);
@@ -63,14 +63,14 @@ class Walker : public Steps {
 
   // The end of the plain steps from `step` on.
   KS_INLINE int64_t PlainEnd(int64_t step, int64_t end) const {
-    return marks_.NextRestart(step, end + Pass::kSeesLast) - Pass::kSeesLast;
+    return heads_.NextRestart(step, end + Pass::kSeesLast) - Pass::kSeesLast;
   }
 
   // Whether the next restart is so near that going back to plain steps would not pay.
   KS_INLINE bool IsCrowded(int64_t step) const {
-    if (!C::kIsStaged) return marks_.RestartsFrom(step) >> Pass::kSeesLast != 0;
-    const int64_t near = std::min(step + kMinPlainStagedSteps, marks_.steps());
-    return marks_.NextRestart(step, near) < near;
+    if (!C::kIsStaged) return heads_.RestartsFrom(step) >> Pass::kSeesLast != 0;
+    const int64_t near = std::min(step + kMinPlainStagedSteps, heads_.steps());
+    return heads_.NextRestart(step, near) < near;
   }
 
   static bool PrependCarry(const void* earlier, void* later, int64_t width,
@@ -104,7 +104,7 @@ class Walker : public Steps {
     }
     if (!skips_first_) return;
     // Each skipped step was walked as a segment of its own.
-    for (int64_t step = begin; (step = marks_.NextSkipped(step, end)) < end; ++step) {
+    for (int64_t step = begin; (step = heads_.NextSkipped(step, end)) < end; ++step) {
       Fill({step, 0, -1, 0});
     }
   }

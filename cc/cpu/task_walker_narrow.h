@@ -14,7 +14,7 @@ class NarrowWalker : public Walker<NarrowSteps<Pass>, NarrowWalker<Pass>> {
   using Base = Walker<NarrowSteps<Pass>, NarrowWalker>;
   friend Base;
   using Base::kInCacheLine, Base::kLanes, Base::packing_, Base::pass_, Base::width_;
-  using Base::kIsTuned, Base::kMaxLevels, Base::marks_;
+  using Base::kIsTuned, Base::kMaxLevels, Base::heads_;
   using typename Base::C, typename Base::S, typename Base::V;
   // Four steps and the one after them have so few patterns of restarts that a table holds them all.
   static constexpr bool kLooksUpCuts = kIsTuned && kLanes == 4;
@@ -67,7 +67,7 @@ class NarrowWalker : public Walker<NarrowSteps<Pass>, NarrowWalker<Pass>> {
   // For one channel. It too takes whole vectors only.
   KS_INLINE int64_t WalkFullMarked(int64_t begin, int64_t end) {
     const auto site = [&](int64_t step) KS_INLINE_LAMBDA -> MarkedSite<V, true> {
-      const uint32_t restarts = marks_.RestartsFrom(step);
+      const uint32_t restarts = heads_.RestartsFrom(step);
       if (kLooksUpCuts)
         return {this->template SiteOf<true>(step, kLanes), cuts_[restarts % kPatterns]};
       return {this->template SiteOf<true>(step, kLanes), packing_.CutsOf(restarts)};
@@ -81,7 +81,7 @@ class NarrowWalker : public Walker<NarrowSteps<Pass>, NarrowWalker<Pass>> {
     const auto site = [&](int64_t step) KS_INLINE_LAMBDA {
       const int64_t steps = std::min(packing_.steps(), end - step);
       return packing_.Marked(this->template SiteOf<false>(step, steps), steps,
-                             marks_.RestartsFrom(step));
+                             heads_.RestartsFrom(step));
     };
     WalkVectors(begin, end, site, packing_.levels());
   }

@@ -12,7 +12,7 @@ template <class Pass>
 class WideWalker : public Walker<PieceSteps<Pass>, WideWalker<Pass>> {
   using Base = Walker<PieceSteps<Pass>, WideWalker>;
   friend Base;
-  using Base::kLanes, Base::marks_, Base::pass_, Base::stride_, Base::width_;
+  using Base::kLanes, Base::heads_, Base::pass_, Base::stride_, Base::width_;
   using typename Base::C, typename Base::S, typename Base::V;
   using Mask = typename PartOf<V>::Mask;
   // Columns of a cache line need one mask and one prefetch for each step.
@@ -109,7 +109,7 @@ class WideWalker : public Walker<PieceSteps<Pass>, WideWalker<Pass>> {
     const int64_t direction = stride_ < 0 ? -1 : 1, first = stride_ < 0 ? columns - 1 : 0;
     for (int64_t step = begin; step < end; step += tile_steps_) {
       const int64_t steps = std::min(tile_steps_, end - step), offset = this->OffsetOf(step);
-      const uint32_t restarts = kIsMarked ? marks_.RestartsFrom(step) : 0;
+      const uint32_t restarts = kIsMarked ? heads_.RestartsFrom(step) : 0;
       const auto walk_column = [&](int64_t vector, auto vectors, auto is_full) KS_INLINE_LAMBDA {
         const auto site = [&](int64_t i, int64_t k) KS_INLINE_LAMBDA {
           return SiteAt<kIsMarked, is_full>(offset + (vector + k) * kLanes + i * stride_,

@@ -6,7 +6,7 @@
 #include <optional>
 #include <type_traits>
 
-#include "cc/cuda/device_marks.cuh"
+#include "cc/cuda/device_head_flags.cuh"
 #include "cc/cuda/device_plan.h"
 #include "cc/cuda/device_scan.cuh"
 
@@ -31,18 +31,18 @@ class PassLauncher {
     if (Tiles::kWidths.aggregate_parts != job_.widths.aggregate_parts || end > offsets_.end) {
       return stream_.Fail("a pass has no plan");
     }
-    // The first pass clears the marks with its links, and later ones keep them.
-    const size_t start = marks_ ? offsets_.links : offsets_.marks;
+    // The first pass clears the head flags with its links, and later ones keep them.
+    const size_t start = heads_ ? offsets_.links : offsets_.heads;
     stream_.Clear(workspace_ + start, end - start);
-    if (!marks_) {
-      auto* words = reinterpret_cast<uint32_t*>(workspace_ + offsets_.marks);
-      marks_.emplace(job_.view, job_.boundaries, words, stream_);
+    if (!heads_) {
+      auto* words = reinterpret_cast<uint32_t*>(workspace_ + offsets_.heads);
+      heads_.emplace(job_.view, job_.boundaries, words, stream_);
     }
     const Links links = tiling.is_linked ? Links(workspace_ + offsets_.links) : Links();
     const auto kernel = has_room ? KernelFor<Pass, Tiles::kLongRun>(route)
                                  : KernelFor<Pass, Tiles::kShortRun>(route);
     stream_.LaunchBlocksOf({kThreads, Tiles::SharedBytes(tiling.run_steps)}, kernel, tiling.tiles(),
-                           pass, route, tiling, *marks_, links, job_.broadcast);
+                           pass, route, tiling, *heads_, links, job_.broadcast);
   }
 
  private:
@@ -64,7 +64,7 @@ class PassLauncher {
   const WorkspaceOffsets offsets_;
   char* workspace_;
   Stream& stream_;
-  std::optional<Marks> marks_;
+  std::optional<HeadFlags> heads_;
 };
 
 }  // namespace keras_scan::cuda

@@ -83,16 +83,16 @@ struct Tiling {
 
 // In bytes. The job's scratch arrays come first.
 struct WorkspaceOffsets {
-  size_t marks;  // A bit for each step, if there are row splits or segment ids.
+  size_t heads;  // A bit for each step, if there are row splits or segment ids.
   size_t links;
   size_t end;
 
   explicit WorkspaceOffsets(const Job& job) {
-    marks = job.scratch_bytes();
+    heads = job.scratch_bytes();
     // A word at each end lets a window of bits reach beyond the tensor.
     const size_t words =
         job.boundaries.source == Boundaries::kLines ? 0 : CeilDiv(job.view.steps() + 1, 32) + 2;
-    links = RoundUp(marks + words * sizeof(uint32_t), 128);
+    links = RoundUp(heads + words * sizeof(uint32_t), 128);
     // The shortest runs make the most tiles.
     const Tiling finest(job.view, job.widths.element_bytes, ShortestRun(job.widths));
     end = links + finest.link_bytes(job);

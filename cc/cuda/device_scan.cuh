@@ -21,7 +21,7 @@ namespace keras_scan::cuda {
 // kUnroll is for a run without boundaries.
 template <int kUnroll, class Pass>
 __device__ __forceinline__ void ScanTile(const Pass& pass, const Route& route, const Tiling& tiling,
-                                         const Marks& marks, const Links& links,
+                                         const HeadFlags& heads, const Links& links,
                                          const Broadcast& broadcast) {
   using Element = typename Pass::Element;
   using Combiner = typename Pass::Combiner;
@@ -44,7 +44,7 @@ __device__ __forceinline__ void ScanTile(const Pass& pass, const Route& route, c
   const Tile& tile = shared.tile;
   const Pass staged = Staging<Pass>::Read(pass, route, tiling, tile, broadcast);
   const Seat seat(tiling);
-  const LaneScan<Pass, kUnroll> run(route, tiling, tile, seat, marks);
+  const LaneScan<Pass, kUnroll> run(route, tiling, tile, seat, heads);
   if (threadIdx.x == 0) shared.needs_carry = !run.opens_with_restart();
   AwaitTileCopies();
 
@@ -75,9 +75,9 @@ inline constexpr int kResidentBlocksOf = std::max(
 
 template <class Pass>
 __global__ void __launch_bounds__(kThreads, kResidentBlocksOf<Pass>)
-    ScanTiles(const Pass pass, const Route route, const Tiling tiling, const Marks marks,
+    ScanTiles(const Pass pass, const Route route, const Tiling tiling, const HeadFlags heads,
               const Links links, const Broadcast broadcast) {
-  ScanTile<kUnrolledSteps>(pass, route, tiling, marks, links, broadcast);
+  ScanTile<kUnrolledSteps>(pass, route, tiling, heads, links, broadcast);
 }
 
 // Lines of single elements, with no other boundaries, no skipped steps and no states.
@@ -90,13 +90,13 @@ inline bool IsPlain(const Route& route) {
 // A pass that reads one array has room for one more block. `make sass` reads these parameters.
 template <class Pass, bool kReverse, int kRunSteps, int kBytesRead = Staging<Pass>::kBytesRead>
 __global__ void __launch_bounds__(kThreads, kResidentBlocks + (kBytesRead == sizeof(float)))
-    ScanPlainTiles(const Pass pass, const Route route, Tiling tiling, const Marks marks,
+    ScanPlainTiles(const Pass pass, const Route route, Tiling tiling, const HeadFlags heads,
                    const Links links, const Broadcast broadcast) {
   tiling.channels = tiling.tiles_across = 1;
   tiling.runs = kThreads;
   tiling.run_steps = kRunSteps;
   const Route plain{{route.view.outer, route.view.length, 1}, Boundaries(), kReverse};
-  ScanTile<kRunSteps>(pass, plain, tiling, marks, links, broadcast);
+  ScanTile<kRunSteps>(pass, plain, tiling, heads, links, broadcast);
 }
 
 }  // namespace keras_scan::cuda

@@ -9,7 +9,7 @@
 #include <cstdint>
 
 #include "cc/cuda/block_tile.cuh"
-#include "cc/cuda/device_marks.cuh"
+#include "cc/cuda/device_head_flags.cuh"
 #include "cc/cuda/lane_site.cuh"
 #include "cc/cuda/stretch.cuh"
 #include "cc/cuda/warp_scan.cuh"
@@ -38,17 +38,17 @@ class LaneScan {
   using Element = typename Pass::Element;
   using Scalar = std::conditional_t<Combiner::kHoldsPositions, Accumulator<Combiner, Element>,
                                     Widened<Element>>;
-  static_assert(kLongestRun + 2 <= Marks::kWindowBits);
+  static_assert(kLongestRun + 2 <= HeadFlags::kWindowBits);
 
  public:
   using Carry = Stretch<Combiner, Accumulator<Combiner, Element>>;
 
   // Every thread of the block makes one, even if the tile has no run for it.
   __device__ __forceinline__ LaneScan(const Route& route, const Tiling& tiling, const Tile& tile,
-                                      const Seat& seat, const Marks& marks)
+                                      const Seat& seat, const HeadFlags& heads)
       : route_(route), tiling_(tiling), tile_(tile), seat_(seat) {
     if (exists()) {
-      window_ = marks.Window(route, first_step(), tile.position_before + steps_before()) &
+      window_ = heads.Window(route, first_step(), tile.position_before + steps_before()) &
                 ((uint64_t{4} << tiling.run_steps) - 1);
     }
     warp_has_boundaries_ = __ballot_sync(kAllLanes, window_ != 0) != 0;

@@ -1,7 +1,7 @@
 // Boundaries as bits, so that the scan kernel is the same for every source of them.
 
-#ifndef CC_CUDA_DEVICE_MARKS_CUH_
-#define CC_CUDA_DEVICE_MARKS_CUH_
+#ifndef CC_CUDA_DEVICE_HEAD_FLAGS_CUH_
+#define CC_CUDA_DEVICE_HEAD_FLAGS_CUH_
 
 #include <cstdint>
 
@@ -12,12 +12,12 @@ namespace keras_scan::cuda {
 
 // Row splits and segment ids are marked in memory, as bit b + 32 for a boundary just below step b.
 // The ends of lines are worked out where they are needed.
-class Marks {
+class HeadFlags {
  public:
   static constexpr int kWindowBits = 33;
 
   // Enqueues the marking of `words`, which must be clear. Row splits out of range are ignored.
-  Marks(const View& view, const Boundaries& boundaries, uint32_t* words, Stream& stream);
+  HeadFlags(const View& view, const Boundaries& boundaries, uint32_t* words, Stream& stream);
 
   // Bit i says whether a boundary lies just before step `step + i - 1`, in the order walked. Step
   // `step - 1` is `walked` steps on from the start of some line.
@@ -52,4 +52,4 @@ class Marks {
 
 }  // namespace keras_scan::cuda
 
-#endif  // CC_CUDA_DEVICE_MARKS_CUH_
+#endif  // CC_CUDA_DEVICE_HEAD_FLAGS_CUH_

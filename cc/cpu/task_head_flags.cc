@@ -1,4 +1,4 @@
-#include "cc/cpu/task_marks.h"
+#include "cc/cpu/task_head_flags.h"
 
 #include "cc/core/types.h"
 #include "cc/cpu/task_segments.h"
@@ -54,7 +54,7 @@ void PackBytes(const uint8_t* bytes, int64_t count, bool reverse, uint64_t* word
 }  // namespace
 
 template <class Index>
-void Marks::MarkBoundaries(const Route& route) {
+void HeadFlags::MarkBoundaries(const Route& route) {
   const int64_t length = route.view.length, live = route.boundaries.LiveLength(route.view);
   const int64_t words = steps_ / 64 + 3;
   std::fill_n(restarts_.words, words, 0);
@@ -97,7 +97,7 @@ void Marks::MarkBoundaries(const Route& route) {
   }
 }
 
-void Marks::Draw(const Route& route, int64_t low, int64_t high, bool holds_positions) {
+void HeadFlags::Draw(const Route& route, int64_t low, int64_t high, bool holds_positions) {
   steps_ = high - low;
   first_in_memory_ = route.reverse ? high - 1 : low;
   route.boundaries.values.is_64_bit ? MarkBoundaries<int64_t>(route)
@@ -107,12 +107,12 @@ void Marks::Draw(const Route& route, int64_t low, int64_t high, bool holds_posit
   StopAtEdges(route);
 }
 
-int64_t Marks::PositionOf(const Route& route, int64_t step) const {
+int64_t HeadFlags::PositionOf(const Route& route, int64_t step) const {
   const int64_t in_memory = first_in_memory_ + (route.reverse ? -step : step);
   return route.boundaries.InRow(in_memory % route.view.length);
 }
 
-void Marks::StopAtRows(const Route& route, int64_t low, int64_t high) {
+void HeadFlags::StopAtRows(const Route& route, int64_t low, int64_t high) {
   // A stop may belong to a row whose skipped step lies just outside the range.
   low = std::max<int64_t>(low - 1, 0);
   high = std::min(high + 1, route.view.steps());
@@ -138,7 +138,7 @@ void Marks::StopAtRows(const Route& route, int64_t low, int64_t high) {
 }
 
 // A pass reads up to two steps back, and one step on.
-void Marks::StopAtEdges(const Route& route) {
+void HeadFlags::StopAtEdges(const Route& route) {
   const int64_t walked_before = route.StepInMemory(first_in_memory_);
   for (const int64_t edge : {int64_t{0}, int64_t{1}, route.view.steps() - 1}) {
     const int64_t step = edge - walked_before;

@@ -1,8 +1,8 @@
 // Where a task's segments begin, as a bit for each step. So a walker needs no list of segments, and
 // its vectors run on across boundaries of any source.
 
-#ifndef CC_CPU_TASK_MARKS_H_
-#define CC_CPU_TASK_MARKS_H_
+#ifndef CC_CPU_TASK_HEAD_FLAGS_H_
+#define CC_CPU_TASK_HEAD_FLAGS_H_
 
 #include <algorithm>
 #include <cstdint>
@@ -20,11 +20,11 @@ struct Stop {
   int64_t step;
   int64_t position;      // As a site gives it.
   int64_t state_offset;  // Or -1.
-  uint32_t restarts;     // Marks::RestartsFrom that step.
+  uint32_t restarts;     // HeadFlags::RestartsFrom that step.
 };
 
 // Steps are counted in the order walked, from the first that is marked.
-class Marks {
+class HeadFlags {
  public:
   static constexpr int64_t kMaxSteps = kTaskElements;
 
@@ -92,4 +92,4 @@ class Marks {
 
 }  // namespace keras_scan::cpu
 
-#endif  // CC_CPU_TASK_MARKS_H_
+#endif  // CC_CPU_TASK_HEAD_FLAGS_H_

@@ -1,4 +1,4 @@
-#include "cc/cuda/device_marks.cuh"
+#include "cc/cuda/device_head_flags.cuh"
 
 namespace keras_scan::cuda {
 namespace {
@@ -33,7 +33,8 @@ __global__ void MarkChanges(const Id* ids, int64_t steps, uint32_t* words) {
 
 }  // namespace
 
-Marks::Marks(const View& view, const Boundaries& boundaries, uint32_t* words, Stream& stream)
+HeadFlags::HeadFlags(const View& view, const Boundaries& boundaries, uint32_t* words,
+                     Stream& stream)
     : words_(words) {
   for (int64_t bit = 0; bit < kWindowBits; bit += view.length) every_line_ |= uint64_t{1} << bit;
 
