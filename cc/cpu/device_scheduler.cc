@@ -17,7 +17,7 @@ constexpr int64_t kMaxAggregateBytes = 2 * sizeof(Complex<double>);
 thread_local HeadFlags thread_heads;
 
 // What a task leaves for the next one along the length. Its carry follows it in memory.
-struct alignas(kMaxVectorBytes) Link {
+struct alignas(kMaxVectorBytes) TaskState {
   std::atomic<int64_t> ready{0};
 
   void* carry() { return this + 1; }
@@ -32,12 +32,12 @@ struct alignas(kMaxVectorBytes) Link {
 
 class Scheduler::Task {
  public:
-  Task(const Scheduler& plan, const Kernel& kernel, const Route& route, char* links, int64_t index,
+  Task(const Scheduler& plan, const Kernel& kernel, const Route& route, char* states, int64_t index,
        int threads)
       : plan_(plan),
         kernel_(kernel),
         route_(route),
-        links_(links),
+        states_(states),
         index_(index),
         threads_(threads) {
     const int64_t block = index / plan.channel_blocks_;
@@ -49,7 +49,7 @@ class Scheduler::Task {
 
   void Run() const {
     HeadFlags& heads = thread_heads;
-    plan_.link_bytes_ == 0 ? WalkWholeLines(heads) : WalkBetweenLinks(heads);
+    plan_.state_bytes_ == 0 ? WalkWholeLines(heads) : WalkBetweenTasks(heads);
   }
 
  private:
@@ -65,27 +65,27 @@ class Scheduler::Task {
   }
 
   // What the next task waits for is done first, and what waits for the task before is done last.
-  void WalkBetweenLinks(HeadFlags& heads) const {
+  void WalkBetweenTasks(HeadFlags& heads) const {
     heads.Draw(route_, low_, high_, kernel_.holds_positions);
     const int64_t restart = heads.NextRestart(0, heads.steps());
     if (restart == heads.steps())
-      return PassThrough(PieceOf(heads, 0, restart, own_link()->carry()));
-    Walk(PieceOf(heads, restart, heads.steps(), own_link()->carry()));
-    own_link()->Publish();
-    if (restart > 0) Walk(PieceOf(heads, 0, restart, previous_link()->AwaitCarry()));
+      return PassThrough(PieceOf(heads, 0, restart, own_state()->carry()));
+    Walk(PieceOf(heads, restart, heads.steps(), own_state()->carry()));
+    own_state()->Publish();
+    if (restart > 0) Walk(PieceOf(heads, 0, restart, previous_state()->AwaitCarry()));
   }
 
   // For a task that lies inside one segment. With its total published first, the next task need not
   // wait for its scan.
   void PassThrough(Piece piece) const {
     const double largest_term = kernel_.total(kernel_.pass, route_, piece);
-    void* earlier = previous_link()->AwaitCarry();
+    void* earlier = previous_state()->AwaitCarry();
     if (!kernel_.prepend_carry(earlier, piece.carry, width_, largest_term)) {
       std::memcpy(piece.carry, earlier, plan_.carry_bytes_);
       Walk(piece);
-      return own_link()->Publish();
+      return own_state()->Publish();
     }
-    own_link()->Publish();
+    own_state()->Publish();
     piece.carry = earlier;
     // Memory would now stand idle, so it fetches the task that this thread is likely to take next.
     piece.steps_ahead = threads_ / plan_.channel_blocks_ * plan_.task_steps_;
@@ -97,14 +97,16 @@ class Scheduler::Task {
   }
 
   void Walk(const Piece& piece) const { kernel_.walk(kernel_.pass, route_, piece); }
-  Link* link(int64_t i) const { return reinterpret_cast<Link*>(links_ + i * plan_.link_bytes_); }
-  Link* own_link() const { return link(index_); }
-  Link* previous_link() const { return link(index_ - plan_.channel_blocks_); }
+  TaskState* state(int64_t i) const {
+    return reinterpret_cast<TaskState*>(states_ + i * plan_.state_bytes_);
+  }
+  TaskState* own_state() const { return state(index_); }
+  TaskState* previous_state() const { return state(index_ - plan_.channel_blocks_); }
 
   const Scheduler& plan_;
   const Kernel& kernel_;
   const Route& route_;
-  char* links_;
+  char* states_;
   int64_t index_;
   int threads_;
   int64_t low_, high_;  // Steps.
@@ -141,19 +143,21 @@ Scheduler::Scheduler(const Job& job, int threads) {
 
   carry_bytes_ = RoundUp(task_width_ * job.widths.aggregate_bytes,
                          job.widths.aggregate_parts * kMaxVectorBytes);
-  if (!keeps_lines_whole) link_bytes_ = sizeof(Link) + carry_bytes_;
+  if (!keeps_lines_whole) state_bytes_ = sizeof(TaskState) + carry_bytes_;
 }
 
 size_t Scheduler::workspace_bytes() const {
-  return link_bytes_ == 0 ? 0 : tasks() * link_bytes_ + alignof(Link);
+  return state_bytes_ == 0 ? 0 : tasks() * state_bytes_ + alignof(TaskState);
 }
 
 void Scheduler::Run(const Kernel& kernel, const Route& route, void* workspace,
                     const Threads& threads) const {
-  char* links = Aligned(workspace, alignof(Link));
-  for (int64_t i = 0; link_bytes_ > 0 && i < tasks(); ++i) new (links + i * link_bytes_) Link;
+  char* states = Aligned(workspace, alignof(TaskState));
+  for (int64_t i = 0; state_bytes_ > 0 && i < tasks(); ++i) {
+    new (states + i * state_bytes_) TaskState;
+  }
   ParallelFor(threads, tasks(),
-              [&](int64_t i) { Task(*this, kernel, route, links, i, threads.count).Run(); });
+              [&](int64_t i) { Task(*this, kernel, route, states, i, threads.count).Run(); });
 }
 
 size_t WorkspaceBytesFor(const Job& job) {

@@ -57,7 +57,7 @@ class Scheduler {
   int64_t task_steps_, task_width_, tile_steps_;
   int64_t step_blocks_, channel_blocks_;
   size_t carry_bytes_;
-  size_t link_bytes_ = 0;  // A task's flag and carry, or 0 if no segment crosses tasks.
+  size_t state_bytes_ = 0;  // A task's flag and carry, or 0 if no segment crosses tasks.
 };
 
 // The job's scratch arrays, and then its scheduler's part.

@@ -27,22 +27,23 @@ class PassLauncher {
         stream_.Attribute(cudaDevAttrMaxSharedMemoryPerMultiprocessor) >= kRoomForLargeTiles;
     const Tiling tiling(job_.view, job_.widths.element_bytes,
                         has_room ? Tiles::kLongRun : Tiles::kShortRun);
-    const size_t end = offsets_.links + tiling.link_bytes(job_);
+    const size_t end = offsets_.states + tiling.state_bytes(job_);
     if (Tiles::kWidths.aggregate_parts != job_.widths.aggregate_parts || end > offsets_.end) {
       return stream_.Fail("a pass has no plan");
     }
-    // The first pass clears the head flags with its links, and later ones keep them.
-    const size_t start = heads_ ? offsets_.links : offsets_.heads;
+    // The first pass clears the head flags with its tile states, and later ones keep them.
+    const size_t start = heads_ ? offsets_.states : offsets_.heads;
     stream_.Clear(workspace_ + start, end - start);
     if (!heads_) {
       auto* words = reinterpret_cast<uint32_t*>(workspace_ + offsets_.heads);
       heads_.emplace(job_.view, job_.boundaries, words, stream_);
     }
-    const Links links = tiling.is_linked ? Links(workspace_ + offsets_.links) : Links();
+    const TileStates states =
+        tiling.looks_back ? TileStates(workspace_ + offsets_.states) : TileStates();
     const auto kernel = has_room ? KernelFor<Pass, Tiles::kLongRun>(route)
                                  : KernelFor<Pass, Tiles::kShortRun>(route);
     stream_.LaunchBlocksOf({kThreads, Tiles::SharedBytes(tiling.run_steps)}, kernel, tiling.tiles(),
-                           pass, route, tiling, *heads_, links, job_.broadcast);
+                           pass, route, tiling, *heads_, states, job_.broadcast);
   }
 
  private:

@@ -41,7 +41,7 @@ constexpr int ShortestRun(const Widths& widths) {
 }
 
 // The 64-bit words in which a tile publishes one part of an aggregate.
-constexpr int LinkWords(int part_bytes) { return part_bytes == 8 ? 2 : 1; }
+constexpr int StateWords(int part_bytes) { return part_bytes == 8 ? 2 : 1; }
 
 // Tiles cover the steps of all lines end to end, whatever the boundaries, so that each has equal
 // work.
@@ -51,7 +51,7 @@ struct Tiling {
   int run_steps, steps;
   int64_t tiles_along, tiles_across;
   // Whether lines cross from tile to tile. Lines that fit a tile are kept whole instead.
-  bool is_linked;
+  bool looks_back;
 
   Tiling(const View& view, int element_bytes, int steps_of_run) : run_steps(steps_of_run) {
     int widest = kStripBytes / element_bytes;
@@ -62,8 +62,8 @@ struct Tiling {
     channels = RoundUp(CeilDiv(view.inner, tiles_across), view.inner % lanes == 0 ? lanes : 1);
     runs = kThreads / channels;
     steps = runs * run_steps;
-    is_linked = view.length > steps;
-    if (!is_linked) steps -= steps % view.length;
+    looks_back = view.length > steps;
+    if (!looks_back) steps -= steps % view.length;
     tiles_along = CeilDiv(view.steps(), steps);
   }
 
@@ -73,18 +73,18 @@ struct Tiling {
   KS_INLINE int stride(const Route& route) const { return route.reverse ? -channels : channels; }
 
   // The ticket counter, and what every tile publishes.
-  size_t link_bytes(const Job& job) const {
-    const int64_t words = channels * job.widths.aggregate_parts * LinkWords(job.widths.part_bytes);
-    return is_linked ? kLinksStart + tiles() * words * sizeof(uint64_t) : 0;
+  size_t state_bytes(const Job& job) const {
+    const int64_t words = channels * job.widths.aggregate_parts * StateWords(job.widths.part_bytes);
+    return looks_back ? kStatesStart + tiles() * words * sizeof(uint64_t) : 0;
   }
 
-  static constexpr size_t kLinksStart = 128;  // The counter has a cache line to itself.
+  static constexpr size_t kStatesStart = 128;  // The counter has a cache line to itself.
 };
 
 // In bytes. The job's scratch arrays come first.
 struct WorkspaceOffsets {
   size_t heads;  // A bit for each step, if there are row splits or segment ids.
-  size_t links;
+  size_t states;
   size_t end;
 
   explicit WorkspaceOffsets(const Job& job) {
@@ -92,10 +92,10 @@ struct WorkspaceOffsets {
     // A word at each end lets a window of bits reach beyond the tensor.
     const size_t words =
         job.boundaries.source == Boundaries::kLines ? 0 : CeilDiv(job.view.steps() + 1, 32) + 2;
-    links = RoundUp(heads + words * sizeof(uint32_t), 128);
+    states = RoundUp(heads + words * sizeof(uint32_t), 128);
     // The shortest runs make the most tiles.
     const Tiling finest(job.view, job.widths.element_bytes, ShortestRun(job.widths));
-    end = links + finest.link_bytes(job);
+    end = states + finest.state_bytes(job);
   }
 };
 

@@ -21,15 +21,15 @@ namespace keras_scan::cuda {
 // kUnroll is for a run without boundaries.
 template <int kUnroll, class Pass>
 __device__ __forceinline__ void ScanTile(const Pass& pass, const Route& route, const Tiling& tiling,
-                                         const HeadFlags& heads, const Links& links,
+                                         const HeadFlags& heads, const TileStates& states,
                                          const Broadcast& broadcast) {
   using Element = typename Pass::Element;
   using Combiner = typename Pass::Combiner;
-  using Linker = LookBack<Combiner, Element>;
-  using Carry = typename Linker::Carry;
+  using Predecessors = LookBack<Combiner, Element>;
+  using Carry = typename Predecessors::Carry;
   __shared__ struct {
     typename BlockScan<Carry>::Shared block_scan;
-    typename Linker::Shared look_back;
+    typename Predecessors::Shared look_back;
     Tile tile;
     bool needs_carry;
   } shared;
@@ -38,7 +38,7 @@ __device__ __forceinline__ void ScanTile(const Pass& pass, const Route& route, c
 
   if (threadIdx.x == 0) {
     shared.tile =
-        Tile(route, tiling, tiling.is_linked ? atomicAdd(links.next_ticket, 1u) : blockIdx.x);
+        Tile(route, tiling, tiling.looks_back ? atomicAdd(states.next_ticket, 1u) : blockIdx.x);
   }
   __syncthreads();
   const Tile& tile = shared.tile;
@@ -54,8 +54,8 @@ __device__ __forceinline__ void ScanTile(const Pass& pass, const Route& route, c
   const bool restarts = __syncthreads_or(own.restarts());
 
   const Carry total = seat.run == 0 ? block.JoinGroups() : Carry::Empty();
-  if (tiling.is_linked) {
-    Linker(shared.look_back, links, tiling, tile, seat)
+  if (tiling.looks_back) {
+    Predecessors(shared.look_back, states, tiling, tile, seat)
         .Exchange(total, restarts, shared.needs_carry);
   }
   __syncthreads();
@@ -76,8 +76,8 @@ inline constexpr int kResidentBlocksOf = std::max(
 template <class Pass>
 __global__ void __launch_bounds__(kThreads, kResidentBlocksOf<Pass>)
     ScanTiles(const Pass pass, const Route route, const Tiling tiling, const HeadFlags heads,
-              const Links links, const Broadcast broadcast) {
-  ScanTile<kUnrolledSteps>(pass, route, tiling, heads, links, broadcast);
+              const TileStates states, const Broadcast broadcast) {
+  ScanTile<kUnrolledSteps>(pass, route, tiling, heads, states, broadcast);
 }
 
 // Lines of single elements, with no other boundaries, no skipped steps and no states.
@@ -91,12 +91,12 @@ inline bool IsPlain(const Route& route) {
 template <class Pass, bool kReverse, int kRunSteps, int kBytesRead = Staging<Pass>::kBytesRead>
 __global__ void __launch_bounds__(kThreads, kResidentBlocks + (kBytesRead == sizeof(float)))
     ScanPlainTiles(const Pass pass, const Route route, Tiling tiling, const HeadFlags heads,
-                   const Links links, const Broadcast broadcast) {
+                   const TileStates states, const Broadcast broadcast) {
   tiling.channels = tiling.tiles_across = 1;
   tiling.runs = kThreads;
   tiling.run_steps = kRunSteps;
   const Route plain{{route.view.outer, route.view.length, 1}, Boundaries(), kReverse};
-  ScanTile<kRunSteps>(pass, plain, tiling, heads, links, broadcast);
+  ScanTile<kRunSteps>(pass, plain, tiling, heads, states, broadcast);
 }
 
 }  // namespace keras_scan::cuda

@@ -37,7 +37,7 @@ inline constexpr int kStripBytes = 128;
 // Each level of the look-back tree joins this many spans of the one below.
 inline constexpr int kRadix = 8;
 
-// The rest between two looks at a link that is not there yet.
+// The rest between two looks at a tile's state that is not there yet.
 inline constexpr int kPollNanoseconds = 100;
 
 // Steps of a run in one turn of its loop. More would hold their addresses in registers.

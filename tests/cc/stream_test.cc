@@ -27,7 +27,9 @@ TEST(Stream, LinesThatFitATileAreOneLaunch) {
   EXPECT_EQ(StreamOperations({8, 100, 64}), 1);
 }
 
-TEST(Stream, LongerLinesAlsoClearTheirLinks) { EXPECT_EQ(StreamOperations({2, 20'000, 1}), 2); }
+TEST(Stream, LongerLinesAlsoClearTheirTileStates) {
+  EXPECT_EQ(StreamOperations({2, 20'000, 1}), 2);
+}
 
 TEST(Stream, RowsAreAlsoMarked) { EXPECT_EQ(StreamOperations({1, 20'000, 1}, {0, 7, 20'000}), 3); }
 

@@ -4,8 +4,8 @@
 // needs no signal and no fence, and has the value one trip to memory after it was stored. A float64
 // that carries a narrower scan can spare those bits; a 64-bit element sends them in a second word.
 
-#ifndef CC_CUDA_DEVICE_LINK_CUH_
-#define CC_CUDA_DEVICE_LINK_CUH_
+#ifndef CC_CUDA_DEVICE_TILE_STATE_CUH_
+#define CC_CUDA_DEVICE_TILE_STATE_CUH_
 
 #include <cstdint>
 #include <cstring>
@@ -17,11 +17,11 @@
 namespace keras_scan::cuda {
 
 template <class Combiner, class Element>
-class Link {
+class TileState {
   using Scalar = Accumulator<Combiner, Element>;
   using Bits = std::conditional_t<sizeof(PartOf<Scalar>) == 8, uint64_t, uint32_t>;
   static constexpr int kSpareBits = 64 - 8 * sizeof(Bits);
-  static constexpr int kWordsPerPart = LinkWords(sizeof(PartOf<Element>));
+  static constexpr int kWordsPerPart = StateWords(sizeof(PartOf<Element>));
 
  public:
   using Carry = Stretch<Combiner, Scalar>;
@@ -66,4 +66,4 @@ class Link {
 
 }  // namespace keras_scan::cuda
 
-#endif  // CC_CUDA_DEVICE_LINK_CUH_
+#endif  // CC_CUDA_DEVICE_TILE_STATE_CUH_
