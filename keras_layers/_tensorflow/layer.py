@@ -89,5 +89,5 @@ def _warn_of_recompiling() -> None:
         "again for each new number of steps. Pass `jit_compile=False` to `compile()`, or start the "
         "model with `keras.Input(..., ragged=True)`.",
         RuntimeWarning,
-        stacklevel=4,
+        stacklevel=5,
     )
