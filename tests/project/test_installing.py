@@ -217,3 +217,10 @@ def test_an_ageing_bazel_is_restamped(tmp_path):
     (tmp_path / "server.jar").touch()
     launcher._restamp(tmp_path)
     assert (tmp_path / "server.jar").stat().st_mtime - tmp_path.stat().st_mtime > 9.9 * 365 * 86400
+
+
+@pytest.mark.thorough
+def test_another_keras_backend_is_refused_in_one_message():
+    pytest.importorskip("jax")
+    code = "try: import keras_layers\nexcept ImportError as error: print(error)"
+    assert "need Keras's TensorFlow backend" in run_python(code, KERAS_BACKEND="jax")
