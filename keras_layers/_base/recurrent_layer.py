@@ -19,12 +19,7 @@ from keras_layers._keras.private import (
     without_tracking,
 )
 from keras_layers._keras.shapes import Shape, fixed_batch_size
-from keras_layers._sequences.values import (
-    Tensor,
-    Values,
-    cast,
-    dtype_of,
-)
+from keras_layers._sequences.values import Tensor, Values, cast, dtype_of
 
 
 class RecurrentLayer(ScanningLayer):

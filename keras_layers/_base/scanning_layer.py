@@ -8,9 +8,7 @@ from _keras_scan.dtypes import is_integer
 from keras_layers._base.layer import SequenceLayer
 from keras_layers._keras.private import with_sublayers
 from keras_layers._sequences.batch import Batch
-from keras_layers._sequences.values import (
-    Tensor,
-)
+from keras_layers._sequences.values import Tensor
 
 
 class Piece(NamedTuple):

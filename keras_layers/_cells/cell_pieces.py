@@ -13,11 +13,7 @@ from keras_layers._base.scanning_layer import Piece
 from keras_layers._cells import cell_scan
 from keras_layers._cells.protocol import STOCK_CELLS, output_shape, unstacked, zero_state
 from keras_layers._sequences.batch import Batch
-from keras_layers._sequences.values import (
-    Tensor,
-    flat_values,
-    widened,
-)
+from keras_layers._sequences.values import Tensor, flat_values, widened
 
 
 def fresh_states(cell: keras.layers.Layer, batch_size: int) -> list[Tensor]:

@@ -9,9 +9,7 @@ from keras import ops
 
 from keras_layers._cells.protocol import zero_state
 from keras_layers._keras.private import DROPOUT_CACHES, taking_losses, with_sublayers
-from keras_layers._sequences.values import (
-    Tensor,
-)
+from keras_layers._sequences.values import Tensor
 
 
 class CellDropout:

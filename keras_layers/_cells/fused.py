@@ -11,13 +11,7 @@ from keras_layers._backend import backend
 from keras_layers._cells.dropout import draw_masks
 from keras_layers._cells.protocol import STOCK_CELLS, unstacked
 from keras_layers._keras.shapes import fits
-from keras_layers._sequences.values import (
-    Tensor,
-    cast,
-    dtype_of,
-    unrounded,
-    widened,
-)
+from keras_layers._sequences.values import Tensor, cast, dtype_of, unrounded, widened
 
 _ACTIVATIONS = {
     keras.activations.tanh: "tanh",

@@ -12,10 +12,7 @@ from _keras_scan.dtypes import wide_type
 from keras_layers._backend import backend
 from keras_layers._keras.private import taking_losses
 from keras_layers._keras.regularizers import regularizing
-from keras_layers._sequences.values import (
-    Tensor,
-    dtype_of,
-)
+from keras_layers._sequences.values import Tensor, dtype_of
 
 
 @contextlib.contextmanager

@@ -10,10 +10,7 @@ from keras_layers._base.layer import KERNEL_AND_BIAS_KEYS
 from keras_layers._keras.config import serializable
 from keras_layers._mixers.mixer import Mixer
 from keras_layers._mixers.parts import convolve
-from keras_layers._sequences.values import (
-    Tensor,
-    Tensors,
-)
+from keras_layers._sequences.values import Tensor, Tensors
 
 
 @serializable

@@ -12,10 +12,7 @@ from keras_layers._backend import backend
 from keras_layers._keras.config import serializable
 from keras_layers._mixers.mixer import Mixer
 from keras_layers._mixers.parts import add_kernel, add_step_bias, convolve, silu
-from keras_layers._sequences.values import (
-    Tensor,
-    Tensors,
-)
+from keras_layers._sequences.values import Tensor, Tensors
 
 
 @serializable

@@ -11,10 +11,7 @@ from keras_layers._keras.config import serializable
 from keras_layers._mixers import parts
 from keras_layers._mixers.mixer import Mixer
 from keras_layers._mixers.parts import add_kernel, each_as, silu
-from keras_layers._sequences.values import (
-    Tensor,
-    Tensors,
-)
+from keras_layers._sequences.values import Tensor, Tensors
 
 
 @serializable

@@ -8,12 +8,7 @@ from keras import ops
 
 from _keras_scan.segments import Segments
 from keras_layers._backend import backend
-from keras_layers._sequences.values import (
-    Tensor,
-    cast,
-    dtype_of,
-    unrounded,
-)
+from keras_layers._sequences.values import Tensor, cast, dtype_of, unrounded
 
 
 def convolve(

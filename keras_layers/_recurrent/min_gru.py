@@ -129,9 +129,7 @@ class MinGRU(RecurrentLayer):
         state = single_state(self.states if initial_state is None else initial_state)
         state = None if state is None else backend.as_tensor(backend.with_ragged_rank(state, 0))
         h = recur(batch, *self._gates_and_inputs(batch, training), state)
-        output = (
-            self._sequence(batch, h, state is not None) if self.return_sequences else batch.last(h)
-        )
+        output = self._sequence(batch, h, state) if self.return_sequences else batch.last(h)
         states = [batch.last(h, state)] if self.return_state or self.states else []
         self._keep_states(states)
         output = cast(output, self.compute_dtype)
@@ -171,6 +169,6 @@ class MinGRU(RecurrentLayer):
         z = ops.sigmoid(halves[0])
         return batch.unflatten(1 - z), batch.unflatten(z * halves[1])
 
-    def _sequence(self, batch: Batch, h: Tensor, has_state: bool) -> Values:
-        h = batch.fill(h) if self.zero_output_for_mask else batch.blank_strays(h, not has_state)
+    def _sequence(self, batch: Batch, h: Tensor, state: Tensor | None) -> Values:
+        h = batch.fill(h) if self.zero_output_for_mask else batch.blank_strays(h, state is None)
         return backend.flip(batch.restore(h)) if self.go_backwards else batch.restore(h)

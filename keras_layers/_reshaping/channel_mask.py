@@ -15,12 +15,7 @@ from keras_layers._keras.config import serializable
 from keras_layers._keras.shapes import Shape, covers
 from keras_layers._reshaping.channel_arguments import LAST, parse_axis, parse_indices, parse_mask
 from keras_layers._sequences.masks import broadcast_mask
-from keras_layers._sequences.values import (
-    Tensor,
-    Values,
-    dtype_of,
-    map_values,
-)
+from keras_layers._sequences.values import Tensor, Values, dtype_of, map_values
 
 
 @serializable

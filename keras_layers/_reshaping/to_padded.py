@@ -10,11 +10,7 @@ from keras_layers._keras.config import serializable
 from keras_layers._keras.shapes import Shape, covers
 from keras_layers._reshaping.predicted_width import padded_width
 from keras_layers._sequences.masks import length_mask, pad
-from keras_layers._sequences.values import (
-    Tensor,
-    Values,
-    is_ragged,
-)
+from keras_layers._sequences.values import Tensor, Values, is_ragged
 
 
 @serializable

@@ -13,11 +13,7 @@ from keras_layers._keras.shapes import Shape, covers
 from keras_layers._sequences.batch import Batch
 from keras_layers._sequences.masks import length_mask
 from keras_layers._sequences.packed_batch import PackedBatch
-from keras_layers._sequences.values import (
-    Tensor,
-    Values,
-    is_ragged,
-)
+from keras_layers._sequences.values import Tensor, Values, is_ragged
 
 _LENGTHS_FIT = "`lengths` must hold, for each row, a whole number from 0 to the padded length."
 _LIKE_FITS = "`like` must have as many rows as `padded`, and none longer than the padded length."

@@ -14,13 +14,7 @@ from keras_layers._keras.shapes import fits
 from keras_layers._scans import named_scan
 from keras_layers._sequences.batch import Batch
 from keras_layers._sequences.masks import broadcast_mask
-from keras_layers._sequences.values import (
-    Tensor,
-    Values,
-    flat_values,
-    is_ragged,
-    with_values,
-)
+from keras_layers._sequences.values import Tensor, Values, flat_values, is_ragged, with_values
 
 
 class _Cumulative(ScanningLayer):

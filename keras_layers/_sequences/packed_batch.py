@@ -12,14 +12,7 @@ from _keras_scan.dtypes import is_complex
 from _keras_scan.segments import Segments
 from keras_layers._backend import backend
 from keras_layers._sequences.batch import Batch, running_count
-from keras_layers._sequences.values import (
-    Tensor,
-    Values,
-    cast,
-    dtype_of,
-    keep_where,
-    take_or_fill,
-)
+from keras_layers._sequences.values import Tensor, Values, cast, dtype_of, keep_where, take_or_fill
 
 
 class PackedBatch:

@@ -9,10 +9,7 @@ from keras_layers._backend import backend
 from keras_layers._base.layer import SequenceLayer
 from keras_layers._keras.config import serializable
 from keras_layers._sequences.batch import Batch
-from keras_layers._sequences.values import (
-    Tensor,
-    keep_where,
-)
+from keras_layers._sequences.values import Tensor, keep_where
 
 
 @serializable

@@ -12,12 +12,7 @@ from keras_layers._base.scanning_layer import ScanningLayer
 from keras_layers._keras.config import deserialized, serializable
 from keras_layers._keras.private import building_at_once
 from keras_layers._keras.shapes import covers, fits
-from keras_layers._sequences.values import (
-    Tensor,
-    cast,
-    dtype_of,
-    keep_where,
-)
+from keras_layers._sequences.values import Tensor, cast, dtype_of, keep_where
 
 
 @serializable

@@ -10,9 +10,7 @@ from keras import ops
 
 from keras_layers._keras.config import deserialized, serializable
 from keras_layers._keras.private import building_at_once, rename_input
-from keras_layers._sequences.values import (
-    Tensor,
-)
+from keras_layers._sequences.values import Tensor
 from keras_layers._streaming.rewiring import Rewiring
 
 

@@ -14,7 +14,7 @@ from tf_ops._tensorflow.ragged import known_lengths, with_ragged_rank
 
 
 class DeclaredInputs:
-    """The shapes that its inputs had, and the constants among them."""
+    """The shapes that a layer's inputs had, and the constants among them."""
 
     def __init__(self) -> None:
         self._shapes: dict[tuple[int, int], set[Shape]] = {}  # By input and rank.

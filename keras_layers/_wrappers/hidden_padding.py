@@ -19,12 +19,7 @@ from keras_layers._keras.private import (
     run_graph,
     set_keras_mask,
 )
-from keras_layers._sequences.values import (
-    Tensor,
-    dtype_of,
-    is_dense,
-    keep_where,
-)
+from keras_layers._sequences.values import Tensor, dtype_of, is_dense, keep_where
 
 _L = keras.layers
 _MAXIMA = (_L.MaxPooling1D, _L.GlobalMaxPooling1D)

@@ -10,10 +10,7 @@ from keras import ops
 from _keras_scan.dtypes import is_float, wide_type
 from keras_layers._backend import backend
 from keras_layers._keras.private import keeping_call_context, set_keras_mask, taking_losses
-from keras_layers._sequences.values import (
-    Tensor,
-    dtype_of,
-)
+from keras_layers._sequences.values import Tensor, dtype_of
 from keras_layers._wrappers.padded_call import call_padded
 from keras_layers._wrappers.time_axes import has_time
 

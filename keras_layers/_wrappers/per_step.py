@@ -20,14 +20,7 @@ from keras_layers._keras.shapes import Shape, covers, explaining_unknown_feature
 from keras_layers._sequences.batch import Batch, mask_of_rows
 from keras_layers._sequences.masks import broadcast_mask
 from keras_layers._sequences.packed_batch import PackedBatch
-from keras_layers._sequences.values import (
-    Tensor,
-    Values,
-    cast,
-    dtype_of,
-    is_ragged,
-    keep_where,
-)
+from keras_layers._sequences.values import Tensor, Values, cast, dtype_of, is_ragged, keep_where
 from keras_layers._wrappers import step_masks
 from keras_layers._wrappers.step_mixing import OnScalars, try_on_scalars
 from keras_layers._wrappers.wrapper import Wrapper

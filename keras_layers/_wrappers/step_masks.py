@@ -11,11 +11,7 @@ from keras_layers._backend import backend
 from keras_layers._keras.private import layers_after, set_keras_mask, with_sublayers
 from keras_layers._reshaping.to_padded import ToPadded
 from keras_layers._reshaping.to_ragged import ToRagged
-from keras_layers._sequences.values import (
-    Tensor,
-    Values,
-    is_ragged,
-)
+from keras_layers._sequences.values import Tensor, Values, is_ragged
 
 _L = keras.layers
 _FAIL_ON_RAGGED_MASKS = (_L.Concatenate, _L.Dot, _L.Maximum, _L.Minimum, _L.Multiply)

@@ -9,9 +9,7 @@ from keras import ops
 from _keras_scan.dtypes import is_float
 from keras_layers._backend import backend
 from keras_layers._keras.private import get_keras_mask, leaving_no_node, taking_losses
-from keras_layers._sequences.values import (
-    Tensor,
-)
+from keras_layers._sequences.values import Tensor
 
 
 class OnScalars(enum.Enum):

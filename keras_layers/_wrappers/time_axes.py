@@ -6,11 +6,7 @@ import keras
 from keras import ops
 
 from keras_layers._backend import backend
-from keras_layers._sequences.values import (
-    Tensor,
-    dtype_of,
-    is_ragged,
-)
+from keras_layers._sequences.values import Tensor, dtype_of, is_ragged
 from keras_layers._wrappers.padded_call import call_padded, reverses_steps
 
 _TRIAL_LENGTH = 32

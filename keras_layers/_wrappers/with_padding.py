@@ -15,12 +15,7 @@ from keras_layers._keras.private import get_keras_mask, set_keras_mask
 from keras_layers._keras.regularizers import regularizing
 from keras_layers._keras.shapes import covers, explaining_unknown_features
 from keras_layers._sequences.batch import Batch
-from keras_layers._sequences.values import (
-    Tensor,
-    is_dense,
-    is_ragged,
-    keep_where,
-)
+from keras_layers._sequences.values import Tensor, is_dense, is_ragged, keep_where
 from keras_layers._wrappers.padded_batch import PaddedBatch
 from keras_layers._wrappers.padded_call import call_padded, makes_masks
 from keras_layers._wrappers.padding_probe import PaddingProbe

@@ -7,12 +7,7 @@ import tensorflow as tf
 
 from _keras_scan.arguments import as_flag
 from tf_ops._loops import stacks
-from tf_ops._loops.step_function import (
-    FlatStep,
-    StepFunction,
-    ragged_leaves,
-    refuse_forward_mode,
-)
+from tf_ops._loops.step_function import FlatStep, StepFunction, ragged_leaves, refuse_forward_mode
 from tf_ops._loops.tables import TableReader, reads_a_table
 from tf_ops._selection import take
 from tf_ops._tensorflow import private, ragged

@@ -7,12 +7,7 @@ import tensorflow as tf
 from _keras_scan.arguments import as_flag
 from tf_ops._loops.recomputing_loop import Loop
 from tf_ops._loops.series import Blank, Series
-from tf_ops._loops.step_function import (
-    FlatStep,
-    StepFunction,
-    ragged_leaves,
-    refuse_forward_mode,
-)
+from tf_ops._loops.step_function import FlatStep, StepFunction, ragged_leaves, refuse_forward_mode
 from tf_ops._loops.xla_steps import must_unroll
 from tf_ops._tensorflow import private, ragged
 from tf_ops._tensorflow.arguments import Tensors, refuse_keras_tensors
