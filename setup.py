@@ -10,7 +10,7 @@ from setuptools.command.bdist_wheel import bdist_wheel
 from setuptools.command.build_py import build_py
 
 sys.path.insert(0, str(Path(__file__).parent))
-from bazel import native_library, tensorflow_wheel
+from bazel import frameworks, native_library
 
 FETCHER = "py-rattler>=0.30"
 NUMPY = "numpy>=2,<2.6"  # TensorFlow allows 2.6, but cannot be imported beside it.
@@ -19,9 +19,9 @@ REQUESTED = Requirement(os.environ.get("KERAS_SCAN_TENSORFLOW", "tensorflow"))
 IS_FOR_ALL = REQUESTED.name == "all"
 
 
-def users_tensorflow() -> tensorflow_wheel.Wheel | None:
+def users_tensorflow() -> frameworks.Wheel | None:
     """What the user has installed, unless they ask for something else."""
-    wheel = tensorflow_wheel.outside_isolation()
+    wheel = frameworks.outside_isolation()
     if wheel and "KERAS_SCAN_TENSORFLOW" in os.environ:
         return (
             wheel if wheel.name == REQUESTED.name and wheel.version in REQUESTED.specifier else None
@@ -39,18 +39,18 @@ def requirements() -> tuple[list[str], list[str]]:
         return [], [FETCHER, "pip"]
     if USERS:
         return [f"{USERS.name}=={native_library.check_tensorflow(USERS).series}.*"], [FETCHER]
-    oldest, *_, newest = tensorflow_wheel.SERIES
+    oldest, *_, newest = frameworks.SERIES
     to_fetch = f"{REQUESTED.name}{REQUESTED.specifier & f'>={oldest},<={newest}.99'}"
-    fetched = tensorflow_wheel.importable()  # None until pip has read the build's requirements.
+    fetched = frameworks.importable()  # None until pip has read the build's requirements.
     return [f"{fetched.name}=={fetched.series}.*" if fetched else to_fetch], [FETCHER, to_fetch]
 
 
 USERS = users_tensorflow()
 
 
-def tensorflows_to_bind() -> list[tensorflow_wheel.Wheel]:
+def tensorflows_to_bind() -> list[frameworks.Wheel]:
     if IS_FOR_ALL:
-        return list(map(tensorflow_wheel.fetch, tensorflow_wheel.SERIES))
+        return list(map(frameworks.fetch, frameworks.SERIES))
     return [USERS] if USERS else []
 
 

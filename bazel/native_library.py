@@ -12,7 +12,7 @@ import tomllib
 from collections.abc import Sequence
 from pathlib import Path
 
-from bazel import conda, cuda_toolkit, launcher, tensorflow_wheel
+from bazel import conda, cuda_toolkit, frameworks, launcher
 
 KERNELS, RECORD = "_keras_scan/libkeras_scan.so", "_keras_scan/build.json"
 BINDING = "tf_ops/_binding-{}.so"
@@ -43,7 +43,7 @@ def check_machine() -> None:
         )
 
 
-def build(root: Path, tensorflows: Sequence[tensorflow_wheel.Wheel] = ()) -> None:
+def build(root: Path, tensorflows: Sequence[frameworks.Wheel] = ()) -> None:
     """Writes the libraries, unless the build is portable, and the record that describes them.
 
     By default there is one binding, for the TensorFlow that this process would import.
@@ -52,7 +52,7 @@ def build(root: Path, tensorflows: Sequence[tensorflow_wheel.Wheel] = ()) -> Non
     toolkit = None
     if not is_portable():
         check_machine()
-        tensorflows = tensorflows or [check_tensorflow(tensorflow_wheel.importable())]
+        tensorflows = tensorflows or [check_tensorflow(frameworks.importable())]
         try:
             toolkit = cuda_toolkit.choose()
             libraries = _compile(tensorflows, toolkit)
@@ -77,19 +77,19 @@ def build(root: Path, tensorflows: Sequence[tensorflow_wheel.Wheel] = ()) -> Non
         stale.unlink(missing_ok=True)
 
 
-def check_tensorflow(tensorflow: tensorflow_wheel.Wheel | None) -> tensorflow_wheel.Wheel:
+def check_tensorflow(tensorflow: frameworks.Wheel | None) -> frameworks.Wheel:
     if tensorflow is None:
         raise BuildError("TensorFlow is not installed. Install it first, or run `make setup`.")
-    if tensorflow.series not in tensorflow_wheel.SERIES:
+    if tensorflow.series not in frameworks.SERIES:
         raise BuildError(
-            f"the native kernels need TensorFlow {', '.join(tensorflow_wheel.SERIES)}, and "
+            f"the native kernels need TensorFlow {', '.join(frameworks.SERIES)}, and "
             f"{tensorflow.version} is installed. Install one of those. {_OR_PORTABLE}"
         )
     return tensorflow
 
 
 def _compile(
-    tensorflows: Sequence[tensorflow_wheel.Wheel], toolkit: cuda_toolkit.Toolkit | None
+    tensorflows: Sequence[frameworks.Wheel], toolkit: cuda_toolkit.Toolkit | None
 ) -> dict[str, bytes]:
     """Each library, by its place in the packages. All bindings share the kernels."""
     # Unless it is named, Bazel starts the slow binding last, and the other cores then wait.

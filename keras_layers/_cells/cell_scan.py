@@ -7,7 +7,7 @@ from keras import ops
 
 from _keras_scan.segments import Segments
 from keras_layers._backend import backend
-from keras_layers._cells import fused, general
+from keras_layers._cells import fused, shrinking_loop
 from keras_layers._cells.protocol import zero_state
 from keras_layers._sequences.batch import Batch
 from keras_layers._sequences.packed_batch import PackedBatch
@@ -45,7 +45,9 @@ def run(
         y, state = fused.run(cell, x, segments, state, training, return_sequences)
     else:
         batch_size = backend.row_count(batch.source)
-        y, state = general.run(cell, x, segments, state, training, return_sequences, batch_size)
+        y, state = shrinking_loop.run(
+            cell, x, segments, state, training, return_sequences, batch_size
+        )
     state = keras.tree.map_structure(leaving, state)
     if not return_sequences:
         return leaving(keep_where(splits[:-1] < splits[1:], y)), state

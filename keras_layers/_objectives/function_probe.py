@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from keras_layers._keras.private import wrapped_function
-from keras_layers._objectives.under_xla import is_stock
+from keras_layers._objectives.on_tensorflow.under_xla import is_stock
 from tf_ops._tensorflow.dtypes import wide_type
 from tf_ops._tensorflow.graphs import unrepeatable_ops
 

@@ -9,11 +9,15 @@ import tensorflow as tf
 
 from keras_layers._keras.config import deserialized, serializable
 from keras_layers._keras.private import get_keras_mask, is_trained_with_class_weight
-from keras_layers._objectives.alignment import align
 from keras_layers._objectives.class_weights import parse_class_weight, weights_of
 from keras_layers._objectives.function_probe import FunctionProbe
-from keras_layers._objectives.label_width import with_known_width
-from keras_layers._objectives.under_xla import at_a_fixed_size, padded_size, refusing_doubtful_ops
+from keras_layers._objectives.on_tensorflow.alignment import align
+from keras_layers._objectives.on_tensorflow.label_width import with_known_width
+from keras_layers._objectives.on_tensorflow.under_xla import (
+    at_a_fixed_size,
+    padded_size,
+    refusing_doubtful_ops,
+)
 from keras_layers._sequences.values import keep_where, with_trailing_axes
 from keras_layers._tensorflow.logits import keeping_logits
 from tf_ops._tensorflow.arguments import Tensors

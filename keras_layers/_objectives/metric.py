@@ -14,10 +14,14 @@ from keras_layers._keras.private import (
     values_of_metric,
     wrapped_function,
 )
-from keras_layers._objectives.alignment import align
 from keras_layers._objectives.function_probe import FunctionProbe
-from keras_layers._objectives.label_width import with_known_width
-from keras_layers._objectives.under_xla import at_a_fixed_size, padded_size, refusing_doubtful_ops
+from keras_layers._objectives.on_tensorflow.alignment import align
+from keras_layers._objectives.on_tensorflow.label_width import with_known_width
+from keras_layers._objectives.on_tensorflow.under_xla import (
+    at_a_fixed_size,
+    padded_size,
+    refusing_doubtful_ops,
+)
 from keras_layers._sequences.values import keep_where, with_trailing_axes
 from tf_ops._tensorflow.private import without_autograph
 

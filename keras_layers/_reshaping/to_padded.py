@@ -8,7 +8,6 @@ from keras_layers._backend import backend
 from keras_layers._base.layer import SequenceLayer
 from keras_layers._keras.config import serializable
 from keras_layers._keras.shapes import Shape, covers
-from keras_layers._reshaping.predicted_width import padded_width
 from keras_layers._sequences.masks import length_mask, pad
 from keras_layers._sequences.values import Tensor, Values, is_ragged
 
@@ -58,4 +57,4 @@ class ToPadded(SequenceLayer):
 
     def _step_mask(self, x: Values) -> Tensor:
         lengths = backend.row_lengths(x.row_splits)
-        return length_mask(lengths, padded_width(self, backend.ragged.longest(lengths)))
+        return length_mask(lengths, backend.padded_width(self, backend.ragged.longest(lengths)))

@@ -11,6 +11,7 @@ import tensorflow as tf
 from keras_layers._tensorflow import guards, ragged
 from keras_layers._tensorflow.layer import Layer
 from keras_layers._tensorflow.logits import keeping_logits
+from keras_layers._tensorflow.predicted_width import padded_width
 from tf_ops._dispatch.apply import apply
 from tf_ops._dispatch.choice import is_native
 from tf_ops._loops.any_rows import spread_over_steps
@@ -39,6 +40,7 @@ __all__ = [
     "keeping_logits",
     "needs_static_shapes",
     "on_host",
+    "padded_width",
     "ragged",
     "require",
     "row_lengths",

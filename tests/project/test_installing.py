@@ -14,7 +14,7 @@ import pytest
 import tensorflow as tf
 
 from _keras_scan.installed import BUILD
-from bazel import conda, launcher, native_library, tensorflow_wheel
+from bazel import conda, frameworks, launcher, native_library
 from tests.project.installed import new_environment, run_example
 from tests.support import ROOT, needs_native_build, run, run_python
 from tf_ops._tensorflow.library import BINDING
@@ -75,7 +75,7 @@ def requirements_beside(installed, **environment):
     """What setup.py asks for under pip's isolation, for a user who has that TensorFlow."""
     code = f"""
         import json, runpy, setuptools
-        from bazel import tensorflow_wheel as wheels
+        from bazel import frameworks as wheels
         wheels.outside_isolation = lambda: {installed!r} and wheels.Wheel(*{installed!r}, None)
         wheels.importable = lambda: None
         def setup(install_requires, setup_requires, **_):
@@ -121,8 +121,8 @@ def test_the_users_tensorflow_is_found_past_pips_isolation(tmp_path, monkeypatch
     hide = "import sys; sys.path[:] = [p for p in sys.path if 'site-packages' not in p]"
     (tmp_path / "sitecustomize.py").write_text(hide)
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
-    assert tensorflow_wheel.importable() is None
-    found = tensorflow_wheel.outside_isolation()
+    assert frameworks.importable() is None
+    found = frameworks.outside_isolation()
     assert (found.version, found.folder) == (tf.__version__, Path(tf.__file__).parent)
 
 

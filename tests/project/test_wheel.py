@@ -7,7 +7,7 @@ import zipfile
 import pytest
 
 import tf_ops
-from bazel import conda, tensorflow_wheel, wheel
+from bazel import conda, frameworks, wheel
 from tests.project.installed import new_environment, run_example
 from tests.support import ROOT
 
@@ -24,7 +24,7 @@ def test_it_holds_no_path_of_the_machine_that_built_it():
 
 
 @pytest.mark.parametrize("package", ["tensorflow", "tensorflow-cpu"])
-@pytest.mark.parametrize("series", tensorflow_wheel.SERIES)
+@pytest.mark.parametrize("series", frameworks.SERIES)
 def test_it_runs_with_no_compiler_beside(package, series, tmp_path):
     python, install = new_environment(tmp_path)
     install(f"{package}=={series}.*")

@@ -6,7 +6,7 @@ import tensorflow as tf
 
 from keras_layers._keras.private import get_keras_mask
 from keras_layers._keras.shapes import covers
-from keras_layers._objectives.under_xla import nan_unless, real_steps, take_steps
+from keras_layers._objectives.on_tensorflow.under_xla import nan_unless, real_steps, take_steps
 from keras_layers._sequences.masks import broadcast_mask, length_mask
 from keras_layers._sequences.packed_batch import PackedBatch
 from keras_layers._sequences.values import flat_values, is_ragged

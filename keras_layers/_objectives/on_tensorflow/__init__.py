@@ -1,0 +1,1 @@
+"""The real steps of ragged or padded targets and predictions, on TensorFlow."""
