@@ -16,9 +16,17 @@ local_repository(
     path = "bazel/stand_ins/rules_python",
 )
 
-load("//bazel:repositories.bzl", "cuda_repository", "gtest_repository", "highway_repository", "simd_repository", "tensorflow_repository")
+load("//bazel:repositories.bzl", "cuda_repository", "framework_repository", "gtest_repository", "highway_repository", "simd_repository")
 
-tensorflow_repository(name = "tensorflow")
+framework_repository(
+    name = "tensorflow",
+    libraries = [
+        "libtensorflow_cc.so.2",
+        "libtensorflow_framework.so.2",
+    ],
+)
+
+framework_repository(name = "jaxlib")
 
 cuda_repository(name = "cuda")
 

@@ -21,7 +21,7 @@ IS_FOR_ALL = REQUESTED.name == "all"
 
 def users_tensorflow() -> frameworks.Wheel | None:
     """What the user has installed, unless they ask for something else."""
-    wheel = frameworks.outside_isolation()
+    wheel = frameworks.outside_isolation(frameworks.TENSORFLOW)
     if wheel and "KERAS_SCAN_TENSORFLOW" in os.environ:
         return (
             wheel if wheel.name == REQUESTED.name and wheel.version in REQUESTED.specifier else None
@@ -31,34 +31,42 @@ def users_tensorflow() -> frameworks.Wheel | None:
 
 def requirements() -> tuple[list[str], list[str]]:
     """Any TensorFlow that the package depends on, and all that its build does."""
+    backends = native_library.backends()
     if not IS_NATIVE:  # The portable forms fit any version that runs Keras 3.
         name = USERS.name if USERS else REQUESTED.name
         return [] if IS_FOR_ALL else [f"{name}{REQUESTED.specifier & '>=2.18'}"], []
     native_library.check_machine()
     if IS_FOR_ALL:  # To name tensorflow would install it over tensorflow-cpu.
         return [], [FETCHER, "pip"]
+    if "tensorflow" not in backends:
+        return [], [FETCHER]
     if USERS:
         return [f"{USERS.name}=={native_library.check_tensorflow(USERS).series}.*"], [FETCHER]
     oldest, *_, newest = frameworks.SERIES
     to_fetch = f"{REQUESTED.name}{REQUESTED.specifier & f'>={oldest},<={newest}.99'}"
-    fetched = frameworks.importable()  # None until pip has read the build's requirements.
+    fetched = frameworks.importable(frameworks.TENSORFLOW)  # None until pip has installed it.
     return [f"{fetched.name}=={fetched.series}.*" if fetched else to_fetch], [FETCHER, to_fetch]
 
 
 USERS = users_tensorflow()
 
 
-def tensorflows_to_bind() -> list[frameworks.Wheel]:
+def wheels_to_bind(backend: str) -> list[frameworks.Wheel]:
+    if backend == "jax":
+        if IS_FOR_ALL:
+            return [frameworks.fetch(frameworks.JAXLIB, frameworks.OLDEST_JAX)]
+        return [native_library.checked(backend, frameworks.outside_isolation)]
     if IS_FOR_ALL:
-        return list(map(frameworks.fetch, frameworks.SERIES))
-    return [USERS] if USERS else []
+        return [frameworks.fetch(frameworks.TENSORFLOW, f"{s}.0") for s in frameworks.SERIES]
+    return [USERS or native_library.checked(backend, frameworks.importable)]
 
 
 class BuildWithBazel(build_py):
     def run(self) -> None:
         super().run()
         root = Path(__file__).parent if self.editable_mode else Path(self.build_lib)
-        native_library.build(root, tensorflows_to_bind() if IS_NATIVE else [])
+        backends = native_library.backends() if IS_NATIVE else []
+        native_library.build(root, [wheel for name in backends for wheel in wheels_to_bind(name)])
 
 
 class PlatformDistribution(Distribution):

@@ -1,21 +1,27 @@
-"""Finds the TensorFlow to build for, without the seconds that importing it takes."""
+"""Finds the TensorFlow or JAX to build for, without the seconds that importing it takes."""
 
 import json
 import subprocess
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from bazel import conda
 
-# Each minor version needs a binding of its own. `make versions` tests them.
+# The names that each is installed under. The first is also that of its folder.
+TENSORFLOW, JAXLIB = ("tensorflow", "tensorflow-cpu"), ("jaxlib",)
+
+# Each minor version of TensorFlow needs a binding of its own. `make versions` tests them.
 SERIES = ("2.20", "2.21", "2.22")
+# A binding to JAX also fits later versions, for a year at least.
+OLDEST_JAX = "0.10.2"
 
 _FIND = """
-import importlib.metadata, json
-names = ("tensorflow", "tensorflow-cpu", "tensorflow_cpu")
-found = [d for d in importlib.metadata.distributions() if d.name in names][:1]
-print(json.dumps([[d.name, d.version, str(d.locate_file("tensorflow"))] for d in found]))
+import importlib.metadata, json, sys
+names = sys.argv[1:]
+found = [d for d in importlib.metadata.distributions() if d.name.replace("_", "-") in names][:1]
+print(json.dumps([[d.name, d.version, str(d.locate_file(names[0]))] for d in found]))
 """
 
 
@@ -29,20 +35,20 @@ class Wheel(NamedTuple):
         return ".".join(self.version.split(".")[:2])
 
 
-def importable() -> Wheel | None:
+def importable(names: Sequence[str]) -> Wheel | None:
     """The one that this process would import."""
-    return _find()
+    return _find(names)
 
 
-def outside_isolation() -> Wheel | None:
+def outside_isolation(names: Sequence[str]) -> Wheel | None:
     """The one that is installed for this Python, which pip hides from a build by PYTHONPATH."""
-    return _find("-E")
+    return _find(names, "-E")
 
 
-def fetch(series: str) -> Wheel:
-    """The first release of a series, for its headers and libraries, in the user's cache."""
-    folder = conda.cache_folder() / f"tensorflow-{series}"
-    wheel = Wheel("tensorflow-cpu", f"{series}.0", folder / "tensorflow")
+def fetch(names: Sequence[str], version: str) -> Wheel:
+    """A release's smallest form, for its headers and libraries, in the user's cache."""
+    folder = conda.cache_folder() / f"{names[0]}-{version}"
+    wheel = Wheel(names[-1], version, folder / names[0])
     if not wheel.folder.exists():
         draft = folder.with_name(f"{folder.name}-draft")
         for_any_python = ["--python-version=3.12", "--only-binary=:all:", "--no-deps"]
@@ -54,8 +60,8 @@ def fetch(series: str) -> Wheel:
     return wheel
 
 
-def _find(*flags: str) -> Wheel | None:
-    found = json.loads(subprocess.check_output([sys.executable, *flags, "-c", _FIND]))
+def _find(names: Sequence[str], *flags: str) -> Wheel | None:
+    found = json.loads(subprocess.check_output([sys.executable, *flags, "-c", _FIND, *names]))
     return next(
         (Wheel(name.replace("_", "-"), version, Path(folder)) for name, version, folder in found),
         None,

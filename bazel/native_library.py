@@ -9,13 +9,15 @@ import subprocess
 import sys
 import tempfile
 import tomllib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
+
+from packaging.version import Version
 
 from bazel import conda, cuda_toolkit, frameworks, launcher
 
 KERNELS, RECORD = "_keras_scan/libkeras_scan.so", "_keras_scan/build.json"
-BINDING = "tf_ops/_binding-{}.so"
+BINDING, JAX_BINDING = "tf_ops/_binding-{}.so", "_jax_ops/_binding.so"
 _OR_PORTABLE = "Or set KERAS_SCAN_PORTABLE=1 to install on stock TensorFlow ops, with no compiler."
 
 
@@ -25,6 +27,20 @@ class BuildError(RuntimeError):
 
 def is_portable() -> bool:
     return os.environ.get("KERAS_SCAN_PORTABLE", "0") not in ("", "0")
+
+
+def backends() -> list[str]:
+    """Those of Keras that the build is for."""
+    setting = os.environ.get("KERAS_SCAN_BACKENDS") or "tensorflow"
+    chosen = setting.split(",")
+    if not set(chosen) <= {"tensorflow", "jax"}:
+        raise BuildError(
+            "KERAS_SCAN_BACKENDS must be tensorflow, jax, or both with a comma between. "
+            f"Received: {setting!r}"
+        )
+    if is_portable() and "tensorflow" not in chosen:
+        raise BuildError("the portable build is for TensorFlow alone. On JAX, every op is native.")
+    return ["tensorflow"] if is_portable() else chosen
 
 
 def check_machine() -> None:
@@ -43,19 +59,19 @@ def check_machine() -> None:
         )
 
 
-def build(root: Path, tensorflows: Sequence[frameworks.Wheel] = ()) -> None:
+def build(root: Path, wheels: Sequence[frameworks.Wheel] = ()) -> None:
     """Writes the libraries, unless the build is portable, and the record that describes them.
 
-    By default there is one binding, for the TensorFlow that this process would import.
+    Each wheel gets a binding. By default they are those that this process would import.
     """
     libraries: dict[str, bytes] = {}
     toolkit = None
     if not is_portable():
         check_machine()
-        tensorflows = tensorflows or [check_tensorflow(frameworks.importable())]
+        wheels = wheels or [checked(name, frameworks.importable) for name in backends()]
         try:
             toolkit = cuda_toolkit.choose()
-            libraries = _compile(tensorflows, toolkit)
+            libraries = _compile(wheels, toolkit)
         except conda.FetchError as error:
             raise BuildError(
                 f"{error}. Check the connection, or put Bazel {launcher.VERSION} on PATH and set "
@@ -67,14 +83,30 @@ def build(root: Path, tensorflows: Sequence[frameworks.Wheel] = ()) -> None:
     project = tomllib.loads((launcher.ROOT / "pyproject.toml").read_text())["project"]
     record = {
         "version": project["version"],
-        "tensorflow": {wheel.series: wheel.version for wheel in tensorflows},
+        "tensorflow": {w.series: w.version for w in wheels if w.name in frameworks.TENSORFLOW},
+        "jax": next((w.version for w in wheels if w.name in frameworks.JAXLIB), None),
         "cuda": toolkit and toolkit["version"],
         "cuda_architectures": toolkit["architectures"] if toolkit else [],
     }
     for name, content in (libraries | {RECORD: json.dumps(record).encode()}).items():
         _replace(root / name, content)
-    for stale in {root / KERNELS, *root.glob("tf_ops/*.so")} - {root / name for name in libraries}:
+    possible = {root / KERNELS, root / JAX_BINDING, *root.glob("tf_ops/*.so")}
+    for stale in possible - {root / name for name in libraries}:
         stale.unlink(missing_ok=True)
+
+
+def checked(
+    backend: str, find: Callable[[Sequence[str]], frameworks.Wheel | None]
+) -> frameworks.Wheel:
+    if backend == "tensorflow":
+        return check_tensorflow(find(frameworks.TENSORFLOW))
+    jaxlib, oldest = find(frameworks.JAXLIB), frameworks.OLDEST_JAX
+    if jaxlib is None or Version(jaxlib.version) < Version(oldest):
+        raise BuildError(
+            f"the binding to JAX needs its headers, so first run `pip install 'jax>={oldest}'`. "
+            f"Received: jaxlib {jaxlib.version if jaxlib else 'is not installed'}"
+        )
+    return jaxlib
 
 
 def check_tensorflow(tensorflow: frameworks.Wheel | None) -> frameworks.Wheel:
@@ -89,11 +121,9 @@ def check_tensorflow(tensorflow: frameworks.Wheel | None) -> frameworks.Wheel:
 
 
 def _compile(
-    tensorflows: Sequence[frameworks.Wheel], toolkit: cuda_toolkit.Toolkit | None
+    wheels: Sequence[frameworks.Wheel], toolkit: cuda_toolkit.Toolkit | None
 ) -> dict[str, bytes]:
     """Each library, by its place in the packages. All bindings share the kernels."""
-    # Unless it is named, Bazel starts the slow binding last, and the other cores then wait.
-    command = launcher.command_for("build", "//:keras_scan", "//cc/ops:binding")
     cuda = f"CUDA {toolkit['version']}" if toolkit else "no CUDA"
     print(f"keras-scan: compiling, with {cuda}. The first time takes some minutes.", flush=True)
     environment = os.environ | {
@@ -104,19 +134,29 @@ def _compile(
     # Bazel locks only while it runs. Another build must not replace a result before it is read.
     with (launcher.ROOT / "WORKSPACE").open() as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        for tensorflow in tensorflows:
-            environment["KERAS_SCAN_TENSORFLOW_PATH"] = str(tensorflow.folder)
+        for wheel in wheels:
+            package, place, targets = _binding_to(wheel)
+            environment[f"KERAS_SCAN_{wheel.folder.name.upper()}_PATH"] = str(wheel.folder)
+            command = launcher.command_for("build", "//cc/capi:libkeras_scan.so", *targets)
             if subprocess.run(command, cwd=launcher.ROOT, env=environment).returncode != 0:
                 without_cuda = "KERAS_SCAN_CUDA=0 builds without CUDA. " if toolkit else ""
                 raise BuildError(
                     f"Bazel failed; see its errors above. {without_cuda}{_OR_PORTABLE}"
                 )
-            libraries[BINDING.format(tensorflow.series)] = (built / "ops/binding.so").read_bytes()
+            libraries[place] = (built / package / "binding.so").read_bytes()
         libraries[KERNELS] = (built / "capi/libkeras_scan.so").read_bytes()
         if not launcher.ROOT.joinpath(".venv").exists():
             # A one-off install leaves no server running.
             subprocess.run(launcher.command_for("shutdown"), cwd=launcher.ROOT, capture_output=True)
     return libraries
+
+
+def _binding_to(wheel: frameworks.Wheel) -> tuple[str, str, list[str]]:
+    """Its folder in cc, its place in the packages, and its targets."""
+    if wheel.name in frameworks.JAXLIB:
+        return "jax", JAX_BINDING, ["//cc/jax:binding.so"]
+    # Unless it is named, Bazel starts the slow library last, and the other cores then wait.
+    return "ops", BINDING.format(wheel.series), ["//cc/ops:binding.so", "//cc/ops:binding"]
 
 
 def _replace(path: Path, content: bytes) -> None:

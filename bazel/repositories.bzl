@@ -12,20 +12,21 @@ def _run_python(ctx, *arguments):
 def _run_module(ctx, name, *arguments):
     return _run_python(ctx, "-m", "bazel." + name, *arguments)
 
-def _tensorflow_repository(ctx):
-    package = ctx.path(ctx.getenv("KERAS_SCAN_TENSORFLOW_PATH") or _run_python(
+def _framework_repository(ctx):
+    package = ctx.path(ctx.getenv("KERAS_SCAN_%s_PATH" % ctx.name.upper()) or _run_python(
         ctx,
         "-c",
-        "import importlib.util, sys; spec = importlib.util.find_spec('tensorflow');" +
-        "print(spec.submodule_search_locations[0]) if spec else sys.exit('TensorFlow is not installed.')",
+        "import importlib.util, sys; spec = importlib.util.find_spec('%s');" % ctx.name +
+        "print(spec.submodule_search_locations[0]) if spec else sys.exit('%s is not installed.')" % ctx.name,
     ))
-    for name in ["include", "libtensorflow_cc.so.2", "libtensorflow_framework.so.2"]:
+    for name in ["include"] + ctx.attr.libraries:
         ctx.symlink(package.get_child(name), name)
-    ctx.symlink(Label("//bazel:tensorflow.BUILD"), "BUILD")
+    ctx.symlink(Label("//bazel:%s.BUILD" % ctx.name), "BUILD")
 
-tensorflow_repository = repository_rule(
-    implementation = _tensorflow_repository,
-    doc = "The headers and libraries of the installed TensorFlow wheel.",
+framework_repository = repository_rule(
+    implementation = _framework_repository,
+    doc = "The headers and libraries of the installed Python package of this name.",
+    attrs = {"libraries": attr.string_list()},
     local = True,
 )
 

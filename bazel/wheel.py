@@ -1,7 +1,8 @@
 """Builds the wheel for other people's machines, into dist/.
 
-It holds every SIMD target, the release's GPU architectures, and a binding for each TensorFlow. The
-compiler is conda-forge's, with an old glibc to link against, so that the wheel fits older systems.
+It holds every SIMD target, the release's GPU architectures, a binding for each TensorFlow, and one
+for JAX. The compiler is conda-forge's, with an old glibc to link against, so that the wheel fits
+older systems.
 """
 
 import os
@@ -16,6 +17,7 @@ from bazel.launcher import ROOT
 PLATFORM = "manylinux_2_28_x86_64"
 MAX_BYTES = 100_000_000
 CONTENTS = {
+    "KERAS_SCAN_BACKENDS": "tensorflow,jax",
     "KERAS_SCAN_CUDA": "1",
     "KERAS_SCAN_CUDA_ARCHITECTURES": "release",
     "KERAS_SCAN_PORTABLE": "0",

@@ -11,3 +11,9 @@ scan_library(
         "@tensorflow//:ffi",
     ],
 )
+
+filegroup(
+    name = "sources",
+    srcs = glob(["*.cc"]) + ["handler.h"],
+    visibility = ["//cc/jax:__pkg__"],
+)

@@ -76,8 +76,8 @@ def requirements_beside(installed, **environment):
     code = f"""
         import json, runpy, setuptools
         from bazel import frameworks as wheels
-        wheels.outside_isolation = lambda: {installed!r} and wheels.Wheel(*{installed!r}, None)
-        wheels.importable = lambda: None
+        wheels.outside_isolation = lambda _: {installed!r} and wheels.Wheel(*{installed!r}, None)
+        wheels.importable = lambda _: None
         def setup(install_requires, setup_requires, **_):
             print(json.dumps([r for r in install_requires + setup_requires if "tensorflow" in r]))
         setuptools.setup = setup
@@ -111,6 +111,30 @@ def test_the_build_is_for_the_users_tensorflow(installed, setting, expected):
 
 
 @needs_native_build
+@pytest.mark.parametrize(
+    ("backends", "expected"), [("jax", []), ("tensorflow,jax", ["tensorflow==2.21.*"])]
+)
+def test_a_build_for_jax_alone_needs_no_tensorflow(backends, expected):
+    assert requirements_beside(("tensorflow", "2.21.0"), KERAS_SCAN_BACKENDS=backends) == expected
+
+
+@needs_native_build
+@pytest.mark.parametrize(
+    ("backends", "jaxlib", "message"),
+    [
+        ("torch", None, "must be tensorflow, jax, or both"),
+        ("jax", None, "pip install 'jax>=.*jaxlib is not installed"),
+        ("jax", frameworks.Wheel("jaxlib", "0.9.0", None), "pip install 'jax>=.*jaxlib 0.9.0"),
+    ],
+)
+def test_a_backend_that_cannot_be_built_is_named(backends, jaxlib, message, tmp_path, monkeypatch):
+    monkeypatch.setenv("KERAS_SCAN_BACKENDS", backends)
+    monkeypatch.setattr(frameworks, "importable", lambda _: jaxlib)
+    with pytest.raises(native_library.BuildError, match=message):
+        native_library.build(tmp_path)
+
+
+@needs_native_build
 def test_a_tensorflow_that_is_too_old_is_refused_and_not_replaced():
     (message,) = requirements_beside(("tensorflow", "2.19.1"))
     assert "need TensorFlow 2.20, 2.21, 2.22, and 2.19.1 is installed" in message
@@ -121,8 +145,8 @@ def test_the_users_tensorflow_is_found_past_pips_isolation(tmp_path, monkeypatch
     hide = "import sys; sys.path[:] = [p for p in sys.path if 'site-packages' not in p]"
     (tmp_path / "sitecustomize.py").write_text(hide)
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
-    assert frameworks.importable() is None
-    found = frameworks.outside_isolation()
+    assert frameworks.importable(frameworks.TENSORFLOW) is None
+    found = frameworks.outside_isolation(frameworks.TENSORFLOW)
     assert (found.version, found.folder) == (tf.__version__, Path(tf.__file__).parent)
 
 
@@ -221,6 +245,5 @@ def test_an_ageing_bazel_is_restamped(tmp_path):
 
 @pytest.mark.thorough
 def test_another_keras_backend_is_refused_in_one_message():
-    pytest.importorskip("jax")
     code = "try: import keras_layers\nexcept ImportError as error: print(error)"
-    assert "need Keras's TensorFlow backend" in run_python(code, KERAS_BACKEND="jax")
+    assert "need Keras's TensorFlow or JAX backend" in run_python(code, KERAS_BACKEND="numpy")
