@@ -7,11 +7,12 @@ import json
 from collections.abc import Mapping, Sequence
 from ctypes import POINTER, c_char_p, c_int, c_int64
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 Spec = dict[str, Any]  # cc/core/op_spec.h explains the fields.
+Device = Literal["Cpu", "Cuda"]
 
 # KerasScanType, but for its last value, which stands for all others.
 _TYPES = ["float16", "bfloat16", "float32", "float64", "complex64", "complex128", "int32", "int64"]
@@ -41,7 +42,7 @@ class ArraySpec(NamedTuple):
 
 class Plan(NamedTuple):
     results: list[ArraySpec]
-    cuda_workspace_bytes: int
+    workspace_bytes: int
 
 
 class Library:
@@ -54,7 +55,11 @@ class Library:
         return {spec["name"]: spec for spec in json.loads(self._text("Specs") or "")}
 
     def plan(
-        self, op: str, attributes: Mapping[str, int | str], operands: Sequence[ArraySpec]
+        self,
+        op: str,
+        attributes: Mapping[str, int | str],
+        operands: Sequence[ArraySpec],
+        device: Device = "Cpu",
     ) -> Plan:
         """Raises ValueError if the call does not fit the op's spec."""
         given = (_Attribute * len(attributes))(*itertools.starmap(_attribute, attributes.items()))
@@ -69,7 +74,7 @@ class Library:
             ArraySpec(tuple(result.sizes[: result.rank]), types[result.typed_like])
             for result in plan.contents.results[: plan.contents.result_count]
         ]
-        workspace_bytes = self._call("CudaWorkspaceBytes", ctypes.c_size_t, plan)
+        workspace_bytes = self._call(f"{device}WorkspaceBytes", ctypes.c_size_t, plan)
         self._call("FreePlan", None, plan)
         return Plan(results, workspace_bytes)
 

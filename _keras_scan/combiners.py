@@ -39,7 +39,7 @@ class Combiner:
         value = self.identity
         if is_integer(dtype) and math.isinf(value):
             value = np.iinfo(dtype).max if value > 0 else np.iinfo(dtype).min
-        return np.dtype(dtype).type(value)
+        return np.array(value, dtype)  # JAX would cut a scalar to 32 bits.
 
     def result_type(self, dtype: str) -> str:
         """The type that scanning `dtype` gives. Raises TypeError if it cannot be scanned."""
@@ -54,23 +54,32 @@ class Combiner:
             f"`x` of cum{self.name} must hold {wanted}, so cast it first. Received: dtype={dtype}"
         )
 
-    def in_kernel_type(self, x: Any, ops: Any) -> Any:
+    def in_kernel_type(self, x: Any, ops: Any, widest: str = "int64") -> Any:
+        """`widest` is the largest type of integer that the framework makes unasked."""
         if x is None or x.dtype.name not in _KERNEL_TYPES:
             return x
-        return self._keeping_order(ops.cast(x, _KERNEL_TYPES[x.dtype.name]), x.dtype.name)
+        dtype = widest if x.dtype.name == "uint32" else _KERNEL_TYPES[x.dtype.name]
+        return self._keeping_order(ops.cast(x, dtype), x.dtype.name, ops)
 
     def in_own_type(self, y: Any, dtype: str, ops: Any) -> Any:
         """Undoes `in_kernel_type`, for a result."""
         if dtype not in _KERNEL_TYPES:
             return y
         # Narrowing a wrapped sum or product wraps it again, to the same bits. An identity must not.
-        if self.picks and dtype != "uint64":
+        if self.picks and dtype != f"u{y.dtype.name}":
             y = ops.minimum(ops.maximum(y, np.iinfo(dtype).min), np.iinfo(dtype).max)
-        return ops.cast(self._keeping_order(y, dtype), dtype)
+        return ops.cast(self._keeping_order(y, dtype, ops), dtype)
 
-    def _keeping_order(self, bits: Any, dtype: str) -> Any:
-        """Flipping the top bit maps the order of uint64 onto that of int64, and back."""
-        return bits ^ np.iinfo("int64").min if self.picks and dtype == "uint64" else bits
+    def _keeping_order(self, bits: Any, dtype: str, ops: Any) -> Any:
+        """Flipping the top bit maps the order of uint64, say, onto that of int64, and back."""
+        signed = bits.dtype.name
+        if not (self.picks and dtype == f"u{signed}"):
+            return bits
+        return bits ^ ops.convert_to_tensor(np.array(np.iinfo(signed).min, signed), signed)
+
+    def needs_float32_for_gradient(self, dtype: str, has_wider_state: bool) -> bool:
+        """A 16-bit `y` will not do if it may have left the type's range, or be a rounded state."""
+        return (self.needs_range and dtype == "float16") or (self.picks and has_wider_state)
 
 
 COMBINERS = {

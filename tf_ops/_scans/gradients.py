@@ -24,9 +24,8 @@ def _scan(call: Call, dy: tf.Tensor, *_: tf.Tensor) -> Gradients:
         if initial is None:
             return [_KERNELS.scan(combiner.name, dy, call.segments.reversed(), exclusive)]
         x = y = dy
-    # A 16-bit y will not do if it may have left the type's range, or may be a state that it rounds.
     has_wider_state = initial is not None and initial.dtype != x.dtype
-    if (combiner.needs_range and x.dtype == tf.float16) or (combiner.picks and has_wider_state):
+    if combiner.needs_float32_for_gradient(x.dtype.name, has_wider_state):
         x, dy, initial = _widened(x, dy, initial)
         y = _KERNELS.scan(combiner.name, x, call.segments, exclusive, initial)
     dx, d_initial = apply_kernel(
