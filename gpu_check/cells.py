@@ -1,4 +1,4 @@
-"""The cells' op as a differentiable JAX function, its check, and a training step beside cuDNN's."""
+"""The check of the cells' op, and a training step beside cuDNN's."""
 
 import functools
 import itertools
@@ -9,8 +9,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from _jax_ops import apply
 from benchmarks.torch_cells import torch, torch_layer
-from gpu_check import jax_ops
 from tests import reference
 
 # The numbers of gates, biases and states.
@@ -23,27 +23,10 @@ SIZES = {
 
 
 def scan(cell: str, row_splits: Any, *operands: Any) -> Any:
-    """The outputs, from the op's `projected`, `recurrent_kernel`, `bias` and `initial_state`."""
-    run = functools.partial(jax_ops.call, cell=cell, row_splits=row_splits)
-
-    def keeping(projected: Any, kernel: Any, bias: Any, initial: Any) -> tuple[Any, Any]:
-        y, _, gates, memo = run("CellScan", projected, kernel, bias, initial)
-        return y, (gates, memo, y, kernel, initial)
-
-    def gradient(kept: Any, dy: Any) -> tuple[Any, ...]:
-        gates, memo, y, kernel, initial = kept
-        d_projected, d_initial, d_bias, d_recurrent, previous = run(
-            "CellScanGrad", gates, memo, y, dy, jnp.zeros_like(initial), kernel.T, initial
-        )
-        d_terms = d_recurrent if cell == "gru" else d_projected
-        d_kernel = jnp.tensordot(previous, d_terms, (0, 0))
-        if cell == "gru_reset_before":
-            d_kernel = d_kernel.at[:, 2].set((previous * gates[:, 1]).T @ d_terms[:, 2])
-        return d_projected, d_kernel, d_bias.sum(0), d_initial
-
-    forward = jax.custom_vjp(lambda *operands: keeping(*operands)[0])
-    forward.defvjp(keeping, gradient)
-    return forward(*operands)
+    """The outputs."""
+    names = "projected", "recurrent_kernel", "bias", "initial_state"
+    given = dict(zip(names, operands, strict=True))
+    return apply("CellScan", **given, row_splits=row_splits, cell=cell)[0]
 
 
 def cells(is_small: bool) -> None:

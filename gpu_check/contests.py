@@ -80,14 +80,15 @@ def on_every_layout(emulate: bool) -> Iterator[Contest]:
 
 def _scan(kind: str, layout: Layout, emulate: bool) -> Contest:
     ours = workloads.scan(kind, layout)
+    inputs = list(ours.inputs[0].values())
     bursts = {
         OURS: compiled(ours.function, *ours.inputs),
-        "JAX": compiled(jax_ops.STOCK[kind], *ours.inputs),
+        "JAX": compiled(jax_ops.STOCK[kind], *inputs),
     }
     if scan := _TORCH_SCANS.get(kind):
-        bursts |= in_torch("PyTorch", lambda x: lambda: scan(x), ours.inputs, emulate)
+        bursts |= in_torch("PyTorch", lambda x: lambda: scan(x), inputs, emulate)
     if kind == "sum" and layout.shape[0] == layout.shape[2] == 1 and not emulate:
-        bursts["CUB"] = compiled(jax_ops.cub_sum, *ours.inputs)
+        bursts["CUB"] = compiled(jax_ops.cub_sum, *inputs)
     return Contest(f"{kind} {layout.shape}", bursts)
 
 

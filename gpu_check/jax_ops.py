@@ -1,6 +1,5 @@
-"""The CUDA handler as differentiable JAX functions. Scans run along axis 1."""
+"""Binds the library under test to JAX, and names the scans along axis 1: ours, and its peers'."""
 
-import functools
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -9,75 +8,43 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from _keras_scan.capi import ArraySpec, Library
-
-_libraries: list[Library] = []
+from _jax_ops import apply
+from _jax_ops.binding import bind, binding
+from _jax_ops.kernels import apply_kernel
+from _keras_scan.capi import Library
 
 
 def register(path: Path, emulate: bool) -> None:
-    _libraries.append(Library(path))
-    symbols = {"keras_scan": "CountedHandler"} | ({} if emulate else {"cub_sum": "CubSumHandler"})
-    for target, symbol in symbols.items():
-        capsule = jax.ffi.pycapsule(getattr(library().functions, symbol))
-        jax.ffi.register_ffi_target(target, capsule, platform="cpu" if emulate else "CUDA")
+    library = Library(path)
+    bind(library, {"cpu" if emulate else "cuda": ("Cuda", library.functions.CountedHandler)})
+    if not emulate:
+        capsule = jax.ffi.pycapsule(library.functions.CubSumHandler)
+        jax.ffi.register_ffi_target("cub_sum", capsule, platform="CUDA")
 
 
 def library() -> Library:
-    return _libraries[-1]
+    return binding().library
 
 
 def handler_calls() -> int:
     return int(library().functions.HandlerCalls())
 
 
-def call(op: str, /, *arrays: Any, **options: Any) -> list[Any]:
-    """Runs any op. Operands go in the spec's order, or by name among the attributes."""
-    spec, remaining, operands = library().specs[op], list(arrays), []
-    has_axis = any(attribute["name"] == "axis" for attribute in spec["attributes"])
-    attributes = {"axis": 1} if has_axis else {}
-    for operand in spec["operands"]:
-        if operand["name"] in options or remaining:
-            operands.append(
-                jnp.asarray(remaining.pop(0) if remaining else options.pop(operand["name"]))
-            )
-            attributes |= {operand["count"]: 1} if operand["count"] else {}
-    attributes |= options
-
-    plan = library().plan(op, attributes, [ArraySpec(x.shape, x.dtype) for x in operands])
-    results = [*plan.results, ((plan.cuda_workspace_bytes,), np.uint8)]
-    typed = {
-        name: np.int64(value) if type(value) is int else value for name, value in attributes.items()
-    }
-    run = jax.ffi.ffi_call("keras_scan", [jax.ShapeDtypeStruct(*result) for result in results])
-    return list(run(*operands, op=op, **typed)[:-1])
+def scan(combiner: str, x: Any, initial: Any = None, **options: Any) -> Any:
+    return apply("ScanV2", x=x, initial_state=initial, combiner=combiner, axis=1, **options)
 
 
-def scan(combiner: str, x: Any, *initial: Any, **options: Any) -> Any:
-    run = functools.partial(call, combiner=combiner, **options)
-    forward = jax.custom_vjp(lambda *inputs: run("ScanV2", *inputs)[0])
-    forward.defvjp(
-        lambda x, *initial: ((y := forward(x, *initial)), (x, y, initial)),
-        lambda saved, dy: tuple(run("ScanGradV2", *saved[:2], dy, *saved[2])),
-    )
-    return forward(x, *initial)
-
-
-def recurrence(a: Any, b: Any, *initial: Any, **options: Any) -> Any:
-    run = functools.partial(call, **options)
-    forward = jax.custom_vjp(lambda *inputs: run("LinearRecurrenceV2", *inputs)[0])
-    forward.defvjp(
-        lambda a, b, *initial: ((h := forward(a, b, *initial)), (a, h, initial)),
-        lambda saved, dh: tuple(run("LinearRecurrenceGradV2", *saved[:2], dh, *saved[2])),
-    )
-    return forward(a, b, *initial)
+def recurrence(a: Any, b: Any, initial: Any = None, **options: Any) -> Any:
+    return apply("LinearRecurrenceV2", a=a, b=b, initial_state=initial, axis=1, **options)
 
 
 def select(x: Any, indices: Any) -> Any:
-    return call("SelectChannels", x, indices)[0]
+    return apply("SelectChannels", x=x, indices=indices, axis=1)
 
 
 def select_gradient(dy: Any, indices: Any, channels: int) -> Any:
-    return call("SelectChannelsGrad", dy, indices, jnp.zeros((channels, 0), dy.dtype))[0]
+    shaped = jnp.zeros((channels, 0), dy.dtype)
+    return apply_kernel("SelectChannelsGrad", dy=dy, indices=indices, channels=shaped, axis=1)[0]
 
 
 def _stock_recurrence(a: Any, b: Any) -> Any:

@@ -9,40 +9,23 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from gpu_check import jax_ops
+import _jax_ops
 from tests import mixer_reference as reference
 
 OPS = {"delta_rule": "DeltaRule", "selective_scan": "SelectiveScan", "causal_conv": "CausalConv"}
 WEIGHTS = reference.WHOLE - {"initial_state"}
 
 
-def _over_rows(op: str, options: dict[str, Any], operands: dict[str, Any]) -> tuple[Any, Any]:
-    """The operands must be in the op's order."""
-    names = list(operands)
-
-    def run(op: str, arrays: Any, **more: Any) -> tuple[Any, ...]:
-        return tuple(jax_ops.call(op, **dict(zip(names, arrays, strict=True)), **more, **options))
-
-    forward = jax.custom_vjp(lambda *arrays: run(op, arrays))
-    forward.defvjp(
-        lambda *arrays: (run(op, arrays), arrays),
-        lambda arrays, d: run(f"{op}Grad", arrays, dy=d[0], d_final_state=d[1]),
-    )
-    y, final = forward(*operands.values())
-    return y, final
-
-
 def apply(kind: str, options: dict[str, Any], given: dict[str, Any]) -> tuple[Any, Any]:
     """On the reference's arguments, with a `log_decay` for each step where one belongs."""
-    run = functools.partial(_over_rows, OPS.get(kind, "MatrixRecurrence"), options)
+    run = functools.partial(_jax_ops.apply, OPS.get(kind, "MatrixRecurrence"), **options)
     state = given["initial_state"]
     if kind == "causal_conv":
-        return run({name: given[name] for name in ("x", "kernel", "bias", "initial_state")})
+        y, final = run(**{name: given[name] for name in ("x", "kernel", "bias", "initial_state")})
+        return y, final
     if kind == "selective_scan":
         operands = {"q": given["c"], "k": given["b"], "v": given["x"], "delta": given["delta"]}
-        y, final = run(
-            operands | {"rates": given["rates"].T, "initial_state": state.swapaxes(1, 2)}
-        )
+        y, final = run(**operands, rates=given["rates"].T, initial_state=state.swapaxes(1, 2))
         return y, final.swapaxes(1, 2)
 
     def grouped(x: Any) -> Any:
@@ -52,7 +35,7 @@ def apply(kind: str, options: dict[str, Any], given: dict[str, Any]) -> tuple[An
     operands["decay"] = grouped(jnp.exp(jnp.atleast_3d(given["log_decay"])))
     operands |= {"beta": grouped(given["beta"])} if "beta" in given else {}
     operands |= {name: given[name] for name in "ab" if name in given}
-    y, final = run(operands | {"initial_state": grouped(state)})
+    y, final = run(**operands, initial_state=grouped(state))
     return y.reshape(given["v"].shape), final.reshape(state.shape)
 
 

@@ -8,6 +8,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from _jax_ops.kernels import apply_kernel
+from _keras_scan.segments import Segments
 from gpu_check import jax_ops
 
 
@@ -73,24 +75,23 @@ def values(shape: tuple[int, ...], dtype: str = "float32") -> list[Any]:
 
 def scan(kind: str, layout: Layout, dtype: str = "float32", gradient: bool = False) -> Workload:
     x, factors, dy = values(layout.shape, dtype)
-    names, boundaries = list(layout.boundaries), list(layout.boundaries.values())
     if kind == "recurrence":
-        op, attributes, inputs = "LinearRecurrence", {}, [factors, x]
+        op, attributes, inputs = "LinearRecurrence", {}, {"a": factors, "b": x}
     else:
-        op, attributes, inputs = "Scan", {"combiner": kind}, [factors if kind == "prod" else x]
+        op, attributes, inputs = "Scan", {"combiner": kind}, {"x": factors if kind == "prod" else x}
 
-    def run(op: str, count: int, *arrays: Any) -> list[Any]:
-        given = dict(zip(names, arrays[count:], strict=True))
-        return jax_ops.call(op + "V2", *arrays[:count], **attributes, **given)
+    def run(op: str, operands: dict[str, Any]) -> list[Any]:
+        return apply_kernel(f"{op}V2", Segments(axis=1), **operands, **attributes)
 
-    forward = functools.partial(run, op, len(inputs))
+    forward, given = functools.partial(run, op), inputs | layout.boundaries
     if not gradient:
-        return Workload(forward, inputs + boundaries, (len(inputs) + 1) * x.nbytes)
-    backward = functools.partial(run, op + "Grad", 3)
-    (y,) = jax.jit(forward)(*inputs, *boundaries)
+        return Workload(forward, [given], (len(inputs) + 1) * x.nbytes)
+    (y,) = jax.jit(forward)(given)
+    kept = {"a": factors, "h": y, "dh": dy} if kind == "recurrence" else inputs | {"y": y, "dy": dy}
+    backward = functools.partial(run, f"{op}Grad")
     # A sum's gradient needs only dy, and logsumexp's does without y.
     read = {"sum": 1, "logsumexp": 2}.get(kind, 3)
-    return Workload(backward, [inputs[0], y, dy, *boundaries], (read + len(inputs)) * x.nbytes)
+    return Workload(backward, [kept | layout.boundaries], (read + len(inputs)) * x.nbytes)
 
 
 def selection(shape: tuple[int, int, int], indices: np.ndarray, gradient: bool = False) -> Workload:
