@@ -12,6 +12,7 @@ import keras
 from keras.src.backend.common import AutocastScope, get_autocast_scope
 from keras.src.backend.common.global_state import get_global_attribute
 from keras.src.backend.common.masking import get_keras_mask, set_keras_mask
+from keras.src.backend.common.stateless_scope import get_stateless_scope
 from keras.src.backend.common.symbolic_scope import in_symbolic_scope
 from keras.src.export.export_utils import get_input_signature
 from keras.src.export.litert import export_litert
@@ -141,12 +142,25 @@ def graph_calls() -> Iterator[tuple[list[keras.KerasTensor], dict[int, Any]]]:
 @contextlib.contextmanager
 def taking_losses(layer: keras.layers.Layer) -> Iterator[list[Any]]:
     """A list that holds, afterwards, what the layer added inside. Those no longer count."""
-    before = [(part, list(part._losses)) for part in with_sublayers(layer)]
+    scope = get_stateless_scope()
+    lists = [scope.losses] if scope else [part._losses for part in with_sublayers(layer)]
+    before = list(map(list, lists))
     taken: list[Any] = []
     yield taken
-    for part, losses in before:
-        taken += [loss for loss in part._losses if not any(loss is old for old in losses)]
-        part._losses[:] = losses
+    for losses, earlier in zip(lists, before, strict=True):
+        taken += [loss for loss in losses if not any(loss is old for old in earlier)]
+        losses[:] = earlier
+
+
+def inner_scope(values: list[tuple[keras.Variable, Any]]) -> keras.StatelessScope:
+    """For a function that JAX traces apart. The other variables keep their present values."""
+    outer, scope = get_stateless_scope(), keras.StatelessScope(values, collect_losses=True)
+    scope.state_mapping = getattr(outer, "state_mapping", {}) | scope.state_mapping
+    return scope
+
+
+def seed_states(layer: keras.layers.Layer) -> list[keras.Variable]:
+    return [seed.state for part in with_sublayers(layer) for seed in part._seed_generators]
 
 
 @contextlib.contextmanager
@@ -199,6 +213,21 @@ def is_trained_with_class_weight(loss: keras.losses.Loss) -> bool:
         and any(part is loss for part in keras.tree.flatten(vars(call["self"]).get("loss")))
         for call in _running(keras.Model.fit, keras.Model.train_on_batch, in_any_thread=True)
     )
+
+
+def mask_lost_by_train_step(y: Any) -> Any:
+    """On JAX, the metrics get the predictions as `jax.grad` returns them, with no masks.
+
+    So this calls the model again. XLA keeps only what the mask depends on.
+    """
+    for call in _running(keras.Model.train_step):
+        for position, own in enumerate(keras.tree.flatten(call.get("y_pred"))):
+            if own is y:
+                model, (trainable, others, *_) = call["self"], call["state"]
+                flags = {"training": True} if model._call_has_training_arg else {}
+                again, _ = model.stateless_call(trainable, others, call["x"], **flags)
+                return get_keras_mask(keras.tree.flatten(again)[position])
+    return None
 
 
 def predicting_models() -> list[keras.Model]:

@@ -6,7 +6,11 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
+from keras import ops
+
+from _keras_scan.dtypes import is_float
+from keras_layers._backend import backend
+from keras_layers._sequences.values import Tensor, dtype_of, keep_where
 
 
 def parse_class_weight(class_weight: Any) -> dict[int, float] | None:
@@ -26,13 +30,14 @@ def parse_class_weight(class_weight: Any) -> dict[int, float] | None:
     return {int(label): float(weight) for label, weight in given.items()}
 
 
-def weights_of(class_weight: dict[int, float], y_true: tf.Tensor, y_pred: tf.Tensor) -> tf.Tensor:
+def weights_of(class_weight: dict[int, float], y_true: Tensor, y_pred: Tensor) -> Tensor:
     """Labels may be integers, one-hot or binary. A class that is not listed weighs 1."""
-    if y_true.shape.rank == y_pred.shape.rank and y_true.shape[-1] == 1:
+    if len(y_true.shape) == len(y_pred.shape) and y_true.shape[-1] == 1:
         y_true = y_true[..., 0]
-    elif y_true.shape.rank == y_pred.shape.rank:
-        y_true = tf.argmax(tf.cast(y_true, tf.float32), -1)
-    labels = tf.cast(tf.round(y_true) if y_true.dtype.is_floating else y_true, tf.int64)
+    elif len(y_true.shape) == len(y_pred.shape):
+        y_true = ops.argmax(ops.cast(y_true, "float32"), -1)
+    labels = ops.cast(ops.round(y_true) if is_float(dtype_of(y_true)) else y_true, backend.INDEX)
     other = max(class_weight, default=-1) + 1
-    table = tf.constant([class_weight.get(label, 1) for label in range(other + 1)], tf.float64)
-    return tf.gather(table, tf.where((labels >= 0) & (labels < other), labels, other))
+    table = np.array([class_weight.get(label, 1) for label in range(other + 1)], np.float64)
+    is_listed = (labels >= 0) & (labels < other)
+    return backend.gather(backend.as_tensor(table), keep_where(is_listed, labels, other))

@@ -1,21 +1,29 @@
 """Finds out whether a loss or metric function compares steps, by trying it on drawn ones."""
 
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
+import keras
 import numpy as np
-import tensorflow as tf
+from keras import ops
 
+from _keras_scan.dtypes import wide_type
+from keras_layers._backend import ON_TENSORFLOW, backend
 from keras_layers._keras.private import wrapped_function
-from keras_layers._objectives.on_tensorflow.under_xla import is_stock
-from tf_ops._tensorflow.dtypes import wide_type
-from tf_ops._tensorflow.graphs import unrepeatable_ops
+from keras_layers._objectives import on_backend
+from keras_layers._objectives.steps import is_stock
+from keras_layers._sequences.values import Tensor, Tensors, dtype_of
 
-Function = Callable[[tf.Tensor, tf.Tensor], Any]
+Function = Callable[[Tensor, Tensor], Any]
 
 _STEPS = 12
 _TOLERANCE = 3e-5
 _MOVED = np.array([7, 2, 11, 0, 5, 9, 4])  # No two stay neighbours.
+
+
+class _Verdict(NamedTuple):
+    is_listwise: bool = False
+    is_stepwise: bool = False
 
 
 class FunctionProbe:
@@ -23,30 +31,34 @@ class FunctionProbe:
 
     def __init__(self, objective: Any) -> None:
         self._objective = objective
-        self._is_stepwise: dict[str, bool] = {}
+        self._verdicts: dict[str, _Verdict] = {}
 
-    def is_stepwise(self, function: Function, y_true: Any, y_pred: Any) -> bool:
-        """Whether each step surely gets a value of its own. Raises if it is listwise."""
+    def refuse_if_listwise(self, function: Function, y_true: Tensor, y_pred: Tensor) -> None:
         if is_stock(self._objective):
             name = getattr(wrapped_function(self._objective), "__name__", "")
-            if y_pred.shape[1:] == [1] and ("categorical" in name or name == "cosine_similarity"):
+            reads_classes = "categorical" in name or name == "cosine_similarity"
+            if reads_classes and tuple(y_pred.shape[1:]) == (1,):
                 self._refuse()  # With one score for a step, the classes can only be the steps.
-            return False
-        specs = [tf.TensorSpec([None, *y.shape[1:]], y.dtype) for y in (y_true, y_pred)]
-        if (key := repr(specs)) not in self._is_stepwise:
-            self._is_stepwise[key] = self._try(function, specs)
-        return self._is_stepwise[key]
-
-    def _try(self, function: Function, specs: list[tf.TensorSpec]) -> bool:
-        with tf.init_scope(), tf.device("CPU:0"):
-            try:
-                trial = _Trial(function, specs)
-                is_listwise, is_stepwise = trial.is_listwise(), trial.is_stepwise()
-            except Exception:  # It need not take such input. The real call shows any true fault.
-                return False
-        if is_listwise:
+        elif self._verdict(function, [y_true, y_pred]).is_listwise:
             self._refuse()
-        return is_stepwise
+
+    def may_pad(self, function: Function, y_true: Tensor, y_pred: Tensor) -> bool:
+        """Whether each step surely gets a value of its own. Raises if it is listwise."""
+        self.refuse_if_listwise(function, y_true, y_pred)
+        if ON_TENSORFLOW and is_stock(self._objective):  # Those are right on a size that varies.
+            return False
+        return self._verdict(function, [y_true, y_pred]).is_stepwise
+
+    def _verdict(self, function: Function, like: Tensors) -> _Verdict:
+        key = repr([(tuple(y.shape[1:]), dtype_of(y)) for y in like])
+        if key not in self._verdicts:
+            with backend.eagerly(), backend.on_host():
+                try:
+                    trial = _Trial(function, like)
+                    self._verdicts[key] = _Verdict(trial.is_listwise(), trial.is_stepwise())
+                except Exception:  # It need not take such input. The real call shows a true fault.
+                    self._verdicts[key] = _Verdict()
+        return self._verdicts[key]
 
     def _refuse(self) -> NoReturn:
         raise ValueError(
@@ -58,12 +70,10 @@ class FunctionProbe:
 
 
 class _Trial:
-    """On drawn steps. It runs nothing that would use up a random number, or change a variable."""
-
-    def __init__(self, function: Function, specs: list[tf.TensorSpec]) -> None:
-        self._function, self._specs = function, specs
+    def __init__(self, function: Function, like: Tensors) -> None:
+        self._function, self._like = function, like
         random = np.random.default_rng(0)
-        self._steps, self._others = self._draw(random), self._draw(random)
+        self._steps, self._others = _draw(random, like), _draw(random, like)
         self._values = self._run(*self._steps)
 
     def is_listwise(self) -> bool:
@@ -90,20 +100,39 @@ class _Trial:
         y_true, y_pred, other = (y.reshape(2, -1) for y in (y_true, y_pred, other))
         return _differ(self._run(y_true, y_pred), self._run(y_true, other))
 
-    def _draw(self, random: np.random.Generator) -> list[np.ndarray]:
-        """Targets of 0 and 1 pass for labels, and these predictions for probabilities or logits."""
-        shapes = [[_STEPS, *(size or 3 for size in spec.shape[1:])] for spec in self._specs]
-        return [random.integers(2, size=shapes[0]), random.uniform(0.05, 0.95, shapes[1])]
-
     def _run(self, *arrays: np.ndarray) -> np.ndarray:
-        given = [
-            tf.cast(y, wide_type(spec.dtype)) for y, spec in zip(arrays, self._specs, strict=True)
-        ]
-        traced = tf.function(lambda *ys: self._function(*ys), autograph=False)
-        concrete = traced.get_concrete_function(*given)
-        if unrepeatable_ops(concrete.graph):
-            raise ValueError("A trial would have side effects.")
-        return np.asarray(concrete(*given), np.complex128)
+        given = map(_as_tensor_like, self._like, arrays)
+        return np.asarray(on_backend.call_on_trial(self._function, *given), np.complex128)
+
+
+def ignores_weightless_steps(metric: keras.metrics.Metric, y_true: Tensor, y_pred: Tensor) -> bool:
+    """Whether copies of a step, with a weight of 0, leave the result as it is."""
+
+    def result(order: np.ndarray, weights: Tensor | None) -> np.ndarray:
+        given = map(_as_tensor_like, like, (y[order] for y in steps))
+        with keras.StatelessScope():
+            metric.reset_state()
+            metric.update_state(*given, sample_weight=weights)
+            return np.concatenate([np.ravel(y) for y in keras.tree.flatten(metric.result())])
+
+    like, slots = [y_true, y_pred], np.arange(2 * _STEPS)
+    steps, is_real = _draw(np.random.default_rng(0), like), slots < _STEPS
+    with backend.eagerly():
+        try:
+            padded = result(np.where(is_real, slots, 0), ops.cast(is_real, metric.dtype))
+            return not _differ(result(slots[is_real], None), padded)
+        except Exception:
+            return False
+
+
+def _draw(random: np.random.Generator, like: Tensors) -> list[np.ndarray]:
+    """Targets of 0 and 1 pass for labels, and these predictions for probabilities or logits."""
+    shapes = [[_STEPS, *(size or 3 for size in y.shape[1:])] for y in like]
+    return [random.integers(2, size=shapes[0]), random.uniform(0.05, 0.95, shapes[1])]
+
+
+def _as_tensor_like(like: Tensor, array: np.ndarray) -> Tensor:
+    return ops.cast(array, wide_type(dtype_of(like)))
 
 
 def _differ(a: np.ndarray, b: np.ndarray) -> bool:

@@ -5,28 +5,29 @@ import math
 from typing import Any
 
 import keras
-import tensorflow as tf
+from keras import ops
 
+from _keras_scan.dtypes import is_complex
+from keras_layers._backend import backend
 from keras_layers._keras.config import deserialized, serializable
 from keras_layers._keras.private import get_keras_mask, is_trained_with_class_weight
+from keras_layers._objectives import on_backend
 from keras_layers._objectives.class_weights import parse_class_weight, weights_of
-from keras_layers._objectives.function_probe import FunctionProbe
-from keras_layers._objectives.on_tensorflow.alignment import align
-from keras_layers._objectives.on_tensorflow.label_width import with_known_width
-from keras_layers._objectives.on_tensorflow.under_xla import (
-    at_a_fixed_size,
-    padded_size,
-    refusing_doubtful_ops,
+from keras_layers._objectives.function_probe import Function, FunctionProbe
+from keras_layers._objectives.steps import Steps
+from keras_layers._sequences.values import (
+    Tensor,
+    Tensors,
+    cast,
+    dtype_of,
+    keep_where,
+    widened,
+    with_trailing_axes,
 )
-from keras_layers._sequences.values import keep_where, with_trailing_axes
-from keras_layers._tensorflow.logits import keeping_logits
-from tf_ops._tensorflow.arguments import Tensors
-from tf_ops._tensorflow.dtypes import widened
-from tf_ops._tensorflow.private import without_autograph
 
 
 @serializable
-@without_autograph
+@backend.without_autograph
 class RaggedLoss(keras.losses.Loss):
     """Averages a Keras loss over the real steps of a batch.
 
@@ -64,23 +65,18 @@ class RaggedLoss(keras.losses.Loss):
         self.class_weight = parse_class_weight(class_weight)
         self._probe = FunctionProbe(self.loss)
 
-    def __call__(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> tf.Tensor:
+    def __call__(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> Tensor:
         if sample_weight is not None and is_trained_with_class_weight(self):
             raise ValueError(
                 "Keras's `class_weight` would weigh whole rows, by an argmax over time. To weigh "
                 "each step by its label, pass it as `RaggedLoss(loss, class_weight=...)` instead."
             )
-        given = y_true, y_pred, sample_weight
-        y_true, y_pred, weights = align(*given)
-        slots = padded_size(*given, y_pred)
-        total, count = with_known_width(
-            lambda y_true: self._total_and_count(y_true, y_pred, weights, slots), y_true, y_pred
+        total, count = on_backend.over_real_steps(
+            self.loss, self._total_and_count, self._may_pad, y_true, y_pred, sample_weight
         )
-        if replica := tf.distribute.has_strategy() and tf.distribute.get_replica_context():
-            count = replica.all_reduce(tf.distribute.ReduceOp.SUM, count)
-        return tf.cast(total / tf.maximum(count, 1), self.dtype)
+        return cast(total / ops.maximum(backend.sum_over_replicas(count), 1), self.dtype)
 
-    def call(self, y_true: tf.Tensor, y_pred: tf.Tensor) -> tf.Tensor:
+    def call(self, y_true: Tensor, y_pred: Tensor) -> Tensor:
         """The loss of each of a flat batch of steps."""
         return getattr(self.loss, "call", self.loss)(y_true, y_pred)
 
@@ -93,51 +89,53 @@ class RaggedLoss(keras.losses.Loss):
     def from_config(cls, config: dict[str, Any]) -> "RaggedLoss":
         return cls(**deserialized(config, "loss"))
 
-    def _total_and_count(
-        self, y_true: tf.Tensor, y_pred: tf.Tensor, step_weights: Any, slots: Any
-    ) -> tuple[tf.Tensor, tf.Tensor]:
-        y_pred, is_real = keeping_logits(self._cast, y_pred), None
-        has_own_call = _has_own_call(self.loss)
-        call = functools.partial(self._mean_by_own_call, weights=[]) if has_own_call else self.call
-        if self._probe.is_stepwise(call, self._cast(y_true), y_pred) and slots is not None:
-            batch = at_a_fixed_size(slots, y_true, y_pred, step_weights)
-            (is_real, y_true, y_pred, step_weights), slots = batch, None
+    def _may_pad(self, steps: Steps) -> bool:
+        return self._probe.may_pad(self._function(), *map(self._cast, steps[:2]))
+
+    def _function(self) -> Function:
+        by_own_call = functools.partial(self._mean_by_own_call, weights=[])
+        return by_own_call if _has_own_call(self.loss) else self.call
+
+    def _total_and_count(self, steps: Steps) -> tuple[Tensor, Tensor]:
+        y_true, y_pred, step_weights, is_real, guard = steps
+        y_pred = backend.keeping_logits(self._cast, y_pred)
+        self._probe.refuse_if_listwise(self._function(), self._cast(y_true), y_pred)
         weights = [] if step_weights is None else [step_weights]
         if self.class_weight is not None:
             weights.append(weights_of(self.class_weight, y_true, y_pred))
 
-        with refusing_doubtful_ops(self.loss, slots):
-            if has_own_call:
+        with guard():
+            if _has_own_call(self.loss):
                 losses, weights = self._mean_by_own_call(self._cast(y_true), y_pred, weights), []
             else:
                 losses = self.call(self._cast(y_true), y_pred)
-        counted, losses = get_keras_mask(losses), widened(tf.convert_to_tensor(losses))
-        if losses.shape.rank == 0:
+        counted, losses = get_keras_mask(losses), widened(backend.as_tensor(losses))
+        if len(losses.shape) == 0:
             if weights:
                 raise ValueError(
                     "To be weighted, a loss must return one value per step. "
                     f"Received: a scalar from {self.loss!r}"
                 )
-            losses = tf.fill(tf.shape(y_pred)[:1], losses)
+            losses = ops.broadcast_to(losses, backend.shape(y_pred)[:1])
         for factor in weights:
-            losses *= tf.cast(_with_rank_of(losses, factor), losses.dtype)
+            losses *= ops.cast(_with_rank_of(losses, factor), losses.dtype)
 
         if is_real is not None:
             counted = keep_where(
-                is_real, tf.ones_like(losses, tf.bool) if counted is None else counted
+                is_real, ops.ones(backend.shape(losses), "bool") if counted is None else counted
             )
-        count = tf.size(losses) if counted is None else tf.math.count_nonzero(counted)
-        return tf.reduce_sum(keep_where(counted, losses)), tf.cast(count, losses.dtype)
+        count = ops.size(losses) if counted is None else ops.sum(cast(counted, backend.INDEX))
+        return ops.sum(keep_where(counted, losses)), ops.cast(count, losses.dtype)
 
-    def _mean_by_own_call(self, y_true: tf.Tensor, y_pred: tf.Tensor, weights: Tensors) -> Any:
+    def _mean_by_own_call(self, y_true: Tensor, y_pred: Tensor, weights: Tensors) -> Any:
         loss = object.__new__(type(self.loss))  # `copy.copy` would need a registered class.
         vars(loss).update(vars(self.loss), reduction="sum_over_batch_size")
-        factors = [tf.cast(_with_rank_of(y_pred[..., 0], w), self.dtype) for w in weights]
+        factors = [ops.cast(_with_rank_of(y_pred[..., 0], w), self.dtype) for w in weights]
         share = loss(y_true, y_pred, math.prod(factors)) if weights else loss(y_true, y_pred)
-        return share * tf.distribute.get_strategy().num_replicas_in_sync
+        return share * backend.replica_count()
 
-    def _cast(self, y: tf.Tensor) -> tf.Tensor:
-        return y if y.dtype.is_complex else tf.cast(y, self.dtype)
+    def _cast(self, y: Tensor) -> Tensor:
+        return y if is_complex(dtype_of(y)) else cast(y, self.dtype)
 
 
 def _has_own_call(loss: Any) -> bool:
@@ -146,14 +144,15 @@ def _has_own_call(loss: Any) -> bool:
     return is_class and type(loss).__call__ is not keras.losses.Loss.__call__
 
 
-def _with_rank_of(losses: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
+def _with_rank_of(losses: Tensor, weights: Tensor) -> Tensor:
     """Both have the steps on their first axis, and must not be broadcast against each other."""
-    extra = weights.shape[losses.shape.rank :]
+    rank, own_rank = len(losses.shape), len(weights.shape)
+    extra = tuple(weights.shape[rank:])
     if any(size not in (1, None) for size in extra):
         raise ValueError(
             f"The loss has shape {losses.shape[1:]} at each step, and the weights must broadcast "
             f"to that. Received: weights of shape {weights.shape[1:]} at each step"
         )
-    if extra.rank:
-        return tf.squeeze(weights, list(range(losses.shape.rank, weights.shape.rank)))
-    return with_trailing_axes(weights, losses.shape.rank - weights.shape.rank)
+    if extra:
+        return backend.squeeze(weights, list(range(rank, own_rank)))
+    return with_trailing_axes(weights, rank - own_rank)

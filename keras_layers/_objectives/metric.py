@@ -1,12 +1,14 @@
 """RaggedMetric."""
 
 import functools
+import operator
 from typing import Any
 
 import keras
-import tensorflow as tf
+from keras import ops
 
 from _keras_scan.arguments import as_integer
+from keras_layers._backend import ON_TENSORFLOW, backend
 from keras_layers._keras.config import deserialized, serializable
 from keras_layers._keras.private import (
     metric_direction,
@@ -14,20 +16,14 @@ from keras_layers._keras.private import (
     values_of_metric,
     wrapped_function,
 )
-from keras_layers._objectives.function_probe import FunctionProbe
-from keras_layers._objectives.on_tensorflow.alignment import align
-from keras_layers._objectives.on_tensorflow.label_width import with_known_width
-from keras_layers._objectives.on_tensorflow.under_xla import (
-    at_a_fixed_size,
-    padded_size,
-    refusing_doubtful_ops,
-)
-from keras_layers._sequences.values import keep_where, with_trailing_axes
-from tf_ops._tensorflow.private import without_autograph
+from keras_layers._objectives import on_backend
+from keras_layers._objectives.function_probe import FunctionProbe, ignores_weightless_steps
+from keras_layers._objectives.steps import Steps
+from keras_layers._sequences.values import Tensor, keep_where, with_trailing_axes
 
 
 @serializable
-@without_autograph
+@backend.without_autograph
 class RaggedMetric(keras.metrics.Metric):
     """Measures a Keras metric over the real steps.
 
@@ -78,13 +74,10 @@ class RaggedMetric(keras.metrics.Metric):
             set_metric_direction(self, direction)
         self._metric_name = metric if isinstance(metric, str) else None
 
-    @without_autograph
+    @backend.without_autograph
     def update_state(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> None:
-        given = y_true, y_pred, sample_weight
-        y_true, y_pred, weights = align(*given)
-        slots = padded_size(*given, y_pred)
-        with_known_width(
-            lambda y_true: self._update(y_true, y_pred, weights, slots), y_true, y_pred
+        on_backend.over_real_steps(
+            self.metric, self._update, self._may_pad, y_true, y_pred, sample_weight
         )
 
     def result(self) -> Any:
@@ -105,48 +98,51 @@ class RaggedMetric(keras.metrics.Metric):
             config = config | {"metric": metric | {"config": metric["config"] | {"name": None}}}
         return cls(**deserialized(config, "metric"))
 
-    def _update(self, y_true: tf.Tensor, y_pred: tf.Tensor, weights: Any, slots: Any) -> None:
-        is_real = None
-        if self._is_stepwise(y_true, y_pred) and slots is not None:
-            is_real, y_true, y_pred, weights = at_a_fixed_size(slots, y_true, y_pred, weights)
-            slots = None
-        ignored = self._ignored_labels(y_true, y_pred.shape.rank - 1)
+    def _update(self, steps: Steps) -> None:
+        y_true, y_pred, weights, is_real, guard = steps
+        if self._probe is not None:
+            self._probe.refuse_if_listwise(self._values, y_true, y_pred)
+        ignored = self._ignored_labels(y_true, len(y_pred.shape) - 1)
         if is_real is not None:
             ignored = ~is_real if ignored is None else keep_where(is_real, ignored, True)
         if ignored is not None:
             if weights is None:
-                weights = tf.cast(~ignored, self.metric.dtype)
+                weights = ops.cast(~ignored, self.metric.dtype)
             else:
-                weights = with_trailing_axes(weights, ignored.shape.rank - weights.shape.rank)
+                weights = with_trailing_axes(weights, len(ignored.shape) - len(weights.shape))
                 weights = keep_where(~ignored, weights)
             if self.ignore_class is not None:  # A confusion matrix would refuse the label.
                 y_true = keep_where(~ignored, y_true)
-        with refusing_doubtful_ops(self.metric, slots):
+        with guard():
             self.metric.update_state(y_true, y_pred, sample_weight=weights)
 
-    def _is_stepwise(self, y_true: tf.Tensor, y_pred: tf.Tensor) -> bool:
-        function = functools.partial(values_of_metric, self.metric)
-        is_own = self._probe is not None and self._probe.is_stepwise(function, y_true, y_pred)
+    def _may_pad(self, steps: Steps) -> bool:
+        if self._probe is None:
+            return not ON_TENSORFLOW and ignores_weightless_steps(self.metric, *steps[:2])
         # XLA for a GPU fails on an accuracy with weights, unless its size is fixed.
-        return is_own or self._is_accuracy
+        return self._probe.may_pad(self._values, *steps[:2]) or self._is_accuracy
 
-    def _ignored_labels(self, y_true: tf.Tensor, rank: int) -> tf.Tensor | None:
+    def _values(self, y_true: Tensor, y_pred: Tensor) -> Any:
+        return values_of_metric(self.metric, y_true, y_pred)
+
+    def _ignored_labels(self, y_true: Tensor, rank: int) -> Tensor | None:
         """Over so many axes. On a later one, all the entries must be ignored."""
         is_mean = isinstance(self.metric, keras.metrics.Mean)  # The others leave theirs out.
         own = getattr(self.metric, "ignore_class", None) if is_mean else None
         classes = {self.ignore_class, own} - {None}
         if not classes and not self._is_accuracy:
             return None
-        labels = tf.cast(y_true, tf.float32)
-        tests = [tf.equal(labels, label) for label in classes]
+        labels = ops.cast(y_true, "float32")
+        tests = [ops.equal(labels, label) for label in classes]
         tests += [labels < 0] if self._is_accuracy else []
-        return tf.reduce_all(functools.reduce(tf.logical_or, tests), range(rank, labels.shape.rank))
+        later_axes = tuple(range(rank, len(labels.shape)))
+        return ops.all(functools.reduce(operator.or_, tests), later_axes)
 
 
-def _accuracy(y_true: tf.Tensor, y_pred: tf.Tensor) -> tf.Tensor:
+def _accuracy(y_true: Tensor, y_pred: Tensor) -> Tensor:
     if y_pred.shape[-1] == 1:
         return keras.metrics.binary_accuracy(y_true, y_pred)
-    if y_true.shape.rank < y_pred.shape.rank or y_true.shape[-1] == 1:
+    if len(y_true.shape) < len(y_pred.shape) or y_true.shape[-1] == 1:
         return keras.metrics.sparse_categorical_accuracy(y_true, y_pred)
     return keras.metrics.categorical_accuracy(y_true, y_pred)
 

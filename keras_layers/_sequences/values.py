@@ -71,6 +71,11 @@ def keep_where(mask: Values | None, x: Values, fill: Any = None) -> Values:
     return map_values(lambda values: backend.where(keep, values, _as_type_of(values, fill)), x)
 
 
+def with_a_real_step_in_masked(slots: Tensor, is_real: Tensor) -> Tensor:
+    """For a function that must see every slot, and might make NaN of zeros."""
+    return keep_where(is_real, slots, backend.first_real(slots, is_real))
+
+
 def take_or_fill(values: Tensor, indices: Tensor, valid: Tensor, fill: Any = None) -> Tensor:
     """`values[indices]` where `valid`, and elsewhere `fill` or else zeros."""
     step_shape = backend.shape(values)[1:]

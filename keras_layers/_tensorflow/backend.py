@@ -1,9 +1,10 @@
-"""The backend for TensorFlow. A module for another would have the same names.
+"""The backend for TensorFlow. That for JAX has the same names.
 
 Beside applying ops and checking, it has what `keras.ops` lacks, or writes in ops that are slow,
 that wait for a GPU, or that a converter gets wrong.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
@@ -25,6 +26,7 @@ from tf_ops._tensorflow.converters import select as where
 from tf_ops._tensorflow.devices import gpu_of_new_ops
 from tf_ops._tensorflow.graphs import on_host, sizes_of
 from tf_ops._tensorflow.private import is_tracing_for_xla as needs_static_shapes
+from tf_ops._tensorflow.private import without_autograph
 from tf_ops._tensorflow.ragged import count_up_to, placed, row_lengths, with_ragged_rank
 from tf_ops._tensorflow.ragged import positions as arange
 
@@ -49,6 +51,7 @@ __all__ = [
     "where",
     "with_dense_channels",
     "with_ragged_rank",
+    "without_autograph",
 ]
 
 INDEX = "int64"  # TensorFlow keeps int32 on the host.
@@ -56,6 +59,7 @@ INDEX = "int64"  # TensorFlow keeps int32 on the host.
 gather = tf.gather  # For what needs no gradient. `take` has a dense one.
 shape = sizes_of  # Integers where they are known, at no cost. The rank must be known.
 split = tf.split  # By widths.
+squeeze = tf.squeeze  # Also an axis of unknown size.
 require_shape = tf.ensure_shape
 eagerly = tf.init_scope  # For trying a layer while its caller is traced.
 
@@ -76,6 +80,15 @@ def hint_shape(x: tf.Tensor, sizes: Any) -> tf.Tensor:
     known = [size if isinstance(size, int) else None for size in sizes]
     x.set_shape(known + x.shape[len(known) :])
     return x
+
+
+def may_unpad(mask: tf.Tensor) -> bool:
+    """Whether the steps that it lets through may decide a size."""
+    return not needs_static_shapes()
+
+
+def first_real(slots: tf.Tensor, is_real: tf.Tensor) -> tf.Tensor:
+    return tf.gather(slots, tf.argmax(tf.cast(is_real, tf.int32)))
 
 
 def real_slots(is_real: tf.Tensor) -> tf.Tensor:
@@ -110,6 +123,24 @@ def as_state(state: Any, x: Values, name: str, axis: int) -> tf.Tensor:
 def as_gates(a: Any, b: Values) -> tf.Tensor:
     """Those of a recurrence along axis 1, checked, and with the rank of the values of `b`."""
     return recurrence.flat_gates(as_coefficient(a, b.dtype, "a"), b, 1)
+
+
+def splits_rows(nest: Any) -> bool:
+    """Whether one program spreads these rows over devices. A strategy has one for each."""
+    return False
+
+
+def on_each_device(function: Callable[..., Any], *arguments: Any, layer: Any = None) -> Any:
+    return function(*arguments)
+
+
+def replica_count() -> int:
+    return int(tf.distribute.get_strategy().num_replicas_in_sync)
+
+
+def sum_over_replicas(x: tf.Tensor) -> tf.Tensor:
+    replica = tf.distribute.has_strategy() and tf.distribute.get_replica_context()
+    return replica.all_reduce(tf.distribute.ReduceOp.SUM, x) if replica else x
 
 
 def has_fast_half_products() -> bool:

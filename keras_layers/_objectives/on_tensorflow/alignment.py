@@ -1,12 +1,20 @@
 """Lines up targets, predictions and weights as flat batches of real steps."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import tensorflow as tf
 
 from keras_layers._keras.private import get_keras_mask
 from keras_layers._keras.shapes import covers
 from keras_layers._objectives.on_tensorflow.under_xla import nan_unless, real_steps, take_steps
+from keras_layers._objectives.steps import (
+    SAME_ROWS,
+    WEIGHTS_FIT,
+    Steps,
+    check_ranks,
+    is_per_row,
+    with_a_last_axis,
+)
 from keras_layers._sequences.masks import broadcast_mask, length_mask
 from keras_layers._sequences.packed_batch import PackedBatch
 from keras_layers._sequences.values import flat_values, is_ragged
@@ -22,34 +30,18 @@ from tf_ops._tensorflow.ragged import (
     with_ragged_rank,
 )
 
-_SAME_ROWS = (
-    "Targets and per-step weights must have the same rows as the predictions, with one entry for "
-    "each real step."
-)
 
-
-class Aligned(NamedTuple):
-    y_true: Any
-    y_pred: Any
-    weights: Any
-
-
-def align(y_true: Any, y_pred: Any, weights: Any) -> Aligned:
+def align(y_true: Any, y_pred: Any, weights: Any) -> Steps:
     """One entry for each real step. The predictions say which those are, if they can."""
     with collecting_conditions() as conditions:
         batch = _flattened(y_true, y_pred, weights)
     return batch._replace(y_pred=nan_unless(conditions, batch.y_pred))
 
 
-def _flattened(y_true: Any, y_pred: Any, weights: Any) -> Aligned:
+def _flattened(y_true: Any, y_pred: Any, weights: Any) -> Steps:
     mask, true_mask = get_keras_mask(y_pred), get_keras_mask(y_true)
     y_true, y_pred = as_values(y_true), as_values(y_pred)
-    if min(len(y_true.shape), len(y_pred.shape)) < 2:
-        raise ValueError(
-            "Targets and predictions must have shape (batch, time, ...). For one target per row, "
-            "use Keras's loss or metric without a wrapper. "
-            f"Received: shapes {y_true.shape} and {y_pred.shape}"
-        )
+    check_ranks(y_true, y_pred)
     if is_ragged(y_pred) and not is_ragged(y_true) and covers(true_mask, 1):
         y_true = real_steps(y_true, true_mask).as_ragged(y_true)
     if getattr(y_pred, "ragged_rank", 0) > 1 and flat_values(y_pred).shape.rank == 1:
@@ -58,24 +50,18 @@ def _flattened(y_true: Any, y_pred: Any, weights: Any) -> Aligned:
     mask = broadcast_mask(mask, y_pred, 2) if covers(mask, 1) else None
 
     # Each round takes off one axis of steps: sentences, say, and then words.
-    batch = Aligned(y_true, y_pred, None if weights is None else as_values(weights))
+    batch = Steps(y_true, y_pred, None if weights is None else as_values(weights))
     batch, mask = _without_an_axis(batch, mask)
     while is_ragged(batch.y_pred) or covers(mask, 1):
         batch, mask = _without_an_axis(batch, mask)
     y_true, weights = (with_ragged_rank(y, 0) for y in (batch.y_true, batch.weights))
-
-    y_pred = batch.y_pred
-    if y_pred.shape.rank == 1:  # Keras's losses reduce the last axis, which must not be the steps.
-        y_pred = keeping_logits(lambda y: y[:, tf.newaxis], y_pred)
-    if y_true.shape.rank == 1 and y_pred.shape[1:] == [1]:
-        y_true = y_true[:, tf.newaxis]
-    return Aligned(y_true, y_pred, weights)
+    return with_a_last_axis(y_true, batch.y_pred, weights)
 
 
-def _without_an_axis(batch: Aligned, mask: Values | None) -> tuple[Aligned, Values | None]:
+def _without_an_axis(batch: Steps, mask: Values | None) -> tuple[Steps, Values | None]:
     """Merges the first two axes, leaving out the masked steps."""
-    y_true, y_pred, weights = batch
-    if weights is not None and _is_per_row(weights):
+    y_true, y_pred, weights, *_ = batch
+    if weights is not None and is_per_row(weights):
         weights = _for_each_slot(weights, y_pred)
     elif weights is not None and is_ragged(y_true) and not any(map(is_ragged, (y_pred, weights))):
         # They are padded like the predictions if they are as long, and else at the end.
@@ -84,7 +70,7 @@ def _without_an_axis(batch: Aligned, mask: Values | None) -> tuple[Aligned, Valu
     if getattr(y_pred, "ragged_rank", 0) > 1:  # What is masked goes in a later round.
         y_true, weights = (_slots_of_rows(y, y_pred) for y in (y_true, weights))
         y_pred = keeping_logits(lambda y: y.values, y_pred)
-        return Aligned(y_true, y_pred, weights), getattr(mask, "values", None)
+        return Steps(y_true, y_pred, weights), getattr(mask, "values", None)
 
     if mask is None and not is_ragged(y_pred):
         rows = next((y for y in (y_true, weights) if is_ragged(y)), None)
@@ -96,7 +82,7 @@ def _without_an_axis(batch: Aligned, mask: Values | None) -> tuple[Aligned, Valu
     steps = real_steps(y_pred, mask)
     y_true, weights = (None if y is None else _real_steps_of(y, steps) for y in (y_true, weights))
     inner_mask = steps.pack(steps.batch.mask) if covers(mask, 2) else None
-    return Aligned(y_true, keeping_logits(steps.pack, y_pred), weights), inner_mask
+    return Steps(y_true, keeping_logits(steps.pack, y_pred), weights), inner_mask
 
 
 def _real_steps_of(y: Values, steps: PackedBatch) -> Values:
@@ -108,7 +94,7 @@ def _real_steps_of(y: Values, steps: PackedBatch) -> Values:
         own = tf.shape(y)
         with on_host():
             fits = tf.reduce_all(tf.equal(own[:2], shape[:2]))
-        return steps.pack(require(y, fits, _SAME_ROWS, "shape", own, "beside shape", shape))
+        return steps.pack(require(y, fits, SAME_ROWS, "shape", own, "beside shape", shape))
 
     # A row holds either its real steps alone, or all its steps from the start, some masked.
     given = _lengths_within(y, shape)
@@ -118,7 +104,7 @@ def _real_steps_of(y: Values, steps: PackedBatch) -> Values:
     totals = tf.reduce_sum(tf.cast(is_real, tf.int64), 1, keepdims=True)
     places = tf.where(tf.equal(totals, lengths), counts - 1, positions(shape[1]))
     fits = tf.reduce_all((places < lengths) | ~is_real)
-    sources = require(starts + places, fits, _SAME_ROWS, "rows of lengths", given)
+    sources = require(starts + places, fits, SAME_ROWS, "rows of lengths", given)
     return take_steps(y.values, steps.pack(sources))
 
 
@@ -135,7 +121,7 @@ def _slots_of_rows(y: Values | None, rows: tf.RaggedTensor) -> Values | None:
         tf.RaggedTensor.from_row_splits(y.flat_values, s, validate=False)
         for s in (y.row_splits, splits)
     )
-    return y.with_flat_values(require_same_rows(own, wanted, _SAME_ROWS).values).values
+    return y.with_flat_values(require_same_rows(own, wanted, SAME_ROWS).values).values
 
 
 def _mask_of_rows(padded: tf.Tensor, rows: tf.RaggedTensor) -> tf.Tensor:
@@ -150,18 +136,14 @@ def _lengths_within(rows: tf.RaggedTensor, shape: tf.Tensor) -> tf.Tensor:
         lengths = row_lengths(rows.row_splits)
         fits = tf.equal(shape[0], tf.size(lengths)) & tf.reduce_all(lengths <= shape[1])
         received = "rows of lengths", lengths, "beside a padded tensor of shape", shape
-        return require(lengths, fits, _SAME_ROWS, *received)
-
-
-def _is_per_row(weights: Values) -> bool:
-    return not is_ragged(weights) and all(size == 1 for size in weights.shape[1:])
+        return require(lengths, fits, SAME_ROWS, *received)
 
 
 def _for_each_slot(weights: tf.Tensor, like: Values) -> Values:
     rows = tf.size(like.row_splits) - 1 if is_ragged(like) else tf.shape(like)[0]
     weights = tf.reshape(weights, [-1]) if weights.shape.rank else tf.fill([rows], weights)
-    rule = "`sample_weight` must have one entry per row or per step."
-    weights = require(weights, tf.equal(tf.size(weights), rows), rule, "shape", tf.shape(weights))
+    fits = tf.equal(tf.size(weights), rows)
+    weights = require(weights, fits, WEIGHTS_FIT, "shape", tf.shape(weights))
     if not is_ragged(like):
         return tf.broadcast_to(weights[:, tf.newaxis], tf.shape(like)[:2])
     splits = like.row_splits

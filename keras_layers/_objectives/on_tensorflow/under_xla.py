@@ -2,13 +2,14 @@
 
 import contextlib
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import tensorflow as tf
 
-from keras_layers._keras.private import get_keras_mask, wrapped_function
+from keras_layers._keras.private import get_keras_mask
 from keras_layers._keras.shapes import covers
+from keras_layers._objectives.steps import Steps, is_stock
 from keras_layers._sequences.batch import Batch
 from keras_layers._sequences.packed_batch import PackedBatch
 from keras_layers._sequences.values import flat_values
@@ -17,8 +18,6 @@ from tf_ops._selection import take
 from tf_ops._tensorflow.arguments import Values
 from tf_ops._tensorflow.private import is_tracing_for_xla, recording_operations
 from tf_ops._tensorflow.varying_sizes import doubtful_operations
-
-_TESTED = ("keras.", "keras_layers.")  # Packages whose every loss and metric a test runs under XLA.
 
 
 def take_steps(values: Values, indices: tf.Tensor) -> Values:
@@ -39,25 +38,20 @@ def nan_unless(conditions: list[tf.Tensor], y_pred: tf.Tensor) -> tf.Tensor:
     return keeping_logits(lambda y: tf.where(fits, y, float("nan")), y_pred)
 
 
-def is_stock(objective: Any) -> bool:
-    return str(getattr(wrapped_function(objective), "__module__", "")).startswith(_TESTED)
-
-
-def padded_size(y_true: Any, y_pred: Any, weights: Any, steps: tf.Tensor) -> tf.Tensor | None:
+def padded_size(given: Sequence[Any], steps: tf.Tensor) -> tf.Tensor | None:
     """If XLA pads `steps`, which are the real ones of `y_pred`, the most that there can be."""
-    if not (is_tracing_for_xla() and any(map(_has_uneven_rows, (y_true, y_pred, weights)))):
+    if not (is_tracing_for_xla() and any(map(_has_uneven_rows, given))):
         return None
+    _, y_pred, _ = given
     return tf.size(flat_values(y_pred)) // tf.maximum(tf.reduce_prod(tf.shape(steps)[1:]), 1)
 
 
-def at_a_fixed_size(slots: tf.Tensor, *batch: Any) -> tuple[Any, ...]:
-    """Which steps are real, and then each tensor filled up with copies of its last step.
-
-    For a function of single steps, which may then use any op.
-    """
-    steps, numbers = tf.shape(batch[0])[0], tf.range(slots)
+def at_a_fixed_size(slots: tf.Tensor, batch: Steps) -> Steps:
+    """Filled up with copies of the last step. A function of single steps may then use any op."""
+    steps, numbers = tf.shape(batch.y_true)[0], tf.range(slots)
     fill = functools.partial(tf.gather, indices=tf.maximum(tf.minimum(numbers, steps - 1), 0))
-    return numbers < steps, *(None if y is None else keeping_logits(fill, y) for y in batch)
+    y_true, y_pred, weights = (None if y is None else keeping_logits(fill, y) for y in batch[:3])
+    return Steps(y_true, y_pred, weights, numbers < steps)
 
 
 @contextlib.contextmanager
