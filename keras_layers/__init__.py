@@ -3,6 +3,9 @@
 Importing this package loads the native library and registers every layer for `keras.saving`.
 """
 
+from typing import TYPE_CHECKING
+
+from keras_layers._backend import ON_TENSORFLOW
 from keras_layers._mixers.causal_conv import CausalConv1D
 from keras_layers._mixers.gated_delta_net import GatedDeltaNet
 from keras_layers._mixers.mamba import Mamba
@@ -14,12 +17,16 @@ from keras_layers._recurrent.min_gru import MinGRU
 from keras_layers._reshaping.channel_mask import ChannelMask
 from keras_layers._reshaping.to_padded import ToPadded
 from keras_layers._reshaping.to_ragged import ToRagged
-from keras_layers._saving.export import export_saved_model
 from keras_layers._scans.cumulative import CumLogSumExp, CumMax, CumMin, CumProd, CumSum
 from keras_layers._scans.ragged_scan import RaggedScan
 from keras_layers._streaming.streaming import Streaming
 from keras_layers._wrappers.per_step import PerStep
 from keras_layers._wrappers.with_padding import WithPadding
+
+if TYPE_CHECKING or ON_TENSORFLOW:
+    from keras_layers._saving.export import export_saved_model
+else:
+    from keras_layers._jax.refusals import refuse_export as export_saved_model
 
 __all__ = [
     "CausalConv1D",

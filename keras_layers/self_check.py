@@ -13,6 +13,7 @@ import keras
 import tensorflow as tf
 
 import tf_ops
+from keras_layers._backend import ON_TENSORFLOW
 from keras_layers._self_check import cells, fits, ops
 from keras_layers._self_check.comparison import Comparison
 from tf_ops._dispatch.trial import failures_of_trials
@@ -23,6 +24,11 @@ __all__ = ["main"]
 def main(arguments: list[str] | None = None) -> int:
     parser = argparse.ArgumentParser("python -m keras_layers.self_check", description=__doc__)
     parser.parse_args(arguments)
+    if not ON_TENSORFLOW:
+        print(
+            "This checks the TensorFlow backend. For JAX, run `python -m gpu_check` in a checkout."
+        )
+        return 1
     _print_installation()
     if not tf.config.list_logical_devices("GPU"):
         print(

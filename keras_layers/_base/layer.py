@@ -10,7 +10,7 @@ import keras
 from keras import ops
 
 from _keras_scan.dtypes import is_float
-from keras_layers._backend import backend
+from keras_layers._backend import ON_TENSORFLOW, backend
 from keras_layers._keras.config import deserialized
 from keras_layers._keras.private import (
     get_keras_mask,
@@ -56,9 +56,11 @@ class SequenceLayer(backend.Layer):
         """Unless it is set, whether the layer knows that its input is dense.
 
         XLA would compile again for each new number of ragged steps. An axis of unknown length may
-        be ragged: wrappers and nested models pass on no more than a shape.
+        be ragged: wrappers and nested models pass on no more than a shape. On JAX none is.
         """
-        return self._suits_xla() if self._supports_jit is None else self._supports_jit
+        if self._supports_jit is not None:
+            return self._supports_jit
+        return not ON_TENSORFLOW or self._suits_xla()
 
     @supports_jit.setter
     def supports_jit(self, value: bool) -> None:
@@ -137,6 +139,11 @@ class SequenceLayer(backend.Layer):
         """Whether a call does nothing but give its outputs' values, the same each time."""
         return False
 
+    def _rule_out_xla(self) -> None:
+        """For a layer whose data may be ragged."""
+        if ON_TENSORFLOW:
+            self.supports_jit = False
+
     def _suits_xla(self) -> bool:
         return not any(None in shape[1:] for shape in _shapes_in(self.get_build_config()))
 
@@ -156,7 +163,7 @@ class SequenceLayer(backend.Layer):
                 follows_ragged_data = any(source.ragged for source in upstream(x))
                 self.has_seen_ragged_input |= follows_ragged_data
                 if None in x.shape[1:] or follows_ragged_data:
-                    self.supports_jit = False
+                    self._rule_out_xla()
             elif is_ragged(x):
                 self.has_seen_ragged_input = True
         return inputs

@@ -6,12 +6,15 @@ import keras
 from keras import ops
 
 from _keras_scan.segments import Segments
-from keras_layers._backend import backend
-from keras_layers._cells import fused, shrinking_loop
+from keras_layers._backend import ON_TENSORFLOW, backend
+from keras_layers._cells import fused, masked_loop
 from keras_layers._cells.protocol import zero_state
 from keras_layers._sequences.batch import Batch
 from keras_layers._sequences.packed_batch import PackedBatch
 from keras_layers._sequences.values import Tensor, Values, keep_where, widened
+
+if ON_TENSORFLOW:
+    from keras_layers._cells import shrinking_loop
 
 
 def run(
@@ -27,6 +30,23 @@ def run(
     With ids, a row's initial state enters the first segment that is scanned. The others start
     afresh, and the row's results are those of the last.
     """
+    options = training, return_sequences, zero_output_for_mask
+    if not (ON_TENSORFLOW or fused.is_fused(cell)):
+        return masked_loop.run(cell, batch, initial_state, *options)
+    y, state = batch.by_rows(
+        lambda part, state: _run_packed(cell, part, state, *options), initial_state, layer=cell
+    )
+    return y, state
+
+
+def _run_packed(
+    cell: keras.layers.Layer,
+    batch: Batch,
+    initial_state: Any,
+    training: bool | None,
+    return_sequences: bool,
+    zero_output_for_mask: bool,
+) -> tuple[Values, list[Any]]:
     packed, is_fused = PackedBatch(batch), fused.is_fused(cell)
     x, (segments, first, last) = packed.values, _a_row_for_each_segment(packed.segments)
     splits = segments.row_splits
@@ -69,8 +89,8 @@ def _a_row_for_each_segment(given: Segments) -> tuple[Segments, Tensor | None, T
     zero = ops.zeros((1,), backend.INDEX)
     boundaries = ops.concatenate([zero, zero, ops.cumsum(ops.cast(is_head, backend.INDEX), 0)])
     starts = backend.arange(rows + 1) + backend.gather(boundaries, splits)
-    count = ops.cast(rows + steps, backend.INDEX) if given.padded else starts[-1]
-    new_row = ops.where(is_real, row + boundaries[1 : steps + 1], count)
+    count = rows + steps if given.padded else starts[-1]
+    new_row = ops.where(is_real, row + boundaries[1 : steps + 1], ops.cast(count, backend.INDEX))
     new_splits = ops.concatenate([zero, backend.count_up_to(new_row, count)])
     first, last = (starts[:-1], starts[1:] - 1)[:: -1 if given.reverse else 1]
     return given._replace(row_splits=new_splits, segment_ids=None), first, last

@@ -23,12 +23,16 @@ class CellDropout:
         self._cell = cell
         self._parts = list(filter(_drops_out, with_sublayers(cell)))
 
+    def build(self, x: Tensor) -> None:
+        """By a call of the cell that leaves no trace. `x` holds its steps."""
+        with self.using([]), taking_losses(self._cell):
+            step = ops.zeros((1, *x.shape[1:]), x.dtype)
+            self._cell(step, zero_state(self._cell, 1), training=False)
+
     def draw(self, x: Tensor, rows: Any) -> list[Any]:
         """For each part, a nest of masks with one entry per row. `x` holds their steps."""
         if not all(part.built for part in self._parts):  # Only a call can tell their sizes.
-            with self.using([]), taking_losses(self._cell):
-                step = ops.zeros((1, *x.shape[1:]), x.dtype)
-                self._cell(step, zero_state(self._cell, 1), training=False)
+            self.build(x)
         return [draw_masks(part, rows) if part.built else [[], []] for part in self._parts]
 
     @contextlib.contextmanager
@@ -57,7 +61,8 @@ def draw_masks(cell: keras.layers.Layer, rows: Any) -> list[Any]:
     state = keras.tree.flatten(zero_state(cell, rows))[0]
     with _caching(cell, [None, None]):
         drawn = (cell.get_dropout_mask(inputs), cell.get_recurrent_dropout_mask(state))
-    return [[] if mask is None else mask for mask in drawn]
+    # Keras makes a cell's lists into ones of its own, which JAX cannot carry through a loop.
+    return [mask if ops.is_tensor(mask) else list(mask or []) for mask in drawn]
 
 
 @contextlib.contextmanager

@@ -21,14 +21,17 @@ def losses_of_step(
 ) -> Iterator[list[Tensor]]:
     """A list that holds, afterwards, each loss in equal shares for the rows that are running."""
     shares: list[Tensor] = []
-    with taking_losses(cell) as losses, regularizing(cell, functools.partial(_over, batch_size)):
+    with (
+        taking_losses(cell) as losses,
+        regularizing(cell, functools.partial(over_all_rows, batch_size)),
+    ):
         yield shares
     for loss in losses:
         running = backend.shape(inputs)[0]
         shares.append(ops.broadcast_to(ops.sum(loss) / ops.cast(running, loss.dtype), (running,)))
 
 
-def _over(batch_size: Any, regularizer: Any, y: Tensor) -> Tensor:
+def over_all_rows(batch_size: Any, regularizer: Any, y: Tensor) -> Tensor:
     """Keras divides this by the rows that are still running, and should by all."""
     loss = regularizer(y)
     wide = wide_type(dtype_of(loss))

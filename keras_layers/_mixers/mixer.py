@@ -71,7 +71,8 @@ class Mixer(RecurrentLayer):
         self._check_batch_size(sequences)
         mask = sequences_mask if mask is None else mask
         batch = Batch(self._cast(sequences), mask, 1, segment_ids, self.runs_backwards)
-        y, states = self._run(batch, self.states if initial_state is None else initial_state)
+        initial_state = self.states if initial_state is None else initial_state
+        y, states = batch.by_rows(self._run, initial_state, layer=self)
         self._keep_states(states)
         y = backend.keeping_logits(backend.flip, y) if self.go_backwards else y
         return (y, *states) if self.return_state else y
@@ -85,7 +86,7 @@ class Mixer(RecurrentLayer):
 
     def advance(self, inputs: Any, mask: Any, states: Tensors, training: Any) -> Piece:
         batch = Batch(self._cast(inputs), mask)
-        y, states = self._run(batch, states)
+        y, states = batch.by_rows(self._run, states, layer=self)
         return Piece(batch, flat_values(y), states)
 
     def returned_states(self, states: Tensors) -> Tensors:

@@ -32,7 +32,7 @@ class ToPadded(SequenceLayer):
 
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self.supports_jit = False
+        self._rule_out_xla()
 
     def call(self, inputs: Any) -> Tensor:
         inputs = self._cast(inputs)

@@ -5,8 +5,9 @@ from typing import Any
 import keras
 from keras import ops
 
-from keras_layers._backend import backend
+from keras_layers._backend import ON_TENSORFLOW, backend
 from keras_layers._base.layer import SequenceLayer
+from keras_layers._jax.refusals import PAD_INSTEAD
 from keras_layers._keras.config import serializable
 from keras_layers._keras.private import get_keras_mask, set_keras_mask
 from keras_layers._keras.shapes import Shape, covers
@@ -41,8 +42,10 @@ class ToRagged(SequenceLayer):
     """
 
     def __init__(self, **kwargs: Any) -> None:
+        if not ON_TENSORFLOW:
+            raise NotImplementedError(f"Leave `ToRagged` out of this model. {PAD_INSTEAD}")
         super().__init__(**kwargs)
-        self.supports_jit = False
+        self._rule_out_xla()
         self.takes_like = False
 
     def call(self, inputs: Any, mask: Any = None) -> Values:

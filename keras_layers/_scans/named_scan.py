@@ -153,7 +153,7 @@ class NamedScan:
 def _scan(combiner: Combiner, batch: Batch, x: Tensor, exclusive: bool, state: Any) -> Tensor:
     if state is not None:
         state = backend.as_state(state, batch.restore(x), "x", batch.axis)
-    terms, state = (combiner.in_kernel_type(given, ops) for given in (x, state))
+    terms, state = (combiner.in_kernel_type(given, ops, backend.INDEX) for given in (x, state))
     y = SCANS.scan(combiner.name, terms, batch.segments, exclusive, state)
     return combiner.in_own_type(y, dtype_of(x), ops)
 

@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Callable
 from typing import Any
 
 from keras import ops
@@ -79,7 +80,22 @@ class Batch:
         """For a scan of all slots. Ids are compared between real steps, whatever lies between."""
         if self._given_ids is None or self.mask is None:
             return self.rows._replace(segment_ids=self._given_ids)
-        return self.rows._replace(segment_ids=self._ids_of_nearest_steps())
+        return self.rows._replace(segment_ids=self.by_rows(Batch._ids_of_nearest_steps))
+
+    def by_rows(self, function: Callable[..., Any], *others: Any, layer: Any = None) -> Any:
+        """`function(self, *others)`. If devices share the rows, each calls it on its own.
+
+        The other arguments and the results must have the batch on their first axis. `layer` is the
+        one whose variables the function uses.
+        """
+        arguments = self.values, self.mask, self._given_ids, *others
+        if self.axis == 0 or not backend.splits_rows(arguments):
+            return function(self, *others)
+
+        def of_part(values: Tensor, mask: Any, ids: Any, *others: Any) -> Any:
+            return function(Batch(values, mask, self.axis, ids, self.rows.reverse), *others)
+
+        return backend.on_each_device(of_part, *arguments, layer=layer)
 
     # Shapes.
 
@@ -212,7 +228,7 @@ def _merged(x: Tensor, axes: int) -> Tensor:
 def _starting_with(x: Tensor, sizes: tuple[Any, ...], rule: str) -> Tensor:
     """Returns `x`, whose first axes must have these sizes."""
     first = tuple(x.shape[: len(sizes)])
-    known = tuple(size if isinstance(size, int) else None for size in sizes)
+    known = tuple(None if ops.is_tensor(size) else size for size in sizes)
     if not fits(first, known):
         raise ValueError(f"{rule} Received: shape {x.shape}, where it must start with {known}")
     if None not in first + known:

@@ -1,5 +1,7 @@
 """PaddedBatch: a batch in the form that stock sequence layers take, and the way back."""
 
+import functools
+
 from keras import ops
 
 from keras_layers._backend import backend
@@ -24,26 +26,32 @@ class PaddedBatch:
     def __init__(self, batch: Batch, may_move: bool) -> None:
         self.batch, x = batch, batch.source
         self._is_whole = is_ragged(x) and batch.mask is None
-        self._packed = (
-            PackedBatch(batch) if may_move or batch.mask is None or is_ragged(x) else None
-        )
-        if (packed := self._packed) is None:
-            self.values, self.is_real, mask = batch.fill(x), batch.step_mask, batch.mask
+        self._moves = may_move or batch.mask is None or is_ragged(x)
+        self._packed = functools.cache(PackedBatch)
+        if self._moves:
+            self.values, self.is_real, mask = batch.by_rows(self._moved)
         else:
-            self.is_real = mask = _end_mask(packed)
-            splits = backend.ragged.checked_row_splits(x) if self._is_whole else packed.row_splits
-            self.values = pad(packed.values, splits, self.is_real)
-            if batch.masks_features:
-                mask = pad(packed.pack(batch.mask), splits, self.is_real)
+            self.values, self.is_real, mask = batch.fill(x), batch.step_mask, batch.mask
         set_keras_mask(self.values, mask)
 
     def restore(self, y: Tensor) -> Values:
         """A result with the steps of `values`, in the batch's own slots. Masked ones get zeros."""
         if self._is_whole:
             return backend.keeping_logits(lambda y: backend.ragged.unpad(y, self.batch.source), y)
-        if (packed := self._packed) is None:
+        if not self._moves:
             return backend.keeping_logits(lambda y: keep_where(self.is_real, y), y)
-        real_steps = PackedBatch(Batch(y, self.is_real))
+        return self.batch.by_rows(self._moved_back, y, self.is_real)
+
+    def _moved(self, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
+        """The values with each row's real steps first, which slots those are, and the mask."""
+        packed, x = self._packed(batch), batch.source
+        is_real = _end_mask(packed)
+        splits = backend.ragged.checked_row_splits(x) if self._is_whole else packed.row_splits
+        mask = pad(packed.pack(batch.mask), splits, is_real) if batch.masks_features else is_real
+        return pad(packed.values, splits, is_real), is_real, mask
+
+    def _moved_back(self, batch: Batch, y: Tensor, is_real: Tensor) -> Values:
+        packed, real_steps = self._packed(batch), PackedBatch(Batch(y, is_real))
         return backend.keeping_logits(lambda y: packed.unpack(real_steps.pack(y)), y)
 
 
@@ -52,6 +60,6 @@ def _end_mask(packed: PackedBatch) -> Tensor:
     time = backend.ragged.longest(lengths) if is_ragged(x) else backend.shape(x)[1]
     with backend.on_host():
         # On no steps, a stock LSTM fails, and a convolution's gradient is left uninitialised.
-        time = ops.maximum(time, 1)
+        time = ops.maximum(time, 1) if ops.is_tensor(time) else time or 1
     known_time = None if is_ragged(x) else x.shape[1] or None
     return backend.hint_shape(length_mask(lengths, time), [x.shape[0], known_time])

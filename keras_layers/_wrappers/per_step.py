@@ -20,7 +20,14 @@ from keras_layers._keras.shapes import Shape, covers, explaining_unknown_feature
 from keras_layers._sequences.batch import Batch, mask_of_rows
 from keras_layers._sequences.masks import broadcast_mask
 from keras_layers._sequences.packed_batch import PackedBatch
-from keras_layers._sequences.values import Tensor, Values, cast, dtype_of, is_ragged, keep_where
+from keras_layers._sequences.values import (
+    Tensor,
+    Values,
+    dtype_of,
+    is_ragged,
+    keep_where,
+    with_a_real_step_in_masked,
+)
 from keras_layers._wrappers import step_masks
 from keras_layers._wrappers.step_mixing import OnScalars, try_on_scalars
 from keras_layers._wrappers.wrapper import Wrapper
@@ -54,7 +61,7 @@ class PerStep(Wrapper):
 
     def __init__(self, layer: keras.layers.Layer, **kwargs: Any) -> None:
         super().__init__(layer, **kwargs)
-        self.supports_jit = False
+        self._rule_out_xla()
         self._on_scalars = functools.cache(functools.partial(try_on_scalars, layer))
 
     def build(self, input_shape: Shape) -> None:
@@ -137,22 +144,22 @@ class PerStep(Wrapper):
 
     def _apply(self, batch: Batch, training: bool | None) -> tuple[Tensor, Any]:
         """The wrapped layer's results, and `restore(results, blank)`, which puts them in place."""
-        if batch.mask is None or not backend.needs_static_shapes():
-            packed = PackedBatch(batch)
+        normalizations = step_masks.batch_normalizations(self.layer) if training else []
+        takes_stand_ins = normalizations in ([], [self.layer])
+        prefers_stand_ins = takes_stand_ins and backend.needs_static_shapes()
+        if batch.mask is None or (backend.may_unpad(batch.mask) and not prefers_stand_ins):
+            packed = PackedBatch(batch, is_exact=True)
             mask = packed.pack(batch.mask) if batch.masks_features else None
             return self._call_layer(packed.values, mask, training), packed.unpack
 
         # XLA needs a fixed size, so a real step stands in for the masked ones.
-        normalizations = step_masks.batch_normalizations(self.layer) if training else []
-        if normalizations not in ([], [self.layer]):
+        if not takes_stand_ins:
             raise ValueError(
                 "Under XLA, PerStep cannot keep masked steps out of a BatchNormalization inside "
                 "another layer. Give it a PerStep of its own, or use jit_compile=False."
             )
         slots, is_real = batch.flatten(batch.fill(batch.values)), batch.flatten(batch.step_mask)
-        steps = keep_where(
-            is_real, slots, backend.gather(slots, ops.argmax(cast(is_real, "int32")))
-        )
+        steps = with_a_real_step_in_masked(slots, is_real)
         mask = batch.flatten(batch.mask) if batch.masks_features or normalizations else None
 
         def restore(y: Tensor, blank: Any) -> Values:

@@ -1,0 +1,1 @@
+"""The JAX backend, and what only it needs."""
