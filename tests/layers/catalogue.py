@@ -86,11 +86,12 @@ def dense_model(length=6):
     )
 
 
+@keras.saving.register_keras_serializable("tests")
 class MaskNaN(keras.layers.Layer):
     """Masks the steps that hold NaN, and leaves it there."""
 
-    def __init__(self):
-        super().__init__(autocast=False)
+    def __init__(self, **options):
+        super().__init__(**options, autocast=False)
 
     def call(self, x):
         return x + 0
@@ -177,3 +178,40 @@ POOLS = {
     "cell": lambda: kl.RaggedScan(L.SimpleRNNCell(2), return_sequences=False),
     "min_gru": lambda: kl.MinGRU(2, go_backwards=True),
 }
+# One or more of each public layer, with unusual options.
+LAYERS = {
+    **{
+        layer.__name__: lambda layer=layer: layer(exclusive=layer is kl.CumSum, reverse=True)
+        for layer in CUMULATIVE.values()
+    },
+    "ChannelMask": lambda: kl.ChannelMask(np.array([1, 0, 1])),
+    "ChannelMask_indices": lambda: kl.ChannelMask(
+        indices=[np.int64(2), range(2), slice(None, None, -2)]
+    ),
+    "ChannelMask_keep_shape": lambda: kl.ChannelMask(indices=-1, keep_shape=True),
+    "RaggedScan": lambda: kl.RaggedScan("mean", return_state=True),
+    "RaggedScan_total": lambda: kl.RaggedScan("prod", return_sequences=False),
+    "RaggedScan_cell": lambda: kl.RaggedScan(keras.layers.LSTMCell(2), return_state=True),
+    "RaggedScan_general_cell": lambda: kl.RaggedScan(
+        keras.layers.GRUCell(2, "softsign"), zero_output_for_mask=True
+    ),
+    "LinearRecurrence": lambda: kl.LinearRecurrence(reverse=True, return_state=True),
+    "MinGRU": lambda: kl.MinGRU(2, True, True, kernel_regularizer="l2", bias_initializer="ones"),
+    "MinGRU_last": lambda: kl.MinGRU(2, go_backwards=True, use_bias=False),
+    "CausalConv1D": lambda: kl.CausalConv1D(2, activation="silu", kernel_regularizer="l2"),
+    "Mamba": lambda: kl.Mamba(2, dt_rank=2, conv_size=2),
+    "Mamba2": lambda: kl.Mamba2(2, head_size=1, groups=2, go_backwards=True),
+    "GatedDeltaNet": lambda: kl.GatedDeltaNet(1, 2, value_heads=2),
+    "PerStep": lambda: kl.PerStep(keras.layers.Dense(2)),
+    "ToRagged": kl.ToRagged,
+    "ToPadded": kl.ToPadded,
+    "WithPadding": lambda: kl.WithPadding(
+        keras.Sequential([keras.layers.Dense(2), keras.layers.Conv1D(2, 3, padding="same")])
+    ),
+    "WithPadding_attention": lambda: kl.WithPadding(keras.layers.MultiHeadAttention(2, 2)),
+    "WithPadding_last": lambda: kl.WithPadding(keras.layers.GRU(4)),
+}
+
+
+def apply(layer, x):
+    return layer([x, x] if isinstance(layer, kl.LinearRecurrence) else x)

@@ -12,7 +12,7 @@ from _keras_scan.combiners import COMBINERS
 from benchmarks import growth_cases
 from keras_layers._self_check import ops as self_check
 from tests import mixer_reference, op_specs, reference, trainings
-from tests.layers import catalogue, test_conventions, test_deployment
+from tests.layers import catalogue, test_deployment
 from tests.project import registries
 from tests.support import needs_native_build
 from tf_ops._scans import adjoints, doubling
@@ -33,7 +33,7 @@ FUNCTIONS_IN = {
 }
 LAYERS_IN = {
     "the property test": lambda: [block.make() for block in catalogue.BLOCKS.values()],
-    "Keras's own harness": lambda: [make() for make in test_conventions.LAYERS.values()],
+    "Keras's own harness": lambda: [make() for make in catalogue.LAYERS.values()],
     "the stand-in's models": lambda: [
         trainings.OF_LAYERS[name]().model.layers for name in ("ragged_scans", "ragged_other_layers")
     ],
