@@ -6,9 +6,10 @@ INSTALLED := .venv/$(notdir $(REQUIREMENTS)).installed
 INSTALL := $(BIN)/pip install --quiet --no-compile
 BAZEL := $(BIN)/python -m bazel.launcher
 PYTEST := $(BIN)/python -m tests.runner $(addprefix tests/,layers ops project released)
+PYTEST_ON_JAX := KERAS_BACKEND=jax $(BIN)/python -m tests.runner tests/on_jax
 SEES_GPU := import tensorflow as tf; exit(not tf.config.list_physical_devices("GPU"))
 CC_FILES = $(shell find benchmarks cc gpu_check tests -name '*.c' -o -name '*.cc' -o -name '*.h' -o -name '*.cu' -o -name '*.cuh')
-BAZEL_FILES = BUILD WORKSPACE $(shell find bazel cc tests -name '*BUILD' -o -name '*.bzl')
+BAZEL_FILES = WORKSPACE $(shell find bazel cc tests -name '*BUILD' -o -name '*.bzl')
 BUILDIFIER = $(shell $(BIN)/python -m bazel.conda buildifier)/bin/buildifier
 ACTIONLINT = $(shell $(BIN)/python -m bazel.conda actionlint)/bin/actionlint
 HAS_GPU := $(shell nvidia-smi >/dev/null 2>&1 && echo yes)
@@ -25,8 +26,10 @@ ifndef HAS_GPU
 native test: export KERAS_SCAN_CUDA ?= 0
 endif
 
+native: export KERAS_SCAN_BACKENDS ?= tensorflow,jax
+
 demo:
-	@$(MAKE) --no-print-directory setup REQUIREMENTS=requirements-demo.txt
+	@$(MAKE) --no-print-directory setup REQUIREMENTS=requirements-demo.txt KERAS_SCAN_BACKENDS=tensorflow
 	@echo "==> Training a speaker classifier on Japanese Vowels"
 	@$(BIN)/python -m examples.speaker_classifier
 
@@ -35,6 +38,8 @@ test: setup
 	@$(BAZEL) build //tests/emulator:emulated_kernels.so
 	@echo "==> Running every op and layer in every form"
 	@CUDA_VISIBLE_DEVICES= $(PYTEST) -m 'not thorough and not opt_in'
+	@echo "==> Running every layer on JAX"
+	@CUDA_VISIBLE_DEVICES= $(PYTEST_ON_JAX) -m 'not thorough and not opt_in'
 
 test-all: test
 	@$(MAKE) --no-print-directory test-rest
@@ -56,6 +61,7 @@ thorough-cc: thorough-programs
 thorough-python: thorough-gpu
 	@echo "==> Running the thorough Python tests"
 	@CUDA_VISIBLE_DEVICES= $(PYTEST) -m 'thorough and not opt_in'
+	@CUDA_VISIBLE_DEVICES= $(PYTEST_ON_JAX) -m 'thorough and not opt_in'
 
 thorough-gpu: thorough-programs
 	@if $(BIN)/python -c '$(SEES_GPU)' 2>/dev/null; then \
@@ -107,7 +113,7 @@ format: $(INSTALLED)
 	@$(BIN)/clang-format -i $(CC_FILES)
 	@$(BUILDIFIER) $(BAZEL_FILES)
 
-# Bazel needs only TensorFlow's files, so it compiles while pip installs the rest.
+# Bazel needs only the frameworks' files, so it compiles while pip installs the rest.
 setup:
 	@$(MAKE) --no-print-directory -j2 native $(INSTALLED)
 
@@ -133,4 +139,4 @@ $(INSTALLED): $(UNPACKED)
 
 clean:
 	-$(BAZEL) clean --expunge
-	rm -rf .venv build dist out *.egg-info _keras_scan/build.json _keras_scan/*.so tf_ops/*.so
+	rm -rf .venv build dist out *.egg-info _keras_scan/build.json _keras_scan/*.so _jax_ops/*.so tf_ops/*.so

@@ -56,7 +56,8 @@ class Job:
 
 def statuses_of(paths, options):
     multiprocessing.set_start_method("forkserver")
-    multiprocessing.set_forkserver_preload(["tests.overheads", "tensorflow", "keras"])
+    if os.environ.get("KERAS_BACKEND") != "jax":  # Its tests run as if there were no TensorFlow.
+        multiprocessing.set_forkserver_preload(["tests.overheads", "tensorflow", "keras"])
     waiting, running = list(paths), {}
     while waiting or running:
         while waiting and len(running) < WORKERS:
