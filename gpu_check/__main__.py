@@ -1,6 +1,6 @@
 """Builds the CUDA kernels, checks them through their XLA handler under JAX, and times them.
 
-By default it makes a short run: the values of every family, and then each beside its peers.
+By default it makes a short run: the values of every family, `model.fit`, and then the times.
 """
 
 import argparse
@@ -12,6 +12,7 @@ from functools import partial
 from pathlib import Path
 
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # PyTorch needs memory too.
+os.environ["KERAS_BACKEND"] = "jax"
 
 import jax
 
@@ -45,12 +46,24 @@ def under_sanitizer(tool: str, emulate: bool) -> None:
     subprocess.run(command, cwd=ROOT, env=environment, check=True, timeout=SANITIZER_SECONDS)
 
 
+def fit() -> None:
+    with jax.enable_x64(False), jax.default_matmul_precision("highest"):
+        from gpu_check import fits  # Only this stage needs Keras, whose layers need the binding.
+
+        fits.as_stock_layers_do()
+        fits.alike_on_padded_and_packed_rows()
+
+
 def short_stages(emulate: bool) -> Stages:
     values = {f"values/{name}": partial(check, True) for name, check in checks.BY_FAMILY.items()}
-    return values | {
-        f"speed/{name}": partial(benchmark.beside_peers, family, emulate)
-        for name, family in contests.BY_FAMILY.items()
-    }
+    return (
+        values
+        | {"fit": fit}
+        | {
+            f"speed/{name}": partial(benchmark.beside_peers, family, emulate)
+            for name, family in contests.BY_FAMILY.items()
+        }
+    )
 
 
 def long_stages(emulate: bool) -> Stages:
