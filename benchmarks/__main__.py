@@ -27,6 +27,7 @@ SECTIONS = {
         "cells",
         "cell_inference",
         "cell_epochs",
+        "on_jax",
         "matrix_forward",
         "matrix_with_gradient",
         "convolution",

@@ -1,5 +1,6 @@
 """Measures some sections in this process, and appends a line of JSON for each case to a file."""
 
+import importlib
 import json
 import os
 import sys
@@ -12,9 +13,8 @@ def main(output: Path, setting: str, pattern: str, sections: list[str]) -> None:
     # Before any framework sizes its thread pool.
     if setting in (report.ONE_THREAD, report.AVX2_ONE_THREAD):
         os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
-    from benchmarks import bare_cases, cell_cases, growth_cases, mixer_cases, model_cases, op_cases
-
-    modules = bare_cases, cell_cases, growth_cases, mixer_cases, model_cases, op_cases
+    paths = Path(__file__).parent.glob("*_cases.py")
+    modules = [importlib.import_module(f"benchmarks.{path.stem}") for path in paths]
     known = {name: value for module in modules for name, value in vars(module).items()}
     for section in sections:
         for case in known[section]():

@@ -1,0 +1,104 @@
+"""The benchmark's cases for Keras's JAX backend, beside its stock LSTM and our TensorFlow time.
+
+Keras has one backend for a process, so each gets a process of its own.
+"""
+
+import functools
+import multiprocessing
+import os
+from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from benchmarks.timing import OURS, Case
+
+STOCK = "stock LSTM"
+
+
+class Problem(NamedTuple):
+    layer: str
+    lengths: tuple[int, ...]
+    features: int
+    units: int
+    is_packed: bool = False
+
+
+def on_jax() -> Iterator[Case]:
+    """A training step on a masked batch."""
+    random = np.random.default_rng(0)
+    uneven = {
+        "32 rows of 100 to 700": random.integers(100, 701, 32),
+        "64 rows, lognormal(3, 0.6)": np.ceil(random.lognormal(3, 0.6, 64)),
+        "256 rows, lognormal(4.4, 1)": np.ceil(random.lognormal(4.4, 1, 256)),
+    }
+    batches = uneven | {"32 rows of 100": np.full(32, 100)}
+    sizes = {
+        "LSTM": zip(batches, [(16, 64), (128, 128), (16, 64), (256, 256)], strict=True),
+        "Mamba2": [(name, (128, 128)) for name in batches if not name.startswith("256")],
+    }
+    with _process("jax") as jax, _process("tensorflow") as tensorflow:
+        for layer, cases in sizes.items():
+            for name, (features, units) in cases:
+                problem = Problem(layer, tuple(map(int, batches[name])), features, units)
+                contenders = {
+                    OURS: _in(jax, problem),
+                    f"{OURS}, packed": _in(jax, problem._replace(is_packed=True)),
+                    f"JAX, {STOCK}": _in(jax, problem._replace(layer=STOCK)),
+                    f"{OURS} on TensorFlow": _in(tensorflow, problem),
+                }
+                tolerance = 2e-3 if layer == "LSTM" else None
+                yield Case(f"{layer} {features} to {units}, {name}", contenders, tolerance)
+
+
+def _process(backend: str) -> ProcessPoolExecutor:
+    return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _choose, (backend,))
+
+
+def _choose(backend: str) -> None:
+    os.environ["KERAS_BACKEND"] = backend
+
+
+def _in(process: ProcessPoolExecutor, problem: Problem) -> Callable[[], float]:
+    def run() -> float:
+        return process.submit(_loss_of_a_step, problem).result()
+
+    return run
+
+
+def _loss_of_a_step(problem: Problem) -> float:
+    return float(_step(problem)())
+
+
+@functools.lru_cache(maxsize=3)
+def _step(problem: Problem) -> Callable[[], Any]:
+    import keras
+
+    import keras_layers
+
+    layers, (kind, lengths, features, units, is_packed) = keras.layers, problem
+    layer = {
+        "LSTM": keras_layers.RaggedScan(layers.LSTMCell(units), zero_output_for_mask=True),
+        "Mamba2": keras_layers.Mamba2(64),
+        STOCK: layers.LSTM(units, return_sequences=True, zero_output_for_mask=True),
+    }[kind]
+    random = np.random.default_rng(0)
+    is_real = np.arange(max(lengths)) < np.array(lengths)[:, None]
+    x = random.standard_normal((*is_real.shape, features), "float32") * is_real[..., None]
+    data = [x[is_real][None], is_real.nonzero()[0][None]] if is_packed else [x]
+
+    steps, ids = keras.Input((None, features)), keras.Input((None,), dtype="int32")
+    y = layer(steps, segment_ids=ids) if is_packed else layer(layers.Masking()(steps))
+    model = keras.Model(
+        [steps, ids] if is_packed else [steps], keras.ops.sum(y * y, (1, 2))[:, None]
+    )
+    model.set_weights([random.normal(0, 0.05, weight.shape) for weight in model.weights])
+    model.compile(keras.optimizers.SGD(0.0), keras.losses.MeanAbsoluteError("sum"))
+    batch = (
+        list(map(keras.ops.convert_to_tensor, data)),
+        keras.ops.zeros((1 if is_packed else len(x), 1)),
+    )
+    step = functools.partial(model.train_on_batch, *batch)
+    step()  # Compiles.
+    return step
