@@ -124,6 +124,7 @@ def _compile(
     wheels: Sequence[frameworks.Wheel], toolkit: cuda_toolkit.Toolkit | None
 ) -> dict[str, bytes]:
     """Each library, by its place in the packages. All bindings share the kernels."""
+    build_kernels = launcher.command_for("build", "//cc/capi:libkeras_scan.so")
     cuda = f"CUDA {toolkit['version']}" if toolkit else "no CUDA"
     print(f"keras-scan: compiling, with {cuda}. The first time takes some minutes.", flush=True)
     environment = os.environ | {
@@ -137,7 +138,7 @@ def _compile(
         for wheel in wheels:
             package, place, targets = _binding_to(wheel)
             environment[f"KERAS_SCAN_{wheel.folder.name.upper()}_PATH"] = str(wheel.folder)
-            command = launcher.command_for("build", "//cc/capi:libkeras_scan.so", *targets)
+            command = [*build_kernels, *targets]
             if subprocess.run(command, cwd=launcher.ROOT, env=environment).returncode != 0:
                 without_cuda = "KERAS_SCAN_CUDA=0 builds without CUDA. " if toolkit else ""
                 raise BuildError(
