@@ -2,7 +2,6 @@
 
 import math
 import os
-import re
 import subprocess
 import sys
 import textwrap
@@ -65,13 +64,6 @@ def run(*command, cwd=ROOT, **environment):
 def run_python(code, *arguments, **options):
     settings = f"import runpy; runpy.run_path({overheads.__file__!r})\n"
     return run(sys.executable, "-c", settings + textwrap.dedent(code), *arguments, **options)
-
-
-def snippets(page):
-    """All the Python of a page of the manual, as one program."""
-    return "\n".join(
-        re.findall(r"^```python\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
-    )
 
 
 def flat(x):

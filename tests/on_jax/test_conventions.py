@@ -12,6 +12,7 @@ import pytest
 import keras_layers as kl
 from bazel.launcher import ROOT
 from tests.layers.catalogue import FEATURES, LAYERS, apply
+from tests.manual import JAX_EXAMPLE
 from tests.on_jax.support import DENSE_LAYERS, IS_REAL, allowing, assert_close, drawn, masked, steps
 
 every_layer = pytest.mark.parametrize("name", DENSE_LAYERS)
@@ -107,6 +108,11 @@ def test_activity_is_regularized_over_real_steps_alone(name):
     is_real = IS_REAL[:, ::-1] if getattr(layer, "go_backwards", False) else IS_REAL
     real = [np.asarray(y)[is_real] if y.ndim == 3 else y for y in outputs]
     assert_close(loss, sum(0.01 * np.sum(y**2) for y in real) / len(IS_REAL))
+
+
+def test_the_manuals_example(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    exec(JAX_EXAMPLE, {})
 
 
 def test_ragged_data_is_refused_with_the_remedy():

@@ -4,7 +4,8 @@ import json
 import sys
 from pathlib import Path
 
-from tests.support import ROOT, run, snippets
+from tests.manual import snippets
+from tests.support import ROOT, run
 
 README_EXAMPLE = (
     snippets(ROOT / "README.md")

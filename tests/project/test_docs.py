@@ -14,7 +14,8 @@ import keras_layers
 import tf_ops
 from docs import write_api
 from tests.layers.catalogue import PUBLIC_LAYERS
-from tests.support import ROOT, snippets
+from tests.manual import ON_JAX, snippets
+from tests.support import ROOT
 
 PAGES = [ROOT / f"{name}.md" for name in ("README", "CHANGELOG", "CONTRIBUTING")]
 PAGES += sorted(ROOT.glob("docs/*.md"))
@@ -37,7 +38,9 @@ def test_docstring_examples(name, tmp_path, monkeypatch):
 
 
 @pytest.mark.thorough
-@pytest.mark.parametrize("page", filter(snippets, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page", [p for p in PAGES if snippets(p) and p != ON_JAX], ids=lambda page: page.name
+)
 def test_snippets(page, tmp_path, monkeypatch):
     program = tmp_path / "snippets.py"
     program.write_text(snippets(page))

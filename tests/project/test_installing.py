@@ -15,6 +15,7 @@ import tensorflow as tf
 
 from _keras_scan.installed import BUILD
 from bazel import conda, frameworks, launcher, native_library
+from tests.manual import JAX_EXAMPLE
 from tests.project.installed import new_environment, run_example
 from tests.support import ROOT, needs_native_build, run, run_python
 from tf_ops._tensorflow.library import BINDING
@@ -163,6 +164,15 @@ def test_pip_installs_into_a_new_environment(source, tmp_path):
         target = f"git+file://{ROOT}" if source == "git" else build("sdist", ROOT, tmp_path)
         install(target, KERAS_SCAN_CUDA="0")
     assert run_example(tmp_path, python)["native"] == (source != "portable")
+
+
+@pytest.mark.opt_in
+def test_pip_installs_it_for_jax_alone(tmp_path):
+    python, install = new_environment(tmp_path)
+    install("jax")
+    printed = install(ROOT, KERAS_SCAN_BACKENDS="jax", KERAS_SCAN_CUDA="0")
+    assert "tensorflow" not in printed.splitlines()[-1]
+    run(python, "-c", JAX_EXAMPLE, cwd=tmp_path)
 
 
 @pytest.mark.thorough

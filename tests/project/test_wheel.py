@@ -8,8 +8,9 @@ import pytest
 
 import tf_ops
 from bazel import conda, frameworks, wheel
+from tests.manual import JAX_EXAMPLE
 from tests.project.installed import new_environment, run_example
-from tests.support import ROOT
+from tests.support import ROOT, run
 
 pytestmark = pytest.mark.opt_in
 
@@ -32,3 +33,10 @@ def test_it_runs_with_no_compiler_beside(package, series, tmp_path):
     info = run_example(tmp_path, python, PATH="/nowhere")
     assert info["native"] and info["cuda"] and info["tensorflow"].startswith(series)
     shutil.rmtree(tmp_path / "venv")  # Each takes 2 GB.
+
+
+@pytest.mark.parametrize("jax", [f"jax=={frameworks.OLDEST_JAX}", "jax"])
+def test_it_runs_with_no_tensorflow_beside(jax, tmp_path):
+    python, install = new_environment(tmp_path)
+    assert "tensorflow" not in install(jax, WHEEL, PATH="/nowhere").splitlines()[-1]
+    run(python, "-c", JAX_EXAMPLE, cwd=tmp_path, PATH="/nowhere")
