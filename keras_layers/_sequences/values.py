@@ -79,10 +79,16 @@ def with_a_real_step_in_masked(slots: Tensor, is_real: Tensor) -> Tensor:
 def take_or_fill(values: Tensor, indices: Tensor, valid: Tensor, fill: Any = None) -> Tensor:
     """`values[indices]` where `valid`, and elsewhere `fill` or else zeros."""
     step_shape = backend.shape(values)[1:]
+
+    def take(values: Tensor, indices: Tensor) -> Tensor:
+        sources = ops.reshape(ops.where(valid, indices, ops.zeros_like(indices)), [-1])
+        return ops.reshape(backend.take(values, sources), (*backend.shape(valid), *step_shape))
+
+    if backend.needs_static_shapes() and values.shape[0] not in (None, 0):
+        # XLA fuses this choice into what follows, which saves a copy.
+        return keep_where(valid, take(values, indices), fill)
     filler = ops.broadcast_to(_as_type_of(values, fill), (1, *step_shape))
-    sources = ops.reshape(ops.where(valid, indices + 1, ops.zeros_like(indices)), [-1])
-    taken = backend.take(ops.concatenate([filler, values]), sources)
-    return ops.reshape(taken, (*backend.shape(valid), *step_shape))
+    return take(ops.concatenate([filler, values]), indices + 1)
 
 
 def _as_type_of(values: Tensor, fill: Any) -> Tensor:
