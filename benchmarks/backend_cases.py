@@ -49,7 +49,9 @@ def on_jax() -> Iterator[Case]:
                     f"{OURS} on TensorFlow": _in(tensorflow, problem),
                 }
                 tolerance = 2e-3 if layer == "LSTM" else None
-                yield Case(f"{layer} {features} to {units}, {name}", contenders, tolerance)
+                yield Case(
+                    f"{layer} {features} to {units}, {name}", contenders, tolerance, rounds=15
+                )
 
 
 def _process(backend: str) -> ProcessPoolExecutor:
