@@ -230,6 +230,16 @@ def mask_lost_by_train_step(y: Any) -> Any:
     return None
 
 
+def outputs_that_lose_masks() -> list[keras.KerasTensor]:
+    """On JAX, those of a running model that is recomputed, or that has its own `train_step`."""
+    loops = keras.Model.fit, keras.Model.train_on_batch, keras.Model.evaluate
+    for model in (call["self"] for call in _running(*loops, keras.Model.test_on_batch)):
+        is_own = any(_running(type(model).train_step)) and not any(_running(keras.Model.train_step))
+        if is_own or model._remat_mode:
+            return list(getattr(model, "outputs", None) or [])
+    return []
+
+
 def predicting_models() -> list[keras.Model]:
     """Those in `predict` or `predict_on_batch`, which share one trace."""
     calls = _running(keras.Model.predict, keras.Model.predict_on_batch, in_any_thread=True)

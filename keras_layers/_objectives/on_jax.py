@@ -10,8 +10,13 @@ import keras
 from keras import ops
 
 from keras_layers._backend import backend
-from keras_layers._keras.private import get_keras_mask, is_building, mask_lost_by_train_step
-from keras_layers._keras.shapes import covers
+from keras_layers._keras.private import (
+    get_keras_mask,
+    is_building,
+    mask_lost_by_train_step,
+    outputs_that_lose_masks,
+)
+from keras_layers._keras.shapes import covers, fits
 from keras_layers._objectives.steps import (
     SAME_ROWS,
     WEIGHTS_FIT,
@@ -64,6 +69,8 @@ def _all_slots(y_true: Any, y_pred: Any, weights: Any) -> tuple[Steps, Tensor | 
     mask = get_keras_mask(y_pred)
     mask = mask_lost_by_train_step(y_pred) if mask is None else mask
     y_true, y_pred = backend.as_tensor(y_true), backend.as_tensor(y_pred)
+    if mask is None and weights is None and not is_building():
+        _refuse_if_masked_in_the_model(y_pred)
     check_ranks(y_true, y_pred)
     mask = broadcast_mask(mask, y_pred, 2) if covers(mask, 1) else None
     slot_shape = y_pred.shape[:2] if mask is None else mask.shape
@@ -78,6 +85,17 @@ def _all_slots(y_true: Any, y_pred: Any, weights: Any) -> tuple[Steps, Tensor | 
         return ops.reshape(y, (math.prod(slot_shape), *y.shape[len(slot_shape) :]))
 
     return with_a_last_axis(flat(y_true), flat(y_pred), flat(weights)), flat(mask)
+
+
+def _refuse_if_masked_in_the_model(y_pred: Tensor) -> None:
+    alike = [y for y in outputs_that_lose_masks() if fits(y.shape, y_pred.shape)]
+    if alike and all(covers(get_keras_mask(y), 1) for y in alike):
+        raise ValueError(
+            "The predictions have lost their mask, so their padding would count. JAX drops it from "
+            "what `jax.grad` or `jax.checkpoint` returns. In your own `train_step`, update the "
+            "metrics inside the function that you differentiate, or pass the mask as "
+            "`sample_weight`. Make the model itself outside any `keras.RematScope`."
+        )
 
 
 def _for_each_slot(weights: Tensor, slot_shape: tuple[int, ...]) -> Tensor:

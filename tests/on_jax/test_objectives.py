@@ -71,6 +71,23 @@ def test_metrics_in_fit_and_evaluate(weights):
         assert_close(logs, expected)
 
 
+def test_a_mask_that_is_lost_for_good_is_missed():
+    class OwnStep(keras.Model):
+        def train_step(self, state, data):
+            x, y = data
+            with keras.StatelessScope(zip(self.trainable_variables, state[0], strict=True)):
+                return {"mae": kl.RaggedMetric("mae")(y, jax.jit(lambda x: self(x))(x))}, state
+
+    inputs = keras.Input((None, FEATURES))
+    outputs = kl.CumSum()(MaskNaN()(inputs))
+    with keras.RematScope("full"):
+        recomputed = keras.Model(inputs, outputs)
+    for model in (OwnStep(inputs, outputs), recomputed):
+        model.compile("sgd", kl.RaggedLoss("mse"))
+        with pytest.raises(ValueError, match="lost their mask"):
+            model.fit(SCORES, ONE_HOT)
+
+
 def test_a_batch_with_no_real_step_has_no_loss():
     loss = kl.RaggedLoss(lambda y_true, y_pred: y_true[:, 0] / y_pred[:, 0])
     run = jax.jit(jax.value_and_grad(lambda p: loss(ONE_HOT, masked(p, IS_REAL & False))))
