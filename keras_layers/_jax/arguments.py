@@ -28,6 +28,8 @@ def as_segment_ids(segment_ids: Any, x: Any, axis: int) -> Any:
             f"one vector along that axis. Received: segment_ids.shape={ids.shape}, for input of "
             f"shape {x.shape}"
         )
+    if ids.dtype.itemsize > jnp.result_type(int).itemsize:
+        ids = _ranks(ids)
     return jnp.broadcast_to(ids.astype(int), wanted)
 
 
@@ -49,6 +51,14 @@ def as_gates(a: Any, b: Any) -> Any:
             f"`a` must broadcast to `b`, of shape {b.shape}. Received: a.shape={a.shape}"
         )
     return jnp.expand_dims(a, range(b.ndim - a.ndim))
+
+
+def _ranks(ids: Any) -> Any:
+    """Small numbers that are equal where the ids of a line are."""
+    places = jax.lax.broadcasted_iota(int, ids.shape, ids.ndim - 1)
+    ascending, order = jax.lax.sort((ids, places))
+    ranks = jnp.cumsum(jax.lax.ne(ascending, jnp.roll(ascending, 1, -1)), -1)
+    return jax.lax.sort((order, ranks))[1]
 
 
 def _as_coefficient(value: Any, dtype: str, name: str) -> Any:

@@ -73,6 +73,13 @@ def test_integers_keep_their_type_and_wrap(name, dtype):
         np.testing.assert_array_equal(result[real], expected, strict=True)
 
 
+def test_ids_that_differ_in_their_upper_half_alone():
+    with allowing("int64"):
+        ids = jnp.asarray(np.array([[5, 5, 1, 0, 1, 5]]) << 32, "int64")
+        y = kl.CumSum()(np.ones((1, 6)), mask=np.arange(6)[None] != 3, segment_ids=ids)
+    assert_close(np.delete(y, 3), np.array([1, 2, 1, 2, 1]))
+
+
 def test_a_channel_that_is_selected_twice_gets_both_gradients():
     y, dx = with_gradients(kl.ChannelMask(indices=[2, 0, -1]), DY, X)
     assert_close(y, X[..., [2, 0, 2]])
