@@ -16,6 +16,7 @@ from keras_layers._keras.config import serializable
 from keras_layers._keras.shapes import Shape, covers, explaining_unknown_features
 from keras_layers._scans import named_scan
 from keras_layers._sequences.batch import Batch, mask_of_rows
+from keras_layers._sequences.masks import broadcast_mask
 from keras_layers._sequences.values import Tensor, Values, cast, dtype_of, unrounded, widened
 
 
@@ -232,7 +233,11 @@ class RaggedScan(RecurrentLayer):
         x = self._cast(x)
         if self.step == "mean" and not (is_float(dtype_of(x)) or is_complex(dtype_of(x))):
             x = cast(x, self.variable_dtype)
-        return Batch(x, mask, as_axis(self.axis, x.shape), segment_ids, self.runs_backwards)
+        axis = as_axis(self.axis, x.shape)
+        if self._has_cell and covers(mask, 1) and not covers(mask, axis):
+            # A masked row must not reach the weights' gradients.
+            mask = broadcast_mask(mask, backend.with_ragged_rank(x, axis), axis + 1)
+        return Batch(x, mask, axis, segment_ids, self.runs_backwards)
 
     def _named_type(self, dtype: Any) -> str:
         return named_scan.result_dtype(self.step, self._cast_type(dtype), self.variable_dtype)

@@ -184,6 +184,22 @@ def test_each_inner_row_is_one_sequence(form, return_sequences, wrap, activation
     assert [len(found.shape) for found in results] == [3 + return_sequences, 3, 3]
 
 
+def test_a_masked_inner_row_reaches_no_gradient():
+    layer = kl.RaggedScan(keras.layers.GRUCell(2), axis=2, return_sequences=False)
+    real = tf.random.normal([1, 1, 3, 2])
+
+    def gradients(x, mask=None):
+        with tf.GradientTape() as tape:
+            y = layer(x, mask=mask)[0][0]
+        return tape.gradient(y, layer.trainable_weights)
+
+    padded = tf.concat([real, real * np.nan], 1)
+    for x in (padded, tf.RaggedTensor.from_tensor(padded, ragged_rank=2)):
+        mask = tf.constant([[True, False]]) if x is padded else tf.ragged.constant([[True, False]])
+        for actual, expected in zip(gradients(x, mask), gradients(real), strict=True):
+            assert_close(actual, expected)
+
+
 def test_both_directions_over_inner_rows():
     both = L.Bidirectional(kl.RaggedScan(L.GRUCell(2)))
     model = keras.Sequential([keras.Input((None, None, FEATURES), ragged=True), kl.PerStep(both)])
