@@ -6,7 +6,8 @@ from typing import Any
 import keras
 
 from keras_layers._jax.refusals import refuse_export, refuse_ragged
-from keras_layers._keras.private import is_exporting
+from keras_layers._keras.private import get_keras_mask, is_exporting, recomputed_model
+from keras_layers._keras.shapes import covers
 
 
 class Layer(keras.layers.Layer):
@@ -15,7 +16,14 @@ class Layer(keras.layers.Layer):
             refuse_export()
         for x in keras.tree.flatten((args, kwargs)):
             refuse_ragged(x)
-        return super().__call__(*args, **kwargs)
+        outputs = super().__call__(*args, **kwargs)
+        is_masked = any(covers(get_keras_mask(y), 1) for y in keras.tree.flatten(outputs))
+        if is_masked and (model := recomputed_model()):
+            raise ValueError(
+                f"Keras drops the mask of what `{model.name}` returns, as that model was made in a "
+                "`RematScope`. Make only its layers in the scope, and the model outside it."
+            )
+        return outputs
 
     def rematerialized_call(self, layer_call: Any, *args: Any, **kwargs: Any) -> Any:
         specs = keras.tree.map_structure(lambda x: keras.KerasTensor(x.shape, x.dtype), args[0])

@@ -150,6 +150,8 @@ def taking_losses(layer: keras.layers.Layer) -> Iterator[list[Any]]:
     for losses, earlier in zip(lists, before, strict=True):
         taken += [loss for loss in losses if not any(loss is old for old in earlier)]
         losses[:] = earlier
+    for part in with_sublayers(layer):  # By these, a layer knows its own among a scope's.
+        part._loss_ids.difference_update(map(id, taken))
 
 
 def inner_scope(values: list[tuple[keras.Variable, Any]]) -> keras.StatelessScope:
@@ -216,28 +218,38 @@ def is_trained_with_class_weight(loss: keras.losses.Loss) -> bool:
 
 
 def mask_lost_by_train_step(y: Any) -> Any:
-    """On JAX, the metrics get the predictions as `jax.grad` returns them, with no masks.
-
-    So this calls the model again. XLA keeps only what the mask depends on.
-    """
+    """On JAX, the metrics get the predictions as `jax.grad` returns them, with no masks."""
     for call in _running(keras.Model.train_step):
         for position, own in enumerate(keras.tree.flatten(call.get("y_pred"))):
             if own is y:
-                model, (trainable, others, *_) = call["self"], call["state"]
-                flags = {"training": True} if model._call_has_training_arg else {}
-                again, _ = model.stateless_call(trainable, others, call["x"], **flags)
-                return get_keras_mask(keras.tree.flatten(again)[position])
+                return get_keras_mask(_outputs(call["self"], call["state"], call["x"])[position])
     return None
 
 
-def outputs_that_lose_masks() -> list[keras.KerasTensor]:
-    """On JAX, those of a running model that is recomputed, or that has its own `train_step`."""
-    loops = keras.Model.fit, keras.Model.train_on_batch, keras.Model.evaluate
-    for model in (call["self"] for call in _running(*loops, keras.Model.test_on_batch)):
-        is_own = any(_running(type(model).train_step)) and not any(_running(keras.Model.train_step))
-        if is_own or model._remat_mode:
-            return list(getattr(model, "outputs", None) or [])
+def outputs_in_own_train_step() -> list[Any]:
+    """On JAX, if a user's `train_step` is running: what its model gives for the batch."""
+    if not any(_running(keras.Model.train_step)):
+        for loop in _running(keras.Model.fit, keras.Model.train_on_batch):
+            for call in _running(type(loop["self"]).train_step):
+                with contextlib.suppress(Exception):  # Such a model need not take its batches.
+                    model, state, data, *_ = call.values()
+                    return _outputs(model, state, keras.utils.unpack_x_y_sample_weight(data)[0])
     return []
+
+
+def _outputs(model: keras.Model, state: Any, x: Any) -> list[Any]:
+    """From one more call. XLA keeps only what is then used."""
+    flags = {"training": True} if model._call_has_training_arg else {}
+    return list(keras.tree.flatten(model.stateless_call(*state[:2], x, **flags)[0]))
+
+
+def recomputed_model() -> keras.Model | None:
+    """One that is being called, and was made in a `RematScope` that applies to it."""
+    for model in (call["self"] for call in _running(keras.layers.Layer.__call__)):
+        remat = isinstance(model, keras.Model) and model._remat_mode
+        if remat and (remat.mode in ("full", "larger_than") or model.name in remat.layer_names):
+            return model
+    return None
 
 
 def predicting_models() -> list[keras.Model]:

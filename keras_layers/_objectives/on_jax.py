@@ -14,9 +14,9 @@ from keras_layers._keras.private import (
     get_keras_mask,
     is_building,
     mask_lost_by_train_step,
-    outputs_that_lose_masks,
+    outputs_in_own_train_step,
 )
-from keras_layers._keras.shapes import covers, fits
+from keras_layers._keras.shapes import covers
 from keras_layers._objectives.steps import (
     SAME_ROWS,
     WEIGHTS_FIT,
@@ -69,7 +69,7 @@ def _all_slots(y_true: Any, y_pred: Any, weights: Any) -> tuple[Steps, Tensor | 
     mask = get_keras_mask(y_pred)
     mask = mask_lost_by_train_step(y_pred) if mask is None else mask
     y_true, y_pred = backend.as_tensor(y_true), backend.as_tensor(y_pred)
-    if mask is None and weights is None and not is_building():
+    if mask is None and not is_building():
         _refuse_if_masked_in_the_model(y_pred)
     check_ranks(y_true, y_pred)
     mask = broadcast_mask(mask, y_pred, 2) if covers(mask, 1) else None
@@ -88,13 +88,12 @@ def _all_slots(y_true: Any, y_pred: Any, weights: Any) -> tuple[Steps, Tensor | 
 
 
 def _refuse_if_masked_in_the_model(y_pred: Tensor) -> None:
-    alike = [y for y in outputs_that_lose_masks() if fits(y.shape, y_pred.shape)]
+    alike = [y for y in outputs_in_own_train_step() if y.shape == y_pred.shape]
     if alike and all(covers(get_keras_mask(y), 1) for y in alike):
         raise ValueError(
             "The predictions have lost their mask, so their padding would count. JAX drops it from "
-            "what `jax.grad` or `jax.checkpoint` returns. In your own `train_step`, update the "
-            "metrics inside the function that you differentiate, or pass the mask as "
-            "`sample_weight`. Make the model itself outside any `keras.RematScope`."
+            "what `jax.grad` returns. In your `train_step`, call the loss and the metrics inside "
+            "the function that you differentiate."
         )
 
 

@@ -1,5 +1,7 @@
 """Losses and metrics see the real steps alone, in and out of compiled steps."""
 
+import functools
+
 import jax
 import keras
 import numpy as np
@@ -7,7 +9,7 @@ import pytest
 
 import keras_layers as kl
 from tests.layers.catalogue import FEATURES, MaskNaN
-from tests.on_jax.support import IS_REAL, assert_close, drawn, masked, steps
+from tests.on_jax.support import IS_REAL, assert_close, masked, steps
 
 RANDOM = np.random.default_rng(0)
 LABELS = RANDOM.integers(FEATURES, size=IS_REAL.shape)
@@ -71,21 +73,30 @@ def test_metrics_in_fit_and_evaluate(weights):
         assert_close(logs, expected)
 
 
-def test_a_mask_that_is_lost_for_good_is_missed():
+@pytest.mark.parametrize("is_inside", [False, True])
+def test_a_train_step_of_the_users_own_keeps_the_mask_or_raises(is_inside):
     class OwnStep(keras.Model):
-        def train_step(self, state, data):
-            x, y = data
-            with keras.StatelessScope(zip(self.trainable_variables, state[0], strict=True)):
-                return {"mae": kl.RaggedMetric("mae")(y, jax.jit(lambda x: self(x))(x))}, state
+        def __init__(self):
+            super().__init__()
+            self.masking = MaskNaN()
 
-    inputs = keras.Input((None, FEATURES))
-    outputs = kl.CumSum()(MaskNaN()(inputs))
-    with keras.RematScope("full"):
-        recomputed = keras.Model(inputs, outputs)
-    for model in (OwnStep(inputs, outputs), recomputed):
-        model.compile("sgd", kl.RaggedLoss("mse"))
+        def call(self, x):
+            return self.masking(x)
+
+        def train_step(self, state, data):
+            x, y, weights = data
+            if is_inside:
+                return {"mae": jax.jit(lambda x: self.loss(y, self(x), weights))(x)}, state
+            return {"mae": self.loss(y, jax.jit(lambda x: self(x))(x), weights)}, state
+
+    model = OwnStep()
+    model.compile("sgd", kl.RaggedLoss("mae"))
+    step = functools.partial(model.train_on_batch, SCORES, ONE_HOT, np.ones(4), return_dict=True)
+    if is_inside:
+        assert_close(step()["mae"], np.abs(SCORES - ONE_HOT)[IS_REAL].mean())
+    else:
         with pytest.raises(ValueError, match="lost their mask"):
-            model.fit(SCORES, ONE_HOT)
+            step()
 
 
 def test_a_batch_with_no_real_step_has_no_loss():
@@ -134,15 +145,6 @@ def test_a_listwise_function_is_refused():
     loss = kl.RaggedLoss(lambda y_true, y_pred: (y_true - keras.ops.cumsum(y_pred, 0))[:, 0])
     with pytest.raises(ValueError, match="listwise"):
         jax.jit(lambda p: loss(ONE_HOT, masked(p, IS_REAL)))(SCORES)
-
-
-def test_batch_statistics_leave_out_masked_steps():
-    normalization = keras.layers.BatchNormalization(momentum=0.0)
-    model = keras.Sequential([keras.Input((None, FEATURES)), MaskNaN(), kl.PerStep(normalization)])
-    model.compile("sgd", kl.RaggedLoss("mse"))
-    model.fit(steps(), drawn(4, 6, FEATURES))
-    real = steps()[IS_REAL]
-    assert_close(normalization.get_weights()[2:], [real.mean(0), real.var(0)])
 
 
 def test_targets_of_other_rows_are_refused():

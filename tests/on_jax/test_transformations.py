@@ -62,3 +62,12 @@ def test_training_under_keras_remat_is_the_same():
         return model.fit(steps(), drawn(4, 6, 2), epochs=3, shuffle=False).history["loss"]
 
     assert_close(losses("full"), losses(None))
+
+
+def test_a_model_that_would_lose_its_mask_to_keras_remat_is_refused():
+    with keras.RematScope("full"):
+        block = keras.Sequential([keras.Input((None, FEATURES)), kl.CumSum()])
+    x = drawn(4, 6, FEATURES)
+    assert_close(block(x), x.cumsum(1))
+    with pytest.raises(ValueError, match="and the model outside it"):
+        block(MaskNaN()(x))
