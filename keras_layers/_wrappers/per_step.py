@@ -28,7 +28,7 @@ from keras_layers._sequences.values import (
     keep_where,
     with_a_real_step_in_masked,
 )
-from keras_layers._wrappers import step_masks
+from keras_layers._wrappers import stand_ins, step_masks
 from keras_layers._wrappers.step_mixing import OnScalars, try_on_scalars
 from keras_layers._wrappers.wrapper import Wrapper
 
@@ -144,28 +144,20 @@ class PerStep(Wrapper):
 
     def _apply(self, batch: Batch, training: bool | None) -> tuple[Tensor, Any]:
         """The wrapped layer's results, and `restore(results, blank)`, which puts them in place."""
-        normalizations = step_masks.batch_normalizations(self.layer) if training else []
-        takes_stand_ins = normalizations in ([], [self.layer])
-        prefers_stand_ins = takes_stand_ins and backend.needs_static_shapes()
-        if batch.mask is None or (backend.may_unpad(batch.mask) and not prefers_stand_ins):
+        if batch.mask is None or backend.may_unpad(batch.mask):
             packed = PackedBatch(batch, is_exact=True)
             mask = packed.pack(batch.mask) if batch.masks_features else None
             return self._call_layer(packed.values, mask, training), packed.unpack
 
-        # XLA needs a fixed size, so a real step stands in for the masked ones.
-        if not takes_stand_ins:
-            raise ValueError(
-                "Under XLA, PerStep cannot keep masked steps out of a BatchNormalization inside "
-                "another layer. Give it a PerStep of its own, or use jit_compile=False."
-            )
         slots, is_real = batch.flatten(batch.fill(batch.values)), batch.flatten(batch.step_mask)
         steps = with_a_real_step_in_masked(slots, is_real)
-        mask = batch.flatten(batch.mask) if batch.masks_features or normalizations else None
+        mask = stand_ins.mask_for(self.layer, steps, batch, training)
 
         def restore(y: Tensor, blank: Any) -> Values:
             return batch.restore(batch.unflatten(keep_where(is_real, y, blank)))
 
-        return self._call_layer(steps, mask, training), restore
+        with stand_ins.losses_of_real_steps(self.layer, is_real):
+            return self._call_layer(steps, mask, training), restore
 
     def _call_layer(self, steps: Tensor, mask: Any, training: bool | None) -> Tensor:
         if mask is not None and not step_masks.misreads_masks(self.layer):

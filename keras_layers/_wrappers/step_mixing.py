@@ -1,6 +1,8 @@
-"""What a layer does with a batch of scalars, found by trying it."""
+"""Whether a layer keeps the steps of its batch apart, found by trying it."""
 
 import enum
+import math
+from typing import Any
 
 import keras
 import numpy as np
@@ -8,8 +10,8 @@ from keras import ops
 
 from _keras_scan.dtypes import is_float
 from keras_layers._backend import backend
-from keras_layers._keras.private import get_keras_mask, leaving_no_node, taking_losses
-from keras_layers._sequences.values import Tensor
+from keras_layers._keras.private import get_keras_mask, leaving_no_node, seed_states, taking_losses
+from keras_layers._sequences.values import Tensor, dtype_of
 
 
 class OnScalars(enum.Enum):
@@ -38,3 +40,30 @@ def try_on_scalars(layer: keras.layers.Layer, dtype: str) -> OnScalars:
     is_random = not np.array_equal(first, again, equal_nan=True)
     is_alone = np.array_equal(first[1], changed[1], equal_nan=True)
     return OnScalars.WORKS if is_random or is_alone else OnScalars.MIXES
+
+
+def mixes_steps(layer: keras.layers.Layer, like: Tensor, training: Any) -> bool:
+    """On drawn steps, and with drawn weights, as `fit` may have taken the layer's own away."""
+    if type(layer) in (keras.layers.Dense, keras.layers.Embedding):  # Theirs can be huge.
+        return False
+    random = np.random.default_rng(0)
+    shape = [4, *(size if isinstance(size, int) else 3 for size in like.shape[1:])]
+    steps, changed = random.uniform(0, 2, (2, *shape))
+    changed[1] = steps[1]
+    fan_ins = [math.prod(weight.shape[:-1]) for weight in layer.weights]  # So that none saturates.
+    pairs = zip(layer.weights, fan_ins, strict=True)
+    values = [(weight, random.uniform(0.1, 1, weight.shape) / n) for weight, n in pairs]
+    values += [(seed, np.zeros(seed.shape)) for seed in seed_states(layer)]
+
+    def of_second(steps: np.ndarray) -> np.ndarray:
+        with keras.StatelessScope(values):
+            y = layer(ops.cast(steps, dtype_of(like)), training=training)
+        return np.asarray(y[1], np.complex128)
+
+    with backend.eagerly(), leaving_no_node(layer):
+        try:
+            first, again, other = map(of_second, (steps, steps, changed))
+        except Exception:  # It need not take such input.
+            return False
+    is_repeatable = np.array_equal(first, again, equal_nan=True)
+    return is_repeatable and not np.allclose(first, other, 1e-4, 1e-6, equal_nan=True)

@@ -64,11 +64,23 @@ def test_so_a_stock_cross_entropy_stays_finite():
     assert np.isfinite(head.get_weights()[0]).all()
 
 
-def test_the_wrapped_layers_activity_is_its_mean_over_real_steps():
+@MODES
+def test_the_wrapped_layers_activity_is_its_mean_over_real_steps(mode):
     options = {"bias_initializer": "ones", "activity_regularizer": keras.regularizers.L1(1)}
     layer = kl.PerStep(L.Dense(1, kernel_initializer="ones", **options))
-    layer(masked([[[1.0], [9], [3]]], [[1, 0, 1]]))
-    assert_close(sum(layer.losses), (2 + 4) / 2)
+    layer.build((None, None, 1))
+
+    def activity(x):
+        layer(x, mask=tf.constant([[True, False, True]]))
+        return sum(layer.losses)
+
+    assert_close(mode(activity)(tf.constant([[[1.0], [9], [3]]])), (2 + 4) / 2)
+
+
+def test_under_xla_a_layer_that_reads_its_whole_batch_is_refused():
+    layer = kl.PerStep(L.Lambda(lambda x: x - tf.reduce_mean(x, 0), lambda shape: shape))
+    with pytest.raises(ValueError, match="the rest of its batch"):
+        modes.xla(lambda x: layer(L.Masking()(x)))(tf.ones([1, 2, 1]))
 
 
 @MODES
