@@ -169,7 +169,7 @@ def test_pip_installs_into_a_new_environment(source, tmp_path):
 @pytest.mark.opt_in
 def test_pip_installs_it_for_jax_alone(tmp_path):
     python, install = new_environment(tmp_path)
-    install("jax")
+    install("jax", "scipy")
     printed = install(ROOT, KERAS_SCAN_BACKENDS="jax", KERAS_SCAN_CUDA="0")
     assert "tensorflow" not in printed.splitlines()[-1]
     run(python, "-c", JAX_EXAMPLE, cwd=tmp_path)

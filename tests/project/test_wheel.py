@@ -38,5 +38,5 @@ def test_it_runs_with_no_compiler_beside(package, series, tmp_path):
 @pytest.mark.parametrize("jax", [f"jax=={frameworks.OLDEST_JAX}", "jax"])
 def test_it_runs_with_no_tensorflow_beside(jax, tmp_path):
     python, install = new_environment(tmp_path)
-    assert "tensorflow" not in install(jax, WHEEL, PATH="/nowhere").splitlines()[-1]
+    assert "tensorflow" not in install(jax, "scipy", WHEEL, PATH="/nowhere").splitlines()[-1]
     run(python, "-c", JAX_EXAMPLE, cwd=tmp_path, PATH="/nowhere")
