@@ -94,10 +94,8 @@ def _of_scan(call: _Call, dy: Any) -> Arrays:
 
 
 def _of_recurrence(call: _Call, dh: Any) -> Arrays:
-    names, run = (
-        ["a", "b", "initial_state"],
-        functools.partial(apply_kernel, segments=call.segments),
-    )
+    names = ["a", "b", "initial_state"]
+    run = functools.partial(apply_kernel, segments=call.segments)
     (a, b, initial), (h,) = map(call.operands.get, names), call.results
     if h.dtype == jnp.float16:  # It may have left the type's range.
         a, b, dh, initial = _widened(a, b, dh, initial)

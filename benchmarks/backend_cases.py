@@ -92,15 +92,11 @@ def _step(problem: Problem) -> Callable[[], Any]:
 
     steps, ids = keras.Input((None, features)), keras.Input((None,), dtype="int32")
     y = layer(steps, segment_ids=ids) if is_packed else layer(layers.Masking()(steps))
-    model = keras.Model(
-        [steps, ids] if is_packed else [steps], keras.ops.sum(y * y, (1, 2))[:, None]
-    )
+    energies = keras.ops.sum(y * y, (1, 2))[:, None]
+    model = keras.Model([steps, ids] if is_packed else [steps], energies)
     model.set_weights([random.normal(0, 0.05, weight.shape) for weight in model.weights])
     model.compile(keras.optimizers.SGD(0.0), keras.losses.MeanAbsoluteError("sum"))
-    batch = (
-        list(map(keras.ops.convert_to_tensor, data)),
-        keras.ops.zeros((1 if is_packed else len(x), 1)),
-    )
-    step = functools.partial(model.train_on_batch, *batch)
+    inputs = list(map(keras.ops.convert_to_tensor, data))
+    step = functools.partial(model.train_on_batch, inputs, keras.ops.zeros((len(inputs[0]), 1)))
     step()  # Compiles.
     return step
