@@ -1,16 +1,16 @@
 """Any cell, where shapes are static. It is called on every slot, and masked ones keep the state."""
 
+import functools
 import math
 from typing import Any, NamedTuple
 
 import keras
 from keras import ops
 
+from keras_layers._base.inner_layers import batch_normalizations, taking_real_losses
 from keras_layers._cells.dropout import CellDropout
-from keras_layers._cells.losses import over_all_rows
 from keras_layers._cells.protocol import zero_state
-from keras_layers._keras.private import inner_scope, taking_losses, with_sublayers
-from keras_layers._keras.regularizers import regularizing
+from keras_layers._keras.private import inner_scope, with_sublayers
 from keras_layers._sequences.batch import Batch, running_count
 from keras_layers._sequences.packed_batch import PackedBatch
 from keras_layers._sequences.values import (
@@ -68,8 +68,7 @@ class _Loop:
         x = batch.flatten(batch.fill(batch.values))
         if not all(part.built for part in with_sublayers(cell)):  # No loop can make a variable.
             self._dropout.build(x)
-        parts = with_sublayers(cell) if self._training else []
-        if any(isinstance(p, keras.layers.BatchNormalization) and p.trainable for p in parts):
+        if self._training and batch_normalizations(cell):
             self._require_even_rows("takes statistics of its batch")
 
         slots, masks = self._slots_and_masks(x)
@@ -112,28 +111,19 @@ class _Loop:
         cell, (state, masks, values) = self._cell, carry
         if slot.restarts is not None:
             state, masks = _where(slot.restarts, (self.fresh, slot.new_masks), (state, masks))
-        variables, regularized = cell.non_trainable_variables, []
-
-        def of_real_steps(regularizer: Any, y: Tensor) -> Tensor:
-            regularized.append(regularizer)
-            return over_all_rows(
-                self._batch.slot_shape[0], regularizer, keep_where(slot.is_real, y)
-            )
-
+        variables = cell.non_trainable_variables
+        check = functools.partial(self._require_even_rows, "adds a loss of its batch")
         with inner_scope(list(zip(variables, values, strict=True))) as scope:
             before = list(map(scope.get_current_value, variables))
             with (
                 self._dropout.using(masks),
-                taking_losses(cell) as losses,
-                regularizing(cell, of_real_steps),
+                taking_real_losses(cell, self._batch.slot_shape[0], slot.is_real, check) as losses,
             ):
                 given = _where(slot.is_real, state, self.fresh)
                 y, new = cell(slot.x, given, training=self._training)
             values = list(map(scope.get_current_value, variables))
         changes = zip(variables, before, values, strict=True)
         self._updated |= {id(variable) for variable, old, value in changes if value is not old}
-        if len(losses) > len(regularized):
-            self._require_even_rows("adds a loss of its batch")
 
         pairs = zip(keras.tree.flatten(new), keras.tree.flatten(state), strict=True)
         new = keras.tree.pack_sequence_as(state, [ops.cast(x, old.dtype) for x, old in pairs])

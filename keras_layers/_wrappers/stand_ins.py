@@ -7,13 +7,12 @@ from typing import Any
 import keras
 from keras import ops
 
-from _keras_scan.dtypes import wide_type
-from keras_layers._keras.private import is_building, taking_losses
-from keras_layers._keras.regularizers import regularizing
+from keras_layers._backend import backend
+from keras_layers._base.inner_layers import batch_normalizations, taking_real_losses
+from keras_layers._keras.private import is_building
 from keras_layers._sequences.batch import Batch
 from keras_layers._sequences.masks import broadcast_mask
-from keras_layers._sequences.values import Tensor, dtype_of, keep_where
-from keras_layers._wrappers.step_masks import batch_normalizations
+from keras_layers._sequences.values import Tensor
 from keras_layers._wrappers.step_mixing import mixes_steps
 
 
@@ -31,19 +30,12 @@ def mask_for(layer: keras.layers.Layer, steps: Tensor, batch: Batch, training: A
 
 @contextlib.contextmanager
 def losses_of_real_steps(layer: keras.layers.Layer, is_real: Tensor) -> Iterator[None]:
-    regularized = []
-
-    def of_real_steps(regularizer: Any, y: Tensor) -> Tensor:
-        """Keras divides this by all the slots."""
-        regularized.append(regularizer)
-        loss = regularizer(keep_where(is_real, y))
-        share = ops.mean(ops.cast(is_real, wide_type(dtype_of(loss))))
-        return ops.cast(ops.divide_no_nan(ops.cast(loss, share.dtype), share), loss.dtype)
-
-    with taking_losses(layer) as losses, regularizing(layer, of_real_steps):
-        yield
-    if len(losses) > len(regularized):
+    def refuse() -> None:
         _refuse(f"the loss that `{layer.name}` adds. Give it an `activity_regularizer`, or use")
+
+    count = ops.sum(ops.cast(is_real, backend.INDEX))
+    with taking_real_losses(layer, count, is_real, refuse) as losses:
+        yield
     for loss in losses:
         layer.add_loss(loss)
 

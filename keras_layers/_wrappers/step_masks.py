@@ -8,6 +8,7 @@ import keras
 from keras import ops
 
 from keras_layers._backend import backend
+from keras_layers._base.inner_layers import batch_normalizations
 from keras_layers._keras.private import layers_after, set_keras_mask, with_sublayers
 from keras_layers._reshaping.to_padded import ToPadded
 from keras_layers._reshaping.to_ragged import ToRagged
@@ -20,12 +21,6 @@ _FAIL_ON_RAGGED_MASKS = (_L.Concatenate, _L.Dot, _L.Maximum, _L.Minimum, _L.Mult
 def misreads_masks(layer: keras.layers.Layer) -> bool:
     """Keras's Softmax takes any mask for one over its features."""
     return any(isinstance(part, _L.Softmax) for part in with_sublayers(layer))
-
-
-def batch_normalizations(layer: keras.layers.Layer) -> list[keras.layers.Layer]:
-    """Those that take statistics in training."""
-    parts = with_sublayers(layer)
-    return [part for part in parts if isinstance(part, _L.BatchNormalization) and part.trainable]
 
 
 @contextlib.contextmanager
