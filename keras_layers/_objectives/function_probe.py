@@ -50,8 +50,7 @@ class FunctionProbe:
         return self._verdict(function, [y_true, y_pred]).is_stepwise
 
     def _verdict(self, function: Function, like: Tensors) -> _Verdict:
-        key = repr([(tuple(y.shape[1:]), dtype_of(y)) for y in like])
-        if key not in self._verdicts:
+        if (key := _key_of(like)) not in self._verdicts:
             with backend.eagerly(), backend.on_host():
                 try:
                     trial = _Trial(function, like)
@@ -105,7 +104,20 @@ class _Trial:
         return np.asarray(on_backend.call_on_trial(self._function, *given), np.complex128)
 
 
-def ignores_weightless_steps(metric: keras.metrics.Metric, y_true: Tensor, y_pred: Tensor) -> bool:
+class WeightProbe:
+    """Tries a metric class once for each shape of a step."""
+
+    def __init__(self, metric: keras.metrics.Metric) -> None:
+        self._metric = metric
+        self._verdicts: dict[str, bool] = {}
+
+    def may_pad(self, y_true: Tensor, y_pred: Tensor) -> bool:
+        if (key := _key_of([y_true, y_pred])) not in self._verdicts:
+            self._verdicts[key] = _ignores_weightless_steps(self._metric, y_true, y_pred)
+        return self._verdicts[key]
+
+
+def _ignores_weightless_steps(metric: keras.metrics.Metric, y_true: Tensor, y_pred: Tensor) -> bool:
     """Whether copies of a step, with a weight of 0, leave the result as it is."""
 
     def result(order: np.ndarray, weights: Tensor | None) -> np.ndarray:
@@ -123,6 +135,10 @@ def ignores_weightless_steps(metric: keras.metrics.Metric, y_true: Tensor, y_pre
             return not _differ(result(slots[is_real], None), padded)
         except Exception:
             return False
+
+
+def _key_of(like: Tensors) -> str:
+    return repr([(tuple(y.shape[1:]), dtype_of(y)) for y in like])
 
 
 def _draw(random: np.random.Generator, like: Tensors) -> list[np.ndarray]:

@@ -17,7 +17,7 @@ from keras_layers._keras.private import (
     wrapped_function,
 )
 from keras_layers._objectives import on_backend
-from keras_layers._objectives.function_probe import FunctionProbe, ignores_weightless_steps
+from keras_layers._objectives.function_probe import FunctionProbe, WeightProbe
 from keras_layers._objectives.steps import Steps
 from keras_layers._sequences.values import Tensor, keep_where, with_trailing_axes
 
@@ -67,6 +67,7 @@ class RaggedMetric(keras.metrics.Metric):
         is_function = type(inner).update_state is keras.metrics.MeanMetricWrapper.update_state
         self._is_accuracy = is_function and wrapped_function(inner) in _ACCURACIES
         self._probe = FunctionProbe(inner) if is_function else None
+        self._weight_probe = WeightProbe(inner)
         self.ignore_class = (
             None if ignore_class is None else as_integer(ignore_class, "ignore_class")
         )
@@ -118,7 +119,7 @@ class RaggedMetric(keras.metrics.Metric):
 
     def _may_pad(self, steps: Steps) -> bool:
         if self._probe is None:
-            return not ON_TENSORFLOW and ignores_weightless_steps(self.metric, *steps[:2])
+            return not ON_TENSORFLOW and self._weight_probe.may_pad(*steps[:2])
         # XLA for a GPU fails on an accuracy with weights, unless its size is fixed.
         return self._probe.may_pad(self._values, *steps[:2]) or self._is_accuracy
 
