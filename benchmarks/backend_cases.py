@@ -27,21 +27,14 @@ class Problem(NamedTuple):
 
 def on_jax() -> Iterator[Case]:
     """A training step on a masked batch."""
-    random = np.random.default_rng(0)
-    uneven = {
-        "32 rows of 100 to 700": random.integers(100, 701, 32),
-        "64 rows, lognormal(3, 0.6)": np.ceil(random.lognormal(3, 0.6, 64)),
-        "256 rows, lognormal(4.4, 1)": np.ceil(random.lognormal(4.4, 1, 256)),
-    }
-    batches = uneven | {"32 rows of 100": np.full(32, 100)}
-    sizes = {
-        "LSTM": zip(batches, [(16, 64), (128, 128), (16, 64), (256, 256)], strict=True),
-        "Mamba2": [(name, (128, 128)) for name in batches if not name.startswith("256")],
-    }
+    from benchmarks.cell_cases import batches  # Not in the processes, as it imports Keras.
+
+    of_lstm = batches()[:4]
+    of_mamba = [(name, lengths, 128, 128) for name, lengths, *_ in of_lstm if len(lengths) < 256]
     with _process("jax") as jax, _process("tensorflow") as tensorflow:
-        for layer, cases in sizes.items():
-            for name, (features, units) in cases:
-                problem = Problem(layer, tuple(map(int, batches[name])), features, units)
+        for layer, cases in {"LSTM": of_lstm, "Mamba2": of_mamba}.items():
+            for name, lengths, features, units in cases:
+                problem = Problem(layer, tuple(map(int, lengths)), features, units)
                 contenders = {
                     OURS: _in(jax, problem),
                     f"{OURS}, packed": _in(jax, problem._replace(is_packed=True)),

@@ -19,7 +19,7 @@ torch = if_installed("torch")
 KINDS = ("GRU", "LSTM")
 
 
-def _batches() -> list[tuple[str, Any, int, int]]:
+def batches() -> list[tuple[str, Any, int, int]]:
     """Each with its name, its rows' lengths, its features and its units."""
     random = np.random.default_rng(0)
     return [
@@ -35,14 +35,14 @@ def _batches() -> list[tuple[str, Any, int, int]]:
 
 def cells() -> Iterator[Case]:
     """Forwards and backwards, with the sum of the outputs' squares as the loss."""
-    for (name, lengths, features, units), kind in itertools.product(_batches(), KINDS):
+    for (name, lengths, features, units), kind in itertools.product(batches(), KINDS):
         x = random_rows(np.array(lengths, int), features)
         yield Case(f"{kind} {features} to {units}, {name}", _contenders(kind, x, units, True))
 
 
 def cell_inference() -> Iterator[Case]:
-    batches = [*_batches()[:4], ("1 step", [1], 16, 64), ("1 step", [1], 256, 256)]
-    for (name, lengths, features, units), kind in itertools.product(batches, KINDS):
+    cases = [*batches()[:4], ("1 step", [1], 16, 64), ("1 step", [1], 256, 256)]
+    for (name, lengths, features, units), kind in itertools.product(cases, KINDS):
         x = random_rows(np.array(lengths, int), features)
         entrants = _contenders(kind, x, units, False)
         yield Case(f"{kind} {features} to {units}, {name}", entrants, None)
@@ -51,13 +51,13 @@ def cell_inference() -> Iterator[Case]:
 def cell_epochs() -> Iterator[Case]:
     plaid = sequence_data.load("plaid")[0].sequences
     order = np.random.default_rng(0).permutation(plaid.shape[0])
-    batches = [tf.gather(plaid, rows) for rows in np.split(order, range(32, len(order), 32))]
+    epoch = [tf.gather(plaid, rows) for rows in np.split(order, range(32, len(order), 32))]
     for kind in KINDS:
         cell = getattr(keras.layers, f"{kind}Cell")(64)
         layers = [keras_layers.RaggedScan(cell, return_sequences=False), keras.layers.Dense(1)]
         ours = keras.Sequential([keras.Input((None, plaid.shape[2]), ragged=True), *layers])
         stock = [getattr(keras.layers, kind)(64), keras.layers.Dense(1)]
-        yield Case(f"{kind}(64), PLAID", ragged_against_padded(ours, stock, batches), None)
+        yield Case(f"{kind}(64), PLAID", ragged_against_padded(ours, stock, epoch), None)
 
 
 def _built_layer(kind: str, features: int, units: int) -> keras_layers.RaggedScan:
