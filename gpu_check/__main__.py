@@ -56,14 +56,11 @@ def fit() -> None:
 
 def short_stages(emulate: bool) -> Stages:
     values = {f"values/{name}": partial(check, True) for name, check in checks.BY_FAMILY.items()}
-    return (
-        values
-        | {"fit": fit}
-        | {
-            f"speed/{name}": partial(benchmark.beside_peers, family, emulate)
-            for name, family in contests.BY_FAMILY.items()
-        }
-    )
+    speeds = {
+        f"speed/{name}": partial(benchmark.beside_peers, family, emulate)
+        for name, family in contests.BY_FAMILY.items()
+    }
+    return {**values, "fit": fit, **speeds}
 
 
 def long_stages(emulate: bool) -> Stages:

@@ -24,12 +24,6 @@ COMPLEX_TOLERANCES = {"complex64": 2e-5, "complex128": 1e-12}
 SHAPES = [(1, 9001, 1), (700, 7, 1), (2, 1100, 4), (3, 150, 37), (2, 3, 600)]
 
 
-def _with_gradients(function: Callable[..., Any], dy: Any, *inputs: Any) -> list[Any]:
-    """Complex gradients are conjugated, as the reference's are."""
-    y, pull_back = jax.vjp(function, *inputs)
-    return [y, *map(jnp.conj, pull_back(jnp.conj(dy)))]
-
-
 def _function(kind: str, **options: Any) -> Callable[..., Any]:
     if kind == "recurrence":
         return functools.partial(jax_ops.recurrence, **options)
@@ -79,7 +73,9 @@ def _check_case(random: np.random.Generator, kind: str, dtype: str, shape: Shape
         options["exclusive"] = bool(random.integers(2))
 
     arrays = [drawn(dy), *inputs]
-    results = jax.jit(functools.partial(_with_gradients, _function(kind, **options)))(*arrays)
+    results = jax.jit(functools.partial(jax_ops.with_gradients, _function(kind, **options)))(
+        *arrays
+    )
     dy, *inputs = map(reference.wide, arrays)
     if kind == "recurrence":
         a, b, options["initial"] = inputs
@@ -163,7 +159,7 @@ def precision_and_repeatability(is_small: bool) -> None:
 
         x = 1 + jax.random.normal(jax.random.key(0), shape, "float32") / size**0.5
         for kind in ("sum", "logsumexp", "recurrence"):
-            run = jax.jit(functools.partial(_with_gradients, _function(kind)))
+            run = jax.jit(functools.partial(jax_ops.with_gradients, _function(kind)))
             inputs = [x] * (3 if kind == "recurrence" else 2)
             first = run(*inputs)
             for _ in range(repeats):

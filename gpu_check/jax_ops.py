@@ -47,6 +47,12 @@ def select_gradient(dy: Any, indices: Any, channels: int) -> Any:
     return apply_kernel("SelectChannelsGrad", dy=dy, indices=indices, channels=shaped, axis=1)[0]
 
 
+def with_gradients(function: Callable[..., Any], dy: Any, *inputs: Any) -> list[Any]:
+    """Complex gradients are conjugated, as the reference's are."""
+    y, pull_back = jax.vjp(function, *inputs)
+    return [y, *map(jnp.conj, pull_back(jnp.conj(dy)))]
+
+
 def _stock_recurrence(a: Any, b: Any) -> Any:
     return jax.lax.associative_scan(lambda p, q: (p[0] * q[0], q[0] * p[1] + q[1]), (a, b), axis=1)[
         1

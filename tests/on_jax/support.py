@@ -18,6 +18,12 @@ DENSE_BLOCKS = [name for name in BLOCKS if name not in ("unpadded", "padded", "s
 DENSE_LAYERS = [name for name in LAYERS if name != "ToRagged"]
 
 
+class Penalizing(keras.layers.Layer):
+    def call(self, x, training=False):
+        self.add_loss(keras.ops.mean(x**2))
+        return x
+
+
 @contextlib.contextmanager
 def allowing(dtype):
     """Keras's switch for 64-bit types, if this is one."""

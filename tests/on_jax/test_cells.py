@@ -12,6 +12,7 @@ from tests.layers.catalogue import FEATURES
 from tests.on_jax.support import (
     IDS,
     IS_REAL,
+    Penalizing,
     assert_close,
     drawn,
     masked,
@@ -158,11 +159,6 @@ def test_a_cell_may_take_statistics_of_even_rows_alone():
 
 
 def test_or_add_a_loss_of_them():
-    class Penalizing(L.Layer):
-        def call(self, x, training=False):
-            self.add_loss(keras.ops.mean(x**2))
-            return x
-
     layer, x = built(kl.RaggedScan(Holder(Penalizing()))), drawn(4, 6, FEATURES)
     layer(x)
     assert_close(sum(layer.losses), np.mean(x**2, (0, 2)).sum())

@@ -6,16 +6,10 @@ import pytest
 
 import keras_layers as kl
 from tests.layers.catalogue import FEATURES, MaskNaN
-from tests.on_jax.support import IS_REAL, assert_close, drawn, steps
+from tests.on_jax.support import IS_REAL, Penalizing, assert_close, drawn, steps
 
 L = keras.layers
 REAL = steps()[IS_REAL]
-
-
-class Penalizing(L.Layer):
-    def call(self, x):
-        self.add_loss(keras.ops.mean(x**2))
-        return x
 
 
 def loss_of(layer, **options):

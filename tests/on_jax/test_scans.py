@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import keras_layers as kl
+from gpu_check import jax_ops
 from tests import reference
 from tests.layers.catalogue import CUMULATIVE
 from tests.on_jax.support import IDS, allowing, assert_close, drawn
@@ -14,15 +15,7 @@ X, DY, STATE = drawn(4, 6, 3), drawn(4, 6, 3, seed=1), drawn(4, 3, seed=2)
 TOLERANCES = {"float32": 1e-5, "float64": 1e-12, "float16": 4e-3, "bfloat16": 3e-2}
 
 
-def with_gradients(function, dy, *inputs):
-    """Conjugated, as the reference's are."""
-
-    @jax.jit
-    def run(dy, *inputs):
-        y, pull_back = jax.vjp(function, *inputs)
-        return y, *map(jnp.conj, pull_back(jnp.conj(dy)))
-
-    return run(dy, *inputs)
+with_gradients = jax.jit(jax_ops.with_gradients, static_argnums=0)
 
 
 @pytest.mark.parametrize("dtype", TOLERANCES)
