@@ -24,7 +24,7 @@ from tf_ops._tensorflow.assertions import require
 from tf_ops._tensorflow.converters import may_be_converted
 from tf_ops._tensorflow.converters import select as where
 from tf_ops._tensorflow.devices import gpu_of_new_ops
-from tf_ops._tensorflow.graphs import on_host, sizes_of
+from tf_ops._tensorflow.graphs import at_least_one, hint_shape, on_host, sizes_of
 from tf_ops._tensorflow.private import is_tracing_for_xla as needs_static_shapes
 from tf_ops._tensorflow.private import without_autograph
 from tf_ops._tensorflow.ragged import count_up_to, placed, row_lengths, with_ragged_rank
@@ -36,8 +36,10 @@ __all__ = [
     "arange",
     "as_segment_ids",
     "as_tensor",
+    "at_least_one",
     "count_up_to",
     "guards",
+    "hint_shape",
     "is_native",
     "keeping_logits",
     "needs_static_shapes",
@@ -75,13 +77,6 @@ def flip(x: Values) -> Values:
     return ragged.flip_rows(x) if isinstance(x, tf.RaggedTensor) else tf.reverse(x, [1])
 
 
-def hint_shape(x: tf.Tensor, sizes: Any) -> tf.Tensor:
-    """Returns `x`, whose first axes are known to have these sizes. Only integers tell anything."""
-    known = [size if isinstance(size, int) else None for size in sizes]
-    x.set_shape(known + x.shape[len(known) :])
-    return x
-
-
 def may_unpad(mask: tf.Tensor) -> bool:
     """Whether the steps that it lets through may decide a size."""
     return not needs_static_shapes()
@@ -101,18 +96,6 @@ def real_slots_first(is_real: tf.Tensor, steps_before: tf.Tensor) -> tf.Tensor:
     slots, before = arange(tf.size(is_real)), steps_before[:-1]
     places = tf.where(is_real, before, steps_before[-1] + slots - before)
     return placed(slots, places, tf.size(slots))
-
-
-def at_least_one(x: tf.Tensor, axis: int, fill: Any) -> tf.Tensor:
-    """`x`, with an entry of `fill` if it has none on that axis."""
-    if x.shape[axis]:
-        return x
-    missing = tf.maximum(1 - tf.shape(x)[axis], 0)
-    paddings = [[0, missing if i == axis else 0] for i in range(x.shape.rank)]
-    with on_host():
-        filler = tf.cast(fill, x.dtype)
-    padded = tf.pad(x, paddings, constant_values=filler)
-    return hint_shape(padded, [*x.shape[:axis], None, *x.shape[axis + 1 :]])
 
 
 def as_state(state: Any, x: Values, name: str, axis: int) -> tf.Tensor:

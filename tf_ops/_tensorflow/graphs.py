@@ -50,6 +50,25 @@ def sizes_of(x: tf.Tensor) -> list[Any]:
     return [tf.shape(x)[axis] if size is None else size for axis, size in enumerate(x.shape)]
 
 
+def hint_shape(x: tf.Tensor, sizes: Any) -> tf.Tensor:
+    """Returns `x`, whose first axes are known to have these sizes. Only integers tell anything."""
+    known = [size if isinstance(size, int) else None for size in sizes]
+    x.set_shape(known + x.shape[len(known) :])
+    return x
+
+
+def at_least_one(x: tf.Tensor, axis: int, fill: Any) -> tf.Tensor:
+    """`x`, with an entry of `fill` if it has none on that axis."""
+    if x.shape[axis]:
+        return x
+    missing = tf.maximum(1 - tf.shape(x)[axis], 0)
+    paddings = [[0, missing if i == axis else 0] for i in range(x.shape.rank)]
+    with on_host():
+        filler = tf.cast(fill, x.dtype)
+    padded = tf.pad(x, paddings, constant_values=filler)
+    return hint_shape(padded, [*x.shape[:axis], None, *x.shape[axis + 1 :]])
+
+
 def dimensions_around(x: tf.Tensor, axis: int) -> list[Any]:
     """[outer, length, inner], each a Python integer where the static shape gives one."""
     # LiteRT's converter mistypes the int64 shape of a tensor that was reshaped.
