@@ -44,7 +44,8 @@ def select(condition: tf.Tensor, x: Any, y: Any) -> tf.Tensor:
     if data.dtype.is_floating:
         number: Any = np.float32(1)
         if condition.shape.is_fully_defined():  # It may be constant, and the test folded away.
-            number = tf.cast(tf.not_equal(data, data), tf.float32)
+            first = data[(slice(1),) * (data.shape.rank or 0)]
+            number = tf.cast(tf.not_equal(first, first), tf.float32)
         marks = tf.math.floormod(number, tf.cast(tf.logical_not(condition), tf.float32))
         condition = tf.not_equal(marks, marks)
     return tf.where(condition, x, y)
