@@ -12,6 +12,8 @@ class Segments(NamedTuple):
         segment_ids: The scan starts again wherever they change. Only mixers take splits and ids.
         padded: Whether steps may follow the last row, so that the tensor's size is static. Their
             results are 0. It is for cells and mixers.
+        width: If the steps were rows of one size before any were masked, and still are that many:
+            that size. No op takes it, but it gives the chunks their shapes.
     """
 
     axis: int = 0
@@ -19,6 +21,12 @@ class Segments(NamedTuple):
     row_splits: Any = None
     segment_ids: Any = None
     padded: bool = False
+    width: Any = None
+
+    @property
+    def is_one_step(self) -> bool:
+        """Whether that is known of every row while tracing."""
+        return isinstance(self.width, int) and self.width == 1
 
     def reversed(self) -> "Segments":
         return self._replace(reverse=not self.reverse)

@@ -1,0 +1,65 @@
+"""What the chunks need of a framework, beside an array's own operators."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import Any, Protocol
+
+Array = Any
+Named = dict[str, Any]
+Size = Any  # An integer, or a scalar array if it is not known while tracing.
+
+
+class Arrays(Protocol):
+    """A module with these functions. Those that are not explained are NumPy's."""
+
+    arange: Callable[..., Array]
+    concatenate: Callable[..., Array]
+    equal: Callable[..., Array]
+    exp: Callable[..., Array]
+    expand_dims: Callable[..., Array]
+    max: Callable[..., Array]
+    maximum: Callable[..., Array]
+    minimum: Callable[..., Array]
+    reshape: Callable[..., Array]
+    sum: Callable[..., Array]
+    transpose: Callable[..., Array]
+    where: Callable[..., Array]
+    zeros: Callable[..., Array]
+    zeros_like: Callable[..., Array]
+
+    def cast(self, x: Array, dtype: Any, /) -> Array: ...
+
+    def cumsum(self, x: Array, axis: int, /, *, reverse: bool = False) -> Array: ...
+
+    def shape(self, x: Array, /) -> list[Size]: ...
+
+    def count_up_to(self, ascending: Array, limit: Size, /) -> Array:
+        """For each number from 0 to before `limit`, how many of `ascending` do not exceed it."""
+
+    def take(self, x: Array, indices: Array, /) -> Array:
+        """Entries of the first axis."""
+
+    def take_or_zeros(self, x: Array, indices: Array, is_taken: Array, /) -> Array:
+        """The other indices are 0, even if `x` has no entry."""
+
+    def matmul(self, a: Array, b: Array, dtype: Any, transpose_a: bool, transpose_b: bool) -> Array:
+        """Of factors that are rounded to `dtype`. The result has the type that they had."""
+
+    def on_host(self) -> AbstractContextManager[Any]:
+        """For arithmetic on row splits, which decides sizes."""
+
+    def needs_static_shapes(self) -> bool: ...
+
+    def scan(
+        self, step: Callable[..., Any], carry: Array, inputs: Named, shapes: Named, /
+    ) -> Named:
+        """Cuts the inputs into parts as long as the carry, and joins the outputs that each gives.
+
+        `step(carry, part)` returns the next carry and the outputs. Those have the carry's type, and
+        `shapes` once they are joined.
+        """
+
+    def with_gradient(
+        self, function: Callable[..., Array], gradient: Callable[..., Any], /, *arrays: Array
+    ) -> Array:
+        """`function(*arrays)`, where `gradient(cotangent, result, *arrays)` gives the first ones'."""

@@ -1,0 +1,209 @@
+"""Where each step lies in the chunks.
+
+Rows are laid end to end, and that line is cut into lanes, though never within a row. The lanes run
+side by side, a chunk in each round. With chunks of 2 slots and the rows aaaaa, b, ccc and dd:
+
+    round     0     1     2
+    lane 0    a a   a a   a b
+    lane 1    c c   c d   d .
+
+If rows take or return states, each starts a chunk of its own. Chunks are then no longer than the
+mean row, so the padding cannot exceed the steps.
+"""
+
+import functools
+from typing import Any, NamedTuple
+
+from _keras_scan.chunks.arrays import Array, Arrays, Size
+from _keras_scan.segments import Segments
+
+_TENSOR_CORE_TILE = 8
+
+
+class Tuning(NamedTuple):
+    """Attributes:
+    chunk: The most steps in one.
+    lane: How many times as long as the longest row a lane is. Shorter lanes take fewer rounds, and
+        have more padding. With None there is only one.
+    """
+
+    chunk: int
+    lane: int | None
+
+
+class Pairing(NamedTuple):
+    """Pairs some entries of one axis with some of another. The rest have no partner."""
+
+    sources: Array  # For each entry of the result, one of the input.
+    has_source: Array
+    targets: Array  # And the other way round.
+    has_target: Array
+
+    def inverse(self) -> "Pairing":
+        return Pairing(self.targets, self.has_target, self.sources, self.has_source)
+
+
+def moved(xp: Arrays, x: Array, pairing: Pairing) -> Array:
+    """Entries with no source are 0. The gradient is a gather too, so it is dense and repeatable."""
+
+    def gather(x: Array, sources: Array, has_source: Array, *_: Array) -> Array:
+        return xp.take_or_zeros(x, sources, has_source)
+
+    def gradient(dy: Array, _y: Array, _x: Array, *pairing: Array) -> list[Array]:
+        return [moved(xp, dy, Pairing(*pairing).inverse())]
+
+    return xp.with_gradient(gather, gradient, x, *pairing)
+
+
+class Layout:
+    """Chunks are numbered by round first, and so are their slots.
+
+    Attributes:
+        size, rounds, lanes: Of a chunk, and the counts of the picture above. None of them is 0.
+        steps: Pairs slots with steps.
+        opens_row: For each slot.
+    """
+
+    def __init__(
+        self, xp: Arrays, segments: Segments, steps: Size, has_states: bool, tuning: Tuning
+    ) -> None:
+        self._xp, self._segments, self._step_count = xp, segments, steps
+        self._row_count = xp.shape(segments.row_splits)[0] - 1
+        with xp.on_host():
+            # A spare row of no steps comes last, so that there always is one.
+            self._starts = starts = xp.cast(segments.row_splits, "int32")
+            self._lengths = xp.concatenate([starts[1:], starts[-1:]], 0) - starts
+            offsets, stride = self._choose_sizes(has_states, tuning)
+            lane = offsets // stride
+            self._origins = offsets + lane * (self.rounds * self.size - stride)
+            self._place_slots()
+
+    def cut(self, x: Array) -> Array:
+        """From `(steps, groups, heads, width)` to `(chunks, groups, heads, size, width)`."""
+        xp = self._xp
+        slots = self.by_chunk(moved(xp, x, self.steps))
+        return xp.transpose(slots, [0, 2, 3, 1, 4])
+
+    def join(self, y: Array) -> Array:
+        """Undoes `cut`. Any steps after the last row get zeros."""
+        xp = self._xp
+        slots = xp.transpose(y, [0, 3, 1, 2, 4])
+        slots = xp.reshape(slots, [self.rounds * self.lanes * self.size, *xp.shape(slots)[2:]])
+        return moved(xp, slots, self.steps.inverse())
+
+    def by_chunk(self, slots: Array) -> Array:
+        sizes = [self.rounds * self.lanes, self.size, *self._xp.shape(slots)[1:]]
+        return self._xp.reshape(slots, sizes)
+
+    def restarts(self) -> Array:
+        """For each slot, whether the id changes there within a row."""
+        xp, (sources, is_real, *_) = self._xp, self.steps
+        with xp.on_host():
+            follows = is_real & ~self.opens_row
+            before = sources + xp.cast(follows, "int32") * (1 if self._segments.reverse else -1)
+        ids = self._segments.segment_ids
+        ids = xp.concatenate([ids, xp.zeros([1], ids.dtype)], 0)  # In case there are no steps.
+        return ~xp.equal(xp.take(ids, sources), xp.take(ids, before))
+
+    def first_chunks(self) -> Pairing:
+        """Pairs chunks with the rows that they open."""
+        return self._chunks_at(self._origins)
+
+    def last_chunks(self) -> Pairing:
+        with self._xp.on_host():
+            return self._chunks_at(self._origins + self._lengths - 1)
+
+    def _choose_sizes(self, has_states: bool, tuning: Tuning) -> tuple[Array, Size]:
+        """Where each row starts on the line, and how far apart the lanes start on it."""
+        xp, rows, width = self._xp, self._row_count, self._segments.width
+        most, least = functools.partial(_extreme, max, xp.maximum), self._least
+
+        if width is not None:  # Shapes decide everything.
+            sharing = 1 if has_states else most(least(tuning.chunk // most(width, 1), rows), 1)
+            self.size = self._fitted(sharing * width, tuning)
+            span = _rounded_up(width, self.size) if has_states else width
+            stride = most((rows if tuning.lane is None else sharing) * span, 1)
+            self.lanes = most(_parts(rows * span, stride), 1)
+            self.rounds = _parts(stride, self.size)
+            return xp.arange(rows + 1) * span, stride
+
+        is_static = xp.needs_static_shapes()
+        count = rows if is_static else xp.sum(xp.minimum(self._lengths, 1))
+        mean = _parts(self._step_count, most(count, 1))
+        self.size = self._fitted(mean if has_states else self._step_count, tuning)
+        grain = self.size if has_states else 1
+        spans = _rounded_up(self._lengths, grain)
+        ends = xp.cumsum(spans, 0)
+        offsets = ends - spans
+        total = most(self._step_count + rows * (grain - 1) if is_static else ends[-1], 1)
+        if is_static or tuning.lane is None:
+            self.lanes, self.rounds = 1, _parts(total, self.size)
+            return offsets, self.rounds * self.size
+        shortest = most(tuning.lane * xp.max(spans), self.size)
+        stride = _rounded_up(_parts(total, most(total // shortest, 1)), grain)
+        self.lanes = _parts(total, stride)
+        self.rounds = _parts(most(xp.max(offsets % stride + spans), stride), self.size)
+        return offsets, stride
+
+    def _fitted(self, length: Size, tuning: Tuning) -> Size:
+        """The size that cuts this length into the fewest chunks, with the least padding."""
+        length = _extreme(max, self._xp.maximum, length, 1)
+        size = _parts(length, _parts(length, tuning.chunk))
+        return self._least(_rounded_up(size, _TENSOR_CORE_TILE), length)
+
+    def _least(self, a: Size, b: Size) -> Size:
+        return _extreme(min, self._xp.minimum, a, b)
+
+    def _place_slots(self) -> None:
+        """A place counts slots by lane first, so that a row's are consecutive."""
+        xp, starts, lengths, origins = self._xp, self._starts, self._lengths, self._origins
+
+        def as_run(time: Array, row: Array) -> Array:
+            return xp.take(lengths, row) - 1 - time if self._segments.reverse else time
+
+        count = self.lanes * self.rounds * self.size
+        self._places = _transposed(xp.arange(count), self.rounds, self.lanes, self.size)
+        self._rows = row = xp.take(xp.count_up_to(origins[1:], count), self._places)
+        time = self._places - xp.take(origins, row)
+        is_real = time < xp.take(lengths, row)
+        sources = xp.where(is_real, xp.take(starts, row) + as_run(time, row), 0)
+        self.opens_row = is_real & xp.equal(time, 0)
+
+        row = xp.count_up_to(starts[1:], self._step_count)
+        time = xp.arange(self._step_count) - xp.take(starts, row)
+        is_in_row = row < self._row_count
+        places = xp.where(is_in_row, xp.take(origins, row) + as_run(time, row), 0)
+        self.steps = Pairing(sources, is_real, self._slots_at(places), is_in_row)
+
+    def _slots_at(self, places: Array) -> Array:
+        return _transposed(places, self.lanes, self.rounds, self.size)
+
+    def _chunks_at(self, places: Array) -> Pairing:
+        """Pairs chunks with the rows that have these places in them."""
+        xp = self._xp
+        with xp.on_host():
+            has_steps = self._lengths > 0
+            chunks = self._slots_at(xp.where(has_steps, places, 0)) // self.size
+            numbers = xp.arange(self.rounds * self.lanes)
+            row = xp.take(self._rows, numbers * self.size)
+            is_paired = xp.take(has_steps, row) & xp.equal(xp.take(chunks, row), numbers)
+            return Pairing(xp.where(is_paired, row, 0), is_paired, chunks[:-1], has_steps[:-1])
+
+
+def _transposed(index: Array, outer: Size, inner: Size, size: Size) -> Array:
+    """An index into `(outer, inner, size)`, as one into `(inner, outer, size)`."""
+    chunk = index // size
+    return index + (chunk % inner * outer + chunk // inner - chunk) * size
+
+
+def _parts(whole: Size, part: Size) -> Size:
+    return (whole + part - 1) // part
+
+
+def _rounded_up(size: Size, grain: Size) -> Size:
+    return _parts(size, grain) * grain
+
+
+def _extreme(of_integers: Any, of_arrays: Any, a: Size, b: Size) -> Size:
+    """Sizes that are known stay so."""
+    return (of_integers if isinstance(a, int) and isinstance(b, int) else of_arrays)(a, b)

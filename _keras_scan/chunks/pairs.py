@@ -1,0 +1,110 @@
+"""Products over the pairs of steps in a chunk, which let nothing through the pairs left out.
+
+Only pairs in one segment count, and the first step must not come before the second. Zeros for the
+others would not do, as 0 times NaN or infinity is NaN. Each product's gradient is made of the same
+products, so the same holds for it.
+"""
+
+import functools
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from _keras_scan.chunks.arrays import Array, Arrays
+
+
+class Pairs(NamedTuple):
+    """Every array has the axes `(chunks, groups, heads, steps, width)`.
+
+    Attributes:
+        sees: Whether step i reads step j, with an axis of size 1 for the groups and the heads.
+        dtype: What the factors of a product are rounded to.
+    """
+
+    xp: Arrays
+    sees: Array
+    dtype: str
+
+    def dots(self, a: Array, b: Array) -> Array:
+        """`a[i] @ b[j]` for each pair, and 0 elsewhere."""
+
+        def product(a: Array, b: Array, _: Array) -> Array:
+            return self.xp.matmul(a, b, self.dtype, False, True)
+
+        def gradient(d: Array, _: Array, a: Array, b: Array, sees: Array) -> list[Array]:
+            pairs = self._replace(sees=sees)
+            return [pairs.mix(d, b), pairs.mix(d, a, backwards=True)]
+
+        return self.xp.where(
+            self.sees, self.xp.with_gradient(product, gradient, a, b, self.sees), 0
+        )
+
+    def mix(self, weights: Array, x: Array, backwards: bool = False) -> Array:
+        """`weights @ x`, for weights that are 0 outside the pairs. Backwards, they are transposed."""
+
+        def gradient(dy: Array, _: Array, weights: Array, x: Array, sees: Array) -> list[Array]:
+            pairs = self._replace(sees=sees)
+            d_weights = pairs.dots(x, dy) if backwards else pairs.dots(dy, x)
+            return [d_weights, pairs.mix(weights, dy, not backwards)]
+
+        product = functools.partial(self._isolated_product, backwards)
+        return self.xp.with_gradient(product, gradient, weights, x, self.sees)
+
+    def solve(self, lower: Array, inverse: Array, x: Array, backwards: bool = False) -> Array:
+        """The `u` for which `u + mix(lower, u)` is `x`, given `inverse(lower)`."""
+
+        def product(_: Array, x: Array, inverse: Array, sees: Array) -> Array:
+            return self._isolated_product(backwards, inverse, x, sees)
+
+        def gradient(
+            du: Array, u: Array, lower: Array, _: Array, inverse: Array, sees: Array
+        ) -> list[Array]:
+            pairs = self._replace(sees=sees)
+            dx = pairs.solve(lower, inverse, du, not backwards)
+            return [-(pairs.dots(u, dx) if backwards else pairs.dots(dx, u)), dx]
+
+        return self.xp.with_gradient(product, gradient, lower, x, inverse, self.sees)
+
+    def inverse(self, lower: Array, most_steps: int) -> Array:
+        """That of `I + lower`, whose diagonal is 1. It is never rounded to 16 bits.
+
+        The inverses of two diagonal blocks give that of a block twice the size. A series in powers
+        of `lower` would take as many products, but its terms cancel where keys are alike.
+        """
+        xp, dtype = self.xp, lower.dtype
+        size = xp.shape(lower)[-1]
+        i, j = xp.expand_dims(xp.arange(size), 1), xp.arange(size)
+
+        def joining(block: int) -> Array:
+            """The entries that two blocks lack."""
+            are_neighbours = xp.equal(i // (2 * block), j // (2 * block))
+            return xp.cast(are_neighbours & (i // block > j // block), dtype)
+
+        # A row that is not finite stays so, but is left out wherever other rows would read it.
+        is_finite, lower = self._finite_rows(lower, dtype.name)
+        inverse = xp.where(is_finite, xp.cast(xp.equal(i, j), dtype) - lower * joining(1), math.nan)
+        for level in range(1, (most_steps - 1).bit_length()):
+            left = xp.matmul(inverse, lower * joining(2**level), dtype, False, False)
+            right = self._finite_rows(inverse, dtype.name)[1]
+            inverse = inverse - xp.matmul(left, right, dtype, False, False)
+        return xp.where(self.sees, inverse, 0)
+
+    def _isolated_product(self, backwards: bool, weights: Array, x: Array, sees: Array) -> Array:
+        """Steps that are not finite are left out, and those that read one become NaN."""
+        xp = self.xp
+        is_finite, x = self._finite_rows(x, self.dtype)
+        counted = xp.cast(sees, x.dtype), xp.cast(~is_finite, x.dtype)
+        faults = xp.matmul(*counted, x.dtype, backwards, False)
+        product = xp.matmul(weights, x, self.dtype, backwards, False)
+        return product + xp.where(faults < 1, faults, math.nan)
+
+    def _finite_rows(self, x: Array, dtype: Any) -> tuple[Array, Array]:
+        """Which rows are finite in that type, and `x` with zeros in the others."""
+        xp = self.xp
+        if dtype == "float16":  # Rounding to it may overflow.
+            faults = xp.cast(~(abs(x) <= float(np.finfo(dtype).max)), x.dtype)
+            is_finite = xp.sum(faults, -1, keepdims=True) < 1
+        else:
+            is_finite = abs(xp.sum(x, -1, keepdims=True)) <= float(np.finfo(x.dtype.name).max)
+        return is_finite, xp.where(is_finite, x, 0)
