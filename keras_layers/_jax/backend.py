@@ -15,6 +15,7 @@ import keras
 
 import _jax_ops
 from _jax_ops.binding import binding
+from _jax_ops.forms import is_on_gpu, recur
 from _jax_ops.gradients import count_up_to, spread_over_steps
 from _keras_scan.segments import Segments
 from keras_layers._jax import guards
@@ -31,12 +32,14 @@ __all__ = [
     "count_up_to",
     "guards",
     "on_each_device",
+    "recur",
     "splits_rows",
     "spread_over_steps",
 ]
 
 _SPECS = binding().library.specs
 
+has_fast_half_products = is_on_gpu
 on_host = contextlib.nullcontext
 row_lengths = jnp.diff
 squeeze = jnp.squeeze
@@ -127,10 +130,6 @@ def may_unpad(mask: Any) -> bool:
 
 def is_native(*_: str) -> bool:
     return True
-
-
-def has_fast_half_products() -> bool:
-    return bool(jax.default_backend() != "cpu")
 
 
 @contextlib.contextmanager

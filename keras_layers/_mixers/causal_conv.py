@@ -9,7 +9,6 @@ from _keras_scan.segments import Segments
 from keras_layers._base.layer import KERNEL_AND_BIAS_KEYS
 from keras_layers._keras.config import serializable
 from keras_layers._mixers.mixer import Mixer
-from keras_layers._mixers.parts import convolve
 from keras_layers._sequences.values import Tensor, Tensors
 
 
@@ -87,5 +86,5 @@ class CausalConv1D(Mixer):
         return [(self.kernel_size - 1, features)]
 
     def _mix(self, x: Tensor, segments: Segments, states: Tensors) -> tuple[Tensor, Tensors]:
-        y, state = convolve(x, self.kernel, self.bias, segments, states[0])
+        y, state = self._convolve(x, self.kernel, self.bias, segments, states)
         return self.activation(y), [state]

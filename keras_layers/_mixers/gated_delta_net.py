@@ -5,6 +5,7 @@ from typing import Any
 from keras import ops
 
 from _keras_scan.arguments import as_size
+from _keras_scan.heads import Heads
 from _keras_scan.segments import Segments
 from keras_layers._backend import backend
 from keras_layers._keras.config import serializable
@@ -107,21 +108,20 @@ class GatedDeltaNet(Mixer):
         keys, values = self.num_heads * self.head_size, heads * self.value_size
         widths = [2 * keys + values, values, heads, heads]
         x, gate, beta, step = backend.split(self._project(x, self.in_kernel), widths, 1)
-        x, conv_state = parts.convolve(x, self.conv_kernel, None, segments, states[0])
+        x, conv_state = self._convolve(x, self.conv_kernel, None, segments, states)
         q, k, v = backend.split(silu(x), [keys, keys, values], 1)
         q, k = (
             parts.unit_length(each_as(part, self.num_heads, self.head_size), _KEY_EPSILON)
             for part in (q, k)
         )
         delta = ops.softplus(step + self._exact(self.dt_bias))
-        operands = {
-            "q": q * self.head_size**-0.5,
-            "k": k,
-            "v": each_as(v, *by_group, self.value_size),
-            "decay": each_as(ops.exp(-ops.exp(self._exact(self.a_log)) * delta), *by_group, 1),
-            "beta": each_as(ops.sigmoid(beta), *by_group),
-            "initial_state": each_as(states[1], *by_group, self.head_size, self.value_size),
-        }
-        y, state = backend.apply("DeltaRule", segments=segments, **operands)
+        operands = Heads(
+            q=q * self.head_size**-0.5,
+            k=k,
+            v=each_as(v, *by_group, self.value_size),
+            log_decay=each_as(-ops.exp(self._exact(self.a_log)) * delta, *by_group, 1),
+            beta=each_as(ops.sigmoid(beta), *by_group),
+        )
+        y, state = self._recur(operands, segments, states[1])
         y = each_as(normalized(y, self.epsilon) * self._exact(self.norm_scale), values) * silu(gate)
-        return self._project(y, self.out_kernel), [conv_state, each_as(state, *states[1].shape[1:])]
+        return self._project(y, self.out_kernel), [conv_state, state]

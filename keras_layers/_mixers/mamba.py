@@ -11,7 +11,7 @@ from _keras_scan.segments import Segments
 from keras_layers._backend import backend
 from keras_layers._keras.config import serializable
 from keras_layers._mixers.mixer import Mixer
-from keras_layers._mixers.parts import add_kernel, add_step_bias, convolve, silu
+from keras_layers._mixers.parts import add_kernel, add_step_bias, silu
 from keras_layers._sequences.values import Tensor, Tensors
 
 
@@ -88,9 +88,13 @@ class Mamba(Mixer):
         channels = self.expand * features
         return [(self.conv_size - 1, channels), (channels, self.state_size)]
 
+    def _suits_xla(self) -> bool:
+        # Under XLA, the portable form would take one row at a time.
+        return super()._suits_xla() and backend.is_native("SelectiveScan")
+
     def _mix(self, x: Tensor, segments: Segments, states: Tensors) -> tuple[Tensor, Tensors]:
         x, gate = ops.split(self._project(x, self.in_kernel), 2, 1)
-        x, conv_state = convolve(x, self.conv_kernel, self.conv_bias, segments, states[0])
+        x, conv_state = self._convolve(x, self.conv_kernel, self.conv_bias, segments, states)
         x = silu(x)
         widths = [self.dt_kernel.shape[0], self.state_size, self.state_size]
         step, b, c = backend.split(self._project(x, self.x_kernel), widths, 1)
@@ -100,7 +104,7 @@ class Mamba(Mixer):
             "v": x,
             "delta": ops.softplus(self._project(step, self.dt_kernel) + self._exact(self.dt_bias)),
             "rates": ops.transpose(-ops.exp(self._exact(self.a_log))),
-            "initial_state": ops.transpose(states[1], [0, 2, 1]),
+            "initial_state": ops.transpose(self._or_zeros(states, 1, segments), [0, 2, 1]),
         }
         y, state = backend.apply("SelectiveScan", segments=segments, **operands)
         y = (y + self._exact(self.skip) * x) * silu(gate)

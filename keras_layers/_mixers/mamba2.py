@@ -5,6 +5,7 @@ from typing import Any
 from keras import ops
 
 from _keras_scan.arguments import as_size
+from _keras_scan.heads import Heads
 from _keras_scan.segments import Segments
 from keras_layers._backend import backend
 from keras_layers._keras.config import serializable
@@ -109,19 +110,18 @@ class Mamba2(Mixer):
         by_group, keys = (self.groups, heads // self.groups), self.groups * self.state_size
         widths = [channels, channels + 2 * keys, heads]
         gate, x, step = backend.split(self._project(x, self.in_kernel), widths, 1)
-        x, conv_state = parts.convolve(x, self.conv_kernel, self.conv_bias, segments, states[0])
+        x, conv_state = self._convolve(x, self.conv_kernel, self.conv_bias, segments, states)
         x, b, c = backend.split(silu(x), [channels, keys, keys], 1)
         x = each_as(x, *by_group, self.head_size)
         delta = ops.softplus(step + self._exact(self.dt_bias))
-        operands = {
-            "q": each_as(c, self.groups, self.state_size),
-            "k": each_as(b, self.groups, self.state_size),
-            "v": each_as(delta, *by_group, 1) * x,
-            "decay": each_as(ops.exp(-ops.exp(self._exact(self.a_log)) * delta), *by_group, 1),
-            "initial_state": each_as(states[1], *by_group, self.state_size, self.head_size),
-        }
-        y, state = backend.apply("MatrixRecurrence", segments=segments, **operands)
+        operands = Heads(
+            q=each_as(c, self.groups, self.state_size),
+            k=each_as(b, self.groups, self.state_size),
+            v=each_as(delta, *by_group, 1) * x,
+            log_decay=each_as(-ops.exp(self._exact(self.a_log)) * delta, *by_group, 1),
+        )
+        y, state = self._recur(operands, segments, states[1])
         y = each_as(y + ops.reshape(self._exact(self.skip), [*by_group, 1]) * x, channels)
         y = each_as(y * silu(gate), self.groups, channels // self.groups)
         y = each_as(parts.normalized(y, self.epsilon), channels) * self._exact(self.norm_scale)
-        return self._project(y, self.out_kernel), [conv_state, each_as(state, *states[1].shape[1:])]
+        return self._project(y, self.out_kernel), [conv_state, state]

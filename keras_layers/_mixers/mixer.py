@@ -6,6 +6,7 @@ import keras
 from keras import ops
 
 from _keras_scan.dtypes import is_complex, wide_type
+from _keras_scan.heads import Heads
 from _keras_scan.segments import Segments
 from keras_layers._backend import backend
 from keras_layers._base.outputs import reversed_mask, sequence_spec
@@ -13,6 +14,7 @@ from keras_layers._base.recurrent_layer import RecurrentLayer
 from keras_layers._base.released_states import without_saved_states
 from keras_layers._base.scanning_layer import Piece
 from keras_layers._keras.shapes import Shape, explaining_unknown_features, fits
+from keras_layers._mixers.parts import each_as
 from keras_layers._sequences.batch import Batch
 from keras_layers._sequences.packed_batch import PackedBatch
 from keras_layers._sequences.values import (
@@ -42,7 +44,7 @@ class Mixer(RecurrentLayer):
         raise NotImplementedError
 
     def _mix(self, x: Tensor, segments: Segments, states: Tensors) -> tuple[Tensor, Tensors]:
-        """The outputs and final states. The states are in float32 at least."""
+        """The outputs and final states, in float32 at least. None is zeros that nobody wants back."""
         raise NotImplementedError
 
     def build(self, sequences_shape: Shape) -> None:
@@ -107,10 +109,6 @@ class Mixer(RecurrentLayer):
     def _state_type(self) -> str:
         return wide_type(self.compute_dtype)
 
-    def _suits_xla(self) -> bool:
-        # Under XLA, the portable form would take one row at a time.
-        return super()._suits_xla() and backend.is_native("CausalConv", "MatrixRecurrence")
-
     def _run(self, batch: Batch, initial: Any) -> tuple[Values, Tensors]:
         x = batch.source
         if not fits(x.shape, (None, None, self._features)):
@@ -125,12 +123,43 @@ class Mixer(RecurrentLayer):
         if is_ragged(x) and not needs_states:  # A row's two states may be far larger than a step.
             splits = backend.ragged.without_empty_rows(segments.row_splits)
             segments = segments._replace(row_splits=splits)
-        states = self.fresh_states(None, backend.shape(segments.row_splits)[0] - 1)
-        states = states if initial is None else packed.pack_states(initial, states)
+        states: Tensors = [None] * len(self._state_shapes(self._features))
+        if needs_states:
+            states = self.fresh_states(None, backend.shape(segments.row_splits)[0] - 1)
+            states = states if initial is None else packed.pack_states(initial, states)
         x = backend.require_shape(cast(packed.values, self.compute_dtype), [None, self._features])
         y, states = self._mix(x, segments, states)
         y = backend.keeping_logits(lambda y: packed.unpack(cast(y, self.compute_dtype)), y)
         return y, list(map(batch.unflatten_rows, states)) if needs_states else []
+
+    def _or_zeros(self, states: Tensors, index: int, segments: Segments) -> Tensor:
+        if states[index] is not None:
+            return states[index]
+        shape = self._state_shapes(self._features)[index]
+        return ops.zeros((backend.shape(segments.row_splits)[0] - 1, *shape), self._state_type)
+
+    def _convolve(
+        self, x: Tensor, kernel: keras.Variable, bias: Any, segments: Segments, states: Tensors
+    ) -> Any:
+        """The outputs and the final state. Its state is the first."""
+        return backend.apply(
+            "CausalConv",
+            segments=segments,
+            x=widened(x),
+            kernel=self._exact(kernel),
+            bias=ops.zeros(kernel.shape[1:], self._state_type) if bias is None else self._exact(bias),
+            initial_state=self._or_zeros(states, 0, segments),
+        )
+
+    def _recur(self, heads: Heads, segments: Segments, state: Any) -> tuple[Tensor, Any]:
+        """The outputs and the final state. A layer's states do not have the heads by group."""
+        if state is None:
+            return backend.recur(heads, segments, False, self.compute_dtype)[0], None
+        initial = each_as(state, *heads.v.shape[1:3], *state.shape[2:])
+        y, final = backend.recur(
+            heads._replace(initial_state=initial), segments, True, self.compute_dtype
+        )
+        return y, each_as(final, *state.shape[1:])
 
     def _exact(self, weight: keras.Variable) -> Tensor:
         """A weight in the states' type, and not rounded on the way."""

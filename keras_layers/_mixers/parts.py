@@ -6,19 +6,7 @@ from typing import Any
 import keras
 from keras import ops
 
-from _keras_scan.segments import Segments
-from keras_layers._backend import backend
-from keras_layers._sequences.values import Tensor, cast, dtype_of, unrounded
-
-
-def convolve(
-    x: Tensor, kernel: keras.Variable, bias: Any, segments: Segments, state: Tensor
-) -> Any:
-    """The outputs and the final state, in the state's type."""
-    bias = ops.zeros(kernel.shape[1:], state.dtype) if bias is None else bias
-    operands = {"x": x, "kernel": kernel, "bias": bias, "initial_state": state}
-    exact = {name: cast(unrounded(value), dtype_of(state)) for name, value in operands.items()}
-    return backend.apply("CausalConv", segments=segments, **exact)
+from keras_layers._sequences.values import Tensor
 
 
 def silu(x: Tensor) -> Tensor:

@@ -41,8 +41,11 @@ class PackedBatch:
 
     @functools.cached_property
     def segments(self) -> Segments:
-        ids = None if self.batch.segment_ids is None else self.pack(self.batch.segment_ids)
-        return Segments(0, self.batch.rows.reverse, self.row_splits, ids, self._padded)
+        batch = self.batch
+        ids = None if batch.segment_ids is None else self.pack(batch.segment_ids)
+        keeps_its_slots = batch.rows.row_splits is None and (self._padded or batch.mask is None)
+        width = batch.slot_shape[-1] if keeps_its_slots else None
+        return Segments(0, batch.rows.reverse, self.row_splits, ids, self._padded, width)
 
     @functools.cached_property
     def row_splits(self) -> Tensor:

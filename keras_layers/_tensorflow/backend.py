@@ -16,6 +16,7 @@ from keras_layers._tensorflow.predicted_width import padded_width
 from tf_ops._dispatch.apply import apply
 from tf_ops._dispatch.choice import is_native
 from tf_ops._loops.any_rows import spread_over_steps
+from tf_ops._mixers.forms import recur
 from tf_ops._scans import arrangement, recurrence
 from tf_ops._selection import take, with_dense_channels
 from tf_ops._tensorflow.arguments import Values, as_coefficient, as_segment_ids
@@ -46,6 +47,7 @@ __all__ = [
     "on_host",
     "padded_width",
     "ragged",
+    "recur",
     "require",
     "row_lengths",
     "spread_over_steps",

@@ -43,10 +43,15 @@ def register(
 
 def apply(op: str, /, **arguments: Any) -> Any:
     """The op's results, in the form that suits where it will run."""
-    portable, kernels, has_forward_mode = _ops[op]
-    if choice.is_native(*kernels) and (has_forward_mode or not _have_tangents(arguments.values())):
+    if is_served(op, arguments.values()):
         return apply_kernel(op, **arguments)
-    return portable(**arguments)
+    return apply_portable(op, **arguments)
+
+
+def is_served(op: str, arguments: Iterable[Any]) -> bool:
+    """Whether `apply` would call the kernel."""
+    _, kernels, has_forward_mode = _ops[op]
+    return choice.is_native(*kernels) and (has_forward_mode or not _have_tangents(arguments))
 
 
 def apply_kernel(op: str, /, segments: Segments | None = None, **arguments: Any) -> Any:

@@ -34,16 +34,16 @@ class Arguments:
 
         ids = as_segment_ids(segment_ids, self._leading, 1)
         if isinstance(self._leading, tf.RaggedTensor):
-            splits = self._leading.row_splits
+            splits, width = self._leading.row_splits, None
             rows = self._leading.shape[0]
             self.sizes["batch"] = tf.size(splits) - 1 if rows is None else rows
         else:
+            width = self.sizes["time"]
             with on_host():
-                time = tf.cast(self.sizes["time"], tf.int64)
-                splits = ragged.positions(self.sizes["batch"] + 1) * time
+                splits = ragged.positions(self.sizes["batch"] + 1) * tf.cast(width, tf.int64)
         if ids is not None:
             ids = self._flat(self._checked(tf.cast(ids, tf.int64), "segment_ids", "batch time"))
-        self.segments = Segments(0, as_flag(reverse, "reverse"), splits, ids)
+        self.segments = Segments(0, as_flag(reverse, "reverse"), splits, ids, width=width)
 
     def steps(self, value: Any, name: str, axes: str) -> tf.Tensor:
         """An argument that has these axes after batch and time, with those two as one."""

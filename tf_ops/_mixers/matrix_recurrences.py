@@ -4,8 +4,10 @@ from typing import Any
 
 import tensorflow as tf
 
+from _keras_scan.heads import Heads
 from tf_ops._dispatch.apply import apply
 from tf_ops._mixers.arguments import Arguments
+from tf_ops._mixers.forms import recur
 from tf_ops._tensorflow.arguments import Values, refuse_keras_tensors
 from tf_ops._tensorflow.assertions import require
 from tf_ops._tensorflow.graphs import name_scope, on_host, sizes_of
@@ -62,12 +64,12 @@ def matrix_recurrence(
     if low_rank is not None and not (isinstance(low_rank, list | tuple) and len(low_rank) == 2):
         raise ValueError(f"`low_rank` must be a pair (a, b). Received: {type(low_rank).__name__}")
     with name_scope(name, "matrix_recurrence"):
-        heads = _Heads(q, k, v, log_decay, reverse, segment_ids)
+        heads = _HeadArguments(q, k, v, log_decay, reverse, segment_ids)
         pair = {
             key: heads.given.steps(x, f"low_rank[{i}]", "groups K")
             for i, (key, x) in enumerate(zip("ab", low_rank or (), strict=False))
         }
-        return heads.run("MatrixRecurrence", pair, initial_state)
+        return heads.run(pair, initial_state)
 
 
 @without_autograph
@@ -104,9 +106,9 @@ def delta_rule(
     given = q, k, v, beta, log_decay, initial_state, segment_ids
     refuse_keras_tensors("delta_rule", _REMEDY % "GatedDeltaNet", *given)
     with name_scope(name, "delta_rule"):
-        heads = _Heads(q, k, v, log_decay, reverse, segment_ids)
+        heads = _HeadArguments(q, k, v, log_decay, reverse, segment_ids)
         beta = heads.grouped(heads.given.steps(beta, "beta", "heads"))
-        return heads.run("DeltaRule", {"beta": beta}, initial_state)
+        return heads.run({"beta": beta}, initial_state)
 
 
 @without_autograph
@@ -158,7 +160,7 @@ def selective_scan(
         return steps.restore(y), tf.transpose(final, [0, 2, 1])
 
 
-class _Heads:
+class _HeadArguments:
     """The arguments that all recurrences with heads have. The ops take the heads by group."""
 
     def __init__(
@@ -178,33 +180,31 @@ class _Heads:
                 self._by_group = [groups, heads // tf.maximum(groups, 1)]
                 fits = tf.equal(groups * self._by_group[1], heads)
             v = require(v, fits, rule, heads, "heads and", groups, "groups")
-        decay = self.grouped(self._decay(log_decay))
-        self._operands = {"q": q, "k": k, "v": self.grouped(v), "decay": decay}
+        self._heads = Heads(q, k, self.grouped(v), self.grouped(self._log_decay(log_decay)))
 
     def grouped(self, x: tf.Tensor) -> tf.Tensor:
         """With the heads on axis 1 split by group."""
         first, _, *rest = sizes_of(x)
         return tf.reshape(x, [first, *self._by_group, *rest])
 
-    def run(
-        self, op: str, own: dict[str, tf.Tensor], initial_state: Any
-    ) -> tuple[Values, tf.Tensor]:
-        initial = self.given.whole(initial_state, "initial_state", "batch heads K V")
-        operands = self._operands | own | {"initial_state": self.grouped(initial)}
-        y, final = apply(op, segments=self.given.segments, **operands)
-        return self.given.restore(y), tf.reshape(final, sizes_of(initial))
+    def run(self, own: dict[str, tf.Tensor], initial_state: Any) -> tuple[Values, tf.Tensor]:
+        given, axes = self.given, "batch heads K V"
+        if initial_state is not None:
+            own = own | {"initial_state": self.grouped(given.whole(initial_state, "initial_state", axes))}
+        y, final = recur(self._heads._replace(**own), given.segments)
+        return given.restore(y), tf.reshape(final, [given.sizes[axis] for axis in axes.split()])
 
-    def _decay(self, log_decay: Any) -> tf.Tensor:
+    def _log_decay(self, log_decay: Any) -> tf.Tensor:
         """`(steps, heads, 1 or K)`."""
         given = self.given
         rank = 1 if log_decay is None else given.as_data(log_decay, "log_decay").shape.rank
         if rank == 1:
-            decay = tf.exp(given.whole(log_decay, "log_decay", "heads"))
-            return tf.expand_dims(tf.broadcast_to(decay, sizes_of(given.values)[:2]), 2)
+            logs = given.whole(log_decay, "log_decay", "heads")
+            return tf.expand_dims(tf.broadcast_to(logs, sizes_of(given.values)[:2]), 2)
         if rank == 3:
-            return tf.expand_dims(tf.exp(given.steps(log_decay, "log_decay", "heads")), 2)
+            return tf.expand_dims(given.steps(log_decay, "log_decay", "heads"), 2)
         if rank == 4:
-            return tf.exp(given.steps(log_decay, "log_decay", "heads K"))
+            return given.steps(log_decay, "log_decay", "heads K")
         raise ValueError(
             "`log_decay` must have shape (heads,), (batch, time, heads) or "
             f"(batch, time, heads, K). Received: rank {'unknown' if rank is None else rank}"

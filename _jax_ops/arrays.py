@@ -1,0 +1,71 @@
+"""JAX's `Arrays` for the chunks."""
+
+import contextlib
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from _jax_ops.gradients import count_up_to
+from _keras_scan.chunks.arrays import Named
+
+__all__ = ["count_up_to"]
+
+arange = jnp.arange
+cast = jnp.astype
+concatenate = jnp.concatenate
+cumsum = jax.lax.cumsum
+equal = jnp.equal
+exp = jnp.exp
+expand_dims = jnp.expand_dims
+max = jnp.max
+maximum = jnp.maximum
+minimum = jnp.minimum
+on_host = contextlib.nullcontext
+reshape = jnp.reshape
+shape = jnp.shape
+sum = jnp.sum
+transpose = jnp.transpose
+where = jnp.where
+zeros = jnp.zeros
+zeros_like = jnp.zeros_like
+
+
+def needs_static_shapes() -> bool:
+    return True
+
+
+def take(x: Any, indices: Any) -> Any:
+    return jnp.take(x, indices, 0, mode="clip")
+
+
+def take_or_zeros(x: Any, indices: Any, is_taken: Any) -> Any:
+    if not len(x):
+        return jnp.zeros((len(indices), *x.shape[1:]), x.dtype)
+    return jnp.take(x, jnp.where(is_taken, indices, len(x)), 0, mode="fill", fill_value=0)
+
+
+def matmul(a: Any, b: Any, dtype: Any, transpose_a: bool, transpose_b: bool) -> Any:
+    factors = (a.mT if transpose_a else a).astype(dtype), (b.mT if transpose_b else b).astype(dtype)
+    return jnp.matmul(*factors, preferred_element_type=b.dtype)
+
+
+def scan(step: Callable[..., Any], carry: Any, inputs: Named, shapes: Named) -> Named:
+    lanes = len(carry)
+    parts = {name: x.reshape(len(x) // lanes, lanes, *x.shape[1:]) for name, x in inputs.items()}
+    return {name: y.reshape(shapes[name]) for name, y in jax.lax.scan(step, carry, parts)[1].items()}
+
+
+def with_gradient(function: Callable[..., Any], gradient: Callable[..., Any], *arrays: Any) -> Any:
+    def forward(*arrays: Any) -> tuple[Any, Any]:
+        result = differentiable(*arrays)
+        return result, (result, *arrays)
+
+    def backward(kept: Any, cotangent: Any) -> tuple[Any, ...]:
+        gradients = gradient(cotangent, *kept)
+        return (*gradients, *[None] * (len(arrays) - len(gradients)))
+
+    differentiable = jax.custom_vjp(function)
+    differentiable.defvjp(forward, backward)
+    return differentiable(*arrays)

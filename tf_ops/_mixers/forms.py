@@ -1,0 +1,36 @@
+"""Chooses between chunks and the step kernel, for the recurrences that have heads."""
+
+import tensorflow as tf
+
+from _keras_scan.chunks import recurrences
+from _keras_scan.heads import Heads
+from _keras_scan.scans import scans_through
+from _keras_scan.segments import Segments
+from tf_ops._dispatch.apply import apply, is_served
+from tf_ops._mixers import arrays
+from tf_ops._tensorflow.assertions import valid_row_splits
+from tf_ops._tensorflow.converters import may_be_converted
+from tf_ops._tensorflow.devices import gpu_of_new_ops
+from tf_ops._tensorflow.graphs import sizes_of
+from tf_ops._tensorflow.private import is_saving
+
+
+def recur(
+    heads: Heads, segments: Segments, returns_state: bool = True, product_type: str | None = None
+) -> tuple[tf.Tensor, tf.Tensor | None]:
+    """The outputs and the final states. `product_type` is for the chunks on a GPU."""
+    # What is saved or converted may run on another machine.
+    is_on_gpu = gpu_of_new_ops() is not None and not is_saving() and not may_be_converted()
+    prefers_chunks = is_on_gpu and not segments.is_one_step
+    if not heads.fit_chunks or (not prefers_chunks and is_served(heads.op, heads)):
+        rows = sizes_of(segments.row_splits)[0] - 1
+        y, state = apply(heads.op, segments=segments, **heads.operands(arrays, rows))
+        return y, state
+
+    if segments.width is None and not segments.padded:
+        splits = valid_row_splits(segments.row_splits, tf.shape(heads.v)[0])
+        segments = segments._replace(row_splits=splits)
+    form = recurrences.Form(arrays)
+    if is_on_gpu:
+        form = recurrences.Form(arrays, product_type, scans_through(apply).recurrence)
+    return recurrences.run(form, heads, segments, returns_state)
