@@ -31,6 +31,8 @@ SECTIONS = {
         "matrix_forward",
         "matrix_with_gradient",
         "convolution",
+        "mixer_training",
+        "portable_mixers",
     ],
     report.DEFAULT: [
         "forward",
@@ -42,6 +44,8 @@ SECTIONS = {
         "matrix_forward",
         "matrix_with_gradient",
         "convolution",
+        "mixer_training",
+        "portable_mixers",
     ],
     report.AVX2: [
         "forward",
