@@ -12,6 +12,8 @@ from _keras_scan.chunks.arrays import Named
 
 __all__ = ["count_up_to"]
 
+INDEX = int
+
 arange = jnp.arange
 cast = jnp.astype
 concatenate = jnp.concatenate
@@ -19,6 +21,7 @@ cumsum = jax.lax.cumsum
 equal = jnp.equal
 exp = jnp.exp
 expand_dims = jnp.expand_dims
+is_finite = jnp.isfinite
 max = jnp.max
 maximum = jnp.maximum
 minimum = jnp.minimum
@@ -26,7 +29,6 @@ on_host = contextlib.nullcontext
 reshape = jnp.reshape
 shape = jnp.shape
 sum = jnp.sum
-transpose = jnp.transpose
 where = jnp.where
 zeros = jnp.zeros
 zeros_like = jnp.zeros_like

@@ -12,17 +12,19 @@ Size = Any  # An integer, or a scalar array if it is not known while tracing.
 class Arrays(Protocol):
     """A module with these functions. Those that are not explained are NumPy's."""
 
+    INDEX: Any  # The type of integers that a GPU computes with.
+
     arange: Callable[..., Array]
     concatenate: Callable[..., Array]
     equal: Callable[..., Array]
     exp: Callable[..., Array]
     expand_dims: Callable[..., Array]
+    is_finite: Callable[..., Array]
     max: Callable[..., Array]
     maximum: Callable[..., Array]
     minimum: Callable[..., Array]
     reshape: Callable[..., Array]
     sum: Callable[..., Array]
-    transpose: Callable[..., Array]
     where: Callable[..., Array]
     zeros: Callable[..., Array]
     zeros_like: Callable[..., Array]

@@ -12,6 +12,7 @@ mean row, so the padding cannot exceed the steps.
 """
 
 import functools
+import math
 from typing import Any, NamedTuple
 
 from _keras_scan.chunks.arrays import Array, Arrays, Size
@@ -60,8 +61,7 @@ class Layout:
 
     Attributes:
         size, rounds, lanes: Of a chunk, and the counts of the picture above. None of them is 0.
-        steps: Pairs slots with steps.
-        opens_row: For each slot.
+        chunks: Their number.
     """
 
     def __init__(
@@ -74,36 +74,34 @@ class Layout:
             self._starts = starts = xp.cast(segments.row_splits, "int32")
             self._lengths = xp.concatenate([starts[1:], starts[-1:]], 0) - starts
             offsets, stride = self._choose_sizes(has_states, tuning)
-            lane = offsets // stride
+            self.chunks, lane = self.rounds * self.lanes, offsets // stride
             self._origins = offsets + lane * (self.rounds * self.size - stride)
             self._place_slots()
 
     def cut(self, x: Array) -> Array:
         """From `(steps, groups, heads, width)` to `(chunks, groups, heads, size, width)`."""
-        xp = self._xp
-        slots = self.by_chunk(moved(xp, x, self.steps))
-        return xp.transpose(slots, [0, 2, 3, 1, 4])
+        xp, (steps, groups, heads, width) = self._xp, self._xp.shape(x)
+        x = moved(xp, xp.reshape(x, [steps * groups * heads, width]), self._of_heads(x))
+        return xp.reshape(x, [self.chunks, groups, heads, self.size, width])
 
     def join(self, y: Array) -> Array:
         """Undoes `cut`. Any steps after the last row get zeros."""
-        xp = self._xp
-        slots = xp.transpose(y, [0, 3, 1, 2, 4])
-        slots = xp.reshape(slots, [self.rounds * self.lanes * self.size, *xp.shape(slots)[2:]])
-        return moved(xp, slots, self.steps.inverse())
+        xp, (chunks, groups, heads, size, width) = self._xp, self._xp.shape(y)
+        rows = xp.reshape(y, [chunks * groups * heads * size, width])
+        rows = moved(xp, rows, self._of_heads(y).inverse())
+        return xp.reshape(rows, [self._step_count, groups, heads, width])
 
-    def by_chunk(self, slots: Array) -> Array:
-        sizes = [self.rounds * self.lanes, self.size, *self._xp.shape(slots)[1:]]
-        return self._xp.reshape(slots, sizes)
-
-    def restarts(self) -> Array:
-        """For each slot, whether the id changes there within a row."""
-        xp, (sources, is_real, *_) = self._xp, self.steps
+    def heads(self, opens_rows: bool) -> Array:
+        """For each chunk and slot, whether the id changes within a row, or else whether one opens."""
+        xp, (sources, is_real, *_) = self._xp, self._steps
         with xp.on_host():
-            follows = is_real & ~self.opens_row
+            follows = is_real & ~self._opens_row
             before = sources + xp.cast(follows, "int32") * (1 if self._segments.reverse else -1)
-        ids = self._segments.segment_ids
-        ids = xp.concatenate([ids, xp.zeros([1], ids.dtype)], 0)  # In case there are no steps.
-        return ~xp.equal(xp.take(ids, sources), xp.take(ids, before))
+            flags = self._opens_row if opens_rows else xp.zeros_like(follows)
+        if (ids := self._segments.segment_ids) is not None:
+            ids = xp.concatenate([ids, xp.zeros([1], ids.dtype)], 0)  # In case there are no steps.
+            flags |= ~xp.equal(xp.take(ids, sources), xp.take(ids, before))
+        return xp.reshape(flags, [self.chunks, self.size])
 
     def first_chunks(self) -> Pairing:
         """Pairs chunks with the rows that they open."""
@@ -112,6 +110,22 @@ class Layout:
     def last_chunks(self) -> Pairing:
         with self._xp.on_host():
             return self._chunks_at(self._origins + self._lengths - 1)
+
+    def _of_heads(self, x: Array) -> Pairing:
+        """Pairs each head of each slot with that of a step, so that one gather also transposes."""
+        xp, (sources, is_real, slots, is_in_row) = self._xp, self._steps
+        count = math.prod(xp.shape(x)[1:3])
+        with xp.on_host():
+            firsts = [sources * count, slots + slots // self.size * self.size * (count - 1)]
+            heads = xp.arange(count)
+            offsets = [xp.expand_dims(heads, 1), heads * self.size]
+        shapes = [self.chunks, 1, self.size], [self._step_count, 1]
+        parts = []
+        for first, offset, has, shape in zip(firsts, offsets, (is_real, is_in_row), shapes):
+            index = xp.reshape(xp.cast(first, xp.INDEX), shape) + xp.cast(offset, xp.INDEX)
+            has = xp.reshape(has, shape) & (offset >= 0)
+            parts += [xp.reshape(xp.where(has, index, 0), [-1]), xp.reshape(has, [-1])]
+        return Pairing(*parts)
 
     def _choose_sizes(self, has_states: bool, tuning: Tuning) -> tuple[Array, Size]:
         """Where each row starts on the line, and how far apart the lanes start on it."""
@@ -161,19 +175,19 @@ class Layout:
         def as_run(time: Array, row: Array) -> Array:
             return xp.take(lengths, row) - 1 - time if self._segments.reverse else time
 
-        count = self.lanes * self.rounds * self.size
+        count = self.chunks * self.size
         self._places = _transposed(xp.arange(count), self.rounds, self.lanes, self.size)
         self._rows = row = xp.take(xp.count_up_to(origins[1:], count), self._places)
         time = self._places - xp.take(origins, row)
         is_real = time < xp.take(lengths, row)
         sources = xp.where(is_real, xp.take(starts, row) + as_run(time, row), 0)
-        self.opens_row = is_real & xp.equal(time, 0)
+        self._opens_row = is_real & xp.equal(time, 0)
 
         row = xp.count_up_to(starts[1:], self._step_count)
         time = xp.arange(self._step_count) - xp.take(starts, row)
         is_in_row = row < self._row_count
         places = xp.where(is_in_row, xp.take(origins, row) + as_run(time, row), 0)
-        self.steps = Pairing(sources, is_real, self._slots_at(places), is_in_row)
+        self._steps = Pairing(sources, is_real, self._slots_at(places), is_in_row)
 
     def _slots_at(self, places: Array) -> Array:
         return _transposed(places, self.lanes, self.rounds, self.size)
@@ -184,7 +198,7 @@ class Layout:
         with xp.on_host():
             has_steps = self._lengths > 0
             chunks = self._slots_at(xp.where(has_steps, places, 0)) // self.size
-            numbers = xp.arange(self.rounds * self.lanes)
+            numbers = xp.arange(self.chunks)
             row = xp.take(self._rows, numbers * self.size)
             is_paired = xp.take(has_steps, row) & xp.equal(xp.take(chunks, row), numbers)
             return Pairing(xp.where(is_paired, row, 0), is_paired, chunks[:-1], has_steps[:-1])

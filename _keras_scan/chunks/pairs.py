@@ -106,5 +106,5 @@ class Pairs(NamedTuple):
             faults = xp.cast(~(abs(x) <= float(np.finfo(dtype).max)), x.dtype)
             is_finite = xp.sum(faults, -1, keepdims=True) < 1
         else:
-            is_finite = abs(xp.sum(x, -1, keepdims=True)) <= float(np.finfo(x.dtype.name).max)
+            is_finite = xp.is_finite(xp.sum(x, -1, keepdims=True))
         return is_finite, xp.where(is_finite, x, 0)

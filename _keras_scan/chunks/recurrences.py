@@ -92,12 +92,10 @@ def _within_chunks(
     q, k = (layout.cut(xp.expand_dims(x, 2)) for x in (operands.q, operands.k))
     v, logs = layout.cut(operands.v), layout.cut(operands.log_decay)
 
-    heads = xp.cast(layout.opens_row, v.dtype) * float(initial is None)
-    if segments.segment_ids is not None:
-        heads += xp.cast(layout.restarts(), v.dtype)
-    numbers = xp.expand_dims(xp.cumsum(layout.by_chunk(heads), 1), 2)  # Of the segments.
+    numbers = xp.cumsum(xp.cast(layout.heads(initial is None), v.dtype), 1)  # Of the segments.
+    is_together = xp.equal(xp.expand_dims(numbers, 2), xp.expand_dims(numbers, 1))
+    numbers = xp.expand_dims(numbers, 2)
     i, j = xp.expand_dims(xp.arange(layout.size), 1), xp.arange(layout.size)
-    is_together = xp.equal(numbers, xp.transpose(numbers, [0, 2, 1]))
     masks = is_together & (i >= j), is_together & (i > j), numbers < 1, numbers >= numbers[:, -1:]
     sees, is_earlier, is_first, is_last = (xp.expand_dims(xp.expand_dims(m, 1), 1) for m in masks)
     pairs = Pairs(xp, sees, form.product_type)

@@ -1,23 +1,20 @@
 """TensorFlow's `Arrays` for the chunks, in ops that convert and that keep a GPU from waiting."""
 
 import contextvars
-import math
 from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
 
-from _keras_scan.chunks.arrays import Named
-from tf_ops._loops.recomputing_loop import Loop, Step
-from tf_ops._loops.series import Blank, Series
-from tf_ops._loops.step_function import refuse_forward_mode
+from tf_ops._mixers.rounds import scan
 from tf_ops._tensorflow import private
-from tf_ops._tensorflow.arguments import Tensors
-from tf_ops._tensorflow.converters import may_be_converted, select
+from tf_ops._tensorflow.converters import is_finite, select
 from tf_ops._tensorflow.graphs import at_least_one, on_host, sizes_of
 from tf_ops._tensorflow.ragged import count_up_to
 
-__all__ = ["count_up_to", "on_host"]
+__all__ = ["count_up_to", "is_finite", "on_host", "scan"]
+
+INDEX = "int64"  # TensorFlow keeps int32 on the host.
 
 arange = tf.range
 cast = tf.cast
@@ -34,7 +31,6 @@ reshape = tf.reshape
 shape = sizes_of
 sum = tf.reduce_sum
 take = tf.gather
-transpose = tf.transpose
 where = select
 zeros = tf.zeros
 zeros_like = tf.zeros_like
@@ -76,44 +72,3 @@ def with_gradient(
         return result, backward
 
     return forward(*map(tf.identity, arrays))
-
-
-def scan(step: Callable[..., Any], carry: tf.Tensor, inputs: Named, shapes: Named) -> Named:
-    lanes = sizes_of(carry)[0]
-    rounds = sizes_of(next(iter(inputs.values())))[0] // lanes
-    part_shapes = {name: [lanes, *sizes_of(x)[1:]] for name, x in inputs.items()}
-
-    # The loop holds each part as a vector, since LiteRT takes no more than five axes.
-    def flat_step(carries: Tensors, parts: Tensors, _: Tensors) -> tuple[Tensors, ...]:
-        part = dict(zip(inputs, map(tf.reshape, parts, part_shapes.values()), strict=True))
-        new_carry, outputs = step(carries[0], part)
-        return [new_carry], [tf.reshape(outputs[name], [-1]) for name in shapes], []
-
-    by_round = [tf.reshape(x, [rounds, math.prod(part_shapes[name])]) for name, x in inputs.items()]
-    widths = [lanes * math.prod(sizes[1:]) for sizes in shapes.values()]
-    if tf.executing_eagerly() or may_be_converted():
-        outputs = _in_lists(flat_step, carry, by_round, rounds, widths)
-    else:
-        refuse_forward_mode("matrix_recurrence", by_round)
-        spec = tf.TensorSpec([None, None], carry.dtype)
-        blanks = [Blank(tf.stack([rounds, width]), spec) for width in widths]
-        loop = Loop(flat_step, tf.convert_to_tensor(rounds), False, private.is_tracing_for_xla())
-        _, outputs, _ = loop.run([carry], list(map(Series, by_round)), [], blanks, [])
-    return dict(zip(shapes, map(tf.reshape, outputs, shapes.values()), strict=True))
-
-
-def _in_lists(step: Step, carry: tf.Tensor, inputs: Tensors, rounds: Any, widths: Any) -> Tensors:
-    def new_list(dtype: tf.DType) -> tf.TensorArray:
-        return tf.TensorArray(dtype, rounds, element_shape=[None])
-
-    waiting = [new_list(x.dtype).unstack(x) if x.dtype.is_floating else x for x in inputs]
-
-    def body(done: tf.Tensor, old: tf.Tensor, lists: list[tf.TensorArray]) -> Any:
-        parts = [tf.gather(x, done) if tf.is_tensor(x) else x.read(done) for x in waiting]
-        (new,), outputs, _ = step([old], parts, [])
-        new.set_shape(old.shape)
-        return done + 1, new, [items.write(done, y) for items, y in zip(lists, outputs, strict=True)]
-
-    start = 0, carry, [new_list(carry.dtype) for _ in widths]
-    *_, lists = tf.while_loop(lambda done, *_: done < rounds, body, start)
-    return [items.stack() for items in lists]

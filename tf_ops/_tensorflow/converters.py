@@ -51,6 +51,11 @@ def select(condition: tf.Tensor, x: Any, y: Any) -> tf.Tensor:
     return tf.where(condition, x, y)
 
 
+def is_finite(x: tf.Tensor) -> tf.Tensor:
+    """LiteRT has no such op, and turns `not x <= y` into `x > y`, which differs for NaN."""
+    return tf.equal(x - x, 0) if may_be_converted() else tf.math.is_finite(x)
+
+
 def reshaped(x: tf.Tensor, shape: tf.Tensor, known: tf.TensorShape) -> tf.Tensor:
     """`tf.reshape`, given the sizes that are known while tracing. ONNX misreads a size of 0."""
     sizes = known.as_list() if may_be_converted() and known.rank else []

@@ -1,0 +1,100 @@
+"""The loop from chunk to chunk, in the form that suits where it will run."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import tensorflow as tf
+
+from _keras_scan.chunks.arrays import Named
+from tf_ops._loops.recomputing_loop import Loop
+from tf_ops._loops.series import Blank, Series
+from tf_ops._loops.step_function import refuse_forward_mode
+from tf_ops._tensorflow.arguments import Tensors
+from tf_ops._tensorflow.converters import may_be_converted
+from tf_ops._tensorflow.graphs import sizes_of
+from tf_ops._tensorflow.private import is_tracing_for_xla
+
+# (carry, inputs) -> (carry, outputs). Those are vectors, as LiteRT takes no more than five axes.
+_FlatStep = Callable[[tf.Tensor, Tensors], tuple[tf.Tensor, Tensors]]
+
+
+def scan(step: Callable[..., Any], carry: tf.Tensor, inputs: Named, shapes: Named) -> Named:
+    lanes = sizes_of(carry)[0]
+    rounds = sizes_of(next(iter(inputs.values())))[0] // lanes
+    part_shapes = {name: [lanes, *sizes_of(x)[1:]] for name, x in inputs.items()}
+
+    def flat_step(carry: tf.Tensor, parts: Tensors) -> tuple[tf.Tensor, Tensors]:
+        part = dict(zip(inputs, map(tf.reshape, parts, part_shapes.values()), strict=True))
+        new_carry, outputs = step(carry, part)
+        new_carry.set_shape(carry.shape)
+        return new_carry, [tf.reshape(outputs[name], [-1]) for name in shapes]
+
+    by_round = [tf.reshape(x, [rounds, math.prod(part_shapes[name])]) for name, x in inputs.items()]
+    if tf.executing_eagerly() or (isinstance(rounds, int) and rounds == 1):
+        outputs = _unrolled(flat_step, carry, by_round)
+    else:
+        refuse_forward_mode("matrix_recurrence", [carry, *by_round])
+        widths = [lanes * math.prod(sizes[1:]) for sizes in shapes.values()]
+        form = _for_converters if may_be_converted() else _recomputing
+        outputs = form(flat_step, carry, by_round, tf.convert_to_tensor(rounds), widths)
+    return dict(zip(shapes, map(tf.reshape, outputs, shapes.values()), strict=True))
+
+
+def _unrolled(step: _FlatStep, carry: tf.Tensor, inputs: Tensors) -> Tensors:
+    outputs = []
+    for parts in zip(*map(tf.unstack, inputs), strict=True):
+        carry, found = step(carry, list(parts))
+        outputs.append(found)
+    return [tf.concat(parts, 0) for parts in zip(*outputs, strict=True)]
+
+
+def _recomputing(
+    step: _FlatStep, carry: tf.Tensor, inputs: Tensors, rounds: tf.Tensor, widths: list[Any]
+) -> Tensors:
+    """Its gradient keeps only the states."""
+
+    def of_loop(carries: Tensors, parts: Tensors, _: Tensors) -> tuple[Tensors, Tensors, Tensors]:
+        new_carry, outputs = step(carries[0], parts)
+        return [new_carry], outputs, []
+
+    spec = tf.TensorSpec([None, None], carry.dtype)
+    blanks = [Blank(tf.stack([rounds, width]), spec) for width in widths]
+    loop = Loop(of_loop, rounds, False, is_tracing_for_xla())
+    return loop.run([carry], list(map(Series, inputs)), [], blanks, [])[1]
+
+
+def _for_converters(
+    step: _FlatStep, carry: tf.Tensor, inputs: Tensors, rounds: tf.Tensor, widths: list[Any]
+) -> Tensors:
+    """They take only lists whose sizes are all given."""
+    raw, dtype = tf.raw_ops, carry.dtype
+
+    def reader(x: tf.Tensor) -> Callable[[tf.Tensor], tf.Tensor]:
+        if x.dtype != dtype:
+            return lambda index: tf.gather(x, index)
+        # The gradient of reading a tensor would be as large as all of it in each round.
+        shape = tf.shape(x)[1:]
+        items = raw.TensorListFromTensor(tensor=x, element_shape=shape)
+        return lambda index: raw.TensorListGetItem(
+            input_handle=items, index=index, element_shape=shape, element_dtype=dtype
+        )
+
+    def body(done: tf.Tensor, carry: tf.Tensor, lists: Tensors) -> tuple[Any, ...]:
+        carry, outputs = step(carry, [read(done) for read in readers])
+        lists = [
+            raw.TensorListSetItem(input_handle=items, index=done, item=y)
+            for items, y in zip(lists, outputs, strict=True)
+        ]
+        return done + 1, carry, lists
+
+    readers, shapes = list(map(reader, inputs)), [tf.stack([width]) for width in widths]
+    lists = [
+        raw.TensorListReserve(element_shape=shape, num_elements=rounds, element_dtype=dtype)
+        for shape in shapes
+    ]
+    *_, lists = tf.while_loop(lambda done, *_: done < rounds, body, (0, carry, lists))
+    return [
+        raw.TensorListStack(input_handle=items, element_shape=shape, element_dtype=dtype)
+        for items, shape in zip(lists, shapes, strict=True)
+    ]
