@@ -42,10 +42,9 @@ def take(x: Any, indices: Any) -> Any:
     return jnp.take(x, indices, 0, mode="clip")
 
 
-def take_or_zeros(x: Any, indices: Any, is_taken: Any) -> Any:
-    if not len(x):
-        return jnp.zeros((len(indices), *x.shape[1:]), x.dtype)
-    return jnp.take(x, jnp.where(is_taken, indices, len(x)), 0, mode="fill", fill_value=0)
+def at_least_one(x: Any, axis: int, fill: Any) -> Any:
+    shape = (*x.shape[:axis], 1, *x.shape[axis + 1 :])
+    return jnp.full(shape, fill, x.dtype) if x.shape[axis] == 0 else x
 
 
 def matmul(a: Any, b: Any, dtype: Any, transpose_a: bool, transpose_b: bool) -> Any:
@@ -53,10 +52,11 @@ def matmul(a: Any, b: Any, dtype: Any, transpose_a: bool, transpose_b: bool) -> 
     return jnp.matmul(*factors, preferred_element_type=b.dtype)
 
 
-def scan(step: Callable[..., Any], carry: Any, inputs: Named, shapes: Named) -> Named:
+def scan(step: Callable[..., Any], carry: Any, inputs: Named, shapes: Named) -> tuple[Any, Named]:
     lanes = len(carry)
     parts = {name: x.reshape(len(x) // lanes, lanes, *x.shape[1:]) for name, x in inputs.items()}
-    return {name: y.reshape(shapes[name]) for name, y in jax.lax.scan(step, carry, parts)[1].items()}
+    final, outputs = jax.lax.scan(step, carry, parts)
+    return final, {name: y.reshape(shapes[name]) for name, y in outputs.items()}
 
 
 def with_gradient(function: Callable[..., Any], gradient: Callable[..., Any], *arrays: Any) -> Any:

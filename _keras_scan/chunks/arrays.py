@@ -41,8 +41,8 @@ class Arrays(Protocol):
     def take(self, x: Array, indices: Array, /) -> Array:
         """Entries of the first axis."""
 
-    def take_or_zeros(self, x: Array, indices: Array, is_taken: Array, /) -> Array:
-        """The other indices are 0, even if `x` has no entry."""
+    def at_least_one(self, x: Array, axis: int, fill: Any, /) -> Array:
+        """`x`, with an entry of `fill` if it has none on that axis."""
 
     def matmul(self, a: Array, b: Array, dtype: Any, transpose_a: bool, transpose_b: bool) -> Array:
         """Of factors that are rounded to `dtype`. The result has the type that they had."""
@@ -54,7 +54,7 @@ class Arrays(Protocol):
 
     def scan(
         self, step: Callable[..., Any], carry: Array, inputs: Named, shapes: Named, /
-    ) -> Named:
+    ) -> tuple[Array, Named]:
         """Cuts the inputs into parts as long as the carry, and joins the outputs that each gives.
 
         `step(carry, part)` returns the next carry and the outputs. Those have the carry's type, and

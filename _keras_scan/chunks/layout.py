@@ -48,7 +48,8 @@ def moved(xp: Arrays, x: Array, pairing: Pairing) -> Array:
     """Entries with no source are 0. The gradient is a gather too, so it is dense and repeatable."""
 
     def gather(x: Array, sources: Array, has_source: Array, *_: Array) -> Array:
-        return xp.take_or_zeros(x, sources, has_source)
+        has_source = xp.reshape(has_source, [-1] + [1] * (len(x.shape) - 1))
+        return xp.where(has_source, xp.take(xp.at_least_one(x, 0, 0), sources), 0)
 
     def gradient(dy: Array, _y: Array, _x: Array, *pairing: Array) -> list[Array]:
         return [moved(xp, dy, Pairing(*pairing).inverse())]
@@ -62,6 +63,7 @@ class Layout:
     Attributes:
         size, rounds, lanes: Of a chunk, and the counts of the picture above. None of them is 0.
         chunks: Their number.
+        lanes_are_rows: Whether each lane has the row of its number, and no other.
     """
 
     def __init__(
@@ -69,6 +71,7 @@ class Layout:
     ) -> None:
         self._xp, self._segments, self._step_count = xp, segments, steps
         self._row_count = xp.shape(segments.row_splits)[0] - 1
+        self.lanes_are_rows = has_states and segments.width is not None and bool(tuning.lane)
         with xp.on_host():
             # A spare row of no steps comes last, so that there always is one.
             self._starts = starts = xp.cast(segments.row_splits, "int32")
@@ -136,8 +139,8 @@ class Layout:
             sharing = 1 if has_states else most(least(tuning.chunk // most(width, 1), rows), 1)
             self.size = self._fitted(sharing * width, tuning)
             span = _rounded_up(width, self.size) if has_states else width
-            stride = most((rows if tuning.lane is None else sharing) * span, 1)
-            self.lanes = most(_parts(rows * span, stride), 1)
+            sharing = sharing if tuning.lane else most(rows, 1)
+            self.lanes, stride = most(_parts(rows, sharing), 1), most(sharing * span, 1)
             self.rounds = _parts(stride, self.size)
             return xp.arange(rows + 1) * span, stride
 

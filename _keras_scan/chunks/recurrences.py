@@ -72,16 +72,40 @@ def run(
     layout = Layout(xp, segments, xp.shape(operands.v)[0], has_states, tuning)
     pairs, scores, chunks = _within_chunks(form, layout, operands, segments, tuning)
 
-    between_chunks = _in_rounds if tuning.lane else _all_at_once
-    found = between_chunks(form, layout, chunks, returns_state)
-    y = layout.join(pairs.mix(scores, found.get("u", chunks.u)) + found["recalled"])
+    if layout.lanes_are_rows:
+        final, found = _in_rounds(form, layout, chunks, initial, keeps_states=False)
+        final = final[: xp.shape(segments.row_splits)[0] - 1]
+    else:
+        final, found = _with_rows_in_turn(form, layout, chunks, initial, returns_state, tuning)
+    y = pairs.mix(scores, found.get("u", chunks.u)) + found["recalled"]
+    return layout.join(y), final if returns_state else None
+
+
+def _with_rows_in_turn(
+    form: Form,
+    layout: Layout,
+    chunks: _Chunks,
+    initial: Array,
+    returns_state: bool,
+    tuning: Tuning,
+) -> tuple[Array, Named]:
+    """A row's initial state enters its first chunk, and its final one leaves its last."""
+    xp = form.xp
+    if initial is not None:
+        starts = layout.first_chunks()
+        opens_row = xp.reshape(starts.has_source, [-1, 1, 1, 1, 1])
+        chunks = chunks._replace(opens_row=opens_row, initial_state=moved(xp, initial, starts))
+    if tuning.lane is None:
+        found = _all_at_once(form, chunks, returns_state)
+    else:
+        _, found = _in_rounds(form, layout, chunks, None, returns_state)
     if not returns_state:
-        return y, None
+        return None, found
     ends = layout.last_chunks().inverse()
     final = moved(xp, found["state"], ends)
     if initial is not None:
         final = xp.where(xp.reshape(ends.has_source, [-1, 1, 1, 1, 1]), final, initial)
-    return y, final
+    return final, found
 
 
 def _within_chunks(
@@ -122,10 +146,6 @@ def _within_chunks(
         inverse = pairs.inverse(lower, most_steps)
         w = pairs.solve(lower, inverse, beta * chunks.from_start * k)
         chunks = chunks._replace(u=pairs.solve(lower, inverse, beta * v), w=xp.where(is_first, w, 0))
-    if initial is not None:
-        starts = layout.first_chunks()
-        opens_row = xp.reshape(starts.has_source, [-1, 1, 1, 1, 1])
-        chunks = chunks._replace(opens_row=opens_row, initial_state=moved(xp, initial, starts))
     return pairs, pairs.dots(q, k) * between, chunks
 
 
@@ -149,7 +169,9 @@ def _kept(xp: Arrays, chunks: _Chunks, state: Array) -> Array:
     return xp.where(chunks.is_whole, chunks.decay * state, 0)
 
 
-def _in_rounds(form: Form, layout: Layout, chunks: _Chunks, keeps_states: bool) -> Named:
+def _in_rounds(
+    form: Form, layout: Layout, chunks: _Chunks, initial: Array, keeps_states: bool
+) -> tuple[Array, Named]:
     """What the outputs recall of the states, `u` if those change it, and each chunk's last state."""
     xp, of_steps = form.xp, form.xp.shape(chunks.u)
     of_state = [*of_steps[1:3], xp.shape(chunks.k)[-1], of_steps[-1]]
@@ -166,10 +188,12 @@ def _in_rounds(form: Form, layout: Layout, chunks: _Chunks, keeps_states: bool) 
         return state, {name: found[name] for name in shapes}
 
     inputs = {name: x for name, x in chunks._asdict().items() if x is not None}
-    return xp.scan(step, xp.zeros([layout.lanes, *of_state], chunks.u.dtype), inputs, shapes)
+    if initial is None:
+        initial = xp.zeros([layout.lanes, *of_state], chunks.u.dtype)
+    return xp.scan(step, xp.at_least_one(initial, 0, 0), inputs, shapes)
 
 
-def _all_at_once(form: Form, layout: Layout, chunks: _Chunks, keeps_states: bool) -> Named:
+def _all_at_once(form: Form, chunks: _Chunks, keeps_states: bool) -> Named:
     """The same for Mamba-2 in one lane, where each element of the state is a linear recurrence."""
     xp = form.xp
 

@@ -14,6 +14,7 @@ import jax.numpy as jnp
 import keras
 
 import _jax_ops
+from _jax_ops.arrays import at_least_one
 from _jax_ops.binding import binding
 from _jax_ops.forms import is_on_gpu, recur
 from _jax_ops.gradients import count_up_to, spread_over_steps
@@ -29,6 +30,7 @@ __all__ = [
     "as_segment_ids",
     "as_state",
     "as_tensor",
+    "at_least_one",
     "count_up_to",
     "guards",
     "on_each_device",
@@ -104,11 +106,6 @@ def split(x: Any, widths: list[int], axis: int) -> list[Any]:
 
 def flip(x: Any) -> Any:
     return jnp.flip(x, 1)
-
-
-def at_least_one(x: Any, axis: int, fill: Any) -> Any:
-    shape = (*x.shape[:axis], 1, *x.shape[axis + 1 :])
-    return jnp.full(shape, fill, x.dtype) if x.shape[axis] == 0 else x
 
 
 def shape(x: Any) -> list[int]:

@@ -12,7 +12,7 @@ from tf_ops._tensorflow.converters import is_finite, select
 from tf_ops._tensorflow.graphs import at_least_one, on_host, sizes_of
 from tf_ops._tensorflow.ragged import count_up_to
 
-__all__ = ["count_up_to", "is_finite", "on_host", "scan"]
+__all__ = ["at_least_one", "count_up_to", "is_finite", "on_host", "scan"]
 
 INDEX = "int64"  # TensorFlow keeps int32 on the host.
 
@@ -36,11 +36,6 @@ zeros = tf.zeros
 zeros_like = tf.zeros_like
 
 _is_saving_a_gradient = contextvars.ContextVar("is_saving_a_gradient", default=False)
-
-
-def take_or_zeros(x: tf.Tensor, indices: tf.Tensor, is_taken: tf.Tensor) -> tf.Tensor:
-    is_taken = tf.reshape(is_taken, [-1] + [1] * (x.shape.rank - 1))
-    return select(is_taken, tf.gather(at_least_one(x, 0, 0), indices), 0)
 
 
 def matmul(

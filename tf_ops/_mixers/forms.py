@@ -9,7 +9,7 @@ from _keras_scan.segments import Segments
 from tf_ops._dispatch.apply import apply, is_served
 from tf_ops._mixers import arrays
 from tf_ops._tensorflow.assertions import valid_row_splits
-from tf_ops._tensorflow.converters import may_be_converted
+from tf_ops._tensorflow.converters import may_be_converted, unquantized
 from tf_ops._tensorflow.devices import gpu_of_new_ops
 from tf_ops._tensorflow.graphs import sizes_of
 from tf_ops._tensorflow.private import is_saving
@@ -33,4 +33,10 @@ def recur(
     form = recurrences.Form(arrays)
     if is_on_gpu:
         form = recurrences.Form(arrays, product_type, scans_through(apply).recurrence)
-    return recurrences.run(form, heads, segments, returns_state)
+    given = {name: x for name, x in heads._asdict().items() if x is not None}
+
+    def run(*data: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor | None]:
+        return recurrences.run(form, Heads(**dict(zip(given, data, strict=True))), segments, returns_state)
+
+    y, state = unquantized(run, *given.values())
+    return y, state

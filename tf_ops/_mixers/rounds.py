@@ -15,11 +15,12 @@ from tf_ops._tensorflow.converters import may_be_converted
 from tf_ops._tensorflow.graphs import sizes_of
 from tf_ops._tensorflow.private import is_tracing_for_xla
 
+_Results = tuple[tf.Tensor, Tensors]
 # (carry, inputs) -> (carry, outputs). Those are vectors, as LiteRT takes no more than five axes.
-_FlatStep = Callable[[tf.Tensor, Tensors], tuple[tf.Tensor, Tensors]]
+_FlatStep = Callable[[tf.Tensor, Tensors], _Results]
 
 
-def scan(step: Callable[..., Any], carry: tf.Tensor, inputs: Named, shapes: Named) -> Named:
+def scan(step: Callable[..., Any], carry: tf.Tensor, inputs: Named, shapes: Named) -> tuple[tf.Tensor, Named]:
     lanes = sizes_of(carry)[0]
     rounds = sizes_of(next(iter(inputs.values())))[0] // lanes
     part_shapes = {name: [lanes, *sizes_of(x)[1:]] for name, x in inputs.items()}
@@ -32,26 +33,26 @@ def scan(step: Callable[..., Any], carry: tf.Tensor, inputs: Named, shapes: Name
 
     by_round = [tf.reshape(x, [rounds, math.prod(part_shapes[name])]) for name, x in inputs.items()]
     if tf.executing_eagerly() or (isinstance(rounds, int) and rounds == 1):
-        outputs = _unrolled(flat_step, carry, by_round)
+        final, outputs = _unrolled(flat_step, carry, by_round)
     else:
         refuse_forward_mode("matrix_recurrence", [carry, *by_round])
         widths = [lanes * math.prod(sizes[1:]) for sizes in shapes.values()]
         form = _for_converters if may_be_converted() else _recomputing
-        outputs = form(flat_step, carry, by_round, tf.convert_to_tensor(rounds), widths)
-    return dict(zip(shapes, map(tf.reshape, outputs, shapes.values()), strict=True))
+        final, outputs = form(flat_step, carry, by_round, tf.convert_to_tensor(rounds), widths)
+    return final, dict(zip(shapes, map(tf.reshape, outputs, shapes.values()), strict=True))
 
 
-def _unrolled(step: _FlatStep, carry: tf.Tensor, inputs: Tensors) -> Tensors:
+def _unrolled(step: _FlatStep, carry: tf.Tensor, inputs: Tensors) -> _Results:
     outputs = []
     for parts in zip(*map(tf.unstack, inputs), strict=True):
         carry, found = step(carry, list(parts))
         outputs.append(found)
-    return [tf.concat(parts, 0) for parts in zip(*outputs, strict=True)]
+    return carry, [tf.concat(parts, 0) for parts in zip(*outputs, strict=True)]
 
 
 def _recomputing(
     step: _FlatStep, carry: tf.Tensor, inputs: Tensors, rounds: tf.Tensor, widths: list[Any]
-) -> Tensors:
+) -> _Results:
     """Its gradient keeps only the states."""
 
     def of_loop(carries: Tensors, parts: Tensors, _: Tensors) -> tuple[Tensors, Tensors, Tensors]:
@@ -61,12 +62,13 @@ def _recomputing(
     spec = tf.TensorSpec([None, None], carry.dtype)
     blanks = [Blank(tf.stack([rounds, width]), spec) for width in widths]
     loop = Loop(of_loop, rounds, False, is_tracing_for_xla())
-    return loop.run([carry], list(map(Series, inputs)), [], blanks, [])[1]
+    (final,), outputs, _ = loop.run([carry], list(map(Series, inputs)), [], blanks, [])
+    return final, outputs
 
 
 def _for_converters(
     step: _FlatStep, carry: tf.Tensor, inputs: Tensors, rounds: tf.Tensor, widths: list[Any]
-) -> Tensors:
+) -> _Results:
     """They take only lists whose sizes are all given."""
     raw, dtype = tf.raw_ops, carry.dtype
 
@@ -93,8 +95,8 @@ def _for_converters(
         raw.TensorListReserve(element_shape=shape, num_elements=rounds, element_dtype=dtype)
         for shape in shapes
     ]
-    *_, lists = tf.while_loop(lambda done, *_: done < rounds, body, (0, carry, lists))
-    return [
+    _, final, lists = tf.while_loop(lambda done, *_: done < rounds, body, (0, carry, lists))
+    return final, [
         raw.TensorListStack(input_handle=items, element_shape=shape, element_dtype=dtype)
         for items, shape in zip(lists, shapes, strict=True)
     ]

@@ -83,7 +83,7 @@ def tally(ascending: tf.Tensor, limit: tf.Tensor) -> tf.Tensor:
     return (ends - starts)[:-1]
 
 
-def unquantized(run: Callable[..., tf.Tensor], *data: tf.Tensor) -> tf.Tensor:
+def unquantized(run: Callable[..., Any], *data: tf.Tensor) -> Any:
     """`run(*data)`, in floats even if the model is quantized.
 
     A scan's partial results share no scale. LiteRT quantizes all the ops that calibration runs, and
@@ -91,12 +91,16 @@ def unquantized(run: Callable[..., tf.Tensor], *data: tf.Tensor) -> tf.Tensor:
     """
     if not may_be_converted() or data[0].dtype != tf.float32 or _needs_no_spare.get():
         return run(*data)
+
+    def spare() -> Any:
+        return tf.nest.map_structure(lambda y: y if y is None else tf.stop_gradient(y), run(*data))
+
     takes_spare, name = is_quantized(data[0]), "a_scan_does_not_convert_to_16x8"
     # Or the ranges inside would spread to what comes before.
     apart = tf.cond(takes_spare, lambda: [tf.zeros_like(x) for x in data], lambda: [*data], name)
     with without_spares():
         y = run(*tf.nest.flatten(apart))
-        return tf.cond(takes_spare, lambda: tf.stop_gradient(run(*data)), lambda: y, name)
+        return tf.cond(takes_spare, spare, lambda: y, name)
 
 
 @contextlib.contextmanager
