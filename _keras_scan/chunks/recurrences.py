@@ -145,7 +145,9 @@ def _within_chunks(
         most_steps = layout.size if isinstance(layout.size, int) else tuning.chunk
         inverse = pairs.inverse(lower, most_steps)
         w = pairs.solve(lower, inverse, beta * chunks.from_start * k)
-        chunks = chunks._replace(u=pairs.solve(lower, inverse, beta * v), w=xp.where(is_first, w, 0))
+        chunks = chunks._replace(
+            u=pairs.solve(lower, inverse, beta * v), w=xp.where(is_first, w, 0)
+        )
     return pairs, pairs.dots(q, k) * between, chunks
 
 

@@ -160,6 +160,11 @@ KS_INLINE Lanes<T> Smaller(Lanes<T> a, Lanes<T> b) {
 }
 
 template <class T>
+KS_INLINE T SumOfLanes(Lanes<T> lanes) {
+  return hn::ReduceSum(typename Lanes<T>::Tag(), lanes.raw);
+}
+
+template <class T>
 KS_INLINE bool Any(LaneMask<T> mask) {
   return !hn::AllFalse(typename Lanes<T>::Tag(), mask.raw);
 }

@@ -14,6 +14,10 @@ struct VectorSpan {
 
   KS_INLINE V Load(const T* array) const { return LoadLanes<V, kFull>(array + first, count); }
   KS_INLINE void Store(T* array, V value) const { StoreLanes<kFull>(value, array + first, count); }
+  // With zeros in the lanes past the arrays' end.
+  KS_INLINE V Own(V value) const {
+    return kFull ? value : V(hn::IfThenElseZero(hn::FirstN(typename V::Tag(), count), value.raw));
+  }
 
   int64_t first, count;
 };

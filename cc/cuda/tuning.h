@@ -78,6 +78,9 @@ inline constexpr int kStatePerCopied = 12;
 // Steps of one channel that a thread convolves.
 inline constexpr int kConvolvedSteps = 16;
 
+// Steps of one group that a warp gates, if it also sums their terms of the weights' gradients.
+inline constexpr int kGatedSteps = 8;
+
 }  // namespace keras_scan::cuda
 
 #endif  // CC_CUDA_TUNING_H_

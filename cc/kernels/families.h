@@ -10,7 +10,8 @@
 #include "cc/core/op_spec.h"
 #include "cc/kernels/trial.h"
 
-#define KS_FOR_EACH_FAMILY(X) X(cell) X(convolution) X(matrix) X(recurrence) X(scan) X(selection)
+#define KS_FOR_EACH_FAMILY(X) \
+  X(cell) X(convolution) X(gate) X(matrix) X(recurrence) X(scan) X(selection)
 
 namespace keras_scan {
 

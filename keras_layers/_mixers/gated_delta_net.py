@@ -11,7 +11,7 @@ from keras_layers._backend import backend
 from keras_layers._keras.config import serializable
 from keras_layers._mixers import parts
 from keras_layers._mixers.mixer import Mixer
-from keras_layers._mixers.parts import add_kernel, each_as, normalized, silu
+from keras_layers._mixers.parts import activated, add_kernel, each_as, gated
 from keras_layers._sequences.values import Tensor, Tensors
 
 _KEY_EPSILON = 1e-6
@@ -106,22 +106,26 @@ class GatedDeltaNet(Mixer):
     def _mix(self, x: Tensor, segments: Segments, states: Tensors) -> tuple[Tensor, Tensors]:
         heads, by_group = self.value_heads, (self.num_heads, self.value_heads // self.num_heads)
         keys, values = self.num_heads * self.head_size, heads * self.value_size
-        widths = [2 * keys + values, values, heads, heads]
-        x, gate, beta, step = backend.split(self._project(x, self.in_kernel), widths, 1)
-        x, conv_state = self._convolve(x, self.conv_kernel, None, segments, states)
-        q, k, v = backend.split(silu(x), [keys, keys, values], 1)
-        q, k = (
-            parts.unit_length(each_as(part, self.num_heads, self.head_size), _KEY_EPSILON)
-            for part in (q, k)
-        )
+        widths = [keys, keys, values, values, heads, heads]
+        *inputs, gate, beta, step = backend.split(self._project(x, self.in_kernel), widths, 1)
+        (q, k, v), conv_state = self._convolve(inputs, self.conv_kernel, None, segments, states)
         delta = ops.softplus(step + self._exact(self.dt_bias))
         operands = Heads(
-            q=q * self.head_size**-0.5,
-            k=k,
-            v=each_as(v, *by_group, self.value_size),
+            q=self._of_length(q, self.head_size**-0.5),
+            k=self._of_length(k, 1),
+            v=each_as(activated(v), *by_group, self.value_size),
             log_decay=each_as(-ops.exp(self._exact(self.a_log)) * delta, *by_group, 1),
             beta=each_as(ops.sigmoid(beta), *by_group),
         )
         y, state = self._recur(operands, segments, states[1])
-        y = each_as(normalized(y, self.epsilon) * self._exact(self.norm_scale), values) * silu(gate)
+        scale = ops.broadcast_to(self._exact(self.norm_scale), [heads, self.value_size])
+        y = gated(gate, heads, self.epsilon, x=y, scale=scale, normalizes_first=True)
         return self._project(y, self.out_kernel), [conv_state, state]
+
+    def _of_length(self, x: Tensor, length: float) -> Tensor:
+        """Each head's activations, as a vector of that length."""
+        size = self.head_size
+        scale = ops.full([self.num_heads * size], length * size**-0.5, self._state_type)
+        return each_as(
+            gated(x, self.num_heads, _KEY_EPSILON / size, scale=scale), self.num_heads, size
+        )

@@ -11,7 +11,7 @@ from _keras_scan.segments import Segments
 from keras_layers._backend import backend
 from keras_layers._keras.config import serializable
 from keras_layers._mixers.mixer import Mixer
-from keras_layers._mixers.parts import add_kernel, add_step_bias, silu
+from keras_layers._mixers.parts import activated, add_kernel, add_step_bias, gated
 from keras_layers._sequences.values import Tensor, Tensors
 
 
@@ -94,18 +94,19 @@ class Mamba(Mixer):
 
     def _mix(self, x: Tensor, segments: Segments, states: Tensors) -> tuple[Tensor, Tensors]:
         x, gate = ops.split(self._project(x, self.in_kernel), 2, 1)
-        x, conv_state = self._convolve(x, self.conv_kernel, self.conv_bias, segments, states)
-        x = silu(x)
+        (x,), conv_state = self._convolve([x], self.conv_kernel, self.conv_bias, segments, states)
+        x = activated(x)
         widths = [self.dt_kernel.shape[0], self.state_size, self.state_size]
         step, b, c = backend.split(self._project(x, self.x_kernel), widths, 1)
+        step = self._project(step, self.dt_kernel) + self._exact(self.dt_bias)
         operands = {
             "q": c,
             "k": b,
             "v": x,
-            "delta": ops.softplus(self._project(step, self.dt_kernel) + self._exact(self.dt_bias)),
+            "delta": activated(step, "softplus"),
             "rates": ops.transpose(-ops.exp(self._exact(self.a_log))),
             "initial_state": ops.transpose(self._or_zeros(states, 1, segments), [0, 2, 1]),
         }
         y, state = backend.apply("SelectiveScan", segments=segments, **operands)
-        y = (y + self._exact(self.skip) * x) * silu(gate)
+        y = gated(gate, x=y, residual=x, skip=self._exact(self.skip))
         return self._project(y, self.out_kernel), [conv_state, ops.transpose(state, [0, 2, 1])]

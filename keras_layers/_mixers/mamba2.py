@@ -11,7 +11,7 @@ from keras_layers._backend import backend
 from keras_layers._keras.config import serializable
 from keras_layers._mixers import parts
 from keras_layers._mixers.mixer import Mixer
-from keras_layers._mixers.parts import add_kernel, each_as, silu
+from keras_layers._mixers.parts import activated, add_kernel, each_as, gated
 from keras_layers._sequences.values import Tensor, Tensors
 
 
@@ -108,20 +108,21 @@ class Mamba2(Mixer):
     def _mix(self, x: Tensor, segments: Segments, states: Tensors) -> tuple[Tensor, Tensors]:
         channels, heads = self.out_kernel.shape[0], self.skip.shape[0]
         by_group, keys = (self.groups, heads // self.groups), self.groups * self.state_size
-        widths = [channels, channels + 2 * keys, heads]
-        gate, x, step = backend.split(self._project(x, self.in_kernel), widths, 1)
-        x, conv_state = self._convolve(x, self.conv_kernel, self.conv_bias, segments, states)
-        x, b, c = backend.split(silu(x), [channels, keys, keys], 1)
-        x = each_as(x, *by_group, self.head_size)
+        widths = [channels, channels, keys, keys, heads]
+        gate, *inputs, step = backend.split(self._project(x, self.in_kernel), widths, 1)
+        inputs, conv_state = self._convolve(
+            inputs, self.conv_kernel, self.conv_bias, segments, states
+        )
+        x, b, c = map(activated, inputs)
         delta = ops.softplus(step + self._exact(self.dt_bias))
         operands = Heads(
             q=each_as(c, self.groups, self.state_size),
             k=each_as(b, self.groups, self.state_size),
-            v=each_as(delta, *by_group, 1) * x,
+            v=each_as(delta, *by_group, 1) * each_as(x, *by_group, self.head_size),
             log_decay=each_as(-ops.exp(self._exact(self.a_log)) * delta, *by_group, 1),
         )
         y, state = self._recur(operands, segments, states[1])
-        y = each_as(y + ops.reshape(self._exact(self.skip), [*by_group, 1]) * x, channels)
-        y = each_as(y * silu(gate), self.groups, channels // self.groups)
-        y = each_as(parts.normalized(y, self.epsilon), channels) * self._exact(self.norm_scale)
+        skip = ops.broadcast_to(self._exact(self.skip)[:, None], [heads, self.head_size])
+        scale = self._exact(self.norm_scale)
+        y = gated(gate, self.groups, self.epsilon, x=y, residual=x, skip=skip, scale=scale)
         return self._project(y, self.out_kernel), [conv_state, state]

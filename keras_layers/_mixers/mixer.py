@@ -139,17 +139,21 @@ class Mixer(RecurrentLayer):
         return ops.zeros((backend.shape(segments.row_splits)[0] - 1, *shape), self._state_type)
 
     def _convolve(
-        self, x: Tensor, kernel: keras.Variable, bias: Any, segments: Segments, states: Tensors
-    ) -> Any:
-        """The outputs and the final state. Its state is the first."""
-        return backend.apply(
-            "CausalConv",
-            segments=segments,
-            x=widened(x),
-            kernel=self._exact(kernel),
-            bias=ops.zeros(kernel.shape[1:], self._state_type) if bias is None else self._exact(bias),
-            initial_state=self._or_zeros(states, 0, segments),
+        self, parts: Tensors, kernel: keras.Variable, bias: Any, segments: Segments, states: Tensors
+    ) -> tuple[Tensors, Tensor]:
+        """The parts share the weights and the first state, as if they were joined."""
+        widths = [part.shape[1] for part in parts]
+        bias = ops.zeros(kernel.shape[1:], self._state_type) if bias is None else self._exact(bias)
+        shared = self._exact(kernel), bias, self._or_zeros(states, 0, segments)
+        outputs, finals = zip(
+            *(
+                backend.apply(
+                    "CausalConv", segments=segments, x=widened(x), kernel=k, bias=b, initial_state=s
+                )
+                for x, k, b, s in zip(parts, *(backend.split(x, widths, -1) for x in shared))
+            )
         )
+        return list(outputs), ops.concatenate(finals, -1)
 
     def _recur(self, heads: Heads, segments: Segments, state: Any) -> tuple[Tensor, Any]:
         """The outputs and the final state. A layer's states do not have the heads by group."""

@@ -6,22 +6,24 @@ from typing import Any
 import keras
 from keras import ops
 
+from keras_layers._backend import backend
 from keras_layers._sequences.values import Tensor
 
 
-def silu(x: Tensor) -> Tensor:
-    """TensorFlow's own has a custom gradient, which forward mode ignores."""
-    return x * ops.sigmoid(x)
+def activated(x: Tensor, activation: str = "silu") -> Tensor:
+    return gated(x, activation=activation)
 
 
-def unit_length(x: Tensor, epsilon: float) -> Tensor:
-    return x * ops.rsqrt(ops.sum(x * x, -1, keepdims=True) + epsilon)
-
-
-def normalized(x: Tensor, epsilon: float) -> Tensor:
-    """With a mean square of 1. The gradient of `reduce_mean` would copy its count to a GPU."""
-    mean_square = ops.sum(x * x, -1, keepdims=True) / x.shape[-1]
-    return x * ops.rsqrt(mean_square + epsilon)
+def gated(gate: Tensor, groups: int = 1, epsilon: float = 0, **others: Any) -> Tensor:
+    """The op `Gate`, on steps and weights whose channels are not yet in groups."""
+    width = gate.shape[1] // groups
+    for name in others.keys() & {"x", "residual"}:
+        others[name] = each_as(others[name], groups, width)
+    for name in others.keys() & {"skip", "scale"}:
+        others[name] = ops.reshape(others[name], [groups, width])
+    if "scale" in others:
+        others["floor"] = ops.convert_to_tensor(math.sqrt(epsilon), gate.dtype)
+    return each_as(backend.gate(gate=each_as(gate, groups, width), **others), groups * width)
 
 
 def each_as(x: Tensor, *sizes: int) -> Tensor:

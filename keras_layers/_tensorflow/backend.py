@@ -17,6 +17,7 @@ from tf_ops._dispatch.apply import apply
 from tf_ops._dispatch.choice import is_native
 from tf_ops._loops.any_rows import spread_over_steps
 from tf_ops._mixers.forms import recur
+from tf_ops._mixers.gate import gate
 from tf_ops._scans import arrangement, recurrence
 from tf_ops._selection import take, with_dense_channels
 from tf_ops._tensorflow.arguments import Values, as_coefficient, as_segment_ids
@@ -39,6 +40,7 @@ __all__ = [
     "as_tensor",
     "at_least_one",
     "count_up_to",
+    "gate",
     "guards",
     "hint_shape",
     "is_native",

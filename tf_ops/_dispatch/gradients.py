@@ -77,12 +77,16 @@ def differentiate(
 
 
 def portable_gradient(op: str, names: Sequence[str], **others: Any) -> Callable[..., Gradients]:
-    """A cell's or mixer's, as a function of the named operands, `dy` and `d_final_state`."""
+    """As a function of the named operands, and then of the results' cotangents."""
 
     def forward(*operands: tf.Tensor) -> Any:
-        return apply_portable(op, **dict(zip(names, operands, strict=True)), **others)
+        return tf.nest.flatten(
+            apply_portable(op, **dict(zip(names, operands, strict=True)), **others)
+        )
 
-    return lambda *sources: differentiate(forward, sources[:-2], sources[-2:])
+    return lambda *sources: differentiate(
+        forward, sources[: len(names)], list(sources[len(names) :])
+    )
 
 
 def needs_portable_gradient(sources: Sequence[tf.Tensor]) -> bool:

@@ -36,7 +36,9 @@ def recur(
     given = {name: x for name, x in heads._asdict().items() if x is not None}
 
     def run(*data: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor | None]:
-        return recurrences.run(form, Heads(**dict(zip(given, data, strict=True))), segments, returns_state)
+        return recurrences.run(
+            form, Heads(**dict(zip(given, data, strict=True))), segments, returns_state
+        )
 
     y, state = unquantized(run, *given.values())
     return y, state

@@ -190,7 +190,9 @@ class _HeadArguments:
     def run(self, own: dict[str, tf.Tensor], initial_state: Any) -> tuple[Values, tf.Tensor]:
         given, axes = self.given, "batch heads K V"
         if initial_state is not None:
-            own = own | {"initial_state": self.grouped(given.whole(initial_state, "initial_state", axes))}
+            own = own | {
+                "initial_state": self.grouped(given.whole(initial_state, "initial_state", axes))
+            }
         y, final = recur(self._heads._replace(**own), given.segments)
         return given.restore(y), tf.reshape(final, [given.sizes[axis] for axis in axes.split()])
 

@@ -20,7 +20,9 @@ _Results = tuple[tf.Tensor, Tensors]
 _FlatStep = Callable[[tf.Tensor, Tensors], _Results]
 
 
-def scan(step: Callable[..., Any], carry: tf.Tensor, inputs: Named, shapes: Named) -> tuple[tf.Tensor, Named]:
+def scan(
+    step: Callable[..., Any], carry: tf.Tensor, inputs: Named, shapes: Named
+) -> tuple[tf.Tensor, Named]:
     lanes = sizes_of(carry)[0]
     rounds = sizes_of(next(iter(inputs.values())))[0] // lanes
     part_shapes = {name: [lanes, *sizes_of(x)[1:]] for name, x in inputs.items()}

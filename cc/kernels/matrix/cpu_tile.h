@@ -13,11 +13,6 @@ namespace keras_scan::matrix::HWY_NAMESPACE {
 namespace simd = cpu::HWY_NAMESPACE;
 namespace hn = hwy::HWY_NAMESPACE;
 
-template <class T>
-KS_INLINE T SumOfLanes(simd::Lanes<T> lanes) {
-  return hn::ReduceSum(typename simd::Lanes<T>::Tag(), lanes.raw);
-}
-
 // Adds up kCount dots. With kKeepsApart, a vector's worth of them gives a lane with the sum of
 // each.
 template <int kCount, bool kKeepsApart, class L, int kStride>

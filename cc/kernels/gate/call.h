@@ -1,0 +1,50 @@
+// A call of Gate or its gradient, as its kernels see it. spec.cc has the shapes.
+
+#ifndef CC_KERNELS_GATE_CALL_H_
+#define CC_KERNELS_GATE_CALL_H_
+
+#include <cstddef>
+#include <cstdint>
+
+#include "cc/core/call.h"
+#include "cc/core/rows.h"
+
+namespace keras_scan::gate {
+
+struct GateCall {
+  explicit GateCall(const Call& call);
+
+  KS_INLINE int64_t channels() const { return groups * width; }
+
+  // The steps are cut into parts. Each has its own sums: those of d_skip, and then of d_scale.
+  KS_INLINE int64_t sums() const { return has_sums ? 2 * channels() : 0; }
+  size_t WorkspaceBytes(int64_t parts) const { return parts * sums() * element_bytes; }
+
+  bool is_gradient, has_sums, is_softplus, normalizes_first;
+  int element_bytes;
+  int64_t steps, groups, width;
+};
+
+// Those that the call does not have are null.
+template <class T>
+struct Arrays {
+  explicit Arrays(const Call& call);
+
+  const T *gate, *x, *residual, *skip, *scale, *floor, *dy;
+  T *y, *d_gate, *d_x, *d_residual, *d_skip, *d_scale;
+};
+
+// Adds up one of the sums of all parts, in order.
+template <class T>
+KS_INLINE void AddParts(const GateCall& call, const Arrays<T>& arrays, const T* sums, int64_t parts,
+                        int64_t index) {
+  T* const result = index < call.channels() ? arrays.d_skip : arrays.d_scale;
+  if (!result) return;
+  double total = 0;
+  for (int64_t part = 0; part < parts; ++part) total += sums[part * call.sums() + index];
+  result[index % call.channels()] = total;
+}
+
+}  // namespace keras_scan::gate
+
+#endif  // CC_KERNELS_GATE_CALL_H_
