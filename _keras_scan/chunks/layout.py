@@ -7,18 +7,17 @@ side by side, a chunk in each round. With chunks of 2 slots and the rows aaaaa, 
     lane 0    a a   a a   a b
     lane 1    c c   c d   d .
 
-If rows take or return states, each starts a chunk of its own. Chunks are then no longer than the
-mean row, so the padding cannot exceed the steps.
+If rows take or return states, each starts a chunk of its own. Chunks are then about as long as the
+mean row at most, so the padding is linear in the steps.
 """
 
-import functools
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from _keras_scan.chunks.arrays import Array, Arrays, Size
 from _keras_scan.segments import Segments
 
-_TENSOR_CORE_TILE = 8
+TILE = 16  # A larger chunk is a multiple of this, which suits tensor cores.
 
 
 class Tuning(NamedTuple):
@@ -76,7 +75,8 @@ class Layout:
             # A spare row of no steps comes last, so that there always is one.
             self._starts = starts = xp.cast(segments.row_splits, "int32")
             self._lengths = xp.concatenate([starts[1:], starts[-1:]], 0) - starts
-            offsets, stride = self._choose_sizes(has_states, tuning)
+            size_rows = self._size_uneven_rows if segments.width is None else self._size_even_rows
+            offsets, stride = size_rows(has_states, tuning)
             self.chunks, lane = self.rounds * self.lanes, offsets // stride
             self._origins = offsets + lane * (self.rounds * self.size - stride)
             self._place_slots()
@@ -130,46 +130,38 @@ class Layout:
             parts += [xp.reshape(xp.where(has, index, 0), [-1]), xp.reshape(has, [-1])]
         return Pairing(*parts)
 
-    def _choose_sizes(self, has_states: bool, tuning: Tuning) -> tuple[Array, Size]:
-        """Where each row starts on the line, and how far apart the lanes start on it."""
-        xp, rows, width = self._xp, self._row_count, self._segments.width
-        most, least = functools.partial(_extreme, max, xp.maximum), self._least
+    def _size_even_rows(self, has_states: bool, tuning: Tuning) -> tuple[Array, Size]:
+        """Gives where each row starts on the line, and how far apart the lanes start on it."""
+        xp, width = self._xp, self._segments.width
+        rows = most(xp, self._row_count, 1)
+        in_a_chunk = 1 if has_states else least(xp, tuning.chunk // most(xp, width, 1), rows)
+        in_a_chunk = most(xp, in_a_chunk, 1)
+        self.size = _fitted(xp, in_a_chunk * width, tuning.chunk)
+        span = _rounded_up(width, self.size) if has_states else width
+        in_a_lane = in_a_chunk if tuning.lane else rows
+        stride = most(xp, in_a_lane * span, 1)
+        self.lanes, self.rounds = _parts(rows, in_a_lane), _parts(stride, self.size)
+        return xp.arange(self._row_count + 1) * span, stride
 
-        if width is not None:  # Shapes decide everything.
-            sharing = 1 if has_states else most(least(tuning.chunk // most(width, 1), rows), 1)
-            self.size = self._fitted(sharing * width, tuning)
-            span = _rounded_up(width, self.size) if has_states else width
-            sharing = sharing if tuning.lane else most(rows, 1)
-            self.lanes, stride = most(_parts(rows, sharing), 1), most(sharing * span, 1)
-            self.rounds = _parts(stride, self.size)
-            return xp.arange(rows + 1) * span, stride
-
+    def _size_uneven_rows(self, has_states: bool, tuning: Tuning) -> tuple[Array, Size]:
+        """The same, from the lengths. If those may not decide a shape, there is one lane."""
+        xp, steps, rows = self._xp, self._step_count, self._row_count
         is_static = xp.needs_static_shapes()
-        count = rows if is_static else xp.sum(xp.minimum(self._lengths, 1))
-        mean = _parts(self._step_count, most(count, 1))
-        self.size = self._fitted(mean if has_states else self._step_count, tuning)
+        with_steps = rows if is_static else xp.sum(xp.minimum(self._lengths, 1))
+        mean = _parts(steps, most(xp, with_steps, 1))
+        self.size = _fitted(xp, mean if has_states else steps, tuning.chunk)
         grain = self.size if has_states else 1
         spans = _rounded_up(self._lengths, grain)
-        ends = xp.cumsum(spans, 0)
-        offsets = ends - spans
-        total = most(self._step_count + rows * (grain - 1) if is_static else ends[-1], 1)
+        offsets = xp.cumsum(spans, 0) - spans
+        total = most(xp, steps + rows * (grain - 1) if is_static else offsets[-1], 1)
         if is_static or tuning.lane is None:
             self.lanes, self.rounds = 1, _parts(total, self.size)
             return offsets, self.rounds * self.size
-        shortest = most(tuning.lane * xp.max(spans), self.size)
-        stride = _rounded_up(_parts(total, most(total // shortest, 1)), grain)
-        self.lanes = _parts(total, stride)
-        self.rounds = _parts(most(xp.max(offsets % stride + spans), stride), self.size)
+        shortest = xp.maximum(tuning.lane * xp.max(spans), self.size)
+        stride = _rounded_up(_parts(total, xp.maximum(total // shortest, 1)), grain)
+        longest = xp.maximum(xp.max(offsets % stride + spans), stride)
+        self.lanes, self.rounds = _parts(total, stride), _parts(longest, self.size)
         return offsets, stride
-
-    def _fitted(self, length: Size, tuning: Tuning) -> Size:
-        """The size that cuts this length into the fewest chunks, with the least padding."""
-        length = _extreme(max, self._xp.maximum, length, 1)
-        size = _parts(length, _parts(length, tuning.chunk))
-        return self._least(_rounded_up(size, _TENSOR_CORE_TILE), length)
-
-    def _least(self, a: Size, b: Size) -> Size:
-        return _extreme(min, self._xp.minimum, a, b)
 
     def _place_slots(self) -> None:
         """A place counts slots by lane first, so that a row's are consecutive."""
@@ -221,6 +213,17 @@ def _rounded_up(size: Size, grain: Size) -> Size:
     return _parts(size, grain) * grain
 
 
-def _extreme(of_integers: Any, of_arrays: Any, a: Size, b: Size) -> Size:
+def _fitted(xp: Arrays, length: Size, most_steps: int) -> Size:
+    """The size that cuts this length into the fewest chunks, with the least padding."""
+    length = most(xp, length, 1)
+    size = _parts(length, _parts(length, most_steps))
+    return _rounded_up(size, least(xp, size, TILE))
+
+
+def least(xp: Arrays, a: Size, b: Size) -> Size:
     """Sizes that are known stay so."""
-    return (of_integers if isinstance(a, int) and isinstance(b, int) else of_arrays)(a, b)
+    return min(a, b) if isinstance(a, int) and isinstance(b, int) else xp.minimum(a, b)
+
+
+def most(xp: Arrays, a: Size, b: Size) -> Size:
+    return max(a, b) if isinstance(a, int) and isinstance(b, int) else xp.maximum(a, b)

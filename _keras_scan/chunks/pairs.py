@@ -7,7 +7,7 @@ products, so the same holds for it.
 
 import functools
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -52,7 +52,7 @@ class Pairs(NamedTuple):
         return self.xp.with_gradient(product, gradient, weights, x, self.sees)
 
     def solve(self, lower: Array, inverse: Array, x: Array, backwards: bool = False) -> Array:
-        """The `u` for which `u + mix(lower, u)` is `x`, given `inverse(lower)`."""
+        """The `u` for which `u + mix(lower, u)` is `x`, given the inverse of `I + lower`."""
 
         def product(_: Array, x: Array, inverse: Array, sees: Array) -> Array:
             return self._isolated_product(backwards, inverse, x, sees)
@@ -61,50 +61,26 @@ class Pairs(NamedTuple):
             du: Array, u: Array, lower: Array, _: Array, inverse: Array, sees: Array
         ) -> list[Array]:
             pairs = self._replace(sees=sees)
-            dx = pairs.solve(lower, inverse, du, not backwards)
+            dx = pairs.solve(lower, self.xp.where(sees, inverse, 0), du, not backwards)
             return [-(pairs.dots(u, dx) if backwards else pairs.dots(dx, u)), dx]
 
         return self.xp.with_gradient(product, gradient, lower, x, inverse, self.sees)
 
-    def inverse(self, lower: Array, most_steps: int) -> Array:
-        """That of `I + lower`, whose diagonal is 1. It is never rounded to 16 bits.
-
-        The inverses of two diagonal blocks give that of a block twice the size. A series in powers
-        of `lower` would take as many products, but its terms cancel where keys are alike.
-        """
-        xp, dtype = self.xp, lower.dtype
-        size = xp.shape(lower)[-1]
-        i, j = xp.expand_dims(xp.arange(size), 1), xp.arange(size)
-
-        def joining(block: int) -> Array:
-            """The entries that two blocks lack."""
-            are_neighbours = xp.equal(i // (2 * block), j // (2 * block))
-            return xp.cast(are_neighbours & (i // block > j // block), dtype)
-
-        # A row that is not finite stays so, but is left out wherever other rows would read it.
-        is_finite, lower = self._finite_rows(lower, dtype.name)
-        inverse = xp.where(is_finite, xp.cast(xp.equal(i, j), dtype) - lower * joining(1), math.nan)
-        for level in range(1, (most_steps - 1).bit_length()):
-            left = xp.matmul(inverse, lower * joining(2**level), dtype, False, False)
-            right = self._finite_rows(inverse, dtype.name)[1]
-            inverse = inverse - xp.matmul(left, right, dtype, False, False)
-        return xp.where(self.sees, inverse, 0)
-
     def _isolated_product(self, backwards: bool, weights: Array, x: Array, sees: Array) -> Array:
         """Steps that are not finite are left out, and those that read one become NaN."""
         xp = self.xp
-        is_finite, x = self._finite_rows(x, self.dtype)
+        is_finite, x = finite_rows(xp, x, self.dtype)
         counted = xp.cast(sees, x.dtype), xp.cast(~is_finite, x.dtype)
         faults = xp.matmul(*counted, x.dtype, backwards, False)
         product = xp.matmul(weights, x, self.dtype, backwards, False)
         return product + xp.where(faults < 1, faults, math.nan)
 
-    def _finite_rows(self, x: Array, dtype: Any) -> tuple[Array, Array]:
-        """Which rows are finite in that type, and `x` with zeros in the others."""
-        xp = self.xp
-        if dtype == "float16":  # Rounding to it may overflow.
-            faults = xp.cast(~(abs(x) <= float(np.finfo(dtype).max)), x.dtype)
-            is_finite = xp.sum(faults, -1, keepdims=True) < 1
-        else:
-            is_finite = xp.is_finite(xp.sum(x, -1, keepdims=True))
-        return is_finite, xp.where(is_finite, x, 0)
+
+def finite_rows(xp: Arrays, x: Array, dtype: str) -> tuple[Array, Array]:
+    """Which rows are finite in that type, and `x` with zeros in the others."""
+    if dtype == "float16":  # Rounding to it may overflow.
+        faults = xp.cast(~(abs(x) <= float(np.finfo(dtype).max)), x.dtype)
+        is_finite = xp.sum(faults, -1, keepdims=True) < 1
+    else:
+        is_finite = xp.is_finite(xp.sum(x, -1, keepdims=True))
+    return is_finite, xp.where(is_finite, x, 0)

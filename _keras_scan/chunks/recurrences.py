@@ -13,6 +13,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from _keras_scan.chunks.arrays import Array, Arrays, Named
+from _keras_scan.chunks.inverse import inverse_of_identity_plus
 from _keras_scan.chunks.layout import Layout, Tuning, moved
 from _keras_scan.chunks.pairs import Pairs
 from _keras_scan.heads import Heads
@@ -32,7 +33,7 @@ class Form(NamedTuple):
     recurrence: Callable[..., Array] | None = None
 
 
-_FOR_A_CPU = {"linear": Tuning(64, 8), "delta": Tuning(32, 8)}
+_FOR_A_CPU = {"linear": Tuning(64, 8), "delta": Tuning(32, 4)}
 _FOR_A_GPU = {"linear": Tuning(64, None), "delta": Tuning(64, 1)}
 
 
@@ -141,9 +142,8 @@ def _within_chunks(
     )
     if operands.beta is not None:
         beta = layout.cut(xp.expand_dims(operands.beta, 3))
-        lower = xp.where(is_earlier, beta * (pairs.dots(k, k) * between), 0)
-        most_steps = layout.size if isinstance(layout.size, int) else tuning.chunk
-        inverse = pairs.inverse(lower, most_steps)
+        lower = beta * (pairs._replace(sees=is_earlier).dots(k, k) * between)
+        inverse = inverse_of_identity_plus(xp, lower, tuning.chunk)
         w = pairs.solve(lower, inverse, beta * chunks.from_start * k)
         chunks = chunks._replace(
             u=pairs.solve(lower, inverse, beta * v), w=xp.where(is_first, w, 0)

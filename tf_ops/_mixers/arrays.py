@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from tf_ops._mixers.rounds import scan
 from tf_ops._tensorflow import private
-from tf_ops._tensorflow.converters import is_finite, select
+from tf_ops._tensorflow.converters import is_finite, may_be_converted, select
 from tf_ops._tensorflow.graphs import at_least_one, on_host, sizes_of
 from tf_ops._tensorflow.ragged import count_up_to
 
@@ -34,11 +34,15 @@ sigmoid = tf.sigmoid
 softplus = tf.nn.softplus
 sum = tf.reduce_sum
 take = tf.gather
-where = select
 zeros = tf.zeros
 zeros_like = tf.zeros_like
 
 _is_saving_a_gradient = contextvars.ContextVar("is_saving_a_gradient", default=False)
+
+
+def where(condition: tf.Tensor, x: Any, y: Any) -> tf.Tensor:
+    """Most conditions hold here, and for a converter `select` is slow where they do."""
+    return select(~condition, y, x) if may_be_converted() else tf.where(condition, x, y)
 
 
 def matmul(

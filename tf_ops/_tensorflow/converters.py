@@ -41,6 +41,7 @@ def select(condition: tf.Tensor, x: Any, y: Any) -> tf.Tensor:
     if not may_be_converted():
         return tf.where(condition, x, y)
     data = max(filter(tf.is_tensor, (x, y)), key=lambda tensor: tensor.shape.rank or 0)
+    x = tf.convert_to_tensor(x, data.dtype)
     if data.dtype.is_floating:
         number: Any = np.float32(1)
         if condition.shape.is_fully_defined():  # It may be constant, and the test folded away.
