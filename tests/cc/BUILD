@@ -11,6 +11,7 @@ scan_library(
         "cell_case.cc",
         "cell_test.cc",
         "complex_test.cc",
+        "gate_test.cc",
         "mixer_case.cc",
         "mixer_test.cc",
         "reference.cc",
@@ -88,7 +89,7 @@ sanitized_test(
 sanitized_test(
     name = "cuda_tsan_test",
     timeout = "eternal",
-    args = ["--gtest_filter=Scan.SumAndRecurrence*:Selection.SumsThe*:Cell.MayBeWide:Cell.AWideOneGives*:Cell.KeepsNaN*:Mixer.GivesTheSame*:Mixer.MayHave*:Mixer.ASelective*"],
+    args = ["--gtest_filter=Scan.SumAndRecurrence*:Selection.SumsThe*:Cell.MayBeWide:Cell.AWideOneGives*:Cell.KeepsNaN*:Mixer.GivesTheSame*:Mixer.MayHave*:Mixer.ASelective*:Gate.GivesTheSame*"],
     sanitizers = "thread",
     target = ":cuda_test",
 )

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <numeric>
 #include <utility>
 #include <vector>
 
@@ -72,6 +73,10 @@ class Array {
   size_t size_, skew_;
   std::vector<char> bytes_;
 };
+
+inline Real Dot(const Reals& a, const Reals& b) {
+  return std::inner_product(a.begin(), a.end(), b.begin(), Real(0));
+}
 
 inline Reals Rounded(DataType type, const Reals& values) { return Array(type, values).values(); }
 

@@ -13,10 +13,6 @@ Reals Draw(Random& random, int64_t count, Real scale = 1) {
   return values;
 }
 
-Real Dot(const Reals& a, const Reals& b) {
-  return std::inner_product(a.begin(), a.end(), b.begin(), Real(0));
-}
-
 Real Sigmoid(Real x) { return 1 / (1 + std::exp(-x)); }
 
 }  // namespace

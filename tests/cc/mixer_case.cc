@@ -3,24 +3,12 @@
 #include <cmath>
 #include <deque>
 #include <functional>
-#include <numeric>
 
 namespace keras_scan {
 namespace {
 
 constexpr const char* kOps[] = {"MatrixRecurrence", "MatrixRecurrence", "DeltaRule",
                                 "SelectiveScan", "CausalConv"};
-
-Real Dot(const Reals& a, const Reals& b) {
-  return std::inner_product(a.begin(), a.end(), b.begin(), Real(0));
-}
-
-// Values that float32 holds exactly.
-Reals Draw(Random& random, int64_t count, Real low, Real high) {
-  Reals values(count);
-  for (Real& x : values) x = static_cast<float>(low + (high - low) * Below(random, 10'001) / 1e4);
-  return values;
-}
 
 }  // namespace
 
@@ -41,7 +29,7 @@ MixerCase::MixerCase(Random& random, int number, Sizes given, const std::vector<
   const auto [groups, heads, keys, values] = sizes;
   const auto add = [&](std::string_view name, std::vector<int64_t> shape, Real low, Real high) {
     const int64_t count = Buffer{shape}.size();
-    operands[name] = Draw(random, count, low, high);
+    operands[name] = UniformReals(random, count, low, high);
     shapes[name] = shape;
   };
   const Real unit = 1 / std::sqrt(Real(keys + 1));
@@ -165,7 +153,7 @@ void MixerCase::ExpectCorrect(Random& random) const {
     const auto gradient = results.find("d_" + std::string(name));
     if (gradient == results.end()) continue;
     constexpr Real kStep = 1e-7;
-    const Reals direction = Draw(random, values.size(), -1, 1);
+    const Reals direction = UniformReals(random, values.size(), -1, 1);
     MixerCase above = *this, below = *this;
     for (size_t i = 0; i < values.size(); ++i) {
       above.operands[name][i] += kStep * direction[i];

@@ -24,6 +24,13 @@ T OneOf(Random& random, std::initializer_list<T> options) {
   return options.begin()[Below(random, options.size())];
 }
 
+// Values that float32 holds exactly.
+inline Reals UniformReals(Random& random, int64_t count, Real low, Real high) {
+  Reals values(count);
+  for (Real& x : values) x = static_cast<float>(low + (high - low) * Below(random, 10'001) / 1e4);
+  return values;
+}
+
 struct ScanResults {
   Reals y, dx, d_gates, d_initial, indices;
 };
