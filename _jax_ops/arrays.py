@@ -1,4 +1,4 @@
-"""JAX's `Arrays` for the chunks."""
+"""JAX's `Arrays`, for the chunks and the gate."""
 
 import contextlib
 from collections.abc import Callable
@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 
 from _jax_ops.gradients import count_up_to
-from _keras_scan.chunks.arrays import Named
+from _keras_scan.arrays import Named
 
 __all__ = ["count_up_to"]
 

@@ -8,6 +8,7 @@ import jax
 from _jax_ops import arrays
 from _jax_ops.gradients import apply
 from _keras_scan.chunks import recurrences
+from _keras_scan.chunks.form import FOR_A_GPU, Form
 from _keras_scan.heads import Heads
 from _keras_scan.scans import scans_through
 from _keras_scan.segments import Segments
@@ -48,5 +49,6 @@ def _in_chunks(
     heads: Heads, rows: Any, options: Segments, returns_state: bool, product_type: str | None
 ) -> Any:
     """Compiled as one, so that an eager call is not hundreds of small programs."""
-    form = recurrences.Form(arrays, product_type, scans_through(apply).recurrence)
+    dtype, recurrence = product_type or heads.v.dtype.name, scans_through(apply).recurrence
+    form = Form(arrays, dtype, FOR_A_GPU[heads.op], recurrence)
     return recurrences.run(form, heads, options._replace(**rows), returns_state)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from _keras_scan.chunks.arrays import Array, Arrays
+from _keras_scan.arrays import Array, Arrays
 
 
 def gated(

@@ -110,6 +110,8 @@ def check(kind, given, rows, cotangents, results, gradients, tolerance):
         np.testing.assert_allclose(actual, wanted, 0, tolerance * np.abs(wanted).max(initial=1))
     random, tiny = np.random.default_rng(0), 1e-30
     for name, x in given.items():
+        if name == "initial_state" and name not in gradients and not x.any():  # It was left out.
+            continue
         direction = random.normal(size=x.shape)
         moved = run(kind, given | {name: x + 1j * tiny * direction}, *rows)
         slope = sum(np.vdot(d, y.imag) for d, y in zip(cotangents, moved, strict=True)) / tiny

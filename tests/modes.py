@@ -1,11 +1,13 @@
 """The ways to run a function of tensors. Each takes the function and returns another."""
 
 import functools
+from unittest import mock
 
 import tensorflow as tf
 
 import tf_ops
 from tests.support import bazel_output
+from tf_ops._mixers import forms
 from tf_ops._tensorflow.library import SPECS
 
 ALL = ["eager", "graph", "xla", "portable", "portable_graph", "portable_xla", "emulated_gpu"]
@@ -54,6 +56,24 @@ def portable_graph(fn):
 
 def portable_xla(fn):
     return graph(portable(fn), jit_compile=True)
+
+
+def as_on_gpu(fn):
+    """The matrix recurrences take the form that they have on a GPU, though they run on the CPU."""
+
+    def run(*arguments):
+        with mock.patch.object(forms, "gpu_of_new_ops", return_value=0):
+            return fn(*arguments)
+
+    return run
+
+
+def as_on_gpu_graph(fn):
+    return graph(as_on_gpu(fn))
+
+
+def as_on_gpu_xla(fn):
+    return graph(as_on_gpu(fn), jit_compile=True)
 
 
 def emulated_gpu(fn):

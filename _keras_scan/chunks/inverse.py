@@ -6,7 +6,7 @@ matrix would take as many products, but its terms cancel where keys are alike.
 
 import math
 
-from _keras_scan.chunks.arrays import Array, Arrays
+from _keras_scan.arrays import Array, Arrays
 from _keras_scan.chunks.layout import TILE, least
 from _keras_scan.chunks.pairs import finite_rows
 

@@ -14,21 +14,12 @@ mean row at most, so the padding is linear in the steps.
 import math
 from typing import NamedTuple
 
-from _keras_scan.chunks.arrays import Array, Arrays, Size
+from _keras_scan.arrays import Array, Arrays, Size
+from _keras_scan.chunks.form import Tuning
 from _keras_scan.segments import Segments
 
 TILE = 16  # A larger chunk is a multiple of this, which suits tensor cores.
-
-
-class Tuning(NamedTuple):
-    """Attributes:
-    chunk: The most steps in one.
-    lane: How many times as long as the longest row a lane is. Shorter lanes take fewer rounds, and
-        have more padding. With None there is only one.
-    """
-
-    chunk: int
-    lane: int | None
+_LEAST_ROUNDS = 4  # Of a lane of uneven rows, whose last chunk may be nearly empty.
 
 
 class Pairing(NamedTuple):
@@ -69,7 +60,7 @@ class Layout:
         self, xp: Arrays, segments: Segments, steps: Size, has_states: bool, tuning: Tuning
     ) -> None:
         self._xp, self._segments, self._step_count = xp, segments, steps
-        self._row_count = xp.shape(segments.row_splits)[0] - 1
+        self.row_count = xp.shape(segments.row_splits)[0] - 1
         self.lanes_are_rows = has_states and segments.width is not None and bool(tuning.lane)
         with xp.on_host():
             # A spare row of no steps comes last, so that there always is one.
@@ -94,8 +85,8 @@ class Layout:
         rows = moved(xp, rows, self._of_heads(y).inverse())
         return xp.reshape(rows, [self._step_count, groups, heads, width])
 
-    def heads(self, opens_rows: bool) -> Array:
-        """For each chunk and slot, whether the id changes within a row, or else whether one opens."""
+    def head_flags(self, opens_rows: bool) -> Array:
+        """For each chunk and slot, whether the id changes within a row, or if asked, one opens."""
         xp, (sources, is_real, *_) = self._xp, self._steps
         with xp.on_host():
             follows = is_real & ~self._opens_row
@@ -133,7 +124,7 @@ class Layout:
     def _size_even_rows(self, has_states: bool, tuning: Tuning) -> tuple[Array, Size]:
         """Gives where each row starts on the line, and how far apart the lanes start on it."""
         xp, width = self._xp, self._segments.width
-        rows = most(xp, self._row_count, 1)
+        rows = most(xp, self.row_count, 1)
         in_a_chunk = 1 if has_states else least(xp, tuning.chunk // most(xp, width, 1), rows)
         in_a_chunk = most(xp, in_a_chunk, 1)
         self.size = _fitted(xp, in_a_chunk * width, tuning.chunk)
@@ -141,11 +132,11 @@ class Layout:
         in_a_lane = in_a_chunk if tuning.lane else rows
         stride = most(xp, in_a_lane * span, 1)
         self.lanes, self.rounds = _parts(rows, in_a_lane), _parts(stride, self.size)
-        return xp.arange(self._row_count + 1) * span, stride
+        return xp.arange(self.row_count + 1) * span, stride
 
     def _size_uneven_rows(self, has_states: bool, tuning: Tuning) -> tuple[Array, Size]:
         """The same, from the lengths. If those may not decide a shape, there is one lane."""
-        xp, steps, rows = self._xp, self._step_count, self._row_count
+        xp, steps, rows = self._xp, self._step_count, self.row_count
         is_static = xp.needs_static_shapes()
         with_steps = rows if is_static else xp.sum(xp.minimum(self._lengths, 1))
         mean = _parts(steps, most(xp, with_steps, 1))
@@ -157,7 +148,7 @@ class Layout:
         if is_static or tuning.lane is None:
             self.lanes, self.rounds = 1, _parts(total, self.size)
             return offsets, self.rounds * self.size
-        shortest = xp.maximum(tuning.lane * xp.max(spans), self.size)
+        shortest = xp.maximum(tuning.lane * xp.max(spans), _LEAST_ROUNDS * self.size)
         stride = _rounded_up(_parts(total, xp.maximum(total // shortest, 1)), grain)
         longest = xp.maximum(xp.max(offsets % stride + spans), stride)
         self.lanes, self.rounds = _parts(total, stride), _parts(longest, self.size)
@@ -180,7 +171,7 @@ class Layout:
 
         row = xp.count_up_to(starts[1:], self._step_count)
         time = xp.arange(self._step_count) - xp.take(starts, row)
-        is_in_row = row < self._row_count
+        is_in_row = row < self.row_count
         places = xp.where(is_in_row, xp.take(origins, row) + as_run(time, row), 0)
         self._steps = Pairing(sources, is_real, self._slots_at(places), is_in_row)
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from _keras_scan.chunks.arrays import Array, Arrays
+from _keras_scan.arrays import Array, Arrays
 
 
 class Pairs(NamedTuple):

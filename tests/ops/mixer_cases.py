@@ -33,6 +33,7 @@ class Case:
     reverse: bool = False
     segment_length: int = 0
     dtype: str = "float64"
+    has_state: bool = True
 
     def __post_init__(self):
         random = np.random.default_rng(0)
@@ -40,6 +41,7 @@ class Case:
         self.given = {name: self._rounded(x) for name, x in drawn.items()}
         shapes = [drawn[name].shape for name in ("v" if "v" in drawn else "x", "initial_state")]
         self.cotangents = [self._rounded(random.normal(size=shape)) for shape in shapes]
+        self.given["initial_state"] *= self.has_state
         self.ids = None
         if self.segment_length:
             self.ids = (random.random(sum(self.lengths)) * self.segment_length < 1).cumsum() % 2
@@ -48,7 +50,8 @@ class Case:
         return np.float64(flat(tf.cast(x, self.dtype)))
 
     def tensors(self):
-        return {name: tf.cast(x, self.dtype) for name, x in self.given.items()}
+        names = [name for name in self.given if self.has_state or name != "initial_state"]
+        return {name: tf.cast(self.given[name], self.dtype) for name in names}
 
     def arrange(self, x):
         if len(set(self.lengths)) > 1:

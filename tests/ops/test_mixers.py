@@ -1,5 +1,7 @@
 """The matrix recurrences and the convolution, against float64 loops."""
 
+import itertools
+
 import keras
 import numpy as np
 import pytest
@@ -23,6 +25,7 @@ from tests.support import (
 
 each_kind = pytest.mark.parametrize("kind", reference.KINDS)
 RECURRENCES = reference.KINDS[:-1]
+IN_CHUNKS = ["linear", "delta_rule"]
 
 
 @st.composite
@@ -176,10 +179,15 @@ def moved(case, step):
 
 
 @pytest.mark.thorough
-@each_kind
-@pytest.mark.parametrize("mode", [modes.eager, modes.graph])
+@pytest.mark.parametrize(
+    ("kind", "mode"),
+    [
+        *itertools.product(reference.KINDS, [modes.eager, modes.graph]),
+        *itertools.product(IN_CHUNKS, [modes.portable, modes.as_on_gpu_graph]),
+    ],
+)
 def test_second_derivatives(kind, mode):
-    case = Case(kind, [3, 2])
+    case = Case(kind, [3, 2] if mode in (modes.eager, modes.graph) else [70, 2])
 
     def second_derivatives(tensors):
         with tf.GradientTape() as tape:
@@ -216,8 +224,11 @@ def test_forward_mode_is_right_or_refused(kind):
 
 
 @pytest.mark.thorough
-@each_kind
-def test_xla_may_pad_the_steps(kind):
+@pytest.mark.parametrize(
+    ("kind", "form"),
+    [*((kind, modes.eager) for kind in reference.KINDS), *((k, modes.as_on_gpu) for k in IN_CHUNKS)],
+)
+def test_xla_may_pad_the_steps(kind, form):
     case = Case(kind, [7])
     keep = np.arange(10) % 4 != 1
 
@@ -237,7 +248,7 @@ def test_xla_may_pad_the_steps(kind):
         for name, x in case.given.items()
     }
     results = (
-        tf.nest.flatten(mode(run)(padded, tf.constant(keep))) for mode in (modes.xla, modes.eager)
+        tf.nest.flatten(mode(padded, tf.constant(keep))) for mode in (modes.xla(form(run)), run)
     )
     for actual, expected in zip(*results, strict=True):
         assert_close(actual, expected, 1e-10)

@@ -1,4 +1,4 @@
-"""TensorFlow's `Arrays` for the chunks, in ops that convert and that keep a GPU from waiting."""
+"""TensorFlow's `Arrays`, in ops that convert and that keep a GPU from waiting."""
 
 import contextvars
 from collections.abc import Callable

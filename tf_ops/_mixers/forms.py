@@ -3,6 +3,7 @@
 import tensorflow as tf
 
 from _keras_scan.chunks import recurrences
+from _keras_scan.chunks.form import FOR_A_CPU, FOR_A_GPU, Form
 from _keras_scan.heads import Heads
 from _keras_scan.scans import scans_through
 from _keras_scan.segments import Segments
@@ -30,9 +31,10 @@ def recur(
     if segments.width is None and not segments.padded:
         splits = valid_row_splits(segments.row_splits, tf.shape(heads.v)[0])
         segments = segments._replace(row_splits=splits)
-    form = recurrences.Form(arrays)
+    form = Form(arrays, heads.v.dtype.name, FOR_A_CPU[heads.op])
     if is_on_gpu:
-        form = recurrences.Form(arrays, product_type, scans_through(apply).recurrence)
+        recurrence = scans_through(apply).recurrence
+        form = Form(arrays, product_type or form.product_type, FOR_A_GPU[heads.op], recurrence)
     given = {name: x for name, x in heads._asdict().items() if x is not None}
 
     def run(*data: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor | None]:

@@ -6,7 +6,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from _keras_scan.chunks.arrays import Named
+from _keras_scan.arrays import Named
 from tf_ops._loops.recomputing_loop import Loop
 from tf_ops._loops.series import Blank, Series
 from tf_ops._loops.step_function import refuse_forward_mode

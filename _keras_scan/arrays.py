@@ -1,4 +1,4 @@
-"""What the chunks need of a framework, beside an array's own operators."""
+"""What the formulas in this package need of a framework, beside an array's own operators."""
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
