@@ -1,5 +1,7 @@
 """Chooses between chunks and the step kernel, for the recurrences that have heads."""
 
+import functools
+
 import tensorflow as tf
 
 from _keras_scan.chunks import recurrences
@@ -9,11 +11,12 @@ from _keras_scan.scans import scans_through
 from _keras_scan.segments import Segments
 from tf_ops._dispatch.apply import apply, is_served
 from tf_ops._mixers import arrays
+from tf_ops._mixers.bounds import on_bounds
 from tf_ops._tensorflow.assertions import valid_row_splits
 from tf_ops._tensorflow.converters import may_be_converted, unquantized
 from tf_ops._tensorflow.devices import gpu_of_new_ops
 from tf_ops._tensorflow.graphs import sizes_of
-from tf_ops._tensorflow.private import is_saving
+from tf_ops._tensorflow.private import is_saving, is_tracing_for_xla
 
 
 def recur(
@@ -35,12 +38,11 @@ def recur(
     if is_on_gpu:
         recurrence = scans_through(apply).recurrence
         form = Form(arrays, product_type or form.product_type, FOR_A_GPU[heads.op], recurrence)
+    run = functools.partial(recurrences.run, form, returns_state=returns_state)
+    if is_tracing_for_xla():
+        return on_bounds(run, heads, segments)
     given = {name: x for name, x in heads._asdict().items() if x is not None}
-
-    def run(*data: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor | None]:
-        return recurrences.run(
-            form, Heads(**dict(zip(given, data, strict=True))), segments, returns_state
-        )
-
-    y, state = unquantized(run, *given.values())
+    y, state = unquantized(
+        lambda *data: run(Heads(**dict(zip(given, data, strict=True))), segments), *given.values()
+    )
     return y, state

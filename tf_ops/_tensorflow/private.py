@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
 import tensorflow as tf
+from tensorflow.compiler.tf2xla.ops import gen_xla_ops
 from tensorflow.python.autograph.impl import api as autograph
 from tensorflow.python.distribute import device_util
 from tensorflow.python.eager import context, forwardprop_util, record
@@ -41,6 +42,13 @@ def is_tracing_for_xla() -> bool:
     if tf.executing_eagerly():
         return False
     return bool(control_flow_util.GraphOrParentsInXlaContext(tf.compat.v1.get_default_graph()))
+
+
+def with_xla_padding(x: tf.Tensor) -> tf.Tensor:
+    """If data decides the size of its first axis, with all the room that XLA keeps for that."""
+    padded = gen_xla_ops.xla_remove_dynamic_dimension_size(x, 0)
+    padded.set_shape(x.shape)
+    return padded
 
 
 def requested_device() -> tf.DeviceSpec:
