@@ -49,12 +49,15 @@ def of_selection(emulate: bool) -> Iterator[Contest]:
 
 def of_mixers(emulate: bool) -> Iterator[Contest]:
     for name, kind, rows, given in mixers.timed(emulate):
+        runs = {OURS: mixers.ours, "JAX": mixers.stock}
+        runs |= {"Our step kernel": mixers.by_steps} if kind in mixers.IN_CHUNKS else {}
+        bursts = {
+            contender: compiled(functools.partial(mixers.training_step, run, kind, rows), given)
+            for contender, run in runs.items()
+        }
+        # On a GPU, the chunks' products round to TF32.
         yield Contest(
-            f"{name}, with gradients",
-            {
-                contender: compiled(functools.partial(mixers.training_step, run, kind, rows), given)
-                for contender, run in {OURS: mixers.ours, "JAX": mixers.stock}.items()
-            },
+            f"{name}, with gradients", bursts, 1e-2 if len(runs) > 2 and not emulate else 2e-3
         )
 
 

@@ -10,58 +10,79 @@ import jax.numpy as jnp
 import numpy as np
 
 import _jax_ops
+from _jax_ops import forms
+from _keras_scan.heads import Heads
+from _keras_scan.segments import Segments
 from tests import mixer_reference as reference
 
-OPS = {"delta_rule": "DeltaRule", "selective_scan": "SelectiveScan", "causal_conv": "CausalConv"}
+IN_CHUNKS = ["linear", "delta_rule"]
+TOLERANCES = {"float32": 2e-5, "float64": 1e-11}
 WEIGHTS = reference.WHOLE - {"initial_state"}
 
 
-def apply(kind: str, options: dict[str, Any], given: dict[str, Any]) -> tuple[Any, Any]:
+def apply(
+    kind: str, segments: Segments, given: dict[str, Any], form: Callable[..., Any] = forms.by_steps
+) -> tuple[Any, Any]:
     """On the reference's arguments, with a `log_decay` for each step where one belongs."""
-    run = functools.partial(_jax_ops.apply, OPS.get(kind, "MatrixRecurrence"), **options)
     state = given["initial_state"]
     if kind == "causal_conv":
-        y, final = run(**{name: given[name] for name in ("x", "kernel", "bias", "initial_state")})
+        y, final = _jax_ops.apply("CausalConv", segments, **given)
         return y, final
     if kind == "selective_scan":
         operands = {"q": given["c"], "k": given["b"], "v": given["x"], "delta": given["delta"]}
-        y, final = run(**operands, rates=given["rates"].T, initial_state=state.swapaxes(1, 2))
+        operands |= {"rates": given["rates"].T, "initial_state": state.swapaxes(1, 2)}
+        y, final = _jax_ops.apply("SelectiveScan", segments, **operands)
         return y, final.swapaxes(1, 2)
 
     def grouped(x: Any) -> Any:
         return x.reshape(len(x), given["q"].shape[1], -1, *x.shape[2:])
 
-    operands = {"q": given["q"], "k": given["k"], "v": grouped(given["v"])}
-    operands["decay"] = grouped(jnp.exp(jnp.atleast_3d(given["log_decay"])))
-    operands |= {"beta": grouped(given["beta"])} if "beta" in given else {}
-    operands |= {name: given[name] for name in "ab" if name in given}
-    y, final = run(**operands, initial_state=grouped(state))
+    operands = {name: given[name] for name in "qkab" if name in given}
+    operands |= {
+        name: grouped(given[name]) for name in ("v", "beta", "initial_state") if name in given
+    }
+    y, final = form(
+        Heads(**operands, log_decay=grouped(jnp.atleast_3d(given["log_decay"]))), segments
+    )
     return y.reshape(given["v"].shape), final.reshape(state.shape)
 
 
-def _with_gradients(kind: str, options: dict[str, Any], given: Any, cotangents: Any = None) -> Any:
-    results, pull_back = jax.vjp(functools.partial(apply, kind, options), given)
-    return results, pull_back(results if cotangents is None else tuple(cotangents))[0]
+def _with_gradients(run: Callable[..., Any], given: Any, cotangents: Any) -> Any:
+    results, pull_back = jax.vjp(run, given)
+    return results, pull_back(tuple(cotangents))[0]
+
+
+def _check(
+    kind: str, lengths: list[int], reverse: bool, form: Any, dtypes: list[str], **sizes: Any
+) -> None:
+    """Against float64 loops, and their derivatives along random directions."""
+    random = np.random.default_rng(5)
+    given = reference.draw(kind, random, lengths, **sizes)
+    ids = (random.random(sum(lengths)) < 0.02).cumsum()
+    width = lengths[0] if len(set(lengths)) == 1 else None
+    segments = Segments(0, reverse, np.cumsum([0, *lengths]), ids, width=width)
+    shapes = [reference.values_of(given).shape, given["initial_state"].shape]
+    cotangents = [random.normal(size=shape) for shape in shapes]
+    run = functools.partial(_with_gradients, functools.partial(apply, kind, segments, form=form))
+    for dtype in dtypes:
+        arrays = jax.tree.map(functools.partial(jnp.asarray, dtype=dtype), (given, cotangents))
+        with jax.default_matmul_precision("highest"):
+            outcome = jax.tree.map(np.asarray, jax.jit(run)(*arrays))
+        reference.check(
+            kind, given, (lengths, ids, reverse), cotangents, *outcome, TOLERANCES[dtype]
+        )
 
 
 def mixers(is_small: bool) -> None:
-    """Against float64 loops, and their derivatives along random directions."""
-    random, lengths = np.random.default_rng(5), [9, 0, 3] if is_small else [9, 0, 3, 270]
+    """The step kernels, and then the chunks on even and on uneven rows."""
+    lengths = [9, 0, 3] if is_small else [9, 0, 3, 270]
     sizes = [(3, 5), (16, 35)] if is_small else [(3, 5), (16, 70), (128, 64), (300, 3)]
     for number, (kind, (keys, values)) in enumerate(itertools.product(reference.KINDS, sizes)):
-        decay, reverse = ["head", "key"][number % 2], number % 3 == 1
-        given = reference.draw(kind, random, lengths, keys=keys, values=values, decay=decay)
-        ids = (random.random(sum(lengths)) < 0.02).cumsum()
-        options = {"row_splits": np.cumsum([0, *lengths]), "segment_ids": ids, "reverse": reverse}
-        shapes = [reference.values_of(given).shape, given["initial_state"].shape]
-        cotangents = [random.normal(size=shape) for shape in shapes]
-        for dtype, tolerance in [("float32", 2e-5), ("float64", 1e-11)]:
-            arrays = jax.tree.map(functools.partial(jnp.asarray, dtype=dtype), (given, cotangents))
-            outcome = jax.jit(functools.partial(_with_gradients, kind, options))(*arrays)
-            results, gradients = jax.tree.map(np.asarray, outcome)
-            reference.check(
-                kind, given, (lengths, ids, reverse), cotangents, results, gradients, tolerance
-            )
+        options = {"keys": keys, "values": values, "decay": ["head", "key"][number % 2]}
+        _check(kind, lengths, number % 3 == 1, forms.by_steps, list(TOLERANCES), **options)
+    dtypes, (keys, values) = ["float32"] if is_small else list(TOLERANCES), sizes[-2]
+    for kind, rows in itertools.product(IN_CHUNKS, [[100, 100], [70, 0, 3, 140]]):
+        _check(kind, rows, len(rows) > 2, forms.in_chunks, dtypes, keys=keys, values=values)
 
 
 def timed(is_small: bool) -> Iterator[tuple[str, str, int, dict[str, Any]]]:
@@ -87,9 +108,19 @@ def timed(is_small: bool) -> Iterator[tuple[str, str, int, dict[str, Any]]]:
         yield f"{kind}, {rows} x {length} steps, {heads} x {keys} x {values}", kind, rows, given
 
 
+def _even_rows(form: Callable[..., Any], kind: str, rows: int, given: dict[str, Any]) -> Any:
+    width = len(reference.values_of(given)) // rows
+    return apply(kind, Segments(row_splits=np.arange(rows + 1) * width, width=width), given, form)[
+        0
+    ]
+
+
+by_steps = functools.partial(_even_rows, forms.by_steps)
+
+
 def ours(kind: str, rows: int, given: dict[str, Any]) -> Any:
-    steps = len(reference.values_of(given))
-    return apply(kind, {"row_splits": np.arange(rows + 1) * (steps // rows)}, given)[0]
+    """What a layer runs on a GPU."""
+    return _even_rows(forms.in_chunks if kind in IN_CHUNKS else forms.by_steps, kind, rows, given)
 
 
 def stock(kind: str, rows: int, given: dict[str, Any]) -> Any:
