@@ -9,8 +9,19 @@ import pytest
 import tensorflow as tf
 
 import keras_layers as kl
-from tests import mixer_reference
-from tests.support import assert_close, assert_equal, flat, ragged, random_rows, run_python
+from _keras_scan.heads import Heads
+from _keras_scan.segments import Segments
+from keras_layers._backend import backend
+from tests import mixer_reference, modes
+from tests.support import (
+    assert_close,
+    assert_equal,
+    flat,
+    gradient,
+    ragged,
+    random_rows,
+    run_python,
+)
 
 FEATURES = 4
 LAYERS = {
@@ -102,6 +113,66 @@ def test_outputs_and_states_follow_the_papers(name, main_mode):
         y, *states = by_the_papers(name, weights, row)
         for actual, wanted in zip(results, [y, *(state[0] for state in states)], strict=True):
             assert_close(actual[i], wanted, 1e-9)
+
+
+@pytest.mark.parametrize("name", ["mamba2", "delta"])
+@pytest.mark.parametrize("form", [modes.portable, modes.as_on_gpu])
+@pytest.mark.parametrize("lengths", [[70, 0, 3, 140, 1], [5] * 30, [2, 9, 0, 1] * 30])
+def test_rows_without_states_share_chunks(name, form, lengths):
+    layer, rows = built(name, dtype="float64"), random_rows(lengths, FEATURES)
+    weights = {weight.name: weight.numpy() for weight in layer.weights}
+    expected = [by_the_papers(name, weights, np.float64(row))[0] for row in rows if len(row)]
+
+    def run(values):
+        x = tf.RaggedTensor.from_row_lengths(values, lengths)
+        return layer(x).values if 0 in lengths else layer(x.to_tensor())
+
+    x = ragged(rows, tf.float64).values
+    assert_close(tf.reshape(form(run)(x), x.shape), np.concatenate(expected), 1e-9)
+    assert_close(gradient(form(run), x), gradient(run, x), 1e-9)
+
+
+@pytest.mark.parametrize("name", ["mamba2", "delta"])
+@pytest.mark.parametrize("policy", ["mixed_bfloat16", "mixed_float16"])
+def test_on_a_gpu_the_chunks_products_are_in_the_compute_type(name, policy):
+    layer = built(name, dtype=policy, return_state=True)
+    x = tf.constant(np.stack(random_rows([100] * 2, FEATURES)))
+    run = tf.function(modes.as_on_gpu(layer)).get_concrete_function(x)
+    products = [op for op in run.graph.get_operations() if op.type == "BatchMatMulV2"]
+    # What counts faults, or inverts a triangle, stays in float32.
+    of_data = {op.outputs[0].dtype.name for op in products if op.inputs[1].shape[-1] in (2, 3)}
+    assert of_data == {layer.compute_dtype}
+    for actual, wanted in zip(run(x), layer(x), strict=True):
+        assert actual.dtype == wanted.dtype
+        assert np.linalg.norm(flat(actual) - flat(wanted)) < 0.03 * np.linalg.norm(flat(wanted))
+
+
+def test_what_overflows_16_bits_in_a_product_stays_in_its_row():
+    ones = tf.ones([6, 1, 1, 1])
+    v = tf.reshape([1.0, 1, 1, 1e6, 1, 1], ones.shape)
+    heads = Heads(ones[..., 0], ones[..., 0], v, 0 * ones)
+    rows = Segments(row_splits=tf.constant([0, 2, 5, 6], tf.int64))
+    y, _ = modes.as_on_gpu(backend.recur)(heads, rows, False, "float16")
+    assert_equal(tf.squeeze(y), [1, 2, 1, np.nan, np.nan, 1])
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("name", ["mamba", "mamba2", "delta"])
+def test_second_derivatives_and_forward_mode_through_the_gates(name):
+    layer, x = built(name, dtype="float64"), tf.constant(X, tf.float64)
+    direction = tf.reverse(x, [1])
+
+    def first(x):
+        return gradient(lambda x: layer(x) ** 2, x)
+
+    def slope(function):
+        return (function(x + 1e-6 * direction) - function(x - 1e-6 * direction)) / 2e-6
+
+    second = tf.function(lambda x: gradient(lambda x: first(x) * direction, x))
+    assert_close(second(x), slope(first), 1e-5)
+    with tf.autodiff.ForwardAccumulator(x, direction) as accumulator:
+        y = layer(x)
+    assert_close(accumulator.jvp(y), slope(layer), 1e-6)
 
 
 @each_layer

@@ -226,7 +226,10 @@ def test_forward_mode_is_right_or_refused(kind):
 @pytest.mark.thorough
 @pytest.mark.parametrize(
     ("kind", "form"),
-    [*((kind, modes.eager) for kind in reference.KINDS), *((k, modes.as_on_gpu) for k in IN_CHUNKS)],
+    [
+        *((kind, modes.eager) for kind in reference.KINDS),
+        *((k, modes.as_on_gpu) for k in IN_CHUNKS),
+    ],
 )
 def test_xla_may_pad_the_steps(kind, form):
     case = Case(kind, [7])

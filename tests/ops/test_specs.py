@@ -58,7 +58,8 @@ def boundary_of(spec, operands):
         (axis,) = (given["along"] for given in spec["operands"] if given["name"] == "row_splits")
         boundaries = splits[0].numpy() if splits else [0]
     else:
-        axis, boundaries = "outer...", range(next(iter(operands.values())).shape[0] + 1)
+        axis = spec["operands"][0]["shape"][0]
+        boundaries = range(next(iter(operands.values())).shape[0] + 1)
     steps, inner = (
         boundaries[-1],
         [boundary for boundary in boundaries if 0 < boundary < boundaries[-1]],

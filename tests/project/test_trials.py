@@ -35,6 +35,7 @@ OF_EACH_FAMILY = [
     "CellScan",
     "CausalConv",
     "DeltaRule",
+    "Gate",
     "LinearRecurrence",
     "Scan",
     "SelectChannels",
@@ -76,7 +77,7 @@ class EmulatedGpu:
 @functools.cache
 def kernels_of_passing_trials():
     h100 = EmulatedGpu()
-    assert [h100.verdict(op) for op in OF_EACH_FAMILY] == [None] * 6
+    assert [h100.verdict(op) for op in OF_EACH_FAMILY] == [None] * len(OF_EACH_FAMILY)
     t4 = EmulatedGpu(is_t4=True)  # Only its scans have other kernels.
     assert [t4.verdict(op) for op in ("LinearRecurrence", "Scan")] == [None] * 2
     return {*h100.launched, *t4.launched}
@@ -117,6 +118,7 @@ def test_a_lack_of_memory_is_named_and_not_held_against_the_gpu():
         ("RunWideCell<CellPass<SimpleRnn, true>, float>", "CellScan", "of CellScanGrad"),
         ("AddAllParts<float>", "CausalConv", "d_kernel of CausalConvGrad"),
         ("Add<float>", "DeltaRule", "d_q of MatrixRecurrenceGrad"),
+        ("AddGatedParts<float>", "Gate", "d_skip of GateGrad"),
         ("MarkRows", "Scan", "y of ScanV2 on float32"),
         ("MarkChanges<int>", "LinearRecurrence", "h of LinearRecurrenceV2 on float32"),
         ("SumChunks<BFloat16>", "SelectChannels", "dx of SelectChannelsGrad on bfloat16"),
