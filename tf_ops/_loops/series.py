@@ -16,8 +16,8 @@ class Series(NamedTuple):
     splits: tf.Tensor | None = None
 
     def read(self, step: tf.Tensor) -> tf.Tensor:
-        if self.splits is None:
-            return tf.gather(self.values, step)
+        if self.splits is None:  # A gather would copy its index to a GPU.
+            return self.values[step]
         return self.values[self.splits[step] : self.splits[step + 1]]
 
 
