@@ -17,7 +17,7 @@ class Form(NamedTuple):
     xp: Arrays
     product_type: str  # What the factors of matrix products are rounded to.
     tuning: Tuning
-    recurrence: Callable[..., Array] | None = None  # The linear one, as in `Scans`.
+    recurrence: Callable[..., Array] | None = None  # On a GPU, the linear one of `Scans`.
 
 
 # By the op. A CPU's were timed. A GPU's chunk is that of Mamba-2 and flash-linear-attention.

@@ -73,7 +73,7 @@ class Pairs(NamedTuple):
         counted = xp.cast(sees, x.dtype), xp.cast(~is_finite, x.dtype)
         faults = xp.matmul(*counted, x.dtype, backwards, False)
         product = xp.matmul(weights, x, self.dtype, backwards, False)
-        return product + xp.where(faults < 1, faults, math.nan)
+        return xp.where(faults < 1, product, math.nan)
 
 
 def finite_rows(xp: Arrays, x: Array, dtype: str) -> tuple[Array, Array]:

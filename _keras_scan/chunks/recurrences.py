@@ -26,7 +26,7 @@ def run(
     xp, initial = form.xp, heads.initial_state
     has_states = returns_state or initial is not None
     layout = Layout(xp, segments, xp.shape(heads.v)[0], has_states, form.tuning)
-    steps, output_faults = _without_faults(xp, _cut(xp, layout, heads))
+    steps, output_faults = _without_faults(form, _cut(xp, layout, heads))
     head_flags = layout.head_flags(opens_rows=initial is None)
     pairs, scores, chunks = _within_chunks(form, steps, head_flags)
     final, found = carry_states(form, layout, chunks, initial, returns_state)
@@ -41,13 +41,14 @@ def _cut(xp: Arrays, layout: Layout, heads: Heads) -> Heads:
     return Heads(q, k, layout.cut(heads.v), layout.cut(heads.log_decay), beta)
 
 
-def _without_faults(xp: Arrays, steps: Heads) -> tuple[Heads, Array]:
+def _without_faults(form: Form, steps: Heads) -> tuple[Heads, Array]:
     """Moves what is not finite to `v`, or from `q` to a term of the output.
 
     Left in the other arguments, it would reach the gradients of earlier steps, even from an output
     that has none.
     """
-    zeros, dtype = xp.zeros_like(steps.log_decay), steps.v.dtype.name
+    xp, dtype = form.xp, form.product_type
+    zeros = xp.zeros_like(steps.log_decay)
     (has_q, q), (is_sound, k) = finite_rows(xp, steps.q, dtype), finite_rows(xp, steps.k, dtype)
     is_sound &= xp.is_finite(xp.exp(steps.log_decay))
     if (beta := steps.beta) is not None:
@@ -72,6 +73,10 @@ def _within_chunks(form: Form, steps: Heads, head_flags: Array) -> tuple[Pairs, 
     def decays(is_counted: Array, logs: Array, reverse: bool = False) -> Array:
         return xp.exp(xp.cumsum(xp.where(is_counted, logs, 0), 3, reverse=reverse))
 
+    def dots_with_k(x: Array, is_counted: Array) -> Array:
+        """Both are finite, so the gradient needs no care."""
+        return xp.where(is_counted, xp.matmul(x, k, form.product_type, False, True), 0)
+
     # A sum for each pair, as the difference of two running sums would cancel.
     between = xp.where(sees, decays(is_earlier, logs), 0)
     next_logs = xp.concatenate([logs[..., 1:, :], xp.zeros_like(logs[..., :1, :])], 3)
@@ -79,9 +84,13 @@ def _within_chunks(form: Form, steps: Heads, head_flags: Array) -> tuple[Pairs, 
     to_end = xp.where(is_last, decays(is_last, next_logs, reverse=True), 0)
     u, w = v, None
     if beta is not None:
-        lower = beta * (pairs._replace(sees=is_earlier).dots(k, k) * between)
+        lower = beta * (dots_with_k(k, is_earlier) * between)
         inverse = inverse_of_identity_plus(xp, lower, form.tuning.chunk)
         u = pairs.solve(lower, inverse, beta * v)
         w = xp.where(is_first, pairs.solve(lower, inverse, beta * from_start * k), 0)
     own = xp.where(is_first, q, 0), xp.where(is_last, k, 0), u
-    return pairs, pairs.dots(q, k) * between, Chunks(*own, is_first, is_last, from_start, to_end, w)
+    return (
+        pairs,
+        dots_with_k(q, sees) * between,
+        Chunks(*own, is_first, is_last, from_start, to_end, w),
+    )

@@ -42,35 +42,129 @@ def carry_states(
     """The rows' final states, what the outputs have "recalled", and "u" if the states change it."""
     xp = form.xp
     if layout.lanes_are_rows:
-        final, found = _in_rounds(form, layout, chunks, initial, keeps_states=False)
+        final, found = _in_lanes(form, layout, chunks, initial, keeps_states=False)
         return final[: layout.row_count], found
 
     if initial is not None:
         starts = layout.first_chunks()
         opens_row = xp.reshape(starts.has_source, [-1, 1, 1, 1, 1])
         chunks = chunks._replace(opens_row=opens_row, initial_state=moved(xp, initial, starts))
-    if form.tuning.lane is None:
-        found = _all_at_once(form, chunks, returns_state)
-    else:
-        _, found = _in_rounds(form, layout, chunks, None, returns_state)
+    _, found = _in_lanes(form, layout, chunks, None, returns_state)
     if not returns_state:
         return None, found
     ends = layout.last_chunks().inverse()
-    final = moved(xp, found["state"], ends)
+    final = moved(xp, found["after"], ends)
     if initial is not None:
         final = xp.where(xp.reshape(ends.has_source, [-1, 1, 1, 1, 1]), final, initial)
     return final, found
 
 
-def _entering(xp: Arrays, chunks: Chunks, state: Array) -> Array:
+def _in_lanes(
+    form: Form, layout: Layout, chunks: Chunks, initial: Array, keeps_states: bool
+) -> tuple[Array, Named]:
+    """Gives each lane's last state. If states are kept, the rest has those "after" each chunk."""
+    xp, (count, groups, heads, _, values) = form.xp, form.xp.shape(chunks.u)
+    of_state = [groups, heads, xp.shape(chunks.k)[-1], values]
+    if initial is None:
+        initial = xp.zeros([layout.lanes, *of_state], chunks.u.dtype)
+    kept = {"after": [count, *of_state]} if keeps_states else {}
+    run = _whole_chunks_in_turn if form.recurrence is None else _only_states_in_turn
+    return run(form, chunks, xp.at_least_one(initial, 0, 0), kept)
+
+
+def _whole_chunks_in_turn(
+    form: Form, chunks: Chunks, initial: Array, kept: Named
+) -> tuple[Array, Named]:
+    """For a CPU, which then uses each state while it is in the cache."""
+    xp, of_steps = form.xp, form.xp.shape(chunks.u)
+    shapes = kept | {"recalled": of_steps} | ({} if chunks.w is None else {"u": of_steps})
+
+    def step(state: Array, part: Named) -> tuple[Array, Named]:
+        chunks = Chunks(**part)
+        state = _entering(xp, chunks, state)
+        found = _read(form, chunks, state)
+        after = chunks.decay * xp.where(chunks.is_whole, state, 0)
+        after += _written(form, chunks, found.get("u", chunks.u))
+        return after, found | dict.fromkeys(kept, after)
+
+    return xp.scan(step, initial, _given(chunks._asdict()), shapes)
+
+
+def _only_states_in_turn(
+    form: Form, chunks: Chunks, initial: Array, kept: Named
+) -> tuple[Array, Named]:
+    """For a GPU, where each op in a loop costs a launch. A chunk maps its state affinely."""
+    xp = form.xp
+    maps = _Maps(
+        chunks.decay,
+        _written(form, chunks, chunks.u),
+        chunks.is_whole,
+        None if chunks.w is None else _written(form, chunks, chunks.w),
+        chunks.opens_row,
+        chunks.initial_state,
+    )
+
+    def step(state: Array, part: Named) -> tuple[Array, Named]:
+        maps = _Maps(**part)
+        state = _entering(xp, maps, state)
+        after = maps.of(form, state)
+        return after, {"before": state} | dict.fromkeys(kept, after)
+
+    if maps.erased is None:
+        before = _by_recurrence(form, maps)
+        final, states = None, {"before": before} | {name: maps.of(form, before) for name in kept}
+    else:
+        shapes = kept | {"before": xp.shape(maps.written)}
+        final, states = xp.scan(step, initial, _given(maps._asdict()), shapes)
+    return final, states | _read(form, chunks, states["before"])
+
+
+class _Maps(NamedTuple):
+    """From the state before a chunk to that after it."""
+
+    decay: Array
+    written: Array
+    is_whole: Array
+    erased: Array = None  # For the delta rule, a matrix of keys by keys.
+    opens_row: Array = None
+    initial_state: Array = None
+
+    def of(self, form: Form, state: Array) -> Array:
+        state = form.xp.where(self.is_whole, state, 0)
+        after = self.decay * state + self.written
+        if self.erased is None:
+            return after
+        return after - form.xp.matmul(self.erased, state, form.product_type, False, False)
+
+
+def _by_recurrence(form: Form, maps: _Maps) -> Array:
+    """The states before Mamba-2's chunks, in one lane. Each element is a linear recurrence."""
+    xp = form.xp
+
+    def of_previous(x: Array) -> Array:
+        return xp.concatenate([xp.zeros_like(x[:1]), x[:-1]], 0)
+
+    restarts = of_previous(~maps.is_whole)
+    if maps.opens_row is not None:
+        restarts |= maps.opens_row
+    ids = xp.cumsum(xp.cast(xp.reshape(restarts, [-1]), xp.INDEX), 0)
+    inputs = _entering(xp, maps, of_previous(maps.written))
+    return form.recurrence(of_previous(maps.decay), inputs, None, Segments(segment_ids=ids))
+
+
+def _entering(xp: Arrays, chunks: Chunks | _Maps, state: Array) -> Array:
     if chunks.initial_state is None:
         return state
     return xp.where(chunks.opens_row, chunks.initial_state, state)
 
 
-def _read(form: Form, chunks: Chunks, keys: Array, state: Array) -> Array:
-    product = form.xp.matmul(keys, state, form.product_type, False, False)
-    return form.xp.where(chunks.is_first, product, 0)
+def _read(form: Form, chunks: Chunks, state: Array) -> Named:
+    def by(keys: Array) -> Array:
+        product = form.xp.matmul(keys, state, form.product_type, False, False)
+        return form.xp.where(chunks.is_first, product, 0)
+
+    recalled = {"recalled": chunks.from_start * by(chunks.q)}
+    return recalled if chunks.w is None else recalled | {"u": chunks.u - by(chunks.w)}
 
 
 def _written(form: Form, chunks: Chunks, u: Array) -> Array:
@@ -78,46 +172,5 @@ def _written(form: Form, chunks: Chunks, u: Array) -> Array:
     return form.xp.matmul(chunks.k, decayed, form.product_type, True, False)
 
 
-def _kept(xp: Arrays, chunks: Chunks, state: Array) -> Array:
-    return xp.where(chunks.is_whole, chunks.decay * state, 0)
-
-
-def _in_rounds(
-    form: Form, layout: Layout, chunks: Chunks, initial: Array, keeps_states: bool
-) -> tuple[Array, Named]:
-    """Gives each lane's last state. If states are kept, those after each chunk are among the rest."""
-    xp, of_steps = form.xp, form.xp.shape(chunks.u)
-    of_state = [*of_steps[1:3], xp.shape(chunks.k)[-1], of_steps[-1]]
-    shapes = {"recalled": of_steps} | ({} if chunks.w is None else {"u": of_steps})
-    shapes |= {"state": [of_steps[0], *of_state]} if keeps_states else {}
-
-    def step(state: Array, part: Named) -> tuple[Array, Named]:
-        chunks = Chunks(**part)
-        state = _entering(xp, chunks, state)
-        recalled = chunks.from_start * _read(form, chunks, chunks.q, state)
-        u = chunks.u if chunks.w is None else chunks.u - _read(form, chunks, chunks.w, state)
-        state = _kept(xp, chunks, state) + _written(form, chunks, u)
-        found = {"recalled": recalled, "u": u, "state": state}
-        return state, {name: found[name] for name in shapes}
-
-    inputs = {name: x for name, x in chunks._asdict().items() if x is not None}
-    if initial is None:
-        initial = xp.zeros([layout.lanes, *of_state], chunks.u.dtype)
-    return xp.scan(step, xp.at_least_one(initial, 0, 0), inputs, shapes)
-
-
-def _all_at_once(form: Form, chunks: Chunks, keeps_states: bool) -> Named:
-    """For Mamba-2 in one lane, where each element of the state is a linear recurrence."""
-    xp = form.xp
-
-    def of_previous(x: Array) -> Array:
-        return xp.concatenate([xp.zeros_like(x[:1]), x[:-1]], 0)
-
-    written, restarts = _written(form, chunks, chunks.u), of_previous(~chunks.is_whole)
-    if chunks.opens_row is not None:
-        restarts |= chunks.opens_row
-    ids = xp.cumsum(xp.cast(xp.reshape(restarts, [-1]), xp.INDEX), 0)
-    inputs = _entering(xp, chunks, of_previous(written))
-    states = form.recurrence(of_previous(chunks.decay), inputs, None, Segments(segment_ids=ids))
-    found = {"recalled": chunks.from_start * _read(form, chunks, chunks.q, states)}
-    return found | ({"state": _kept(xp, chunks, states) + written} if keeps_states else {})
+def _given(arrays: Named) -> Named:
+    return {name: x for name, x in arrays.items() if x is not None}
