@@ -22,13 +22,17 @@ def assert_ours_ran_beside_tensorflows(events, gpus):
     assert places <= events.launches["stock"]
 
 
+def with_gradients(*ops):
+    return [op + suffix for op in ops for suffix in ("", "Grad")]
+
+
 UNUSED = ["ScanV2", "IndexedScan", "ScanGrad", "LinearRecurrence", "LinearRecurrenceGrad"]
-MIXERS = ["MatrixRecurrence", "DeltaRule", "SelectiveScan", "CausalConv"]
+UNUSED += with_gradients("MatrixRecurrence", "DeltaRule")  # A GPU runs the chunks.
 # These models launch every other op. The mixers allow XLA, so they are among the scans.
 NOT_LAUNCHED = {
-    "dense_scans": UNUSED,
+    "dense_scans": UNUSED + with_gradients("Gate"),  # XLA fuses its formula.
     "ragged_scans": UNUSED,
-    "ragged_other_layers": UNUSED + [op + suffix for op in MIXERS for suffix in ("", "Grad")],
+    "ragged_other_layers": UNUSED + with_gradients("SelectiveScan", "CausalConv", "Gate"),
 }
 
 
