@@ -1,4 +1,8 @@
-"""The matrix recurrences as loops of stock ops. Their gradients keep every step's state."""
+"""The ops of the matrix recurrences as loops, for what the chunks cannot take.
+
+That is a selective scan, a decay for each key, a low-rank term, and the higher derivatives of any
+kernel, since those take a decay and not its logarithm. Their gradients keep every step's state.
+"""
 
 import math
 from collections.abc import Callable
