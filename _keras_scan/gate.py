@@ -5,7 +5,7 @@ from typing import Any
 from _keras_scan.arrays import Array, Arrays
 
 
-def gated(
+def formula(
     xp: Arrays,
     gate: Array,
     x: Array = None,

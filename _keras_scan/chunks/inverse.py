@@ -18,6 +18,8 @@ def inverse_of_identity_plus(xp: Arrays, lower: Array, most_rows: int) -> Array:
     """
     *batch, size, _ = shape = xp.shape(lower)
     most_rows, dtype = size if isinstance(size, int) else most_rows, lower.dtype
+    if most_rows == 1:  # LiteRT's converter would misfold a product with a mask of zeros.
+        return xp.zeros_like(lower) + 1
     is_finite, lower = finite_rows(xp, lower, dtype.name)
     if most_rows <= TILE:
         inverse = _of_tiles(xp, lower, most_rows)

@@ -53,6 +53,7 @@ class Layout:
     Attributes:
         size, rounds, lanes: Of a chunk, and the counts of the picture above. None of them is 0.
         chunks: Their number.
+        has_steps: For each row, and a spare one.
         lanes_are_rows: Whether each lane has the row of its number, and no other.
     """
 
@@ -66,6 +67,7 @@ class Layout:
             # A spare row of no steps comes last, so that there always is one.
             self._starts = starts = xp.cast(segments.row_splits, "int32")
             self._lengths = xp.concatenate([starts[1:], starts[-1:]], 0) - starts
+            self.has_steps, self.is_padded = self._lengths > 0, segments.padded
             size_rows = self._size_uneven_rows if segments.width is None else self._size_even_rows
             offsets, stride = size_rows(has_states, tuning)
             self.chunks, lane = self.rounds * self.lanes, offsets // stride
@@ -117,7 +119,7 @@ class Layout:
         parts = []
         for first, offset, has, shape in zip(firsts, offsets, (is_real, is_in_row), shapes):
             index = xp.reshape(xp.cast(first, xp.INDEX), shape) + xp.cast(offset, xp.INDEX)
-            has = xp.reshape(has, shape) & (offset >= 0)
+            has = xp.reshape(has, shape) & (offset >= 0)  # For each head.
             parts += [xp.reshape(xp.where(has, index, 0), [-1]), xp.reshape(has, [-1])]
         return Pairing(*parts)
 
@@ -182,7 +184,7 @@ class Layout:
         """Pairs chunks with the rows that have these places in them."""
         xp = self._xp
         with xp.on_host():
-            has_steps = self._lengths > 0
+            has_steps = self.has_steps
             chunks = self._slots_at(xp.where(has_steps, places, 0)) // self.size
             numbers = xp.arange(self.chunks)
             row = xp.take(self._rows, numbers * self.size)

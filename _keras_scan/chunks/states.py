@@ -43,7 +43,8 @@ def carry_states(
     xp = form.xp
     if layout.lanes_are_rows:
         final, found = _in_lanes(form, layout, chunks, initial, keeps_states=False)
-        return final[: layout.row_count], found
+        final = final[: layout.row_count]
+        return _unless_empty(xp, layout, final, initial) if layout.is_padded else final, found
 
     if initial is not None:
         starts = layout.first_chunks()
@@ -52,11 +53,15 @@ def carry_states(
     _, found = _in_lanes(form, layout, chunks, None, returns_state)
     if not returns_state:
         return None, found
-    ends = layout.last_chunks().inverse()
-    final = moved(xp, found["after"], ends)
-    if initial is not None:
-        final = xp.where(xp.reshape(ends.has_source, [-1, 1, 1, 1, 1]), final, initial)
-    return final, found
+    final = moved(xp, found["after"], layout.last_chunks().inverse())
+    return _unless_empty(xp, layout, final, initial), found
+
+
+def _unless_empty(xp: Arrays, layout: Layout, final: Array, initial: Array) -> Array:
+    """An empty row gives back its initial state."""
+    if initial is None:
+        return final
+    return xp.where(xp.reshape(layout.has_steps[:-1], [-1, 1, 1, 1, 1]), final, initial)
 
 
 def _in_lanes(

@@ -20,7 +20,7 @@ from _jax_ops.arrays import at_least_one
 from _jax_ops.binding import binding
 from _jax_ops.forms import is_on_gpu, recur
 from _jax_ops.gradients import count_up_to, spread_over_steps
-from _keras_scan.gate import gated
+from _keras_scan.gate import formula
 from _keras_scan.segments import Segments
 from keras_layers._jax import guards
 from keras_layers._jax.arguments import as_gates, as_segment_ids, as_state, as_tensor
@@ -44,7 +44,7 @@ __all__ = [
 
 _SPECS = binding().library.specs
 
-gate = functools.partial(gated, arrays)  # XLA fuses it.
+gate = functools.partial(formula, arrays)  # XLA fuses it.
 has_fast_half_products = is_on_gpu
 on_host = contextlib.nullcontext
 row_lengths = jnp.diff

@@ -86,5 +86,5 @@ class CausalConv1D(Mixer):
         return [(self.kernel_size - 1, features)]
 
     def _mix(self, x: Tensor, segments: Segments, states: Tensors) -> tuple[Tensor, Tensors]:
-        (y,), state = self._convolve([x], self.kernel, self.bias, segments, states)
+        (y,), state = self._convolve([x], self.kernel, self.bias, segments, states[0])
         return self.activation(y), [state]

@@ -108,7 +108,7 @@ class GatedDeltaNet(Mixer):
         keys, values = self.num_heads * self.head_size, heads * self.value_size
         widths = [keys, keys, values, values, heads, heads]
         *inputs, gate, beta, step = backend.split(self._project(x, self.in_kernel), widths, 1)
-        (q, k, v), conv_state = self._convolve(inputs, self.conv_kernel, None, segments, states)
+        (q, k, v), conv_state = self._convolve(inputs, self.conv_kernel, None, segments, states[0])
         delta = ops.softplus(step + self._exact(self.dt_bias))
         operands = Heads(
             q=self._of_length(q, self.head_size**-0.5),

@@ -94,7 +94,9 @@ class Mamba(Mixer):
 
     def _mix(self, x: Tensor, segments: Segments, states: Tensors) -> tuple[Tensor, Tensors]:
         x, gate = ops.split(self._project(x, self.in_kernel), 2, 1)
-        (x,), conv_state = self._convolve([x], self.conv_kernel, self.conv_bias, segments, states)
+        (x,), conv_state = self._convolve(
+            [x], self.conv_kernel, self.conv_bias, segments, states[0]
+        )
         x = activated(x)
         widths = [self.dt_kernel.shape[0], self.state_size, self.state_size]
         step, b, c = backend.split(self._project(x, self.x_kernel), widths, 1)
@@ -105,7 +107,7 @@ class Mamba(Mixer):
             "v": x,
             "delta": activated(step, "softplus"),
             "rates": ops.transpose(-ops.exp(self._exact(self.a_log))),
-            "initial_state": ops.transpose(self._or_zeros(states, 1, segments), [0, 2, 1]),
+            "initial_state": ops.transpose(self._or_zeros(states[1], 1, segments), [0, 2, 1]),
         }
         y, state = backend.apply("SelectiveScan", segments=segments, **operands)
         y = gated(gate, x=y, residual=x, skip=self._exact(self.skip))

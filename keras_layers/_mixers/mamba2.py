@@ -111,7 +111,7 @@ class Mamba2(Mixer):
         widths = [channels, channels, keys, keys, heads]
         gate, *inputs, step = backend.split(self._project(x, self.in_kernel), widths, 1)
         inputs, conv_state = self._convolve(
-            inputs, self.conv_kernel, self.conv_bias, segments, states
+            inputs, self.conv_kernel, self.conv_bias, segments, states[0]
         )
         x, b, c = map(activated, inputs)
         delta = ops.softplus(step + self._exact(self.dt_bias))

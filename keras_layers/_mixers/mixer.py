@@ -44,7 +44,10 @@ class Mixer(RecurrentLayer):
         raise NotImplementedError
 
     def _mix(self, x: Tensor, segments: Segments, states: Tensors) -> tuple[Tensor, Tensors]:
-        """The outputs and final states, in float32 at least. None is zeros that nobody wants back."""
+        """The outputs and final states, in float32 at least.
+
+        If the layer neither takes nor returns states, each of `states` is None.
+        """
         raise NotImplementedError
 
     def build(self, sequences_shape: Shape) -> None:
@@ -132,28 +135,27 @@ class Mixer(RecurrentLayer):
         y = backend.keeping_logits(lambda y: packed.unpack(cast(y, self.compute_dtype)), y)
         return y, list(map(batch.unflatten_rows, states)) if needs_states else []
 
-    def _or_zeros(self, states: Tensors, index: int, segments: Segments) -> Tensor:
-        if states[index] is not None:
-            return states[index]
-        shape = self._state_shapes(self._features)[index]
+    def _or_zeros(self, state: Any, number: int, segments: Segments) -> Tensor:
+        if state is not None:
+            return state
+        shape = self._state_shapes(self._features)[number]
         return ops.zeros((backend.shape(segments.row_splits)[0] - 1, *shape), self._state_type)
 
     def _convolve(
-        self, parts: Tensors, kernel: keras.Variable, bias: Any, segments: Segments, states: Tensors
+        self, parts: Tensors, kernel: keras.Variable, bias: Any, segments: Segments, state: Any
     ) -> tuple[Tensors, Tensor]:
-        """The parts share the weights and the first state, as if they were joined."""
+        """The parts share the weights and the layer's first state, as if they were joined."""
         widths = [part.shape[1] for part in parts]
         bias = ops.zeros(kernel.shape[1:], self._state_type) if bias is None else self._exact(bias)
-        shared = self._exact(kernel), bias, self._or_zeros(states, 0, segments)
-        outputs, finals = zip(
-            *(
-                backend.apply(
-                    "CausalConv", segments=segments, x=widened(x), kernel=k, bias=b, initial_state=s
-                )
-                for x, k, b, s in zip(parts, *(backend.split(x, widths, -1) for x in shared))
+        shared = self._exact(kernel), bias, self._or_zeros(state, 0, segments)
+        names, results = ("x", "kernel", "bias", "initial_state"), []
+        for own in zip(
+            map(widened, parts), *(backend.split(x, widths, -1) for x in shared), strict=True
+        ):
+            results.append(
+                backend.apply("CausalConv", segments=segments, **dict(zip(names, own, strict=True)))
             )
-        )
-        return list(outputs), ops.concatenate(finals, -1)
+        return [y for y, _ in results], ops.concatenate([final for _, final in results], -1)
 
     def _recur(self, heads: Heads, segments: Segments, state: Any) -> tuple[Tensor, Any]:
         """The outputs and the final state. A layer's states do not have the heads by group."""

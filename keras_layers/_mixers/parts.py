@@ -21,7 +21,7 @@ def gated(gate: Tensor, groups: int = 1, epsilon: float = 0, **others: Any) -> T
         others[name] = each_as(others[name], groups, width)
     for name in others.keys() & {"skip", "scale"}:
         others[name] = ops.reshape(others[name], [groups, width])
-    if "scale" in others:
+    if "scale" in others:  # The op squares this, so that no operand can make it take a bad root.
         others["floor"] = ops.convert_to_tensor(math.sqrt(epsilon), gate.dtype)
     return each_as(backend.gate(gate=each_as(gate, groups, width), **others), groups * width)
 

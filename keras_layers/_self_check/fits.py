@@ -21,7 +21,7 @@ def _curve(is_ragged: bool, uses_xla: bool) -> dict[str, Any]:
     y = x.with_values(np.tanh(steps[:, :2]))
     layers = [
         keras.Input((None if is_ragged else max(LENGTHS), FEATURES), ragged=is_ragged),
-        *([] if is_ragged else [keras.layers.Masking()]),
+        kl.Mamba2(2, head_size=2) if is_ragged else keras.layers.Masking(),
         kl.MinGRU(3, return_sequences=True),
         kl.CumMax(),
         kl.ChannelMask(indices=[2, 0]),

@@ -107,7 +107,8 @@ def _matrix_recurrence(q: Any, k: Any, v: Any, **options: Any) -> Any:
 def _delta_rule(q: Any, k: Any, v: Any, **options: Any) -> Any:
     beta = map_values(lambda x: abs(x[..., :1]), v)
     q, k, v = _heads(q, 1), _heads(k, 1, 0.1), _heads(v, 1)
-    return tf_ops.delta_rule(q, k, v, beta, -0.1 * beta, **options)
+    log_decay = -abs(k) if options["reverse"] else -0.1 * beta  # For the kernel, or the chunks.
+    return tf_ops.delta_rule(q, k, v, beta, log_decay, **options)
 
 
 def _selective_scan(x: Any, b: Any, c: Any, **options: Any) -> Any:

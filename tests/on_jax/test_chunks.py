@@ -74,6 +74,19 @@ def test_a_fault_stays_in_its_segment_under_mixed_precision(name):
         assert np.array_equal(np.flatnonzero(is_spoiled), np.arange(first, 90))
 
 
+@pytest.mark.thorough
+def test_a_row_of_masked_steps_gives_back_any_state():
+    layer = LAYERS["delta"](return_state=True)
+    layer.build((2, 3, 4))
+    conv_state, state = layer.fresh_states(None, 2)
+    state = state.at[1, 0, 0, 0].set(np.inf)
+    with as_on_gpu():
+        *_, final = jax.jit(lambda m: layer(drawn(2, 3, 4), [conv_state, state], mask=m))(
+            IS_REAL[:2, :3]
+        )
+    assert np.array_equal(final[1], state[1])
+
+
 def test_keras_can_infer_the_shapes_of_a_layer_that_holds_one():
     class Block(keras.layers.Layer):
         def __init__(self):

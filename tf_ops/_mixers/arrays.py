@@ -48,8 +48,17 @@ def where(condition: tf.Tensor, x: Any, y: Any) -> tf.Tensor:
 def matmul(
     a: tf.Tensor, b: tf.Tensor, dtype: Any, transpose_a: bool, transpose_b: bool
 ) -> tf.Tensor:
+    (a, transpose_a), (b, transpose_b) = _turned(a, transpose_a), _turned(b, transpose_b)
     product = tf.matmul(tf.cast(a, dtype), tf.cast(b, dtype), transpose_a, transpose_b)
     return tf.cast(product, b.dtype)
+
+
+def _turned(x: tf.Tensor, is_transposed: bool) -> tuple[tf.Tensor, bool]:
+    """tf2onnx makes the transposition of vectors a reshape, and merges that wrongly with others."""
+    if not (is_transposed and may_be_converted() and 1 in x.shape[-2:].as_list()):
+        return x, is_transposed
+    single, other = (-1, -2) if x.shape[-1] == 1 else (-2, -1)
+    return tf.expand_dims(tf.squeeze(x, single), other), False
 
 
 def with_gradient(

@@ -5,7 +5,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from _keras_scan.gate import gated
+from _keras_scan.gate import formula
 from tf_ops._dispatch.apply import apply, apply_kernel, register
 from tf_ops._dispatch.gradients import (
     Call,
@@ -18,7 +18,7 @@ from tf_ops._dispatch.gradients import (
 from tf_ops._mixers import arrays
 from tf_ops._tensorflow.private import is_tracing_for_xla
 
-_portable = functools.partial(gated, arrays)
+_portable = functools.partial(formula, arrays)
 
 
 def gate(**arguments: Any) -> tf.Tensor:
