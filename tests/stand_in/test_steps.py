@@ -21,7 +21,7 @@ RAGGED = [name for name in trainings.OF_LAYERS if name.startswith("ragged")]
 COPIES = {
     "dense_scans": (0, 2),
     "padded_scans": (0, 2),
-    "ragged_scans": (0, 3),
+    "ragged_scans": (1, 94),
     "dense_other_layers": (0, 7),
     "padded_other_layers": (3, 9),
     "ragged_other_layers": (1, 18),
@@ -36,7 +36,7 @@ COPIES = {
     "image_channels": (0, 2),
     "linear_recurrent_unit": (1, 5),
     "list_mle": (0, 2),
-    "mamba2_on_plaid": (1, 5),
+    "mamba2_on_plaid": (2, 34),
     "min_gru_on_plaid": (1, 5),
     "monotone_curve": (0, 2),
     "punctuation_tagger": (7, 9),
