@@ -52,6 +52,11 @@ class Group {
   KS_IN_KERNEL void Backwards(int64_t step) const {
     const int64_t start = step * call_.channels() + first_;
     const T* const dy = arrays_.dy + start;
+    if (!arrays_.x && !arrays_.skip && !arrays_.scale) {  // It needs only the activation's slope.
+      return channels_.ForEach([&](auto at) KS_INLINE_LAMBDA {
+        at.Store(arrays_.d_gate + start, at.Load(dy) * Load(at, start).slope);
+      });
+    }
     T inverse_root = 1, overlap = 0;  // The second is the mean of the normed values times adjoints.
     if (arrays_.scale) {
       V squares(0), products(0);
@@ -92,8 +97,13 @@ class Group {
 
   template <class At>
   KS_IN_KERNEL Terms Load(At at, int64_t start) const {
-    const V one(1), gate = at.Load(arrays_.gate + start), sigmoid = Sigmoid(gate);
-    const V activation = call_.is_softplus ? Softplus(gate) : gate * sigmoid;
+    const V one(1), gate = at.Load(arrays_.gate + start);
+    const V e = Exp(Smaller(V(0) - gate, gate)), sum = one + e;
+    const V sigmoid = Select(gate > V(0), one, e) / sum;
+    // The last term restores what rounding the sum lost, which is all of a small softplus.
+    const V activation = call_.is_softplus
+                             ? Larger(V(0), gate) + (Log(sum) + (e - (sum - one)) / sum)
+                             : gate * sigmoid;
     V input = arrays_.x ? at.Load(arrays_.x + start) : one;
     if (arrays_.skip) {
       input = MulAdd(at.Load(arrays_.skip + first_), at.Load(arrays_.residual + start), input);
@@ -105,12 +115,6 @@ class Group {
             at.Own(input * before),
             arrays_.scale ? at.Load(arrays_.scale + first_) : one,
             call_.is_softplus ? sigmoid : MulAdd(activation, one - sigmoid, sigmoid)};
-  }
-
-  // The last term restores what rounding 1 + e lost, which is all of a small result.
-  KS_IN_KERNEL static V Softplus(V x) {
-    const V e = Exp(Smaller(V(0) - x, x)), sum = V(1) + e;
-    return Larger(V(0), x) + (Log(sum) + (e - (sum - V(1))) / sum);
   }
 
   KS_IN_KERNEL T InverseRoot(V squares) const {
