@@ -7,16 +7,15 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from _jax_ops.gradients import count_up_to
+from _jax_ops import gradients
 from _keras_scan.arrays import Named
-
-__all__ = ["count_up_to"]
 
 INDEX = int
 
 arange = jnp.arange
 cast = jnp.astype
 concatenate = jnp.concatenate
+count_up_to = gradients.count_up_to
 cumsum = jax.lax.cumsum
 equal = jnp.equal
 exp = jnp.exp
@@ -68,8 +67,8 @@ def with_gradient(function: Callable[..., Any], gradient: Callable[..., Any], *a
         return result, (result, *arrays)
 
     def backward(kept: Any, cotangent: Any) -> tuple[Any, ...]:
-        gradients = gradient(cotangent, *kept)
-        return (*gradients, *[None] * (len(arrays) - len(gradients)))
+        found = gradient(cotangent, *kept)
+        return (*found, *[None] * (len(arrays) - len(found)))
 
     differentiable = jax.custom_vjp(function)
     differentiable.defvjp(forward, backward)

@@ -39,7 +39,7 @@ def in_chunks(
     heads: Heads, segments: Segments, returns_state: bool = True, product_type: str | None = None
 ) -> tuple[Any, Any]:
     rows = {"row_splits": segments.row_splits, "segment_ids": segments.segment_ids}
-    options = segments._replace(**dict.fromkeys(rows))
+    options = segments._replace(row_splits=None, segment_ids=None)
     y, state = _in_chunks(heads, rows, options, returns_state, product_type)
     return y, state
 

@@ -1,6 +1,6 @@
 """What the formulas in this package need of a framework, beside an array's own operators."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, Protocol
 
@@ -14,29 +14,29 @@ class Arrays(Protocol):
 
     INDEX: Any  # The type of integers that a GPU computes with.
 
-    arange: Callable[..., Array]
-    concatenate: Callable[..., Array]
-    equal: Callable[..., Array]
-    exp: Callable[..., Array]
-    expand_dims: Callable[..., Array]
-    is_finite: Callable[..., Array]
-    max: Callable[..., Array]
-    maximum: Callable[..., Array]
-    minimum: Callable[..., Array]
-    reshape: Callable[..., Array]
-    rsqrt: Callable[..., Array]
-    sigmoid: Callable[..., Array]
-    softplus: Callable[..., Array]
-    sum: Callable[..., Array]
-    where: Callable[..., Array]
-    zeros: Callable[..., Array]
-    zeros_like: Callable[..., Array]
+    arange: Any
+    concatenate: Any
+    equal: Any
+    exp: Any
+    expand_dims: Any
+    is_finite: Any
+    max: Any
+    maximum: Any
+    minimum: Any
+    reshape: Any
+    rsqrt: Any
+    sigmoid: Any
+    softplus: Any
+    sum: Any
+    where: Any
+    zeros: Any
+    zeros_like: Any
 
     def cast(self, x: Array, dtype: Any, /) -> Array: ...
 
     def cumsum(self, x: Array, axis: int, /, *, reverse: bool = False) -> Array: ...
 
-    def shape(self, x: Array, /) -> list[Size]: ...
+    def shape(self, x: Array, /) -> Sequence[Size]: ...
 
     def count_up_to(self, ascending: Array, limit: Size, /) -> Array:
         """For each number from 0 to before `limit`, how many of `ascending` do not exceed it."""
@@ -61,10 +61,13 @@ class Arrays(Protocol):
         """Cuts the inputs into parts as long as the carry, and joins the outputs that each gives.
 
         `step(carry, part)` returns the next carry and the outputs. Those have the carry's type, and
-        `shapes` once they are joined.
+        `shapes` once they are joined. The last carry is returned too.
         """
 
     def with_gradient(
         self, function: Callable[..., Array], gradient: Callable[..., Any], /, *arrays: Array
     ) -> Array:
-        """`function(*arrays)`, where `gradient(cotangent, result, *arrays)` gives the first ones'."""
+        """`function(*arrays)`, with `gradient(cotangent, result, *arrays)`.
+
+        That returns a list, and may leave out the last arrays, which then have no gradient.
+        """

@@ -32,7 +32,7 @@ def mixer_training() -> Iterator[Case]:
 def portable_mixers() -> Iterator[Case]:
     """Forwards. The floor is the native layer."""
     for name, layer, x in _layers_on_batches(list(LAYERS)[1:]):
-        forms = {OURS: tf_ops.portable, FLOOR: contextlib.nullcontext}
+        forms: dict[str, Any] = {OURS: tf_ops.portable, FLOOR: contextlib.nullcontext}
         yield Case(name, {side: _inference(layer, x, form) for side, form in forms.items()})
 
 

@@ -1,9 +1,8 @@
 """How to run the chunks, which depends on the device."""
 
-from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from _keras_scan.arrays import Array, Arrays
+from _keras_scan.arrays import Arrays
 
 
 class Tuning(NamedTuple):
@@ -17,7 +16,7 @@ class Form(NamedTuple):
     xp: Arrays
     product_type: str  # What the factors of matrix products are rounded to.
     tuning: Tuning
-    recurrence: Callable[..., Array] | None = None  # On a GPU, the linear one of `Scans`.
+    recurrence: Any = None  # On a GPU, the linear one of `Scans`.
 
 
 # By the op. A CPU's were timed. A GPU's chunk is that of Mamba-2 and flash-linear-attention.

@@ -112,16 +112,20 @@ class Layout:
         xp, (sources, is_real, slots, is_in_row) = self._xp, self._steps
         count = math.prod(xp.shape(x)[1:3])
         with xp.on_host():
-            firsts = [sources * count, slots + slots // self.size * self.size * (count - 1)]
-            heads = xp.arange(count)
-            offsets = [xp.expand_dims(heads, 1), heads * self.size]
-        shapes = [self.chunks, 1, self.size], [self._step_count, 1]
-        parts = []
-        for first, offset, has, shape in zip(firsts, offsets, (is_real, is_in_row), shapes):
-            index = xp.reshape(xp.cast(first, xp.INDEX), shape) + xp.cast(offset, xp.INDEX)
-            has = xp.reshape(has, shape) & (offset >= 0)  # For each head.
-            parts += [xp.reshape(xp.where(has, index, 0), [-1]), xp.reshape(has, [-1])]
-        return Pairing(*parts)
+            heads, size = xp.arange(count), self.size
+            in_steps = sources * count, xp.expand_dims(heads, 1)
+            in_slots = slots + slots // size * size * (count - 1), heads * size
+
+        def spread(first: Array, offsets: Array, has: Array, shape: list[Size]) -> list[Array]:
+            """From where the first head is, and how far from it the others are."""
+            index = xp.reshape(xp.cast(first, xp.INDEX), shape) + xp.cast(offsets, xp.INDEX)
+            has = xp.reshape(has, shape) & (offsets >= 0)  # Which only broadcasts it.
+            return [xp.reshape(xp.where(has, index, 0), [-1]), xp.reshape(has, [-1])]
+
+        return Pairing(
+            *spread(*in_steps, is_real, [self.chunks, 1, size]),
+            *spread(*in_slots, is_in_row, [self._step_count, 1]),
+        )
 
     def _size_even_rows(self, has_states: bool, tuning: Tuning) -> tuple[Array, Size]:
         """Gives where each row starts on the line, and how far apart the lanes start on it."""

@@ -41,7 +41,7 @@ class Pairs(NamedTuple):
         )
 
     def mix(self, weights: Array, x: Array, backwards: bool = False) -> Array:
-        """`weights @ x`, for weights that are 0 outside the pairs. Backwards, they are transposed."""
+        """`weights @ x`, for weights that are 0 outside the pairs, or else for their transpose."""
 
         def gradient(dy: Array, _: Array, weights: Array, x: Array, sees: Array) -> list[Array]:
             pairs = self._replace(sees=sees)

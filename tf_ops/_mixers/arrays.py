@@ -6,30 +6,31 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_ops._mixers.rounds import scan
-from tf_ops._tensorflow import private
-from tf_ops._tensorflow.converters import is_finite, may_be_converted, select
-from tf_ops._tensorflow.graphs import at_least_one, on_host, sizes_of
-from tf_ops._tensorflow.ragged import count_up_to
-
-__all__ = ["at_least_one", "count_up_to", "is_finite", "on_host", "scan"]
+from tf_ops._mixers import rounds
+from tf_ops._tensorflow import converters, graphs, private, ragged
+from tf_ops._tensorflow.converters import may_be_converted, select
 
 INDEX = "int64"  # TensorFlow keeps int32 on the host.
 
 arange = tf.range
+at_least_one = graphs.at_least_one
 cast = tf.cast
 concatenate = tf.concat
+count_up_to = ragged.count_up_to
 cumsum = tf.cumsum
 equal = tf.equal
 exp = tf.exp
 expand_dims = tf.expand_dims
+is_finite = converters.is_finite
 max = tf.reduce_max
 maximum = tf.maximum
 minimum = tf.minimum
 needs_static_shapes = private.is_tracing_for_xla
+on_host = graphs.on_host
 reshape = tf.reshape
 rsqrt = tf.math.rsqrt
-shape = sizes_of
+scan = rounds.scan
+shape = graphs.sizes_of
 sigmoid = tf.sigmoid
 softplus = tf.nn.softplus
 sum = tf.reduce_sum
