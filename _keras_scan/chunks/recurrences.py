@@ -9,6 +9,8 @@ Nothing is divided by a decay. Decays are multiplied, by adding their logarithms
 
 import math
 
+import numpy as np
+
 from _keras_scan.arrays import Array, Arrays
 from _keras_scan.chunks.form import Form
 from _keras_scan.chunks.inverse import inverse_of_identity_plus
@@ -70,27 +72,28 @@ def _within_chunks(form: Form, steps: Heads, head_flags: Array) -> tuple[Pairs, 
     sees, is_earlier, is_first, is_last = (xp.expand_dims(xp.expand_dims(m, 1), 1) for m in masks)
     pairs = Pairs(xp, sees, form.product_type)
 
-    def decays(is_counted: Array, logs: Array, reverse: bool = False) -> Array:
-        return xp.exp(xp.cumsum(xp.where(is_counted, logs, 0), 3, reverse=reverse))
+    def sums(is_counted: Array, logs: Array, reverse: bool = False) -> Array:
+        return xp.cumsum(xp.where(is_counted, logs, 0), 3, reverse=reverse)
 
     def dots_with_k(x: Array, is_counted: Array) -> Array:
         """Both are finite, so the gradient needs no care."""
         return xp.where(is_counted, xp.matmul(x, k, form.product_type, False, True), 0)
 
     # A sum for each pair, as the difference of two running sums would cancel.
-    between = xp.where(sees, decays(is_earlier, logs), 0)
+    between = xp.where(sees, xp.exp(sums(is_earlier, logs)), 0)
     next_logs = xp.concatenate([logs[..., 1:, :], xp.zeros_like(logs[..., :1, :])], 3)
-    from_start = xp.where(is_first, decays(is_first, logs), 0)
-    to_end = xp.where(is_last, decays(is_last, next_logs, reverse=True), 0)
+    to_end = xp.where(is_last, xp.exp(sums(is_last, next_logs, reverse=True)), 0)
+    largest = math.floor(math.log(np.finfo(v.dtype.name).max))  # So that a state of 0 stays 0.
+    root = xp.where(is_first, xp.exp(xp.minimum(sums(is_first, logs) / 2, largest)), 0)
     u, w = v, None
     if beta is not None:
         lower = beta * (dots_with_k(k, is_earlier) * between)
         inverse = inverse_of_identity_plus(xp, lower, form.tuning.chunk)
         u = pairs.solve(lower, inverse, beta * v)
-        w = xp.where(is_first, pairs.solve(lower, inverse, beta * from_start * k), 0)
+        w = xp.where(is_first, pairs.solve(lower, inverse, beta * root * root * k), 0)
     own = xp.where(is_first, q, 0), xp.where(is_last, k, 0), u
     return (
         pairs,
         dots_with_k(q, sees) * between,
-        Chunks(*own, is_first, is_last, from_start, to_end, w),
+        Chunks(*own, is_first, is_last, root, to_end, w),
     )

@@ -20,7 +20,9 @@ class Chunks(NamedTuple):
     u: Array  # As it would be if the state that enters were 0.
     is_first: Array  # Whether a step is in the segment that the state enters.
     is_last: Array
-    from_start: Array  # The decay of that state until each step.
+    # The square root of that state's decay until each step. A state may stay in range through a
+    # decay that does not, so it is multiplied twice.
+    root: Array
     to_end: Array  # The decay from each step until the chunk's end.
     w: Array = None  # For the delta rule, `u` is less by `w @ state`.
     opens_row: Array = None
@@ -32,8 +34,8 @@ class Chunks(NamedTuple):
         return self.is_first[..., -1:, :]
 
     @property
-    def decay(self) -> Array:
-        return self.from_start[..., -1:, :]
+    def last_root(self) -> Array:
+        return self.root[..., -1:, :]
 
 
 def carry_states(
@@ -88,7 +90,7 @@ def _whole_chunks_in_turn(
         chunks = Chunks(**part)
         state = _entering(xp, chunks, state)
         found = _read(form, chunks, state)
-        after = chunks.decay * xp.where(chunks.is_whole, state, 0)
+        after = _decayed(xp, chunks.is_whole, state, chunks.last_root)
         after += _written(form, chunks, found.get("u", chunks.u))
         return after, found | dict.fromkeys(kept, after)
 
@@ -101,7 +103,7 @@ def _only_states_in_turn(
     """For a GPU, where each op in a loop costs a launch. A chunk maps its state affinely."""
     xp = form.xp
     maps = _Maps(
-        chunks.decay,
+        chunks.last_root,
         _written(form, chunks, chunks.u),
         chunks.is_whole,
         None if chunks.w is None else _written(form, chunks, chunks.w),
@@ -127,7 +129,7 @@ def _only_states_in_turn(
 class _Maps(NamedTuple):
     """From the state before a chunk to that after it."""
 
-    decay: Array
+    root: Array  # Of the decay.
     written: Array
     is_whole: Array
     erased: Array = None  # For the delta rule, a matrix of keys by keys.
@@ -135,10 +137,10 @@ class _Maps(NamedTuple):
     initial_state: Array = None
 
     def of(self, form: Form, state: Array) -> Array:
-        state = form.xp.where(self.is_whole, state, 0)
-        after = self.decay * state + self.written
+        after = _decayed(form.xp, self.is_whole, state, self.root) + self.written
         if self.erased is None:
             return after
+        state = form.xp.where(self.is_whole, state, 0)
         return after - form.xp.matmul(self.erased, state, form.product_type, False, False)
 
 
@@ -154,7 +156,8 @@ def _by_recurrence(form: Form, maps: _Maps) -> Array:
         restarts |= maps.opens_row
     ids = xp.cumsum(xp.cast(xp.reshape(restarts, [-1]), xp.INDEX), 0)
     inputs = _entering(xp, maps, of_previous(maps.written))
-    return form.recurrence(of_previous(maps.decay), inputs, None, Segments(segment_ids=ids))
+    gates = of_previous(maps.root * maps.root)
+    return form.recurrence(gates, inputs, None, Segments(segment_ids=ids))
 
 
 def _entering(xp: Arrays, chunks: Chunks | _Maps, state: Array) -> Array:
@@ -163,13 +166,19 @@ def _entering(xp: Arrays, chunks: Chunks | _Maps, state: Array) -> Array:
     return xp.where(chunks.opens_row, chunks.initial_state, state)
 
 
-def _read(form: Form, chunks: Chunks, state: Array) -> Named:
-    def by(keys: Array) -> Array:
-        product = form.xp.matmul(keys, state, form.product_type, False, False)
-        return form.xp.where(chunks.is_first, product, 0)
+def _decayed(xp: Arrays, is_kept: Array, x: Array, root: Array) -> Array:
+    """The selection stands between the factors, or TensorFlow would multiply those first."""
+    return xp.where(is_kept, x * root, 0) * root
 
-    recalled = {"recalled": chunks.from_start * by(chunks.q)}
-    return recalled if chunks.w is None else recalled | {"u": chunks.u - by(chunks.w)}
+
+def _read(form: Form, chunks: Chunks, state: Array) -> Named:
+    xp = form.xp
+    by_q = xp.matmul(chunks.q, state, form.product_type, False, False)
+    found = {"recalled": _decayed(xp, chunks.is_first, by_q, chunks.root)}
+    if chunks.w is not None:
+        by_w = xp.matmul(chunks.w, state, form.product_type, False, False)
+        found["u"] = chunks.u - xp.where(chunks.is_first, by_w, 0)
+    return found
 
 
 def _written(form: Form, chunks: Chunks, u: Array) -> Array:

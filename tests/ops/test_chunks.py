@@ -85,6 +85,18 @@ def test_one_key_again_and_again(form, beta):
     case.check(form)
 
 
+@each_form
+def test_a_graph_too_keeps_a_state_through_a_decay_that_underflows(form):
+    ones = tf.ones([1, 8, 1, 4])
+
+    @tf.function
+    def run(state):
+        return tf_ops.matrix_recurrence(ones, 0 * ones, ones, [-12.0], initial_state=state)
+
+    y, state = form(run)(tf.fill([1, 1, 4, 4], 1e30))
+    np.testing.assert_allclose([y[0, -1, 0, 0] / 4, state[0, 0, 0, 0]], 1e30 * np.exp(-96), 1e-5)
+
+
 def packed(kind, dtype="float64"):
     """Three segments. The second starts within a chunk, and ends within a later one."""
     case = Case(kind, [110], dtype=dtype)

@@ -130,7 +130,7 @@ def test_and_so_do_terms_near_the_largest_value(dtype, term, inner, simd_target)
             assert_equal(gradient(op, falling, dy=terms[::-1])[0], [term] * inner)
 
 
-@pytest.mark.parametrize("mode", [modes.eager, modes.portable])
+@pytest.mark.parametrize("mode", [modes.eager, modes.portable, modes.as_on_gpu])
 @pytest.mark.parametrize("beta", [None, 0.0])
 @pytest.mark.parametrize(("log_decay", "start"), [(-12, 1e30), (12, 1e-30), (12, 0), (-1, 1)])
 def test_a_state_outlasts_decays_whose_product_is_out_of_range(mode, beta, log_decay, start):
