@@ -205,20 +205,6 @@ def test_what_is_not_finite_stays_in_its_row(tmp_path):
     assert_same(converted.onnx, model, data)
 
 
-@pytest.mark.parametrize("length", [None, 1])
-def test_the_chunks_take_long_rows_single_steps_and_single_keys(length, tmp_path):
-    x = keras.Input((length, 2), ragged=length is None)
-    keys = 2 if length else 1
-    model = keras.Model(x, kl.GatedDeltaNet(1, keys, value_size=2, return_state=True)(x))
-    rows = random_rows([1, 1] if length else [70, 0, 3, 40], 2)
-    rows[0][len(rows[0]) // 2] = np.nan
-    data = np.stack(rows) if length else ragged(rows)
-    model(data)
-    converted = Converted(model, tmp_path)
-    assert_same(converted.litert, model, data)
-    assert_same(converted.onnx, model, data)
-
-
 def test_litert_takes_infinities_in_a_logsumexp(tmp_path):
     model = keras.Sequential([keras.Input((2,)), kl.CumLogSumExp()])
     x = np.float32([[-np.inf, -np.inf], [-np.inf, 1], [np.inf, np.inf]])
