@@ -12,6 +12,7 @@ import tensorflow as tf
 import keras_layers as kl
 import tf_ops
 from examples import port_checkpoint
+from tests import modes
 from tests.support import assert_close, gradient, random_rows
 
 FEATURES = 12
@@ -41,7 +42,8 @@ MIXERS = {
 
 
 @pytest.mark.parametrize("name", MIXERS)
-def test_a_mixer_gives_the_outputs_and_gradients_of_transformers(name):
+@pytest.mark.parametrize("form", [modes.eager, modes.portable, modes.as_on_gpu])
+def test_a_mixer_gives_the_outputs_and_gradients_of_transformers(name, form):
     torch, (model, mixer, config, options, make) = pytest.importorskip("torch"), MIXERS[name]
     module = pytest.importorskip(f"transformers.models.{model}.modeling_{model}")
     theirs = getattr(module, mixer)(getattr(module, config)(hidden_size=FEATURES, **options), 0)
@@ -61,7 +63,7 @@ def test_a_mixer_gives_the_outputs_and_gradients_of_transformers(name):
     their_y.backward(torch.tensor(dy))
     with tf.GradientTape() as tape:
         tape.watch(our_x)
-        our_y = ours(our_x)
+        our_y = form(ours)(our_x)
     results = [our_y, *tape.gradient(our_y, [our_x, *ours.trainable_weights], tf.constant(dy))]
     gradients = port_checkpoint.ported(ours, {n: w.grad.numpy() for n, w in weights.items()})
     expected = [their_y.detach().numpy(), their_x.grad.numpy(), *gradients]
