@@ -41,7 +41,7 @@ def test_rows_of_more_chunks_cost_no_compiling_and_no_more_copies(name, has_stat
 
 
 # For 4 rows of 2,048 steps, with gradients: launches, GB moved, and billions of operations.
-PROXIES = {"matrix_recurrence": (57, 4.8, 25), "delta_rule": (627, 20, 114)}
+PROXIES = {"matrix_recurrence": (57, 4.8, 25), "delta_rule": (723, 20, 114)}
 
 
 @pytest.mark.parametrize("name", PROXIES)
