@@ -37,6 +37,7 @@ zeros_like = jnp.zeros_like
 
 
 def needs_static_shapes() -> bool:
+    """Even in an eager call, JAX compiles each op again for each new shape."""
     return True
 
 

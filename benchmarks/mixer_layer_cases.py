@@ -13,6 +13,7 @@ import keras_layers as kl
 import tf_ops
 from benchmarks.model_cases import random_rows
 from benchmarks.timing import FLOOR, OURS, Case
+from keras_layers._sequences.values import flat_values
 
 FEATURES = 256
 LAYERS: dict[str, Callable[[], Any]] = {
@@ -50,24 +51,20 @@ def _layers_on_batches(names: list[str]) -> Iterator[tuple[str, Any, Any]]:
         yield f"{name}, {batch}", layer, x
 
 
-def _values(x: Any) -> tf.Tensor:
-    return x.values if isinstance(x, tf.RaggedTensor) else x
-
-
 def _training(layer: Any, x: Any) -> Callable[[], Any]:
     @tf.function(autograph=False)
     def run(x: Any) -> Any:
         with tf.GradientTape() as tape:
-            tape.watch(_values(x))
-            y = _values(layer(x))
-        return tape.gradient(y, [_values(x), *layer.trainable_weights], y)
+            tape.watch(flat_values(x))
+            y = flat_values(layer(x))
+        return tape.gradient(y, [flat_values(x), *layer.trainable_weights], y)
 
     return functools.partial(run, x)
 
 
 def _projections(layer: Any, x: Any) -> Callable[[], Any]:
     kernels = [w for w in layer.weights if w.name.endswith("kernel") and w.name != "conv_kernel"]
-    steps = _values(x).shape.num_elements() // FEATURES
+    steps = flat_values(x).shape.num_elements() // FEATURES
     inputs = [tf.random.normal([steps, kernel.shape[0]]) for kernel in kernels]
 
     @tf.function(autograph=False)
@@ -84,6 +81,6 @@ def _inference(layer: Any, x: Any, form: Callable[[], Any]) -> Callable[[], Any]
     @tf.function(autograph=False)
     def run(x: Any) -> Any:
         with form():
-            return _values(layer(x))
+            return flat_values(layer(x))
 
     return functools.partial(run, x)

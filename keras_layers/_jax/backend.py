@@ -16,7 +16,7 @@ import keras
 
 import _jax_ops
 from _jax_ops import arrays
-from _jax_ops.arrays import at_least_one
+from _jax_ops.arrays import at_least_one, needs_static_shapes, on_host
 from _jax_ops.binding import binding
 from _jax_ops.forms import is_on_gpu, recur
 from _jax_ops.gradients import count_up_to, spread_over_steps
@@ -36,7 +36,9 @@ __all__ = [
     "at_least_one",
     "count_up_to",
     "guards",
+    "needs_static_shapes",
     "on_each_device",
+    "on_host",
     "recur",
     "splits_rows",
     "spread_over_steps",
@@ -46,7 +48,6 @@ _SPECS = binding().library.specs
 
 gate = functools.partial(formula, arrays)  # XLA fuses it.
 has_fast_half_products = is_on_gpu
-on_host = contextlib.nullcontext
 row_lengths = jnp.diff
 squeeze = jnp.squeeze
 where = jnp.where
@@ -118,11 +119,6 @@ def shape(x: Any) -> list[int]:
 
 def row_count(x: Any) -> Any:
     return x.shape[0]
-
-
-def needs_static_shapes() -> bool:
-    """Even in an eager call, JAX compiles each op again for each new shape."""
-    return True
 
 
 def may_unpad(mask: Any) -> bool:

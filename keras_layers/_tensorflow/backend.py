@@ -16,6 +16,7 @@ from keras_layers._tensorflow.predicted_width import padded_width
 from tf_ops._dispatch.apply import apply
 from tf_ops._dispatch.choice import is_native
 from tf_ops._loops.any_rows import spread_over_steps
+from tf_ops._mixers.arrays import INDEX
 from tf_ops._mixers.forms import recur
 from tf_ops._mixers.gate import gate
 from tf_ops._scans import arrangement, recurrence
@@ -33,6 +34,7 @@ from tf_ops._tensorflow.ragged import count_up_to, placed, row_lengths, with_rag
 from tf_ops._tensorflow.ragged import positions as arange
 
 __all__ = [
+    "INDEX",
     "Layer",
     "apply",
     "arange",
@@ -59,8 +61,6 @@ __all__ = [
     "with_ragged_rank",
     "without_autograph",
 ]
-
-INDEX = "int64"  # TensorFlow keeps int32 on the host.
 
 gather = tf.gather  # For what needs no gradient. `take` has a dense one.
 shape = sizes_of  # Integers where they are known, at no cost. The rank must be known.
