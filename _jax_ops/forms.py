@@ -30,8 +30,7 @@ def recur(
 
 
 def by_steps(heads: Heads, segments: Segments) -> tuple[Any, Any]:
-    rows = segments.row_splits.shape[0] - 1
-    y, state = apply(heads.op, segments, **heads.operands(arrays, rows))
+    y, state = apply(heads.op, segments, **heads.operands(arrays, segments.row_splits))
     return y, state
 
 

@@ -23,11 +23,12 @@ class Heads(NamedTuple):
     def fit_chunks(self) -> bool:
         return self.a is None and self.log_decay.shape[-1] == 1
 
-    def operands(self, xp: Any, rows: Any) -> dict[str, Any]:
+    def operands(self, xp: Any, row_splits: Any) -> dict[str, Any]:
         """Those of the op, which takes the decay itself."""
         given = {name: x for name, x in self._asdict().items() if x is not None}
         given["decay"] = xp.exp(given.pop("log_decay"))
         if self.initial_state is None:
+            rows = xp.shape(row_splits)[0] - 1
             (_, groups, heads, values), keys = xp.shape(self.v), xp.shape(self.k)[-1]
             given["initial_state"] = xp.zeros([rows, groups, heads, keys, values], self.v.dtype)
         return given

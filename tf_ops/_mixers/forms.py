@@ -15,7 +15,6 @@ from tf_ops._mixers.bounds import on_bounds
 from tf_ops._tensorflow.assertions import valid_row_splits
 from tf_ops._tensorflow.converters import may_be_converted, unquantized
 from tf_ops._tensorflow.devices import gpu_of_new_ops
-from tf_ops._tensorflow.graphs import sizes_of
 from tf_ops._tensorflow.private import is_saving, is_tracing_for_xla
 
 
@@ -27,8 +26,7 @@ def recur(
     is_on_gpu = gpu_of_new_ops() is not None and not is_saving() and not may_be_converted()
     prefers_chunks = is_on_gpu and not segments.is_one_step
     if not heads.fit_chunks or (not prefers_chunks and is_served(heads.op, heads)):
-        rows = sizes_of(segments.row_splits)[0] - 1
-        y, state = apply(heads.op, segments=segments, **heads.operands(arrays, rows))
+        y, state = apply(heads.op, segments=segments, **heads.operands(arrays, segments.row_splits))
         return y, state
 
     if segments.width is None and not segments.padded:
