@@ -1,5 +1,6 @@
 """The base of the layers that mix a sequence's steps through states of their own."""
 
+import functools
 from typing import Any
 
 import keras
@@ -148,13 +149,12 @@ class Mixer(RecurrentLayer):
         widths = [part.shape[1] for part in parts]
         bias = ops.zeros(kernel.shape[1:], self._state_type) if bias is None else self._exact(bias)
         shared = self._exact(kernel), bias, self._or_zeros(state, 0, segments)
-        names, results = ("x", "kernel", "bias", "initial_state"), []
-        for own in zip(
-            map(widened, parts), *(backend.split(x, widths, -1) for x in shared), strict=True
-        ):
-            results.append(
-                backend.apply("CausalConv", segments=segments, **dict(zip(names, own, strict=True)))
-            )
+        kernels, biases, states = (backend.split(whole, widths, -1) for whole in shared)
+        convolve = functools.partial(backend.apply, "CausalConv", segments=segments)
+        results = [
+            convolve(x=widened(x), kernel=kernels[i], bias=biases[i], initial_state=states[i])
+            for i, x in enumerate(parts)
+        ]
         return [y for y, _ in results], ops.concatenate([final for _, final in results], -1)
 
     def _recur(self, heads: Heads, segments: Segments, state: Any) -> tuple[Tensor, Any]:
