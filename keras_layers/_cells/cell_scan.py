@@ -93,4 +93,4 @@ def _a_row_for_each_segment(given: Segments) -> tuple[Segments, Tensor | None, T
     new_row = ops.where(is_real, row + boundaries[1 : steps + 1], ops.cast(count, backend.INDEX))
     new_splits = ops.concatenate([zero, backend.count_up_to(new_row, count)])
     first, last = (starts[:-1], starts[1:] - 1)[:: -1 if given.reverse else 1]
-    return given._replace(row_splits=new_splits, segment_ids=None), first, last
+    return given._replace(row_splits=new_splits, segment_ids=None, width=None), first, last

@@ -75,5 +75,5 @@ def _in_fixed_batch(
         return keras.tree.flatten(new_state), [output]
 
     initial = keras.tree.flatten(state)
-    final, (y,) = scan_in_fixed_batch(step, initial, values, rows.row_splits, rows.reverse)
+    final, (y,) = scan_in_fixed_batch(step, initial, values, rows)
     return y, keras.tree.pack_sequence_as(state, final)

@@ -63,9 +63,7 @@ def _in_fixed_batch(
         states = loop.step(x, weights, states, constants)
         return states, states[:1]
 
-    final, (y,) = scan_in_fixed_batch(
-        step, initial, inputs, loop.segments.row_splits, loop.segments.reverse
-    )
+    final, (y,) = scan_in_fixed_batch(step, initial, inputs, loop.segments)
     return y, final
 
 

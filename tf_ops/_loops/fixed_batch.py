@@ -13,14 +13,15 @@ A row may end past its span, so the loop is at most twice as long as the longest
 """
 
 from collections.abc import Callable
-from typing import Any
 
 import tensorflow as tf
 
+from _keras_scan.segments import Segments
+from tf_ops._loops import convertible
 from tf_ops._selection import take
 from tf_ops._tensorflow.arguments import Tensors
 from tf_ops._tensorflow.assertions import valid_row_splits
-from tf_ops._tensorflow.converters import select
+from tf_ops._tensorflow.converters import select, target_format
 from tf_ops._tensorflow.graphs import sizes_of
 from tf_ops._tensorflow.ragged import row_ids
 
@@ -29,11 +30,14 @@ Step = Callable[[Tensors, tf.Tensor], tuple[Tensors, Tensors]]
 
 
 def scan_in_fixed_batch(
-    step: Step, initial: Tensors, values: tf.Tensor, row_splits: tf.Tensor, reverse: bool
+    step: Step, initial: Tensors, values: tf.Tensor, rows: Segments
 ) -> tuple[Tensors, Tensors]:
     """Each row's final states, and each step's outputs."""
+    if rows.width is not None and target_format() == "LiteRT":
+        return _scan_even_rows(step, initial, values, rows)
     steps = tf.shape(values)[0]
-    plan = _Plan(tf.cast(valid_row_splits(row_splits, steps), tf.int32), steps, reverse)
+    splits = tf.cast(valid_row_splits(rows.row_splits, steps), tf.int32)
+    plan = _Plan(splits, steps, rows.reverse)
     histories, outputs = _run(step, list(map(_with_spare, initial)), _with_spare(values), plan)
     finals = [
         take(tf.concat([history, first], 0), plan.final_slots)
@@ -42,6 +46,26 @@ def scan_in_fixed_batch(
     for final, first in zip(finals, initial, strict=True):
         final.set_shape(first.shape)
     return finals, [take(output, plan.step_slots) for output in outputs]
+
+
+def _scan_even_rows(
+    step: Step, initial: Tensors, values: tf.Tensor, rows: Segments
+) -> tuple[Tensors, Tensors]:
+    """Rows of one length each have a place to themselves, so they need no plan."""
+    count, *_ = sizes_of(initial[0])
+    inputs = _swapped(tf.reshape(values, [count, rows.width, *sizes_of(values)[1:]]))
+    inputs = tf.reverse(inputs, [0]) if rows.reverse else inputs
+    _, samples = step(initial, tf.zeros([count, *sizes_of(values)[1:]], values.dtype))
+    specs = [([count, *sizes_of(y)[1:]], y.dtype) for y in samples]
+    finals, outputs = convertible.loop(
+        lambda states, read: step(states, *read), initial, [inputs], rows.width, specs
+    )
+    outputs = [tf.reverse(y, [0]) if rows.reverse else y for y in outputs]
+    return finals, [tf.reshape(_swapped(y), [-1, *sizes_of(y)[2:]]) for y in outputs]
+
+
+def _swapped(x: tf.Tensor) -> tf.Tensor:
+    return tf.transpose(x, [1, 0, *range(2, x.shape.rank)])
 
 
 class _Plan:
@@ -93,56 +117,30 @@ def _run(step: Step, initial: Tensors, values: tf.Tensor, plan: _Plan) -> tuple[
     """The states and the outputs of all slots."""
     inputs = plan.by_time(take(values, plan.sources))
     rows, restarts = plan.by_time(plan.rows), plan.by_time(tf.cast(plan.restarts, tf.int32))
-    # A list, as the gradient of reading a tensor would be as large as all of it at each step.
-    waiting = tf.raw_ops.TensorListFromTensor(tensor=inputs, element_shape=tf.shape(inputs)[1:])
 
-    def fresh(time: Any) -> Tensors:
-        return [take(state, tf.gather(rows, time)) for state in initial]
+    def fresh(row: tf.Tensor) -> Tensors:
+        return [take(state, row) for state in initial]
 
     # One step outside the loop tells what the outputs are. Those that are states are kept once.
-    start = fresh(0)
+    start = fresh(rows[0])
     states, outputs = step(start, inputs[0])
     results = [*states, *outputs]
     originals = [next(i for i, r in enumerate(results) if r is result) for result in results]
     kept = sorted(set(originals))
-    shapes = [tf.stack([plan.places, *sizes_of(results[i])[1:]]) for i in kept]
 
-    def body(time: tf.Tensor, states: Tensors, lists: Tensors) -> tuple[Any, ...]:
-        x = tf.raw_ops.TensorListGetItem(
-            input_handle=waiting,
-            index=time,
-            element_shape=tf.stack([plan.places, *sizes_of(values)[1:]]),
-            element_dtype=values.dtype,
-        )
-        x.set_shape([None] + values.shape[1:])
-        restart = tf.gather(restarts, time)
+    def turn(states: Tensors, read: Tensors) -> tuple[Tensors, Tensors]:
+        x, row, restart = read
         states = [
             select(tf.reshape(restart, [-1] + [1] * (state.shape.rank - 1)) > 0, first, state)
-            for first, state in zip(fresh(time), states, strict=True)
+            for first, state in zip(fresh(row), states, strict=True)
         ]
         states, outputs = step(states, x)
-        lists = [
-            tf.raw_ops.TensorListSetItem(
-                input_handle=items, index=time, item=[*states, *outputs][i]
-            )
-            for items, i in zip(lists, kept, strict=True)
-        ]
-        return time + 1, states, lists
+        return states, [[*states, *outputs][i] for i in kept]
 
-    lists = [
-        tf.raw_ops.TensorListReserve(
-            element_shape=shape, num_elements=plan.times, element_dtype=results[i].dtype
-        )
-        for shape, i in zip(shapes, kept, strict=True)
-    ]
-    _, _, lists = tf.while_loop(lambda time, *_: time < plan.times, body, (0, start, lists))
-    written = {}
-    for items, shape, i in zip(lists, shapes, kept, strict=True):
-        stacked = tf.raw_ops.TensorListStack(
-            input_handle=items, element_shape=shape, element_dtype=results[i].dtype
-        )
-        written[i] = tf.reshape(stacked, [-1, *sizes_of(results[i])[1:]])
-    histories = [written[i] for i in originals]
+    specs = [([plan.places, *sizes_of(results[i])[1:]], results[i].dtype) for i in kept]
+    _, stacks = convertible.loop(turn, start, [inputs, rows, restarts], plan.times, specs)
+    written = dict(zip(kept, stacks, strict=True))
+    histories = [tf.reshape(written[i], [-1, *sizes_of(results[i])[1:]]) for i in originals]
     return histories[: len(states)], histories[len(states) :]
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import tensorflow as tf
 
 from _keras_scan.arrays import Named
+from tf_ops._loops import convertible
 from tf_ops._loops.recomputing_loop import Loop
 from tf_ops._loops.series import Blank, Series
 from tf_ops._loops.step_function import refuse_forward_mode
@@ -71,34 +72,10 @@ def _recomputing(
 def _for_converters(
     step: _FlatStep, carry: tf.Tensor, inputs: Tensors, rounds: tf.Tensor, widths: list[Any]
 ) -> _Results:
-    """They take only lists whose sizes are all given."""
-    raw, dtype = tf.raw_ops, carry.dtype
+    def of_loop(carries: Tensors, parts: Tensors) -> tuple[Tensors, Tensors]:
+        new_carry, outputs = step(carries[0], parts)
+        return [new_carry], outputs
 
-    def reader(x: tf.Tensor) -> Callable[[tf.Tensor], tf.Tensor]:
-        if x.dtype != dtype:
-            return lambda index: tf.gather(x, index)
-        # The gradient of reading a tensor would be as large as all of it in each round.
-        shape = tf.shape(x)[1:]
-        items = raw.TensorListFromTensor(tensor=x, element_shape=shape)
-        return lambda index: raw.TensorListGetItem(
-            input_handle=items, index=index, element_shape=shape, element_dtype=dtype
-        )
-
-    def body(done: tf.Tensor, carry: tf.Tensor, lists: Tensors) -> tuple[Any, ...]:
-        carry, outputs = step(carry, [read(done) for read in readers])
-        lists = [
-            raw.TensorListSetItem(input_handle=items, index=done, item=y)
-            for items, y in zip(lists, outputs, strict=True)
-        ]
-        return done + 1, carry, lists
-
-    readers, shapes = list(map(reader, inputs)), [tf.stack([width]) for width in widths]
-    lists = [
-        raw.TensorListReserve(element_shape=shape, num_elements=rounds, element_dtype=dtype)
-        for shape in shapes
-    ]
-    _, final, lists = tf.while_loop(lambda done, *_: done < rounds, body, (0, carry, lists))
-    return final, [
-        raw.TensorListStack(input_handle=items, element_shape=shape, element_dtype=dtype)
-        for items, shape in zip(lists, shapes, strict=True)
-    ]
+    specs = [([width], carry.dtype) for width in widths]
+    (final,), outputs = convertible.loop(of_loop, [carry], inputs, rounds, specs)
+    return final, outputs

@@ -3,13 +3,16 @@
 import contextlib
 import contextvars
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import tensorflow as tf
 
 from tf_ops._tensorflow.private import is_tracing_for_xla
 
+Format = Literal["ONNX", "LiteRT"]
+
+_format: contextvars.ContextVar[Format | None] = contextvars.ContextVar("format", default=None)
 _is_expected: contextvars.ContextVar[bool] = contextvars.ContextVar("converter", default=False)
 _needs_no_spare: contextvars.ContextVar[bool] = contextvars.ContextVar("spare", default=False)
 
@@ -21,6 +24,22 @@ def expecting_a_converter(is_expected: bool) -> Iterator[None]:
         yield
     finally:
         _is_expected.reset(token)
+
+
+@contextlib.contextmanager
+def converting_to(target: Format) -> Iterator[None]:
+    """For our own exports, whose portable graph is for one converter and need not run."""
+    token = _format.set(target)
+    try:
+        with without_spares():
+            yield
+    finally:
+        _format.reset(token)
+
+
+def target_format() -> Format | None:
+    """None unless the ops that are created now go to that converter alone."""
+    return _format.get() if may_be_converted() else None
 
 
 def is_asked_to_be_portable() -> bool:
@@ -42,7 +61,7 @@ def select(condition: tf.Tensor, x: Any, y: Any) -> tf.Tensor:
         return tf.where(condition, x, y)
     data = max(filter(tf.is_tensor, (x, y)), key=lambda tensor: tensor.shape.rank or 0)
     x = tf.convert_to_tensor(x, data.dtype)
-    if data.dtype.is_floating:
+    if data.dtype.is_floating and target_format() != "LiteRT":
         number: Any = np.float32(1)
         if condition.shape.is_fully_defined():  # It may be constant, and the test folded away.
             first = data[(slice(1),) * (data.shape.rank or 0)]
@@ -88,7 +107,7 @@ def unquantized(run: Callable[..., Any], *data: tf.Tensor) -> Any:
     """`run(*data)`, in floats even if the model is quantized.
 
     A scan's partial results share no scale. LiteRT quantizes all the ops that calibration runs, and
-    a graph cannot opt out. So there is a spare copy, which only a quantized file runs.
+    a SavedModel cannot opt out. So there is a spare copy, which only a quantized file runs.
     """
     if not may_be_converted() or data[0].dtype != tf.float32 or _needs_no_spare.get():
         return run(*data)

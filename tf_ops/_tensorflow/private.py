@@ -19,6 +19,7 @@ vectorized = pfor.wrap
 CannotVectorizeError = pfor.ConversionNotImplementedError
 registered_gradient = ops._gradient_registry.lookup
 copy_handle_data = handle_data_util.copy_handle_data
+may_be_recorded = record.could_possibly_record  # By any tape or accumulator.
 is_saving = save_context.in_save_context
 
 # Where a loop's gradient needs only a tensor's shape, TensorFlow stores that shape at each step.
@@ -49,6 +50,14 @@ def with_xla_padding(x: tf.Tensor) -> tf.Tensor:
     padded = gen_xla_ops.xla_remove_dynamic_dimension_size(x, 0)
     padded.set_shape(x.shape)
     return padded
+
+
+def overwritten(x: tf.Tensor, part: tf.Tensor, start: tf.Tensor) -> tf.Tensor:
+    """`x` with `part` from `start` on its first axis. Only XLA and LiteRT have this op."""
+    corner = tf.stack([start] + [0] * (x.shape.rank - 1))
+    result = gen_xla_ops.xla_dynamic_update_slice(x, part, corner)
+    result.set_shape(x.shape)
+    return result
 
 
 def requested_device() -> tf.DeviceSpec:
