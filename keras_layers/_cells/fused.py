@@ -83,18 +83,23 @@ def _run_one(
     matmul_type = cell.compute_dtype if backend.has_fast_half_products() else wide
     x, kernel, *masks = (read(value, matmul_type) for value in (x, cell.kernel, *input_masks))
     bias = read(cell.bias) if cell.use_bias else ops.zeros((biases * gates * units,), wide)
+    loop = {
+        "recurrent_kernel": ops.reshape(read(cell.recurrent_kernel), [units, gates, units]),
+        "bias": ops.reshape(bias, [biases, gates, units]),
+        "initial_state": initial,
+        "segments": rows,
+        "cell": kind,
+        "activation": _ACTIVATIONS[cell.activation],
+    }
+    if not (input_masks or state_masks) and backend.guards.has_cell_nodes(wide):
+        return backend.guards.cell_node(x, kernel, **loop)
     y, final, *_ = backend.apply(
         "CellScan",
         projected=widened(_project(x, kernel, masks, rows, [gates, units])),
-        recurrent_kernel=ops.reshape(read(cell.recurrent_kernel), [units, gates, units]),
-        bias=ops.reshape(bias, [biases, gates, units]),
-        initial_state=initial,
         # A GRU or LSTM that was made without recurrent dropout draws one mask, and does not use it.
         mask=read(ops.stack(state_masks)) if len(state_masks) == gates else None,
-        segments=rows,
-        cell=kind,
-        activation=_ACTIVATIONS[cell.activation],
         kernel_gradient_type="same" if matmul_type == wide else matmul_type,
+        **loop,
     )
     return y, final
 

@@ -4,16 +4,23 @@ from typing import Any
 
 import tensorflow as tf
 
+from tf_ops._cells.onnx import cell_node, has_cell_nodes
 from tf_ops._tensorflow.assertions import require
-from tf_ops._tensorflow.converters import is_quantized, may_be_converted, select, unquantized
+from tf_ops._tensorflow.converters import (
+    is_quantized,
+    may_be_converted,
+    select,
+    target_format,
+    unquantized,
+)
 from tf_ops._tensorflow.graphs import on_host
 
-__all__ = ["may_be_converted", "unquantized"]
+__all__ = ["cell_node", "has_cell_nodes", "may_be_converted", "unquantized"]
 
 
 def unless_quantized(x: tf.Tensor, rule: str) -> tf.Tensor:
-    """Returns `x`, or fails in a quantized file."""
-    if not may_be_converted() or x.dtype != tf.float32:
+    """Returns `x`, or fails in a file whose every op is quantized."""
+    if not may_be_converted() or target_format() or x.dtype != tf.float32:
         return x
     return require(x, ~is_quantized(x), rule, "int8")
 
