@@ -9,7 +9,7 @@ from _keras_scan.scans import Scans
 from tf_ops._scans import adjoints
 from tf_ops._scans.factor import Factor
 from tf_ops._scans.steps import Steps
-from tf_ops._tensorflow.converters import may_be_converted, select
+from tf_ops._tensorflow.converters import may_be_converted, select, target_format
 
 Fields = tuple[tf.Tensor, ...]
 
@@ -24,10 +24,8 @@ def joined(
 def sums(form: Scans, steps: Steps, x: tf.Tensor) -> tf.Tensor:
     segments = steps.segments
     has_boundaries = segments.row_splits is not None or segments.segment_ids is not None
-    if may_be_converted() and x.dtype.is_integer and not has_boundaries:
-        return tf.cumsum(
-            x, 1, reverse=segments.reverse
-        )  # Every mask is counted, so this saves loops.
+    if not has_boundaries and (wide := _type_for_stock_sum(x.dtype, steps.length)):
+        return tf.cast(tf.cumsum(tf.cast(x, wide), 1, reverse=segments.reverse), x.dtype)
     if not x.dtype.is_floating:
         return joined(steps, x, tf.add)
     # A stretch's sum is the difference of two running ones, so it may be twice as large as any.
@@ -59,6 +57,16 @@ def logsumexps(form: Scans, steps: Steps, x: tf.Tensor) -> tf.Tensor:
 def recurrence(steps: Steps, gates: tf.Tensor, inputs: tf.Tensor) -> tf.Tensor:
     """The gates must be 0 where a segment opens."""
     return _double(steps, (inputs, *Factor.of(gates)), _compose)[0]
+
+
+def _type_for_stock_sum(dtype: tf.DType, length: Any) -> tf.DType | None:
+    """The one in which a format's own op, which adds in turn, is as precise as we promise."""
+    if may_be_converted() and dtype.is_integer:
+        return dtype
+    if target_format() == "ONNX" and dtype.is_floating:
+        return tf.float64
+    is_short = isinstance(length, int) and length <= 32  # LiteRT has no float64.
+    return dtype if target_format() == "LiteRT" and is_short else None
 
 
 def _without_dips(steps: Steps, x: tf.Tensor, sums: tf.Tensor) -> tf.Tensor:
