@@ -22,7 +22,7 @@ from _jax_ops.forms import is_on_gpu, recur
 from _jax_ops.gradients import count_up_to, spread_over_steps
 from _keras_scan.gate import formula
 from _keras_scan.segments import Segments
-from keras_layers._jax import guards
+from keras_layers._jax import compiling, guards
 from keras_layers._jax.arguments import as_gates, as_segment_ids, as_state, as_tensor
 from keras_layers._jax.layer import Layer
 from keras_layers._jax.sharding import on_each_device, splits_rows
@@ -34,6 +34,7 @@ __all__ = [
     "as_state",
     "as_tensor",
     "at_least_one",
+    "compiling",
     "count_up_to",
     "guards",
     "needs_static_shapes",

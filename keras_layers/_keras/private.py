@@ -56,6 +56,16 @@ def with_sublayers(layer: keras.layers.Layer) -> list[keras.layers.Layer]:
     return list(layer._flatten_layers())
 
 
+def revision_of(layers: list[keras.layers.Layer]) -> list[Any]:
+    """Changes when one gets other weights or another policy, as with LoRA or `quantize`."""
+    return [(layer._dtype_policy, *map(id, layer._trainable_variables)) for layer in layers]
+
+
+def is_inside_a_call() -> bool:
+    """Whether a layer's call, or a scope, has a say in how the next layer is called."""
+    return any(get_global_attribute(name) for name in ("current_call_ctx", "stateless_scope"))
+
+
 def layers_after(layer: keras.layers.Layer) -> list[tuple[Any, list[keras.KerasTensor]]]:
     """Each use of the layer's outputs in a functional model: the operation and all its inputs."""
     return [(node.operation, node.input_tensors) for node in layer._outbound_nodes]

@@ -46,6 +46,7 @@ class Rewiring:
 
     Attributes:
         inputs, outputs: The model's, for a piece, as flat lists.
+        has_steps: For each output, whether it has a time axis.
         carriers: One for each use of a layer that scans time, in the order of the model's layers.
         operations: Those of the model and of all that it nests.
     """
@@ -62,7 +63,9 @@ class Rewiring:
         self._carriers: list[tuple[list[int], Carrier]] = []
         self.operations: list[Any] = []
         self.inputs = self._pieces_of(graph.inputs)
-        self.outputs = list(map(self._output, keras.tree.flatten(self._run(graph, self.inputs))))
+        outputs = keras.tree.flatten(self._run(graph, self.inputs))
+        self.outputs = list(map(self._output, outputs))
+        self.has_steps = [self._facts_of(y).kind is Kind.STEPS for y in outputs]
         self.carriers = [carrier for _, carrier in sorted(self._carriers, key=lambda pair: pair[0])]
 
     def _pieces_of(self, inputs: list[keras.KerasTensor]) -> list[keras.KerasTensor]:

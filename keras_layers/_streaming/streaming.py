@@ -11,6 +11,7 @@ from keras import ops
 from keras_layers._keras.config import deserialized, serializable
 from keras_layers._keras.private import building_at_once, rename_input
 from keras_layers._sequences.values import Tensor
+from keras_layers._streaming.compiled_step import CompiledStep
 from keras_layers._streaming.rewiring import Rewiring
 
 
@@ -19,6 +20,7 @@ class Streaming(keras.Model):
     """Turns a model that was trained on whole rows into a step function over pieces of them.
 
     The step is a Keras model that shares the weights, and it exports as any dense model does.
+    Call it in a plain Python loop: it compiles itself, and not again for each length.
 
     >>> model = keras.Sequential([keras.Input((None, 1), ragged=True), keras_layers.CumSum()])
     >>> step = keras_layers.Streaming(model)
@@ -54,8 +56,13 @@ class Streaming(keras.Model):
             super().__init__([*graph.inputs, *states], [*graph.outputs, *new_states], name=name)
         self.model = model
         self._steppers = [carrier.stepper for carrier in graph.carriers]
+        self._compiled_step = CompiledStep(self, super().__call__, graph.has_steps)
 
     def __call__(self, inputs: Any, *args: Any, **kwargs: Any) -> Any:
+        is_plain = not args and kwargs in ({}, {"training": None}, {"training": False})
+        is_eager = self.run_eagerly or self.model.run_eagerly
+        if is_plain and not is_eager and self._compiled_step.takes(inputs):
+            return self._compiled_step(inputs)
         # Keras refuses a list of both arrays and tensors, as a piece and its states often are.
         inputs = keras.tree.map_structure(
             lambda x: ops.convert_to_tensor(x) if isinstance(x, np.ndarray) else x, inputs

@@ -9,7 +9,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from keras_layers._tensorflow import guards, ragged
+from keras_layers._tensorflow import compiling, guards, ragged
 from keras_layers._tensorflow.layer import Layer
 from keras_layers._tensorflow.logits import keeping_logits
 from keras_layers._tensorflow.predicted_width import padded_width
@@ -41,6 +41,7 @@ __all__ = [
     "as_segment_ids",
     "as_tensor",
     "at_least_one",
+    "compiling",
     "count_up_to",
     "gate",
     "guards",

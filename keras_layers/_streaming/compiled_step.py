@@ -1,0 +1,104 @@
+"""A step's calls from a Python loop, where Keras's own work would take twenty times the rest."""
+
+import itertools
+from collections.abc import Callable
+from typing import Any
+
+import keras
+import numpy as np
+from keras import ops
+
+from keras_layers._backend import backend
+from keras_layers._keras.private import (
+    get_keras_mask,
+    is_inside_a_call,
+    revision_of,
+    set_keras_mask,
+    with_sublayers,
+)
+from keras_layers._keras.shapes import fits
+from keras_layers._sequences.values import Tensor, Tensors, is_dense
+
+_Results = tuple[Tensors, list[Any]]  # The outputs, and their masks.
+
+
+class CompiledStep:
+    """Compiled once for single steps, which have faster forms, and once for all other lengths.
+
+    Args:
+        call: The step's plain call, on a flat list.
+        has_steps: For each output but the states, whether it has a time axis.
+    """
+
+    def __init__(self, step: keras.Model, call: Callable[..., Any], has_steps: list[bool]) -> None:
+        self._step, self._call, self._has_steps = step, call, has_steps
+        self._layers = with_sublayers(step)
+        self._specs = [(x.shape, x.dtype) for x in step.inputs]
+        self._timed = [i for i, x in enumerate(step.inputs) if x.shape[1:2] == (None,)]
+        self._functions: dict[bool, Callable[..., _Results]] = {}
+        self._revision: Any = None
+
+    def takes(self, inputs: Any) -> bool:
+        """The plain call does all else, and has the errors for input that does not fit."""
+        if not isinstance(inputs, list | tuple) or len(inputs) != len(self._specs):
+            return False
+        if not all(isinstance(x, np.ndarray) or is_dense(x) for x in inputs):
+            return False
+        if is_inside_a_call() or not backend.compiling.may_compile(inputs):
+            return False
+        shapes = [tuple(x.shape) for x in inputs]
+        return (
+            all(fits(shape, spec) for shape, (spec, _) in zip(shapes, self._specs, strict=True))
+            and len({shape[0] for shape in shapes}) == 1
+            and len({shapes[i][1] for i in self._timed}) == 1
+            and all(get_keras_mask(x) is None for x in inputs)
+        )
+
+    def __call__(self, inputs: list[Any]) -> Any:
+        if (revision := revision_of(self._layers)) != self._revision:
+            self._functions, self._revision = {}, revision
+        inputs = [
+            backend.compiling.in_type(x, dtype)
+            for x, (_, dtype) in zip(inputs, self._specs, strict=True)
+        ]
+        length = inputs[self._timed[0]].shape[1]
+        is_cut = backend.needs_static_shapes() and length.bit_count() > 1
+        outputs, masks = self._in_powers_of_two(inputs, length) if is_cut else self._run(inputs)
+        for y, mask in zip(outputs, masks, strict=True):
+            if mask is not None:
+                set_keras_mask(y, mask)
+        return outputs if len(outputs) > 1 else outputs[0]
+
+    def _run(self, inputs: Tensors) -> _Results:
+        is_single = inputs[self._timed[0]].shape[1] == 1
+        if is_single not in self._functions:
+            specs = [
+                ((None, 1, *shape[2:]) if is_single and i in self._timed else shape, dtype)
+                for i, (shape, dtype) in enumerate(self._specs)
+            ]
+            self._functions[is_single] = backend.compiling.compiled(
+                self._traced, specs, self._step.variables
+            )
+        return self._functions[is_single](*inputs)
+
+    def _traced(self, *inputs: Tensor) -> _Results:
+        outputs = keras.tree.flatten(self._call(list(inputs)))
+        return outputs, list(map(get_keras_mask, outputs))
+
+    def _in_powers_of_two(self, inputs: Tensors, length: int) -> _Results:
+        """For a backend that compiles each length apart. A few lengths then serve for all."""
+        own, parts = len(self._has_steps), []
+        sizes = [1 << bit for bit in range(length.bit_length()) if length >> bit & 1]
+        for cut in itertools.pairwise(itertools.accumulate(sizes, initial=0)):
+            piece = [x[:, slice(*cut)] if i in self._timed else x for i, x in enumerate(inputs)]
+            parts.append(self._run(piece))
+            states = parts[-1][0][own:]
+            inputs = inputs[: len(inputs) - len(states)] + states
+        outputs, masks = map(list, parts[-1])
+        for i, has_steps in enumerate(self._has_steps):
+            if has_steps:
+                outputs[i] = ops.concatenate([part[0][i] for part in parts], 1)
+            if masks[i] is not None:
+                found = [part[1][i] for part in parts]
+                masks[i] = ops.concatenate(found, 1) if has_steps else ops.any(ops.stack(found), 0)
+        return outputs, masks

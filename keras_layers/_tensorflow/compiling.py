@@ -1,0 +1,45 @@
+"""Compiling a function that is called from a Python loop. The backend for JAX has the same."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from keras_layers._keras.shapes import Shape
+from tf_ops._tensorflow.converters import is_asked_to_be_portable
+from tf_ops._tensorflow.private import call_with_closure, may_be_recorded, requested_device
+
+
+def may_compile(inputs: list[Any]) -> bool:
+    """Whether nothing is tracing or differentiating the call, or choosing the forms of its ops."""
+    return (
+        tf.executing_eagerly()
+        and not may_be_recorded()
+        and not is_asked_to_be_portable()
+        and not any(isinstance(x, tf.SparseTensor) for x in inputs)
+    )
+
+
+def compiled(
+    function: Callable[..., Any], specs: list[tuple[Shape, str]], variables: list[keras.Variable]
+) -> Callable[..., Any]:
+    """For tensors of these shapes and types. It reads the variables' values at each call."""
+    signature = [tf.TensorSpec(*spec) for spec in specs]
+
+    @functools.cache  # The forms of the ops depend on it.
+    def on_device(_: tf.DeviceSpec) -> Any:
+        return tf.function(function, input_signature=signature).get_concrete_function()
+
+    def call(*inputs: tf.Tensor) -> Any:
+        traced = on_device(requested_device())
+        # Matching the arguments again would take as long as a small model does.
+        return call_with_closure(traced, inputs, traced.captured_inputs)
+
+    return call
+
+
+def in_type(x: Any, dtype: str) -> tf.Tensor:
+    tensor = tf.convert_to_tensor(x)
+    return tensor if tensor.dtype.name == dtype else tf.cast(tensor, dtype)
