@@ -24,9 +24,12 @@ from keras_layers._wrappers.per_step import PerStep
 from keras_layers._wrappers.with_padding import WithPadding
 
 if TYPE_CHECKING or ON_TENSORFLOW:
+    from keras_layers._converting.export import export_litert, export_onnx
     from keras_layers._saving.export import export_saved_model
 else:
-    from keras_layers._jax.refusals import refuse_export as export_saved_model
+    from keras_layers._jax.refusals import refuse_export
+
+    export_litert = export_onnx = export_saved_model = refuse_export
 
 __all__ = [
     "CausalConv1D",
@@ -49,5 +52,7 @@ __all__ = [
     "ToPadded",
     "ToRagged",
     "WithPadding",
+    "export_litert",
+    "export_onnx",
     "export_saved_model",
 ]

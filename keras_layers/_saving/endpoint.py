@@ -1,6 +1,7 @@
 """A model as a function of dense tensors, which is all that a SavedModel's signature can hold."""
 
 import collections
+from collections.abc import Callable
 from typing import Any
 
 import keras
@@ -61,25 +62,35 @@ def _may_be_ragged(model: keras.Model, specs: Any) -> bool:
     )
 
 
-def endpoint_of(model: keras.Model, inputs: Any) -> tuple[Any, list[tf.TensorSpec]]:
-    """A function of dense tensors alone, and the specs of its arguments."""
-    leaves = tf.nest.flatten(inputs)
-    names = [tensor.name for tensor in getattr(model, "inputs", None) or []]
-    groups = []  # Each input's values, and then any row splits.
-    for i, leaf in enumerate(leaves):
-        name = getattr(leaf, "name", None) or (names[i] if i < len(names) else f"input_{i}")
-        if isinstance(leaf, tf.RaggedTensorSpec):
-            groups.append(_ragged_specs(leaf, f"{name}_" if len(leaves) > 1 else ""))
-        else:
-            groups.append([tf.TensorSpec(leaf.shape, leaf.dtype, name)])
+def input_names(model: keras.Model, inputs: Any) -> list[str]:
+    own = [tensor.name for tensor in getattr(model, "inputs", None) or []]
+    return [
+        getattr(leaf, "name", None) or (own[i] if i < len(own) else f"input_{i}")
+        for i, leaf in enumerate(tf.nest.flatten(inputs))
+    ]
+
+
+def endpoint_of(
+    model: keras.Model, inputs: Any, names: list[str], as_tensors: Callable[[Any, int], Any]
+) -> tuple[Any, list[list[tf.TensorSpec]]]:
+    """A function of dense tensors alone, and the specs of each input's values and row splits.
+
+    `as_tensors` gets the outputs, and how many ragged axes they may have.
+    """
+    groups = [
+        _ragged_specs(leaf, f"{name}_" if len(names) > 1 else "")
+        if isinstance(leaf, tf.RaggedTensorSpec)
+        else [tf.TensorSpec(leaf.shape, leaf.dtype, name)]
+        for leaf, name in zip(tf.nest.flatten(inputs), names, strict=True)
+    ]
 
     def serve(*arguments: tf.Tensor) -> Any:
         parts = tf.nest.pack_sequence_as(groups, arguments)
         given = list(map(_checked_input, parts, groups))
         outputs = model(tf.nest.pack_sequence_as(inputs, given), training=False)
-        return _as_dense_tensors(outputs, max(1, *(len(group) - 1 for group in groups)))
+        return as_tensors(outputs, max(1, *(len(group) - 1 for group in groups)))
 
-    return serve, tf.nest.flatten(groups)
+    return serve, groups
 
 
 def _ragged_specs(spec: tf.RaggedTensorSpec, prefix: str) -> list[tf.TensorSpec]:
@@ -111,10 +122,13 @@ def _checked_input(parts: list[tf.Tensor], specs: list[tf.TensorSpec]) -> Values
     return x
 
 
-def _as_dense_tensors(outputs: Any, input_depth: int) -> Any:
+def as_dense_tensors(outputs: Any, input_depth: int) -> Any:
     """A signature cannot nest, so outputs that include a ragged one become one flat dict."""
-    if not any(isinstance(output, tf.RaggedTensor) for output in tf.nest.flatten(outputs)):
-        return outputs
+    has_ragged = any(isinstance(output, tf.RaggedTensor) for output in tf.nest.flatten(outputs))
+    return as_named_tensors(outputs, input_depth) if has_ragged else outputs
+
+
+def as_named_tensors(outputs: Any, input_depth: int) -> dict[str, tf.Tensor]:
     flat: list[tuple[str, tf.Tensor]] = []
     for path, output in keras.tree.flatten_with_path(outputs):
         name = [key if isinstance(key, str) else f"output_{key}" for key in path]

@@ -7,7 +7,12 @@ import keras
 import tensorflow as tf
 
 import tf_ops
-from keras_layers._saving.endpoint import declared_inputs, endpoint_of
+from keras_layers._saving.endpoint import (
+    as_dense_tensors,
+    declared_inputs,
+    endpoint_of,
+    input_names,
+)
 from keras_layers._saving.folder import read_graphs, replacing_saved_model
 from tf_ops._dispatch.choice import native
 
@@ -47,12 +52,12 @@ def export_saved_model(
             a file of yours.
     """
     inputs = declared_inputs(model) if input_signature is None else input_signature
-    endpoint, specs = endpoint_of(model, inputs)
+    endpoint, specs = endpoint_of(model, inputs, input_names(model, inputs), as_dense_tensors)
     with replacing_saved_model(os.fspath(path)) as draft:
         with tf_ops.portable() if portable else native():
             archive = keras.export.ExportArchive()
             archive.track(model)
-            archive.add_endpoint("serve", endpoint, specs)
+            archive.add_endpoint("serve", endpoint, tf.nest.flatten(specs))
             archive.write_out(draft, verbose=False)
         if portable:
             _refuse_custom_ops(draft)

@@ -20,6 +20,32 @@ def as_arrays(nest):
     return [np.asarray(leaf) for leaf in tf.nest.flatten(nest, expand_composites=True)]
 
 
+class Exported:
+    """`litert` and `onnx` run the files of our own two calls, from such a list to such a list."""
+
+    def __init__(self, model, folder, **options):
+        self._model, self._folder, self._options = model, folder, options
+
+    @functools.cached_property
+    def litert(self):
+        path = self._folder / "model.tflite"
+        report = kl.export_litert(self._model, path, **self._options)
+        serve = Interpreter(str(path)).get_signature_runner("serving_default")
+
+        def run(arrays):
+            outputs = serve(**dict(zip(report.inputs, arrays, strict=True)))
+            return [outputs[name] for name in report.outputs]
+
+        return run
+
+    @functools.cached_property
+    def onnx(self):
+        path = self._folder / "model.onnx"
+        names = kl.export_onnx(self._model, path, **self._options).inputs
+        session = onnxruntime.InferenceSession(path)
+        return lambda arrays: session.run(None, dict(zip(names, arrays, strict=True)))
+
+
 class Converted:
     """A model that has been called. `litert` and `onnx` run it, from such a list to such a list."""
 

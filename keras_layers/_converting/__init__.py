@@ -1,0 +1,1 @@
+"""Exporting a model to ONNX or LiteRT, and checking the file."""
