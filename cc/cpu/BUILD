@@ -16,6 +16,7 @@ exports_files(
 
 FOR_EVERY_CPU = [
     "checks.h",
+    "crew.h",
     "device_scheduler.h",
     "memory.h",
     "simd.h",

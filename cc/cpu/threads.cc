@@ -30,9 +30,13 @@ void ParallelFor(const Threads& threads, int64_t count, const std::function<void
 }
 
 void WaitFor(const std::atomic<int64_t>& counter, int64_t value) {
+  WaitUntil([&] { return counter.load(std::memory_order_acquire) >= value; });
+}
+
+void WaitUntil(const std::function<bool()>& is_done) {
   // A task takes microseconds, less than a sleep would. A longer wait means that it lost its core.
   constexpr int kSpinsBeforeYielding = 1000;
-  for (int spins = 0; counter.load(std::memory_order_acquire) < value;) {
+  for (int spins = 0; !is_done();) {
     if (spins < kSpinsBeforeYielding) {
       ++spins;
       hwy::Pause();

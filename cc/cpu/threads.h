@@ -20,6 +20,7 @@ void ParallelFor(const Threads& threads, int64_t count, const std::function<void
 
 // Returns once another running task has raised `counter` to `value`.
 void WaitFor(const std::atomic<int64_t>& counter, int64_t value);
+void WaitUntil(const std::function<bool()>& is_done);
 
 }  // namespace keras_scan::cpu
 

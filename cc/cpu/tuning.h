@@ -87,6 +87,10 @@ inline constexpr int64_t kMaxCellSeats = 3 * kProductRows;
 inline constexpr int64_t kMaxCellTasks = 128;
 inline constexpr int64_t kMinTaskMultiplyAdds = 2'000'000;
 
+// Threads that share each step's product for a single row, and the work in a step that repays one.
+inline constexpr int64_t kMaxCrewSize = 4;
+inline constexpr int64_t kMinCrewMultiplyAdds = 64 * 1024;
+
 // Fewer steps than this read a cell's weights where they are.
 inline constexpr int64_t kMinStepsToPack = 8;
 

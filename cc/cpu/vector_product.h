@@ -16,6 +16,12 @@ struct Strips {
 
   int64_t count() const { return CeilDiv(columns, V::kCount); }
 
+  // The strips from `first` to before `last`.
+  Strips Slice(int64_t first, int64_t last) const {
+    const int64_t width = std::min(last * V::kCount, columns) - first * V::kCount;
+    return {data + first * strip_stride, depth, width, row_stride, strip_stride};
+  }
+
   // Otherwise it must be packed before it is used.
   bool has_whole_strips() const { return columns % V::kCount == 0; }
 
@@ -41,7 +47,9 @@ struct Strips {
 inline constexpr bool kHas32Registers = !HWY_ARCH_X86 || HWY_TARGET <= HWY_AVX3;
 
 // The most strips of a tile, whose sums must stay in registers beside one operand's.
-constexpr int64_t StripsBeside(int64_t rows) { return kHas32Registers || rows <= 3 ? 4 : 2; }
+constexpr int64_t StripsBeside(int64_t rows) {
+  return rows == 1 ? 8 : kHas32Registers || rows <= 3 ? 4 : 2;
+}
 
 template <class T, int kRows, int kStrips>
 void MultiplyTile(const T* rows, int64_t stride, const Strips<T>& matrix, int64_t strip, T* to) {

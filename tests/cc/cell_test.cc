@@ -103,6 +103,16 @@ TEST(Cell, GivesTheSameBitsOnEverySchedule) {
   }
 }
 
+// On a CPU, several threads share each of its products.
+TEST(Cell, ASingleRowGivesTheSameBitsOnEverySchedule) {
+  Random random(9);
+  const CellCase single(random, "gru_reset_before", 213, {16});
+  device::Configure(1, 1);
+  const ByName<Reals> first = single.Run();
+  device::Configure(1, 0);
+  ASSERT_TRUE(single.Run() == first);
+}
+
 TEST(Cell, KeepsNaNInItsRow) {
   Random random(4);
   for (int i = 0; i < 14; ++i) {

@@ -42,6 +42,9 @@ Plan::Plan(const CellCall& call, void* workspace, int threads)
 
   const int64_t worthwhile = 1 + MultiplyAdds(call) / cpu::kMinTaskMultiplyAdds;
   tasks = std::min({int64_t{threads}, worthwhile, call.rows.count, cpu::kMaxCellTasks});
+  const int64_t parts = call.gates * call.units * call.units / cpu::kMinCrewMultiplyAdds;
+  crew_size = std::min({int64_t{threads}, worthwhile, std::max<int64_t>(parts, 1),
+                        tasks == 1 ? cpu::kMaxCrewSize : 1});
   seats = 0;
   if (tasks > 0) {
     // With more seats, the short rows would end early and leave the longest to run alone.

@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <optional>
 
+#include "cc/cpu/crew.h"
 #include "cc/cpu/simd.h"
 #include "cc/cpu/threads.h"
 #include "cc/kernels/cell/call.h"
@@ -26,6 +27,7 @@ class Plan {
   char* SeatsOf(int64_t task) const { return seat_memory_ + task * seats * seat_bytes; }
 
   int64_t tasks, seats;  // The seats are each task's.
+  int64_t crew_size;     // The threads that share each product, if one task leaves them idle.
   int64_t seat_bytes;
   char* packed_weights;
 

@@ -38,12 +38,13 @@ template <class Pass, class T>
 class Batch {
  public:
   Batch(const CellCall& call, const Arrays<T>& arrays, const simd::Strips<T>* weights, Plan& plan,
-        int64_t task)
+        int64_t task, cpu::Crew& crew)
       : call_(call),
         arrays_(arrays),
         weights_(weights),
         plan_(plan),
         task_(task),
+        crew_(crew),
         seats_(reinterpret_cast<T*>(plan.SeatsOf(task))),
         seat_stride_(plan.seat_bytes / sizeof(T)),
         width_(RoundUp(call.units, kLanes)) {}
@@ -61,10 +62,16 @@ class Batch {
   }
 
   void Multiply(int first_gate, int last_gate) {
-    for (int gate = first_gate; gate < last_gate; ++gate) {
-      T* sources = seats_ + (call_.states + gate) * width_;
-      simd::Multiply(sources, size_, seat_stride_, weights_[gate], sources + call_.gates * width_);
-    }
+    const auto multiply = [this, first_gate, last_gate](int64_t part) {
+      const int64_t strips = width_ / kLanes, parts = crew_.size();
+      const int64_t first = strips * part / parts, last = strips * (part + 1) / parts;
+      for (int gate = first_gate; gate < last_gate; ++gate) {
+        T* sources = seats_ + (call_.states + gate) * width_;
+        simd::Multiply(sources, size_, seat_stride_, weights_[gate].Slice(first, last),
+                       sources + call_.gates * width_ + first * kLanes);
+      }
+    };
+    crew_.size() == 1 ? multiply(0) : crew_.Share(multiply);
   }
 
   template <class Visitor>
@@ -119,6 +126,7 @@ class Batch {
   const simd::Strips<T>* const weights_;  // For each gate.
   Plan& plan_;
   const int64_t task_;
+  cpu::Crew& crew_;
   T* const seats_;
   const int64_t seat_stride_, width_;
   Cursor cursors_[cpu::kMaxCellSeats];

@@ -24,7 +24,9 @@ void RunPass(const CellCall& call, const Arrays<T>& arrays, Plan& plan,
     }
   }
   cpu::ParallelFor(threads, plan.tasks, [&](int64_t task) {
-    HWY_NAMESPACE::Batch<Pass, T>(call, arrays, weights, plan, task).Run();
+    cpu::Crew::Gather(threads, plan.crew_size, [&](cpu::Crew& crew) {
+      HWY_NAMESPACE::Batch<Pass, T>(call, arrays, weights, plan, task, crew).Run();
+    });
   });
   for (const auto [data, width] : arrays.step_results) {
     std::fill(data + call.rows.used_steps() * width, data + call.rows.steps * width, 0);
