@@ -87,6 +87,12 @@ def export_litert(
 ) -> Exported:
     """Writes `model` as a LiteRT file, once LiteRT has given the model's results with it.
 
+    >>> model = keras.Sequential([keras.Input((None, 2)), keras_layers.MinGRU(4)])
+    >>> sample = np.random.normal(size=(8, 20, 2))
+    >>> report = keras_layers.export_litert(model, "m.tflite", sample=sample, quantize="16x8")
+    >>> report.error < 0.05
+    True
+
     Args:
         model, path, sample, input_signature: As in `export_onnx`.
         quantize: "dynamic", "int8" or "16x8", for weights of 8 bits. The last two are calibrated

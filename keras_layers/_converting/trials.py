@@ -52,8 +52,8 @@ def _leaves(signature: Signature, batch: Any) -> list[Any]:
         leaves = [batch[name] for name in names if name in batch]
     if len(leaves) not in counts:
         raise ValueError(
-            f"`sample` must be a batch with an array or a ragged tensor for each of the model's "
-            f"{counts[1]} inputs, or a tf.data.Dataset of such batches. Received: {len(leaves)}"
+            "`sample` must have one array or ragged tensor for each of the model's inputs, or be a "
+            f"tf.data.Dataset of such batches. Received: {len(leaves)}, for {counts[1]} inputs"
         )
     return leaves
 

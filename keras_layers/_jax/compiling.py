@@ -14,7 +14,10 @@ def may_compile(inputs: list[Any]) -> bool:
 
 
 def compiled(
-    function: Callable[..., Any], specs: list[tuple[Shape, str]], variables: list[keras.Variable]
+    function: Callable[..., Any],
+    specs: list[tuple[Shape, str]],
+    variables: list[keras.Variable],
+    uses_xla: bool,
 ) -> Callable[..., Any]:
     @jax.jit
     def stateless(values: list[Any], *inputs: Any) -> tuple[Any, dict[int, Any]]:

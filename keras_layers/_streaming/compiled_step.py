@@ -28,10 +28,14 @@ class CompiledStep:
     Args:
         call: The step's plain call, on a flat list.
         has_steps: For each output but the states, whether it has a time axis.
+        uses_xla: For single steps, on a backend that has the choice.
     """
 
-    def __init__(self, step: keras.Model, call: Callable[..., Any], has_steps: list[bool]) -> None:
+    def __init__(
+        self, step: keras.Model, call: Callable[..., Any], has_steps: list[bool], uses_xla: bool
+    ) -> None:
         self._step, self._call, self._has_steps = step, call, has_steps
+        self._uses_xla = uses_xla
         self._layers = with_sublayers(step)
         self._specs = [(x.shape, x.dtype) for x in step.inputs]
         self._timed = [i for i, x in enumerate(step.inputs) if x.shape[1:2] == (None,)]
@@ -77,7 +81,7 @@ class CompiledStep:
                 for i, (shape, dtype) in enumerate(self._specs)
             ]
             self._functions[is_single] = backend.compiling.compiled(
-                self._traced, specs, self._step.variables
+                self._traced, specs, self._step.variables, self._uses_xla and is_single
             )
         return self._functions[is_single](*inputs)
 

@@ -8,6 +8,7 @@ import keras
 import numpy as np
 from keras import ops
 
+from _keras_scan.arguments import as_flag
 from keras_layers._keras.config import deserialized, serializable
 from keras_layers._keras.private import building_at_once, rename_input
 from keras_layers._sequences.values import Tensor
@@ -33,6 +34,8 @@ class Streaming(keras.Model):
     Args:
         model: A functional or Sequential model, with time on axis 1.
         name: The step's name.
+        jit_compile: Whether TensorFlow runs pieces of one step under XLA. They are then faster, but
+            each new batch size takes seconds to compile.
 
     Call arguments:
         inputs: One flat list. First come the model's inputs, as dense pieces of shape
@@ -46,7 +49,9 @@ class Streaming(keras.Model):
         ValueError: If a layer reads later steps, or is not known to be safe. The error names it.
     """
 
-    def __init__(self, model: keras.Model, name: str | None = None) -> None:
+    def __init__(
+        self, model: keras.Model, name: str | None = None, *, jit_compile: bool = False
+    ) -> None:
         graph = Rewiring(model)
         states = [state for carrier in graph.carriers for state in carrier.states]
         for number, state in enumerate(states):
@@ -56,7 +61,8 @@ class Streaming(keras.Model):
             super().__init__([*graph.inputs, *states], [*graph.outputs, *new_states], name=name)
         self.model = model
         self._steppers = [carrier.stepper for carrier in graph.carriers]
-        self._compiled_step = CompiledStep(self, super().__call__, graph.has_steps)
+        self._uses_xla = as_flag(jit_compile, "jit_compile")
+        self._compiled_step = CompiledStep(self, super().__call__, graph.has_steps, self._uses_xla)
 
     def __call__(self, inputs: Any, *args: Any, **kwargs: Any) -> Any:
         is_plain = not args and kwargs in ({}, {"training": None}, {"training": False})
@@ -74,7 +80,8 @@ class Streaming(keras.Model):
         return [state for stepper in self._steppers for state in stepper.fresh_states(batch_size)]
 
     def get_config(self) -> dict[str, Any]:
-        return {"model": keras.saving.serialize_keras_object(self.model), "name": self.name}
+        model = keras.saving.serialize_keras_object(self.model)
+        return {"model": model, "name": self.name, "jit_compile": self._uses_xla}
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> "Streaming":

@@ -23,14 +23,19 @@ def may_compile(inputs: list[Any]) -> bool:
 
 
 def compiled(
-    function: Callable[..., Any], specs: list[tuple[Shape, str]], variables: list[keras.Variable]
+    function: Callable[..., Any],
+    specs: list[tuple[Shape, str]],
+    variables: list[keras.Variable],
+    uses_xla: bool,
 ) -> Callable[..., Any]:
     """For tensors of these shapes and types. It reads the variables' values at each call."""
     signature = [tf.TensorSpec(*spec) for spec in specs]
 
     @functools.cache  # The forms of the ops depend on it.
     def on_device(_: tf.DeviceSpec) -> Any:
-        return tf.function(function, input_signature=signature).get_concrete_function()
+        return tf.function(
+            function, input_signature=signature, jit_compile=uses_xla
+        ).get_concrete_function()
 
     def call(*inputs: tf.Tensor) -> Any:
         traced = on_device(requested_device())
