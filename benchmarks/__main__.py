@@ -33,6 +33,7 @@ SECTIONS = {
         "convolution",
         "mixer_training",
         "portable_mixers",
+        "cells_beside_onnx",
     ],
     report.DEFAULT: [
         "forward",
@@ -46,6 +47,11 @@ SECTIONS = {
         "convolution",
         "mixer_training",
         "portable_mixers",
+        "cells_in_onnx",
+        "cells_in_litert",
+        "cells_beside_onnx",
+        "streamed_steps",
+        "generating",
     ],
     report.AVX2: [
         "forward",
