@@ -47,7 +47,7 @@ class Exported:
 
 
 class Converted:
-    """A model that has been called. `litert` and `onnx` run it, from such a list to such a list."""
+    """The same, by the converters' own calls, for a model that has been called."""
 
     def __init__(self, model, folder):
         self._model, self._folder = model, folder

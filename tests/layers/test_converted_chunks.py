@@ -5,15 +5,15 @@ import numpy as np
 import pytest
 
 import keras_layers as kl
-from tests.layers.runtimes import Converted
+from tests.layers.runtimes import Converted, Exported
 from tests.layers.test_deployment import assert_same
 from tests.support import ragged, random_rows
 
 pytestmark = pytest.mark.thorough
 
 
-@pytest.mark.parametrize("length", [None, 1])
-def test_long_rows_single_steps_and_single_keys(length, tmp_path):
+@pytest.mark.parametrize(("length", "way"), [(None, Converted), (1, Exported)])
+def test_long_rows_single_steps_and_single_keys(length, way, tmp_path):
     x = keras.Input((length, 2), ragged=length is None)
     keys = 2 if length else 1
     model = keras.Model(x, kl.GatedDeltaNet(1, keys, value_size=2, return_state=True)(x))
@@ -21,6 +21,6 @@ def test_long_rows_single_steps_and_single_keys(length, tmp_path):
     rows[0][len(rows[0]) // 2] = np.nan
     data = np.stack(rows) if length else ragged(rows)
     model(data)
-    converted = Converted(model, tmp_path)
+    converted = way(model, tmp_path)
     assert_same(converted.litert, model, data)
     assert_same(converted.onnx, model, data)

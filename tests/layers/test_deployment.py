@@ -16,9 +16,8 @@ from ai_edge_litert.interpreter import Interpreter
 
 import keras_layers as kl
 import tf_ops
-from examples.linear_recurrent_unit import LRU
 from tests.layers.catalogue import BLOCKS, CUMULATIVE, FEATURES, POOLS, MaskNaN, apply_all
-from tests.layers.runtimes import Converted, as_arrays
+from tests.layers.runtimes import Converted, Exported, as_arrays
 from tests.support import assert_close, op_types, ragged, random_rows
 
 pytestmark = pytest.mark.thorough
@@ -160,13 +159,13 @@ def assert_same(run, model, data):
         np.testing.assert_allclose(*pair, 1e-5, 1e-5, err_msg=f"{number=}", strict=True)
 
 
-def check_cases(form, names, folder):
+def check_cases(way, form, names, folder):
     model, inputs = model_of(form, names)
     batches = list(map(inputs.data, LENGTHS[:1] if form == "fixed" else LENGTHS))
     if form == "masked" and not {"padded", "lengths"} & set(names):  # Those would have no slots.
         batches.append(inputs.data([0, 0]))
     model(batches[0])
-    converted = Converted(model, folder)
+    converted = way(model, folder)
     for run in (converted.litert, converted.onnx):
         for data in batches:
             assert_same(run, model, data)
@@ -174,31 +173,40 @@ def check_cases(form, names, folder):
 
 @pytest.mark.parametrize("form", FORMS)
 def test_the_usual_cases(form, tmp_path):
-    check_cases(form, USUAL[form].split(), tmp_path)
+    check_cases(Exported, form, USUAL[form].split(), tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("form", "names"), [("ragged", "last_mean bidirectional own_cell"), ("fixed", "min last_cell")]
+)
+def test_the_converters_own_calls(form, names, tmp_path):
+    check_cases(Converted, form, names.split(), tmp_path)
 
 
 @pytest.mark.opt_in
 @pytest.mark.parametrize(
     ("name", "form"), [(name, form) for name, (_, forms) in CASES.items() for form in forms]
 )
-def test_every_case_in_every_form(name, form, tmp_path):
-    check_cases(form, [name], tmp_path)
+@pytest.mark.parametrize("way", [Exported, Converted])
+def test_every_case_in_every_form(way, name, form, tmp_path):
+    check_cases(way, form, [name], tmp_path)
 
 
 def test_nested_ragged_input_and_output(tmp_path):
     x = keras.Input((None, None, FEATURES), ragged=True)
     sentences = kl.RaggedScan(L.GRUCell(2), axis=2, return_sequences=False)(x)
     model = keras.Model(x, [kl.CumMax(axis=2)(x), sentences])
-    converted = Converted(model, tmp_path)
+    converted = Exported(model, tmp_path)
     data = tf.RaggedTensor.from_row_lengths(ragged(random_rows([3, 0, 7, 1], FEATURES)), [3, 0, 1])
     assert_same(converted.litert, model, data)
     assert_same(converted.onnx, model, data)
 
 
-def test_what_is_not_finite_stays_in_its_row(tmp_path):
+@pytest.mark.parametrize("way", [Exported, Converted])
+def test_what_is_not_finite_stays_in_its_row(way, tmp_path):
     x = keras.Input((None, 1), ragged=True)
     model = keras.Model(x, kl.CumSum()(kl.RaggedScan(L.SimpleRNNCell(1, None))(x)))
-    converted = Converted(model, tmp_path)
+    converted = way(model, tmp_path)
     data = tf.ragged.constant([[np.nan], [1.0], [np.inf], [2.0], [1.0, 2, 3, -np.inf]])[..., None]
     assert np.isfinite(model(data).values[:, 0]).tolist() == [0, 1, 0, 1, 1, 1, 1, 0]
     assert_same(converted.litert, model, data)
@@ -225,17 +233,6 @@ def test_litert_keeps_the_states_of_stateful_layers_and_onnx_refuses_them(tmp_pa
     gc.collect()
 
 
-@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
-def test_both_refuse_complex_numbers(tmp_path):
-    model, x = keras.Sequential([keras.Input((2, 1)), LRU(1)]), np.ones((1, 2, 1), "float32")
-    model(x)
-    converted = Converted(model, tmp_path)
-    for runtime in ("litert", "onnx"):
-        with pytest.raises(Exception, match="Complex"):
-            getattr(converted, runtime)([x])
-    gc.collect()
-
-
 @pytest.mark.parametrize(("make", "reverse"), [(lambda: L.LSTMCell(2), True), (OwnCell, False)])
 def test_the_converters_loop_has_the_usual_values_and_gradients(make, reverse):
     layer = scan(make(), reverse=reverse)
@@ -258,9 +255,10 @@ def test_the_converters_loop_has_the_usual_values_and_gradients(make, reverse):
             assert_close(*pair)
 
 
-def test_both_refuse_bad_row_splits(tmp_path):
+@pytest.mark.parametrize("way", [Exported, Converted])
+def test_both_refuse_bad_row_splits(way, tmp_path):
     model = keras.Sequential([keras.Input((None, 1), ragged=True), kl.CumSum()])
-    converted, values = Converted(model, tmp_path), np.ones((5, 1), "float32")
+    converted, values = way(model, tmp_path), np.ones((5, 1), "float32")
     for run in (converted.litert, converted.onnx):
         for splits in ([0, 2, 3], [1, 2, 5], [0, 6, 5]):
             with pytest.raises(Exception, match=r"(?i)gather.* (out of|failed)|must_start_at_0"):

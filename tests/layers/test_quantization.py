@@ -8,11 +8,60 @@ from ai_edge_litert.interpreter import Interpreter
 
 import keras_layers as kl
 from tests.layers.catalogue import BLOCKS, FEATURES, apply_all
-from tests.layers.runtimes import as_arrays
+from tests.layers.runtimes import Exported, as_arrays
 
 pytestmark = pytest.mark.thorough
 
 L = keras.layers
+
+
+def integer_tensors(path):
+    types = [tensor["dtype"].__name__ for tensor in Interpreter(str(path)).get_tensor_details()]
+    return {name: types.count(name) for name in ("int8", "int16")}
+
+
+@pytest.mark.parametrize(("quantize", "limit"), [("dynamic", 0.03), ("int8", 0.1), ("16x8", 0.03)])
+def test_a_file_is_smaller_and_reports_its_error(quantize, limit, tmp_path):
+    keras.utils.set_random_seed(0)
+    layers = [L.Embedding(300, 64), L.Conv1D(64, 3, activation="relu"), L.DepthwiseConv1D(2)]
+    layers += [
+        kl.RaggedScan(L.LSTMCell(128)),
+        kl.CumMax(exclusive=True),
+        L.Lambda(lambda x: x[:, 1:]),
+    ]
+    model = keras.Sequential([keras.Input((None,), dtype="int32"), *layers, L.Dense(3)])
+    x, path = np.random.randint(300, size=(4, 50), dtype="int32"), tmp_path / "file"
+    report = kl.export_litert(model, path, sample=x, quantize=quantize)
+    (y,), expected = Interpreter(str(path)).get_signature_runner()(input_0=x).values(), model(x)
+    assert 1e-4 < report.error < limit
+    assert report.error == pytest.approx(np.abs(y - expected).max() / np.abs(expected).max(), 1e-2)
+    assert report.size < 0.4 * 4 * model.count_params()
+    counts = integer_tensors(path)  # Four products have an input and a result.
+    assert (counts["int16"], counts["int8"] > 8) == (8 * (quantize == "16x8"), quantize == "int8")
+
+
+def test_too_large_an_error_is_refused(tmp_path):
+    model = keras.Sequential([keras.Input((4,)), L.Dense(4)])
+    options = {"sample": np.random.normal(size=(9, 4)), "quantize": "int8", "tolerance": 1e-4}
+    with pytest.raises(ValueError, match=r"The error of `output_0` is 0\.0"):
+        kl.export_litert(model, tmp_path / "file", **options)
+
+
+@pytest.mark.parametrize("quantize", ["int8", "16x8"])
+def test_states_do_not_drift_however_long_the_stream(quantize, tmp_path):
+    keras.utils.set_random_seed(0)
+    x = keras.Input((None, 32))
+    ends = [kl.RaggedScan(L.GRUCell(32))(x), kl.MinGRU(4, True)(x), kl.CumSum()(x), kl.CumMax()(x)]
+    model, row = keras.Model(x, ends), np.float32(np.random.uniform(0, 1, (1, 3000, 32)))
+    step = kl.Streaming(model)
+    run = Exported(step, tmp_path, sample=row[:, :300], quantize=quantize).litert
+    whole = run([row, *as_arrays(step.initial_states(1))])
+    results = [None] * len(ends) + as_arrays(step.initial_states(1))
+    for piece in np.split(row, 3000, 1):
+        results = run([piece, *results[len(ends) :]])
+    for last, at_once, exact in zip(results, whole, model(row), strict=False):
+        np.testing.assert_allclose(last[:, 0], at_once[:, -1], 1e-4, 2e-3)
+        np.testing.assert_allclose(last[:, 0], exact[:, -1], 1e-4, 0.03)
 
 
 def in_int8(model, samples, folder):
@@ -29,7 +78,7 @@ QUANTIZED = ["sum", "prod", "max", "logsumexp", "reverse_mean", "min_gru", "gru"
 @pytest.mark.parametrize(
     ("form", "names"),
     [
-        ("ragged", QUANTIZED),
+        pytest.param("ragged", QUANTIZED, marks=pytest.mark.opt_in),
         ("masked", QUANTIZED),
         *(
             pytest.param(form, [name], marks=pytest.mark.opt_in, id=f"{form}-{name}")
@@ -38,7 +87,7 @@ QUANTIZED = ["sum", "prod", "max", "logsumexp", "reverse_mean", "min_gru", "gru"
         ),
     ],
 )
-def test_int8_costs_only_its_rounding(form, names, tmp_path):
+def test_the_converters_own_int8_costs_only_its_rounding(form, names, tmp_path):
     keras.utils.set_random_seed(0)
     inputs, random = keras.Input((None, FEATURES), ragged=form == "ragged", name="x"), np.random
     x = inputs if form == "ragged" else L.Masking()(inputs)
@@ -61,7 +110,7 @@ def test_int8_costs_only_its_rounding(form, names, tmp_path):
 @pytest.mark.parametrize(
     "make", [lambda: kl.CumMax(exclusive=True), lambda: kl.RaggedScan("min", return_state=True)]
 )
-def test_int8_has_no_infinity_to_start_from(make, tmp_path):
+def test_the_converters_own_int8_has_no_infinity_to_start_from(make, tmp_path):
     x, sample = keras.Input((None, 1), name="x"), {"x": np.float32([[[1], [3], [-2]]])}
     run = in_int8(keras.Model(x, make()(x)), [sample], tmp_path)
     with pytest.raises(RuntimeError, match="gather index out of bounds"):

@@ -117,6 +117,45 @@ def test_under_mixed_precision_the_states_stay_in_float32(policy):
         assert_close(last, whole, 8e-3)
 
 
+class Counted(L.Layer):
+    calls = 0
+
+    def call(self, x):
+        self.calls += 1
+        return x + 0
+
+
+def test_a_loop_traces_for_single_steps_and_for_longer_pieces_and_no_more():
+    counted = Counted()
+    step = kl.Streaming(
+        keras.Sequential([keras.Input((None, 1)), kl.PerStep(counted), kl.CumSum()])
+    )
+
+    def calls_after(*shapes):
+        for rows, steps in shapes:
+            y, _ = step([np.ones((rows, steps, 1)), *step.initial_states(rows)])
+            assert_equal(y[..., 0], [np.arange(1, steps + 1)] * rows)
+        return counted.calls
+
+    assert calls_after((1, 1), (1, 2)) == calls_after((1, 1), (3, 1), (2, 9), (1, 0)) > 0
+    step.run_eagerly = True
+    assert calls_after((1, 1)) < calls_after((1, 1))
+
+
+def test_a_compiled_step_has_masks_and_gradients_and_sees_new_weights():
+    dense = L.Dense(2, use_bias=False)
+    model = keras.Sequential([keras.Input((None, FEATURES)), L.Masking(), dense, kl.CumSum()])
+    step = kl.Streaming(model)
+    inputs = [WITH_HOLES, *step.initial_states(2)]
+    assert_equal(step(inputs)[0]._keras_mask, WITH_HOLES.any(2))
+    with tf.GradientTape() as tape:
+        total = step(inputs)[1]
+    assert_close(tape.gradient(total, dense.kernel), np.tile(WITH_HOLES.sum((0, 1)), (2, 1)).T)
+    dense.enable_lora(1)
+    dense.lora_kernel_b.assign(tf.ones([1, 2]))
+    assert_close(step(inputs)[1], WITH_HOLES.sum(1) @ np.float64(dense.kernel))
+
+
 def test_the_states_follow_the_layers_and_the_weights_are_shared():
     inner = keras.Sequential([keras.Input((None, 4)), kl.MinGRU(5, True), kl.CumMax()])
     model = keras.Sequential(
@@ -303,9 +342,10 @@ def small_model():
 
 def test_as_a_keras_file_and_under_xla(tmp_path):
     model = small_model()
-    kl.Streaming(model).save(tmp_path / "step.keras")
+    kl.Streaming(model, jit_compile=True).save(tmp_path / "step.keras")
     loaded = keras.saving.load_model(tmp_path / "step.keras")
     assert len(loaded.initial_states(1)) == 6
+    assert loaded.get_config()["jit_compile"]
     assert_streams(model, run=loaded)
     assert_streams(model, run=tf.function(loaded, jit_compile=True), cuts=[0, 1, 4, 7])
 
@@ -368,8 +408,7 @@ def test_as_a_saved_model(portable, tmp_path):
 
 def assert_streams_converted(model, folder, x=X):
     step = kl.Streaming(model)
-    step([x, *step.initial_states(len(x))])
-    converted = runtimes.Converted(step, folder)
+    converted = runtimes.Exported(step, folder)
     for run in (converted.litert, converted.onnx):
         assert_streams(model, x, lambda inputs, run=run: run(runtimes.as_arrays(inputs)))
 

@@ -127,8 +127,9 @@ def test_ragged_data_is_refused_with_the_remedy():
 
 
 def test_so_is_an_export(tmp_path):
-    with pytest.raises(NotImplementedError, match="load that with KERAS_BACKEND=tensorflow"):
-        kl.export_saved_model(model_of(kl.CumSum()), tmp_path / "export")
+    for export in (kl.export_saved_model, kl.export_onnx, kl.export_litert):
+        with pytest.raises(NotImplementedError, match="load that with KERAS_BACKEND=tensorflow"):
+            export(model_of(kl.CumSum()), tmp_path / "export")
     assert not any(tmp_path.iterdir())
 
 

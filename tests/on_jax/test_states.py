@@ -51,6 +51,33 @@ def test_streaming(names, policy, tolerance, tmp_path):
     assert_close(streamed, model.predict_on_batch(rows), tolerance)
 
 
+class Noise(L.Layer):
+    """It draws even in inference, and counts the lengths that it is traced for."""
+
+    def __init__(self):
+        super().__init__()
+        self.seeds, self.traces = keras.random.SeedGenerator(0), 0
+
+    def call(self, x):
+        self.traces += 1
+        return keras.random.normal(x.shape, seed=self.seeds)
+
+
+def test_a_step_in_a_loop_compiles_for_few_lengths_and_keeps_its_seeds_and_masks():
+    inputs, noise = keras.Input((None, 1)), Noise()
+    x = L.Masking()(inputs)
+    last = kl.RaggedScan("max", return_sequences=False)(x)
+    step = kl.Streaming(keras.Model(inputs, [kl.CumSum()(x), last, noise(last)]))
+    draws, noise.traces = set(), 0
+    for length in range(1, 8):
+        piece = np.float32([[3, 0, 1, 0, 0, 2, 0], [0] * 7])[:, :length, None]
+        sums, peak, drawn_noise, *_ = step([piece, *step.initial_states(2)])
+        assert_close([sums[:, :, 0], sums._keras_mask], [piece.cumsum(1)[..., 0], piece.any(2)])
+        assert_close([peak[:, 0], peak._keras_mask], [[3, 0], [1, 0]])
+        draws.add(float(drawn_noise[0, 0]))
+    assert (noise.traces, len(draws)) == (3, 7)
+
+
 @pytest.mark.parametrize("name", STATEFUL)
 def test_a_stateful_layer_goes_on_from_the_last_batch(name):
     whole, pieces = (

@@ -65,8 +65,9 @@ def test_no_example_is_left_out():
     names = {module.name for module in pkgutil.iter_modules(examples.__path__)}
     assert names - set(vars(sys.modules[__name__])) == {
         "sequence_data",
-        "port_checkpoint",
-    }  # That one is in test_peers.py.
+        "on_the_device",  # streamed_classifier runs it.
+        "port_checkpoint",  # In test_peers.py.
+    }
 
 
 @TRAINS
@@ -203,7 +204,9 @@ def test_linear_recurrent_unit():
 
 @TRAINS
 def test_streamed_classifier():
-    assert streamed_classifier.main(12, with_stock=False)["streamed"] > 0.85
+    whole, in_float32, in_int8 = streamed_classifier.main(12, with_stock=False).values()
+    assert whole == in_float32 > 0.85
+    assert in_int8 > whole - 0.02
 
 
 @TRAINS
