@@ -1,14 +1,16 @@
-"""Trains a speaker classifier on whole utterances, then feeds them to LiteRT frame by frame."""
+"""Trains a speaker classifier on whole utterances, and streams it in int8 with no TensorFlow."""
 
+import subprocess
+import sys
 import tempfile
+from pathlib import Path
 
 import keras
 import numpy as np
 import tensorflow as tf
-from ai_edge_litert.interpreter import Interpreter
 
 from examples import sequence_data
-from keras_layers import RaggedScan, Streaming, export_saved_model
+from keras_layers import RaggedScan, Streaming, export_litert
 
 
 def train(layer: keras.layers.Layer, data: sequence_data.Split, epochs: int) -> keras.Model:
@@ -23,22 +25,11 @@ def train(layer: keras.layers.Layer, data: sequence_data.Split, epochs: int) -> 
     return model
 
 
-def stream(model: keras.Model, rows: tf.RaggedTensor) -> np.ndarray:
-    """What LiteRT predicts after each row's last frame."""
-    step = Streaming(model)
-    with tempfile.TemporaryDirectory() as folder:
-        export_saved_model(step, folder, portable=True)
-        flatbuffer = tf.lite.TFLiteConverter.from_saved_model(folder).convert()
-    run = Interpreter(model_content=flatbuffer).get_signature_runner()
-
-    predictions = []
-    for row in rows.numpy():
-        (state,) = step.initial_states(batch_size=1)
-        for frame in row:
-            results = run(frames=frame[None, None], state_0=np.asarray(state))
-            state = results["output_1"]
-        predictions.append(results["output_0"][0])
-    return np.array(predictions)
+def streamed_elsewhere(step: Path, rows: tf.RaggedTensor) -> np.ndarray:
+    """The classes that another process finds, which has only the runtime."""
+    np.savez(data := step.with_name("rows.npz"), *rows.numpy())
+    program = Path(__file__).with_name("on_the_device.py")
+    return np.array(subprocess.check_output([sys.executable, program, step, data]).split(), int)
 
 
 def main(epochs: int = 40, with_stock: bool = True) -> dict[str, float]:
@@ -46,14 +37,19 @@ def main(epochs: int = 40, with_stock: bool = True) -> dict[str, float]:
     keras.utils.set_random_seed(0)
     training, test = sequence_data.load("japanese_vowels")
     model = train(RaggedScan(keras.layers.GRUCell(64), return_sequences=False), training, epochs)
-    predictions = {"whole": model(test.sequences), "streamed": stream(model, test.sequences)}
-    np.testing.assert_allclose(predictions["streamed"], predictions["whole"], atol=1e-4)
+    classes = {"whole": np.argmax(model(test.sequences), 1)}
+    with tempfile.TemporaryDirectory() as folder:
+        for name, quantize in {"float32": None, "int8": "int8"}.items():
+            path = Path(folder, f"{name}.tflite")
+            report = export_litert(
+                Streaming(model), path, sample=training.sequences, quantize=quantize
+            )
+            print(f"{path.name}: {report.size:,} bytes, with an error of {report.error:.1g}")
+            classes[f"streamed in {name}"] = streamed_elsewhere(path, test.sequences)
     if with_stock:
         stock = train(keras.layers.GRU(64), training, epochs)
-        predictions["stock, whole"] = stock(test.sequences.to_tensor())
-    accuracies = {
-        name: float(np.mean(np.argmax(y, 1) == test.labels)) for name, y in predictions.items()
-    }
+        classes["stock, whole"] = np.argmax(stock(test.sequences.to_tensor()), 1)
+    accuracies = {name: float(np.mean(found == test.labels)) for name, found in classes.items()}
     for name, accuracy in accuracies.items():
         print(f"{name}: {accuracy:.1%}")
     return accuracies
