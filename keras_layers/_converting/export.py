@@ -1,11 +1,11 @@
 """export_onnx and export_litert."""
 
-import contextlib
+import functools
 import importlib
 import os
 import shutil
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,8 +14,9 @@ import keras
 import tf_ops
 from keras_layers._converting import refusals
 from keras_layers._converting.check import Check
+from keras_layers._converting.precision import without_mixed_precision
 from keras_layers._converting.signature import Runner, Signature
-from keras_layers._keras.private import with_sublayers
+from keras_layers._converting.trials import Call
 from tf_ops._tensorflow.converters import Format, converting_to
 
 _TOLERANCE, _QUANTIZED_TOLERANCE = 1e-4, 0.1
@@ -67,13 +68,10 @@ def export_onnx(
     _require_extra("onnx", "onnxruntime", "tf2onnx")
     from keras_layers._converting import onnx_file
 
-    signature = Signature(model, input_signature)
     refusals.refuse_stateful_layers(model)
-
-    def convert(function: Any, _: Check) -> bytes:
-        return onnx_file.convert(signature, function)
-
-    return _export("ONNX", signature, convert, onnx_file.load, path, sample, tolerance)
+    return _export(
+        "ONNX", onnx_file.convert, onnx_file.load, model, path, sample, tolerance, input_signature
+    )
 
 
 def export_litert(
@@ -120,33 +118,33 @@ def export_litert(
         )
     if tolerance is None:
         tolerance = _QUANTIZED_TOLERANCE if quantize else _TOLERANCE
-    signature = Signature(model, input_signature)
-
-    def convert(function: Any, check: Check) -> bytes:
-        return litert_file.convert(signature, function, check.calls, quantize)
-
-    return _export("LiteRT", signature, convert, litert_file.load, path, sample, tolerance)
+    convert = functools.partial(litert_file.convert, quantize=quantize)
+    return _export(
+        "LiteRT", convert, litert_file.load, model, path, sample, tolerance, input_signature
+    )
 
 
 def _export(
     target: Format,
-    signature: Signature,
-    convert: Callable[[Any, Check], bytes],
+    convert: Callable[[Signature, Any, list[Call]], bytes],
     load: Callable[[bytes], Runner],
+    model: keras.Model,
     path: str | os.PathLike[str],
     sample: Any,
     tolerance: float,
+    input_signature: Any,
 ) -> Exported:
     if not tolerance >= 0:
         raise ValueError(f"`tolerance` must be 0 or more. Received: tolerance={tolerance}")
     if os.path.isdir(path) or "://" in os.fspath(path):
         raise ValueError(f"`path` must name a local file, and not a folder. Received: path={path}")
-    with _without_mixed_precision(signature.model):
+    with without_mixed_precision(model):
+        signature = Signature(model, input_signature)
         check = Check(signature, sample)
         with tf_ops.portable(), converting_to(target):
             function = signature.traced()
-            with refusals.naming_the_layer(signature.model, target):
-                content = convert(function, check)
+            with refusals.naming_the_layer(model, target):
+                content = convert(signature, function, check.calls)
                 errors = check.errors(load(content))
     name, error = max(errors.items(), key=lambda pair: pair[1])
     if error > tolerance:
@@ -167,19 +165,6 @@ def _require_extra(extra: str, *modules: str) -> None:
         raise ImportError(
             f"`export_{extra}` needs an extra. Install it with `pip install 'keras-scan[{extra}]'`."
         ) from error
-
-
-@contextlib.contextmanager
-def _without_mixed_precision(model: keras.Model) -> Iterator[None]:
-    """The runtimes lack most 16-bit ops, and such a model's weights are float32 anyway."""
-    policies = {x: x.dtype_policy for x in with_sublayers(model) if x.compute_dtype != x.dtype}
-    try:
-        for layer in policies:
-            layer.dtype_policy = layer.dtype
-        yield
-    finally:
-        for layer, policy in policies.items():
-            layer.dtype_policy = policy
 
 
 def _replace(path: Path, content: bytes) -> None:

@@ -11,7 +11,7 @@ from keras_layers._converting.signature import Runner, Signature
 from tf_ops._tensorflow import onnx_nodes
 
 
-def convert(signature: Signature, function: Any) -> bytes:
+def convert(signature: Signature, function: Any, _calls: object) -> bytes:
     model, _ = tf2onnx.convert.from_function(
         function, signature.specs, custom_op_handlers=dict(onnx_nodes.HANDLERS)
     )

@@ -29,10 +29,11 @@ def naming_the_layer(model: keras.Model, target: Format) -> Iterator[None]:
         lines = [line for line in str(error).splitlines() if line.strip()] or [repr(error)]
         what, reason = "this model", lines[0]
         for line in lines:
-            # An op's name has a scope for each layer that it is in, to which Keras adds a number.
-            scopes = re.findall(r"([\w.-]+)_\d+/", line)
-            if name := next((name for name in scopes if name in layers), None):
-                what, reason = _described(layers[name]), line
+            # An op's name has a scope for each layer that it is in. One that recurs gets a number.
+            scopes = re.findall(r"([\w.-]+)/", line)
+            names = [name for scope in scopes for name in (scope, re.sub(r"_\d+$", "", scope))]
+            if name := next((name for name in names if name in layers), None):
+                what, reason = _described(layers[name]), re.sub(r".*loc\(.*\): ", "", line)
                 break
         raise ValueError(f"{target} cannot hold {what}. The reason: {reason:.400}") from error
 

@@ -32,6 +32,9 @@ is_building = in_symbolic_scope
 # A cell's input mask and recurrent mask.
 DROPOUT_CACHES = ("_dropout_mask", "_recurrent_dropout_mask")
 
+# The attribute behind a KerasTensor's `dtype`, which cannot be set.
+TYPE_OF_TENSOR = "_dtype"
+
 
 class FullyCheckpointed(keras.layers.Layer):
     """`tf.train.Checkpoint` does not look into Keras's lists, such as that of stacked cells."""

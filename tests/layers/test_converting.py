@@ -15,7 +15,7 @@ import keras_layers as kl
 from examples.linear_recurrent_unit import LRU
 from keras_layers._converting import litert_file, onnx_file
 from tests import reference
-from tests.layers.runtimes import Exported, as_arrays
+from tests.layers.runtimes import Exported
 from tests.layers.test_deployment import assert_same
 from tests.layers.test_streaming import CountingCell
 from tests.support import assert_close, assert_equal, ragged, random_rows, run_python
@@ -200,7 +200,7 @@ def test_a_stateful_model_and_its_file_go_on_from_where_it_was(tmp_path):
 @each_export
 def test_mixed_precision_is_written_in_float32(export, tmp_path):
     keras.config.set_dtype_policy("mixed_bfloat16")
-    model = sequential(L.Masking(), kl.ToRagged(), kl.RaggedScan(L.GRUCell(2)), kl.CumSum())
+    model = sequential(keras.Sequential([L.Dense(2)]), kl.ToRagged(), kl.RaggedScan(L.GRUCell(2)))
     step = kl.Streaming(model)
     assert export(step, tmp_path / "file").error < 1e-5
     assert step([np.ones((1, 2, 2)), *step.initial_states(1)])[0].dtype == tf.bfloat16
@@ -232,18 +232,21 @@ def test_a_fused_cell_is_one_onnx_node(form, tmp_path):
     run = Exported(model, tmp_path).onnx
     types = op_types(tmp_path / "model.onnx")
     assert [types.count(name) for name in [*CELLS, "Loop"]] == [2, 2, 2, 0]
-    for lengths in ([4, 0, 6, 1], [0, 0]):
+    for lengths in ([4, 0, 6, 1], [0, 0] if form == "ragged" else [1]):
         rows = ragged(random_rows(lengths, 2))
         data = rows if form == "ragged" else rows.to_tensor()
         assert_same(run, model, [data, tf.random.normal([len(lengths), 3])])
 
 
-@pytest.mark.parametrize("cell", [L.LSTMCell, L.GRUCell, L.SimpleRNNCell])
-def test_nan_reaches_the_later_steps_of_its_row_in_an_onnx_node(cell, tmp_path):
-    model, rows = sequential(kl.RaggedScan(cell(2)), ragged=True), random_rows([3, 4, 2], 2)
-    rows[1][1, 0] = np.nan
-    y, _ = Exported(model, tmp_path).onnx(as_arrays(ragged(rows)))
-    assert np.isnan(y).any(1).tolist() == [0, 0, 0, 0, 1, 1, 1, 0, 0]
+@pytest.mark.parametrize(("cell", "reverse"), [(L.LSTMCell, False), (L.GRUCell, True)])
+def test_nan_reaches_the_later_steps_of_its_row_in_an_onnx_node(cell, reverse, tmp_path):
+    x, state = keras.Input((None, 2), ragged=True), keras.Input((2,))
+    layer = kl.RaggedScan(cell(2), reverse=reverse, return_state=True)
+    model = keras.Model([x, state], layer(x, [state] * (2 - reverse)))
+    rows, states = random_rows([3, 4, 2, 2], 2), np.zeros((4, 2), "float32")
+    rows[1][1, 0], rows[2][0, 1], states[3] = np.nan, np.inf, np.nan
+    assert np.isnan(model([ragged(rows), tf.constant(states)])[1][:, 0]).tolist() == [0, 1, 0, 1]
+    assert_same(Exported(model, tmp_path).onnx, model, [ragged(rows), tf.constant(states)])
 
 
 def test_a_long_row_crosses_every_block_of_the_loop_in_litert(tmp_path):

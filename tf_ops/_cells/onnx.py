@@ -54,9 +54,17 @@ def cell_node(
         direction="reverse" if segments.reverse else "forward",
         **_options(cell, _ACTIVATIONS[activation]),
     )
-    # The node gives an empty row zeros.
-    final = select(tf.expand_dims(lengths > 0, 1), tf.concat(finals, 0), initial_state)
-    return unpad(tf.squeeze(y, 1)), final
+    # ONNX Runtime's gates turn NaN into a number, and it gives an empty row zeros.
+    nans = _nan_or_zero(padded) + tf.reduce_sum(_nan_or_zero(initial_state), 0)
+    y = tf.squeeze(y, 1) + tf.cumsum(nans, 0, reverse=segments.reverse)
+    final = tf.concat(finals, 0) + tf.reduce_sum(nans, 0)
+    return unpad(y), select(tf.expand_dims(lengths > 0, 1), final, initial_state)
+
+
+def _nan_or_zero(x: tf.Tensor) -> tf.Tensor:
+    """For each vector along the last axis."""
+    totals = tf.reduce_sum(x, -1, keepdims=True)
+    return tf.where(tf.math.is_nan(totals), totals, 0.0)
 
 
 def _options(cell: str, activation: str) -> dict[str, Any]:
