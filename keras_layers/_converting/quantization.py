@@ -19,6 +19,7 @@ _Op, _Type = schema.BuiltinOperator, schema.TensorType
 _PRODUCTS = {_Op.FULLY_CONNECTED: 0, _Op.CONV_2D: 0, _Op.DEPTHWISE_CONV_2D: 3}
 # The types of a product's input and result, and of its bias.
 _TYPES = {"int8": ("int8", "int32"), "16x8": ("int16", "int64")}
+_VERSIONS = {_Op.ADD: 1, _Op.QUANTIZE: 2, _Op.DEQUANTIZE: 3}  # The first that take these types.
 _ABSENT = -1
 
 
@@ -27,11 +28,17 @@ def with_integer_products(content: bytes, mode: str, key: str, calls: list[Array
     model = flatbuffer_utils.convert_bytearray_to_object(content)
     graph = _Graph(model)
     products = list(filter(graph.is_product, graph.operators))
+    for op in products:
+        graph.set_bias_apart(op)
     ends = {tensor for op in products for tensor in (op.inputs[0], op.outputs[0])}
-    ranges = _ranges(content, key, calls, ends)
+    ranges = _ranges(_content_of(model), key, calls, ends)
     for op in products:
         graph.quantize(op, ranges, *_TYPES[mode])
     graph.drop_unused_constants()
+    return _content_of(model)
+
+
+def _content_of(model: Any) -> bytes:
     return bytes(flatbuffer_utils.convert_object_to_bytearray(model))
 
 
@@ -67,6 +74,21 @@ class _Graph:
             tensor == _ABSENT or self._data(tensor) is not None for tensor in op.inputs[1:]
         )
 
+    def set_bias_apart(self, op: Any) -> None:
+        """Where it can be. A large one, such as a forget gate's, would take the result's range."""
+        (x, weights, *bias), (y,) = op.inputs, op.outputs
+        is_dense = self._code_of(op) == _Op.FULLY_CONNECTED
+        if (
+            is_dense
+            and bias not in ([], [_ABSENT])
+            and not op.builtinOptions.fusedActivationFunction
+        ):
+            op.inputs, op.outputs = [x, weights, _ABSENT], [self._add(y, "float32")]
+            addition = self._operator(_Op.ADD, [*op.outputs, *bias], y)
+            addition.builtinOptionsType = schema.BuiltinOptions.AddOptions
+            addition.builtinOptions = schema.AddOptionsT()
+            self.operators.insert(self.operators.index(op) + 1, addition)
+
     def quantize(self, op: Any, ranges: _Ranges, dtype: str, bias_type: str) -> None:
         (x, weights, *bias), (y,) = op.inputs, op.outputs
         inner_x, inner_y = (self._activation(end, *ranges[end], dtype) for end in (x, y))
@@ -77,9 +99,9 @@ class _Graph:
         op.inputs, op.outputs = [inner_x, weights, *bias], [inner_y]
         place = self.operators.index(op)
         self.operators[place : place + 1] = [
-            self._conversion(_Op.QUANTIZE, x, inner_x),
+            self._operator(_Op.QUANTIZE, [x], inner_x),
             op,
-            self._conversion(_Op.DEQUANTIZE, inner_y, y),
+            self._operator(_Op.DEQUANTIZE, [inner_y], y),
         ]
 
     def drop_unused_constants(self) -> None:
@@ -115,7 +137,9 @@ class _Graph:
         self._tensors[tensor].buffer = len(self._model.buffers) - 1
         return tensor
 
-    def _add(self, like: int, dtype: str, scales: Any, zeros: Any, axis: int = 0) -> int:
+    def _add(
+        self, like: int, dtype: str, scales: Any = None, zeros: Any = None, axis: int = 0
+    ) -> int:
         source = self._tensors[like]
         self._tensors.append(
             schema.TensorT(
@@ -130,15 +154,11 @@ class _Graph:
         )
         return len(self._tensors) - 1
 
-    def _conversion(self, code: int, source: int, result: int) -> Any:
+    def _operator(self, code: int, inputs: list[int], result: int) -> Any:
         codes = self._model.operatorCodes
         if code not in (known := [entry.builtinCode for entry in codes]):
-            codes.append(
-                schema.OperatorCodeT(
-                    code, builtinCode=code, version=3 if code == _Op.DEQUANTIZE else 2
-                )
-            )
-        return schema.OperatorT([*known, code].index(code), [source], [result])
+            codes.append(schema.OperatorCodeT(code, builtinCode=code, version=_VERSIONS[code]))
+        return schema.OperatorT([*known, code].index(code), inputs, [result])
 
     def _code_of(self, op: Any) -> int:
         return int(self._model.operatorCodes[op.opcodeIndex].builtinCode)

@@ -80,11 +80,11 @@ class Signature:
         ]
 
     def _named(self, outputs: Any, depth: int) -> dict[str, tf.Tensor]:
-        own, new_states = outputs if tf.nest.is_nested(outputs) else [outputs], []
-        if self.states:
-            own, new_states = own[: -len(self.states)], own[-len(self.states) :]
-        named = as_named_tensors(own, depth)
-        named |= dict(zip(map(new_name, self.states), new_states, strict=True))
+        if count := len(self.states):
+            named = as_named_tensors(outputs[:-count], depth)
+            named |= dict(zip(map(new_name, self.states), outputs[-count:], strict=True))
+        else:
+            named = as_named_tensors(outputs if tf.nest.is_nested(outputs) else [outputs], depth)
         self.outputs = list(named)
         counts = collections.Counter([*named, *(spec.name for spec in self.specs)])
         if repeated := [name for name, count in counts.items() if count > 1]:

@@ -46,7 +46,7 @@ def trials_of(signature: Signature, sample: Any) -> list[Trial]:
 
 def _leaves(signature: Signature, batch: Any) -> list[Any]:
     counts = len(signature.inputs), len(signature.inputs) - len(signature.states)
-    leaves = tf.nest.flatten(batch)
+    leaves: list[Any] = tf.nest.flatten(batch)
     if isinstance(batch, dict) and not isinstance(signature.nest, dict):
         names = [x.name for x in getattr(signature.model, "inputs", [])]
         leaves = [batch[name] for name in names if name in batch]

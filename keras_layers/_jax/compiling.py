@@ -1,6 +1,6 @@
 """Compiling a function that is called from a Python loop."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -9,7 +9,7 @@ import keras
 from keras_layers._keras.shapes import Shape
 
 
-def may_compile(inputs: list[Any]) -> bool:
+def may_compile(inputs: Sequence[Any]) -> bool:
     return not any(isinstance(x, jax.core.Tracer) for x in inputs)
 
 

@@ -1,7 +1,7 @@
 """Compiling a function that is called from a Python loop. The backend for JAX has the same."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import keras
@@ -12,7 +12,7 @@ from tf_ops._tensorflow.converters import is_asked_to_be_portable
 from tf_ops._tensorflow.private import call_with_closure, may_be_recorded, requested_device
 
 
-def may_compile(inputs: list[Any]) -> bool:
+def may_compile(inputs: Sequence[Any]) -> bool:
     """Whether nothing is tracing or differentiating the call, or choosing the forms of its ops."""
     return (
         tf.executing_eagerly()

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import keras_layers as kl
+from keras_layers._keras.private import get_keras_mask
 from tests.layers.catalogue import BLOCKS, FEATURES, apply_all
 from tests.on_jax.support import DENSE_BLOCKS, IS_REAL, assert_close, drawn, steps
 
@@ -72,8 +73,8 @@ def test_a_step_in_a_loop_compiles_for_few_lengths_and_keeps_its_seeds_and_masks
     for length in range(1, 8):
         piece = np.float32([[3, 0, 1, 0, 0, 2, 0], [0] * 7])[:, :length, None]
         sums, peak, drawn_noise, *_ = step([piece, *step.initial_states(2)])
-        assert_close([sums[:, :, 0], sums._keras_mask], [piece.cumsum(1)[..., 0], piece.any(2)])
-        assert_close([peak[:, 0], peak._keras_mask], [[3, 0], [1, 0]])
+        assert_close([sums[:, :, 0], get_keras_mask(sums)], [piece.cumsum(1)[..., 0], piece.any(2)])
+        assert_close([peak[:, 0], get_keras_mask(peak)], [[3, 0], [1, 0]])
         draws.add(float(drawn_noise[0, 0]))
     assert (noise.traces, len(draws)) == (3, 7)
 
