@@ -17,7 +17,7 @@ _LENGTHS = ([1], [5, 0, 8], [2, 7], [150, 33])
 def drawn_batches(signature: Signature) -> Iterator[list[Any]]:
     """Each has all inputs but the states, in flattened order."""
     layers, random = with_sublayers(signature.model), np.random.default_rng(0)
-    specs = signature.inputs[: len(signature.inputs) - len(signature.states)]
+    specs = list(map(signature.of_whole_rows, range(len(signature.inputs) - len(signature.states))))
     if any(spec.dtype == tf.string or spec.shape.rank is None for spec in specs):
         return
     declared = [*specs, *(getattr(signature.model, "inputs", None) or [])]
@@ -47,5 +47,5 @@ def drawn_batches(signature: Signature) -> Iterator[list[Any]]:
             row[len(row) * length // max(lengths) :] = padding
         return x
 
-    for lengths in _LENGTHS:
+    for lengths in [*_LENGTHS, *([[4 * signature.piece_length]] if signature.piece_length else [])]:
         yield [draw(spec, list(np.resize(lengths, rows or len(lengths)))) for spec in specs]

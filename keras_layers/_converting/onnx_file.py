@@ -18,7 +18,8 @@ def convert(signature: Signature, function: Any, _calls: object) -> bytes:
     model.graph.output.sort(key=lambda output: signature.outputs.index(output.name))
     if signature.states:
         states = {name: row._asdict() for name, row in signature.state_rows().items()}
-        onnx.helper.set_model_props(model, {"initial_states": json.dumps(states)})
+        strict = json.loads(json.dumps(states), parse_constant=str)  # JSON has no infinity.
+        onnx.helper.set_model_props(model, {"initial_states": json.dumps(strict)})
     return bytes(model.SerializeToString())
 
 

@@ -9,6 +9,11 @@ import keras
 from keras_layers._keras.private import with_sublayers
 from tf_ops._tensorflow.converters import Format
 
+_REMEDIES = {
+    "tf.Ragged|BroadcastArgs": "Put a stock layer on ragged data inside `PerStep`.",
+    "TensorList": "For a stock RNN, use `RaggedScan`, or fix all sizes in `input_signature`.",
+}
+
 
 def refuse_stateful_layers(model: keras.Model) -> None:
     for layer in with_sublayers(model):
@@ -25,17 +30,21 @@ def naming_the_layer(model: keras.Model, target: Format) -> Iterator[None]:
     try:
         yield
     except Exception as error:
+        raise ValueError(f"{target} cannot hold {_explained(model, str(error))}") from error
+
+
+def _explained(model: keras.Model, message: str) -> str:
+    """The first op's name in a message is that of the one at fault."""
+    what, reason = "this model", message.strip().partition("\n")[0]
+    if found := re.search(r"""^.*?["'](\w[\w.-]*/[^"']*).*$""", message, re.MULTILINE):
+        reason = re.sub(r".*loc\(.*\): ", "", found[0])
         layers = {layer.name: layer for layer in with_sublayers(model)[1:]}
-        lines = [line for line in str(error).splitlines() if line.strip()] or [repr(error)]
-        what, reason = "this model", lines[0]
-        for line in lines:
-            # An op's name has a scope for each layer that it is in. One that recurs gets a number.
-            scopes = re.findall(r"([\w.-]+)/", line)
-            names = [name for scope in scopes for name in (scope, re.sub(r"_\d+$", "", scope))]
-            if name := next((name for name in names if name in layers), None):
-                what, reason = _described(layers[name]), re.sub(r".*loc\(.*\): ", "", line)
-                break
-        raise ValueError(f"{target} cannot hold {what}. The reason: {reason:.400}") from error
+        # It has a scope for each layer that it is in. One that recurs gets a number.
+        scopes = found[1].split("/")[:-1]
+        names = [name for scope in scopes for name in (scope, re.sub(r"_\d+$", "", scope))]
+        what = next((_described(layers[name]) for name in names if name in layers), what)
+    remedies = [remedy for sign, remedy in _REMEDIES.items() if re.search(sign, reason)]
+    return " ".join([f"{what}.", *remedies, f"The reason: {reason:.400}"])
 
 
 def _described(layer: keras.layers.Layer) -> str:

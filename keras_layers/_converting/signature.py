@@ -9,11 +9,12 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from keras_layers._keras.private import get_input_signature
 from keras_layers._saving.endpoint import (
     as_named_tensors,
     declared_inputs,
     endpoint_of,
-    input_names,
+    given_names,
 )
 from keras_layers._streaming.streaming import Streaming
 
@@ -42,20 +43,48 @@ class Signature:
 
     Attributes:
         inputs: The model's specs, dense or ragged, in flattened order. A step's states come last.
+        names, keys: For each of those, its name, and where it lies in the model's input.
         groups: For each of those, the specs of its values and of any row splits.
+        timed: The places of those that a step takes piece by piece.
         states: The names of a step's states.
         outputs: The names of the results, once it has been traced.
     """
 
     def __init__(self, model: keras.Model, input_signature: Any) -> None:
-        self.model = model
-        self.nest = declared_inputs(model) if input_signature is None else input_signature
-        self.inputs = tf.nest.flatten(self.nest)
-        count = len(model.initial_states(1)) if isinstance(model, Streaming) else 0
-        self.states = [f"state_{number}" for number in range(count)]
-        self.outputs: list[str] = []
-        self._serve, self.groups = endpoint_of(model, self.nest, self._names(), self._named)
+        nest = declared_inputs(model) if input_signature is None else input_signature
+        if not all(isinstance(spec, tf.TypeSpec) for spec in tf.nest.flatten(nest)):
+            raise ValueError(
+                "`input_signature` must hold a tf.TensorSpec or a tf.RaggedTensorSpec for each "
+                f"input. Received: {input_signature}"
+            )
+        self.model, self.keys = model, list(by_key(nest))
+        self.states: list[str] = []
+        self.timed: list[int] = []
+        if isinstance(model, Streaming):
+            nest = [nest[x.name] for x in model.inputs] if isinstance(nest, dict) else nest
+            self.states = [f"state_{i}" for i in range(len(model.initial_states(1)))]
+            self.keys = [*by_key(get_input_signature(model.model)[0]), *self.states]
+            self.timed = [i for i, x in enumerate(model.inputs) if x.shape[1:2] == (None,)]
+        self.inputs = tf.nest.flatten(nest)
+        self.names = [
+            re.sub(r"[^\w.-]", "_", name if name and not _AUTOMATIC_NAME.fullmatch(name) else key)
+            for name, key in zip(given_names(model, nest), self.keys, strict=True)
+        ]
+        self._serve, self.groups = endpoint_of(model, nest, self.names, self._named)
         self.specs = tf.nest.flatten(self.groups)
+        self.outputs: list[str] = []
+
+    @property
+    def piece_length(self) -> int | None:
+        """If the file is a step's, and takes only one."""
+        return self.inputs[self.timed[0]].shape[1] if self.timed else None
+
+    def of_whole_rows(self, place: int) -> Any:
+        """An input's spec before a step's pieces are cut from it."""
+        spec = self.inputs[place]
+        if place not in self.timed:
+            return spec
+        return tf.TensorSpec([spec.shape[0], None, *spec.shape[2:]], spec.dtype)
 
     def initial_states(self, batch_size: int) -> Arrays:
         states = self.model.initial_states(batch_size) if self.states else []
@@ -69,15 +98,6 @@ class Signature:
         function = tf.function(self._serve, input_signature=self.specs, autograph=False)
         function.get_concrete_function()
         return function
-
-    def _names(self) -> list[str]:
-        paths = [path for path, _ in keras.tree.flatten_with_path(self.nest)]
-        return [
-            "_".join(key if isinstance(key, str) else f"input_{key}" for key in path or (0,))
-            if _AUTOMATIC_NAME.fullmatch(name)
-            else name
-            for name, path in zip(input_names(self.model, self.nest), paths, strict=True)
-        ]
 
     def _named(self, outputs: Any, depth: int) -> dict[str, tf.Tensor]:
         if count := len(self.states):
@@ -93,6 +113,14 @@ class Signature:
                 f"two would be called {', '.join(repeated)}."
             )
         return named
+
+
+def by_key(inputs: Any) -> dict[str, Any]:
+    """The leaves in flattened order, each under its keys or its numbers."""
+    return {
+        "_".join(key if isinstance(key, str) else f"input_{key}" for key in path or (0,)): leaf
+        for path, leaf in keras.tree.flatten_with_path(inputs)
+    }
 
 
 def new_name(state: str) -> str:

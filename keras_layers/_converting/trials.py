@@ -8,8 +8,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from keras_layers._converting.signature import Arrays, Runner, Signature, new_name
-from keras_layers._streaming.streaming import Streaming
+from keras_layers._converting.signature import Arrays, Runner, Signature, by_key, new_name
 from tf_ops._tensorflow.ragged import with_ragged_rank
 
 _PIECE_LENGTHS = (1, 3, 1, 12, 1, 40)
@@ -39,23 +38,28 @@ def trials_of(signature: Signature, sample: Any) -> list[Trial]:
     """`sample` is one batch, or a dataset of them as `predict` takes it."""
     batches = [sample]
     if isinstance(sample, tf.data.Dataset):
+        if sample.cardinality() == tf.data.INFINITE_CARDINALITY:
+            raise ValueError("`sample` must end, but this dataset repeats. Pass `sample.take(n)`.")
         batches = [keras.utils.unpack_x_y_sample_weight(batch)[0] for batch in sample]
-    make = _streams if isinstance(signature.model, Streaming) else _whole
+    make = _streams if signature.timed else _whole
     return [trial for batch in batches for trial in make(signature, _leaves(signature, batch))]
 
 
 def _leaves(signature: Signature, batch: Any) -> list[Any]:
-    counts = len(signature.inputs), len(signature.inputs) - len(signature.states)
-    leaves: list[Any] = tf.nest.flatten(batch)
-    if isinstance(batch, dict) and not isinstance(signature.nest, dict):
-        names = [x.name for x in getattr(signature.model, "inputs", [])]
-        leaves = [batch[name] for name in names if name in batch]
-    if len(leaves) not in counts:
+    """In the order of the inputs. A step's states may be left out."""
+    given = by_key(batch)
+    counts = len(signature.inputs) - len(signature.states), len(signature.inputs)
+    keys = list(given)
+    if isinstance(batch, dict):
+        pairs = list(zip(signature.names, signature.keys, strict=True))[: len(given)]
+        keys = [key if key in given else name for name, key in pairs]
+    if len(given) not in counts or set(keys) != set(given):
         raise ValueError(
             "`sample` must have one array or ragged tensor for each of the model's inputs, or be a "
-            f"tf.data.Dataset of such batches. Received: {len(leaves)}, for {counts[1]} inputs"
+            f"tf.data.Dataset of such batches. The inputs are {signature.names[: counts[0]]}. "
+            f"Received: {list(batch) if isinstance(batch, dict) else len(given)}"
         )
-    return leaves
+    return [given[key] for key in keys]
 
 
 def _whole(signature: Signature, leaves: list[Any]) -> Iterator[Trial]:
@@ -69,7 +73,7 @@ def _whole(signature: Signature, leaves: list[Any]) -> Iterator[Trial]:
             leaf = with_ragged_rank(leaf, len(splits))
             parts = [leaf.flat_values, *leaf.nested_row_splits]
         for part, spec in zip(parts, [values, *splits], strict=True):
-            arrays[spec.name] = _as_array(part, spec)
+            arrays[spec.name] = _as_array(part, spec, spec.name)
     yield Trial([arrays], {})
 
 
@@ -79,27 +83,25 @@ def _streams(signature: Signature, leaves: list[Any]) -> Iterator[Trial]:
         for row in zip(*leaves, strict=True):
             yield from _streams(signature, [with_ragged_rank(x, 0)[None] for x in row])
         return
-    arrays, lengths = {}, []  # Those of the pieces that the file takes.
-    for leaf, spec, declared in zip(leaves, signature.specs, signature.model.inputs, strict=False):
-        if declared.shape[1:2] == (None,):
-            lengths.append((spec.name, spec.shape[1]))
-            spec = tf.TensorSpec([spec.shape[0], None, *spec.shape[2:]], spec.dtype, spec.name)
-        arrays[spec.name] = _as_array(leaf, spec)
-    name, fixed = lengths[0]
-    rows, steps = arrays[name].shape[:2]
+    arrays = {
+        name: _as_array(leaf, signature.of_whole_rows(i), name)
+        for i, (name, leaf) in enumerate(zip(signature.names, leaves, strict=False))
+    }
+    timed, fixed = [signature.names[i] for i in signature.timed], signature.piece_length
+    rows, steps = arrays[timed[0]].shape[:2]
     states = {key: arrays.pop(key, fresh) for key, fresh in signature.initial_states(rows).items()}
     starts = itertools.accumulate(itertools.cycle([fixed] if fixed else _PIECE_LENGTHS), initial=0)
     cuts = itertools.takewhile(
         lambda cut: cut[1] <= steps if fixed else cut[0] < steps, itertools.pairwise(starts)
     )
-    pieces = [arrays | {key: arrays[key][:, slice(*cut)] for key, _ in lengths} for cut in cuts]
+    pieces = [arrays | {key: arrays[key][:, slice(*cut)] for key in timed} for cut in cuts]
     yield Trial(pieces, states)
 
 
-def _as_array(x: Any, spec: tf.TensorSpec) -> np.ndarray:
+def _as_array(x: Any, spec: tf.TensorSpec, name: str) -> np.ndarray:
     array = np.asarray(x).astype(spec.dtype.as_numpy_dtype)
     if not spec.shape.is_compatible_with(array.shape):
         raise ValueError(
-            f"`sample` must have the shape {spec.shape} for `{spec.name}`. Received: {array.shape}"
+            f"`sample` must have the shape {spec.shape} for `{name}`. Received: {array.shape}"
         )
     return array

@@ -59,9 +59,16 @@ def with_sublayers(layer: keras.layers.Layer) -> list[keras.layers.Layer]:
     return list(layer._flatten_layers())
 
 
-def revision_of(layers: list[keras.layers.Layer]) -> list[Any]:
-    """Changes when one gets other weights or another policy, as with LoRA or `quantize`."""
-    return [(layer._dtype_policy, *map(id, layer._trainable_variables)) for layer in layers]
+def settings_of(layers: list[keras.layers.Layer]) -> Callable[[], list[Any]]:
+    """Reads what a trace freezes: each layer's policy, and its public attributes.
+
+    `adapt`, `quantize` and LoRA all replace some.
+    """
+    owners = [vars(layer) for layer in layers if not isinstance(layer, keras.Model)]
+    places = [
+        (own, key) for own in owners for key in own if key[0] != "_" or key == "_dtype_policy"
+    ]
+    return lambda: [own.get(key) for own, key in places]
 
 
 def is_inside_a_call() -> bool:

@@ -62,10 +62,13 @@ def _may_be_ragged(model: keras.Model, specs: Any) -> bool:
     )
 
 
-def input_names(model: keras.Model, inputs: Any) -> list[str]:
+def given_names(model: keras.Model, inputs: Any) -> list[str | None]:
+    """For each spec, its own name, or else that of the `keras.Input` that it stands for."""
     own = [tensor.name for tensor in getattr(model, "inputs", None) or []]
+    if isinstance(inputs, dict) and set(inputs) == set(own):  # Keras then goes by name.
+        own = sorted(own)
     return [
-        getattr(leaf, "name", None) or (own[i] if i < len(own) else f"input_{i}")
+        getattr(leaf, "name", None) or (own[i] if i < len(own) else None)
         for i, leaf in enumerate(tf.nest.flatten(inputs))
     ]
 

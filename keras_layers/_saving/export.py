@@ -11,7 +11,7 @@ from keras_layers._saving.endpoint import (
     as_dense_tensors,
     declared_inputs,
     endpoint_of,
-    input_names,
+    given_names,
 )
 from keras_layers._saving.folder import read_graphs, replacing_saved_model
 from tf_ops._dispatch.choice import native
@@ -52,7 +52,8 @@ def export_saved_model(
             a file of yours.
     """
     inputs = declared_inputs(model) if input_signature is None else input_signature
-    endpoint, specs = endpoint_of(model, inputs, input_names(model, inputs), as_dense_tensors)
+    names = [name or f"input_{i}" for i, name in enumerate(given_names(model, inputs))]
+    endpoint, specs = endpoint_of(model, inputs, names, as_dense_tensors)
     with replacing_saved_model(os.fspath(path)) as draft:
         with tf_ops.portable() if portable else native():
             archive = keras.export.ExportArchive()

@@ -1,6 +1,7 @@
 """A step's calls from a Python loop, where Keras's own work would take twenty times the rest."""
 
 import itertools
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -12,8 +13,9 @@ from keras_layers._backend import backend
 from keras_layers._keras.private import (
     get_keras_mask,
     is_inside_a_call,
-    revision_of,
     set_keras_mask,
+    settings_of,
+    taking_losses,
     with_sublayers,
 )
 from keras_layers._keras.shapes import fits
@@ -36,11 +38,11 @@ class CompiledStep:
     ) -> None:
         self._step, self._call, self._has_steps = step, call, has_steps
         self._uses_xla = uses_xla
-        self._layers = with_sublayers(step)
+        self._read_settings = settings_of(with_sublayers(step))
         self._specs = [(x.shape, x.dtype) for x in step.inputs]
         self._timed = [i for i, x in enumerate(step.inputs) if x.shape[1:2] == (None,)]
         self._functions: dict[bool, Callable[..., _Results]] = {}
-        self._revision: Any = None
+        self._settings = self._read_settings()
 
     def takes(self, inputs: Any) -> bool:
         """The plain call does all else, and has the errors for input that does not fit."""
@@ -59,8 +61,8 @@ class CompiledStep:
         )
 
     def __call__(self, inputs: list[Any]) -> Any:
-        if (revision := revision_of(self._layers)) != self._revision:
-            self._functions, self._revision = {}, revision
+        if not all(map(operator.is_, self._read_settings(), self._settings)):
+            self._functions = {}
         inputs = [
             backend.compiling.in_type(x, dtype)
             for x, (_, dtype) in zip(inputs, self._specs, strict=True)
@@ -75,18 +77,28 @@ class CompiledStep:
 
     def _run(self, inputs: Tensors) -> _Results:
         is_single = inputs[self._timed[0]].shape[1] == 1
-        if is_single not in self._functions:
-            specs = [
-                ((None, 1, *shape[2:]) if is_single and i in self._timed else shape, dtype)
-                for i, (shape, dtype) in enumerate(self._specs)
-            ]
-            self._functions[is_single] = backend.compiling.compiled(
-                self._traced, specs, self._step.variables, self._uses_xla and is_single
+        if is_single in self._functions:
+            return self._functions[is_single](*inputs)
+        specs = [
+            ((None, 1, *shape[2:]) if is_single and i in self._timed else shape, dtype)
+            for i, (shape, dtype) in enumerate(self._specs)
+        ]
+        function = backend.compiling.compiled(
+            self._traced, specs, self._step.variables, self._uses_xla and is_single
+        )
+        try:
+            results: _Results = function(*inputs)
+        except Exception as error:
+            error.add_note(
+                "If a layer of the step cannot be traced, set `step.run_eagerly = True`."
             )
-        return self._functions[is_single](*inputs)
+            raise
+        self._functions[is_single], self._settings = function, self._read_settings()
+        return results
 
     def _traced(self, *inputs: Tensor) -> _Results:
-        outputs = keras.tree.flatten(self._call(list(inputs)))
+        with taking_losses(self._step):  # They would outlive their graph.
+            outputs = keras.tree.flatten(self._call(list(inputs)))
         return outputs, list(map(get_keras_mask, outputs))
 
     def _in_powers_of_two(self, inputs: Tensors, length: int) -> _Results:

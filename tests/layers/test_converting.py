@@ -53,6 +53,31 @@ def test_the_names(export, tmp_path):
         names(other, {"Other": other + 1})
 
 
+class Difference(keras.Model):
+    def call(self, inputs):
+        return inputs["b"] - inputs["a"]
+
+
+def test_inputs_in_a_dict_go_by_their_keys(tmp_path):
+    b, a, spec = keras.Input((2,), name="b"), keras.Input((2,), name="a"), tf.TensorSpec([None, 2])
+    given, path = {"b": np.float32([[5, 7]]), "a": np.float32([[1, 2]])}, tmp_path / "file"
+    (subclassed := Difference())(given)
+    options = {"input_signature": {"b": spec, "a": spec}}
+    for model in (keras.Model([b, a], b - a), subclassed):
+        kl.export_onnx(model, path, sample=given, **options)
+        assert_equal(onnx_file.load(path.read_bytes())(given)["output_0"], [[4, 5]])
+        with pytest.raises(ValueError, match=r"The inputs are \['a', 'b'\]"):
+            kl.export_onnx(model, path, sample={"a": given["a"], "c": given["b"]}, **options)
+    kl.export_saved_model(keras.Model([b, a], b - a), tmp_path / "saved", **options)
+    serve = tf.saved_model.load(tmp_path / "saved").signatures["serving_default"]
+    assert_equal(serve(**given)["output_0"], [[4, 5]])
+
+    rows = {key: keras.Input((None, 1)) for key in "qp"}
+    step = kl.Streaming(keras.Model(rows, kl.CumSum()(rows["p"] - rows["q"])))
+    report = kl.export_onnx(step, path, sample=dict.fromkeys(rows, np.ones((1, 3, 1))))
+    assert report.inputs == ["p", "q", "state_0"]
+
+
 def test_a_step_streams_in_both_with_no_tensorflow(tmp_path):
     model = sequential(kl.CumMax(), kl.RaggedScan(CountingCell()), shape=(None, 3), name="x")
     for export, name in [(kl.export_onnx, "step.onnx"), (kl.export_litert, "step.tflite")]:
@@ -128,19 +153,26 @@ def test_the_sample_is_what_is_checked(tmp_path):
         kl.export_onnx(model, path, sample=batches)
 
 
-def test_drift_in_the_states_adds_up_in_the_check(tmp_path):
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"sample": np.zeros((1, 1000, 2))},
+        {"input_signature": [tf.TensorSpec([1, 1, 2]), tf.TensorSpec([1, 2])]},
+    ],
+)
+def test_drift_in_the_states_adds_up_in_the_check(options, tmp_path):
     load = onnx_file.load
 
     def load_drifting(content):
         run = load(content)
         return lambda arrays: (y := run(arrays)) | {"new_state_0": y["new_state_0"] + 0.01}
 
-    step, zeros = kl.Streaming(sequential(kl.CumSum())), np.zeros((1, 1000, 2))
+    step = kl.Streaming(sequential(kl.CumSum()))
     with (
         mock.patch.object(onnx_file, "load", load_drifting),
         pytest.raises(ValueError, match="differs from the model"),
     ):
-        kl.export_onnx(step, tmp_path / "file", sample=zeros, tolerance=0.1)
+        kl.export_onnx(step, tmp_path / "file", tolerance=0.02, **options)
 
 
 @pytest.mark.parametrize(
@@ -150,6 +182,8 @@ def test_drift_in_the_states_adds_up_in_the_check(tmp_path):
         ({"sample": [np.ones((1, 3, 2))] * 2}, "each of the model's inputs"),
         ({"sample": ragged(random_rows([1], 2))}, "must be dense"),
         ({"sample": np.full((1, 3, 2), np.nan)}, "no finite result"),
+        ({"sample": tf.data.Dataset.range(1).repeat()}, "must end"),
+        ({"input_signature": (None, None, 2)}, "must hold a tf.TensorSpec"),
         ({"quantize": "int4"}, "`quantize` must be"),
         ({"quantize": "int8"}, "Pass some as `sample`"),
         ({"tolerance": np.nan}, "`tolerance` must be"),
@@ -188,6 +222,15 @@ def test_a_layer_that_the_format_cannot_hold_is_named(export, make, tmp_path):
     assert not any(tmp_path.iterdir())
 
 
+def test_a_refusal_has_a_remedy_and_blames_no_bystander(tmp_path):
+    model = sequential(L.Embedding(3, 2, name="bare"), shape=(None, None), ragged=True)
+    with pytest.raises(ValueError, match=r"`bare`.*inside `PerStep`"):
+        kl.export_onnx(model, tmp_path / "file")
+    x = keras.Input((2,))
+    with pytest.raises(ValueError, match=r"this model.*Bitcast"):
+        kl.export_onnx(keras.Model(x, keras.ops.argmax(L.Dense(2)(x), -1)), tmp_path / "file")
+
+
 def test_a_stateful_model_and_its_file_go_on_from_where_it_was(tmp_path):
     model = sequential(kl.RaggedScan("sum", stateful=True), shape=(1, 2), batch_size=2)
     x = np.ones((2, 1, 2), "float32")
@@ -207,7 +250,8 @@ def test_mixed_precision_is_written_in_float32(export, tmp_path):
 
 
 def test_drawn_input_suits_an_embedding_and_a_convolution_that_needs_a_length(tmp_path):
-    layers = L.Embedding(3, 2), L.Conv1D(2, 5), kl.CumSum()
+    layers = L.Embedding(3, 2), L.Conv1D(2, 5, activation="gelu")
+    layers += (kl.RaggedScan(L.LSTMCell(2), return_sequences=False),)
     kl.export_onnx(sequential(*layers, shape=(None,), dtype="int32"), tmp_path / "file")
 
 

@@ -156,6 +156,16 @@ def test_a_compiled_step_has_masks_and_gradients_and_sees_new_weights():
     assert_close(step(inputs)[1], WITH_HOLES.sum(1) @ np.float64(dense.kernel))
 
 
+def test_a_compiled_step_follows_a_layer_that_adapts_and_keeps_no_loss():
+    layers = [L.Normalization(), L.ActivityRegularization(l2=1), kl.CumSum()]
+    step = kl.Streaming(keras.Sequential([keras.Input((None, FEATURES)), *layers]))
+    inputs = [X, *step.initial_states(2)]
+    assert_close(step(inputs)[0], X.cumsum(1))
+    layers[0].adapt(X)
+    assert_close(step(inputs)[0], ((X - X.mean((0, 1))) / X.std((0, 1))).cumsum(1))
+    assert not step.losses
+
+
 def test_the_states_follow_the_layers_and_the_weights_are_shared():
     inner = keras.Sequential([keras.Input((None, 4)), kl.MinGRU(5, True), kl.CumMax()])
     model = keras.Sequential(

@@ -6,6 +6,7 @@ The traced graph holds a stand-in that describes the node, and tf2onnx then call
 import json
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from tf_ops._tensorflow.arguments import Tensors
@@ -18,9 +19,7 @@ def node(op_type: str, inputs: Tensors, shapes: list[list[Any]], **attributes: A
     description = _MARK + json.dumps([op_type, attributes])
     types = [inputs[0].dtype] * len(shapes)
     outputs = tf.raw_ops.PyFunc(input=inputs, token=description, Tout=types, name=op_type)
-    for output, shape in zip(outputs, shapes, strict=True):
-        output.set_shape(shape)
-    return list(outputs)
+    return list(map(tf.ensure_shape, outputs, shapes))
 
 
 def _put_in_place(graph: Any, stand_in: Any, *_: Any) -> None:
@@ -31,4 +30,11 @@ def _put_in_place(graph: Any, stand_in: Any, *_: Any) -> None:
             stand_in.set_attr(name, value)
 
 
-HANDLERS: dict[str, tuple[Any, list[Any]]] = {"PyFunc": (_put_in_place, [])}
+def _erfc(graph: Any, op: Any, *_: Any) -> None:
+    """For Keras's GELU."""
+    one = graph.make_const(f"{op.name}_one", np.ones([], np.float32))
+    op.type = "Sub"
+    graph.replace_inputs(op, [one.output[0], graph.make_node("Erf", op.input[:]).output[0]])
+
+
+HANDLERS: dict[str, tuple[Any, list[Any]]] = {"PyFunc": (_put_in_place, []), "Erfc": (_erfc, [])}
