@@ -20,8 +20,15 @@ from examples.port_checkpoint import ported
 torch, transformers = if_installed("torch"), if_installed("transformers")
 layers = keras.layers
 
-# Rows, steps, features and units.
-SHAPES = [(1, 1000, 16, 32), (1, 1000, 64, 128), (1, 1000, 256, 512), (16, 200, 64, 128)]
+# Rows, steps, features, units, and whether every step's output is returned.
+SHAPES = [
+    (1, 1000, 16, 32, True),
+    (1, 1000, 64, 128, True),
+    (1, 1000, 256, 512, True),
+    (16, 200, 64, 128, True),
+    (1, 1000, 64, 128, False),
+    (16, 200, 64, 128, False),
+]
 
 
 def cells_in_onnx() -> Iterator[Case]:
@@ -83,16 +90,21 @@ def _sides(pair: tuple[Any, Any]) -> Iterator[tuple[str, Any]]:
 
 def _cells(kinds: Any = ("LSTM", "GRU")) -> Iterator[tuple[str, Any, Any, np.ndarray]]:
     """Our model and a stock one with the same weights, and their input."""
-    for kind, (rows, steps, features, units) in itertools.product(kinds, SHAPES):
+    for kind, (rows, steps, features, units, is_sequence) in itertools.product(kinds, SHAPES):
         pair = (
-            kl.RaggedScan(getattr(layers, f"{kind}Cell")(units)),
-            getattr(layers, kind)(units, return_sequences=True),
+            kl.RaggedScan(getattr(layers, f"{kind}Cell")(units), return_sequences=is_sequence),
+            getattr(layers, kind)(units, return_sequences=is_sequence),
         )
         ours, stock = (keras.Sequential([keras.Input((None, features)), layer]) for layer in pair)
         stock.set_weights(ours.get_weights())
         x = np.random.default_rng(0).standard_normal((rows, steps, features), np.float32)
         stock(x[:, :1])
-        yield f"{kind} {features} to {units}, {rows} x {steps}", ours, stock, x
+        yield (
+            f"{kind} {features} to {units}, {rows} x {steps}" + ", last step" * (not is_sequence),
+            ours,
+            stock,
+            x,
+        )
 
 
 def _exported(export: Callable[[keras.Model, str], Any], model: keras.Model) -> bytes:

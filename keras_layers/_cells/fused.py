@@ -49,16 +49,24 @@ def run(
 ) -> tuple[Tensor, Any]:
     """Each step's output, or else each row's last; and the final states. In float32 at least."""
     waiting, final = keras.tree.flatten(state), []
-    for part in unstacked(cell):
+    parts = unstacked(cell)
+    for number, part in enumerate(parts, 1):
         count = len(keras.tree.flatten(part.state_size))
         initial, waiting = ops.stack(waiting[:count]), waiting[count:]
-        x, states = _run_one(part, x, rows, initial, training)
+        x, states = _run_one(
+            part, x, rows, initial, training, return_sequences or number < len(parts)
+        )
         final += ops.unstack(states, count)
     return x if return_sequences else final[-count], keras.tree.pack_sequence_as(state, final)
 
 
 def _run_one(
-    cell: keras.layers.Layer, x: Tensor, rows: Segments, initial: Tensor, training: bool | None
+    cell: keras.layers.Layer,
+    x: Tensor,
+    rows: Segments,
+    initial: Tensor,
+    training: bool | None,
+    needs_outputs: bool,
 ) -> tuple[Tensor, Tensor]:
     wide = wide_type(cell.compute_dtype)
 
@@ -83,7 +91,7 @@ def _run_one(
     matmul_type = cell.compute_dtype if backend.has_fast_half_products() else wide
     x, kernel, *masks = (read(value, matmul_type) for value in (x, cell.kernel, *input_masks))
     bias = read(cell.bias) if cell.use_bias else ops.zeros((biases * gates * units,), wide)
-    loop = {
+    operands = {
         "recurrent_kernel": ops.reshape(read(cell.recurrent_kernel), [units, gates, units]),
         "bias": ops.reshape(bias, [biases, gates, units]),
         "initial_state": initial,
@@ -92,15 +100,14 @@ def _run_one(
         "activation": _ACTIVATIONS[cell.activation],
     }
     if not (input_masks or state_masks) and backend.guards.has_cell_nodes(wide):
-        return backend.guards.cell_node(x, kernel, **loop)
-    y, final, *_ = backend.apply(
-        "CellScan",
-        projected=widened(_project(x, kernel, masks, rows, [gates, units])),
-        # A GRU or LSTM that was made without recurrent dropout draws one mask, and does not use it.
-        mask=read(ops.stack(state_masks)) if len(state_masks) == gates else None,
-        kernel_gradient_type="same" if matmul_type == wide else matmul_type,
-        **loop,
-    )
+        return backend.guards.cell_node(x, kernel, **operands)
+    operands["projected"] = widened(_project(x, kernel, masks, rows, [gates, units]))
+    # A GRU or LSTM that was made without recurrent dropout draws one mask, and does not use it.
+    operands["mask"] = read(ops.stack(state_masks)) if len(state_masks) == gates else None
+    if not needs_outputs and backend.guards.collects_unread_outputs():
+        return None, backend.guards.final_states(**operands)
+    gradient_type = "same" if matmul_type == wide else matmul_type
+    y, final, *_ = backend.apply("CellScan", **operands, kernel_gradient_type=gradient_type)
     return y, final
 
 

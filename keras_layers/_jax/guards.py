@@ -11,6 +11,10 @@ def may_be_converted() -> bool:
     return False
 
 
+def collects_unread_outputs() -> bool:
+    return False
+
+
 def has_cell_nodes(dtype: str) -> bool:
     return False
 

@@ -114,7 +114,6 @@ class CompiledStep:
         for i, has_steps in enumerate(self._has_steps):
             if has_steps:
                 outputs[i] = ops.concatenate([part[0][i] for part in parts], 1)
-            if masks[i] is not None:
-                found = [part[1][i] for part in parts]
-                masks[i] = ops.concatenate(found, 1) if has_steps else ops.any(ops.stack(found), 0)
+            if has_steps and masks[i] is not None:
+                masks[i] = ops.concatenate([part[1][i] for part in parts], 1)
         return outputs, masks

@@ -5,6 +5,7 @@ from typing import Any
 import tensorflow as tf
 
 from tf_ops._cells.onnx import cell_node, has_cell_nodes
+from tf_ops._cells.portable import cell_scan
 from tf_ops._tensorflow.assertions import require
 from tf_ops._tensorflow.converters import (
     is_quantized,
@@ -16,6 +17,16 @@ from tf_ops._tensorflow.converters import (
 from tf_ops._tensorflow.graphs import on_host
 
 __all__ = ["cell_node", "has_cell_nodes", "may_be_converted", "unquantized"]
+
+
+def collects_unread_outputs() -> bool:
+    """Whether a cell's loop would, so that `final_states` is faster."""
+    return target_format() == "LiteRT"
+
+
+def final_states(**operands: Any) -> tf.Tensor:
+    """Those of `CellScan`."""
+    return cell_scan(**operands, needs_outputs=False)[1]
 
 
 def unless_quantized(x: tf.Tensor, rule: str) -> tf.Tensor:

@@ -15,7 +15,7 @@ import keras_layers as kl
 from examples.linear_recurrent_unit import LRU
 from keras_layers._converting import litert_file, onnx_file
 from tests import reference
-from tests.layers.runtimes import Exported
+from tests.layers.runtimes import Exported, as_arrays
 from tests.layers.test_deployment import assert_same
 from tests.layers.test_streaming import CountingCell
 from tests.support import assert_close, assert_equal, ragged, random_rows, run_python
@@ -299,6 +299,18 @@ def test_a_long_row_crosses_every_block_of_the_loop_in_litert(tmp_path):
     for steps in (0, 16, 2 * 8192 + 1024 + 129):
         (y,) = run([np.ones((2, steps, 1), "float32")])
         assert_equal(y[..., 0], [np.arange(1, steps + 1)] * 2)
+
+
+def test_litert_cuts_the_batch_as_uneven_rows_end(tmp_path):
+    x = keras.Input((None, 1), ragged=True)
+    cell = L.SimpleRNNCell(1, None, kernel_initializer="ones", recurrent_initializer="ones")
+    ends = [kl.RaggedScan(cell, reverse=True)(x), kl.RaggedScan(cell, return_sequences=False)(x)]
+    run = Exported(keras.Model(x, ends), tmp_path).litert
+    for lengths in (np.random.default_rng(0).integers(200, size=70) ** 2 // 99, [0, 0], [3, 3]):
+        rows = [np.arange(length, dtype="float32")[:, None] + i for i, length in enumerate(lengths)]
+        sums, _, totals = run(as_arrays(ragged(rows)))
+        assert_equal(sums, np.concatenate([row[::-1].cumsum(0)[::-1] for row in rows]))
+        assert_equal(totals, [row.sum(0) for row in rows])
 
 
 def test_running_sums_are_the_formats_own_and_keep_their_precision(tmp_path):

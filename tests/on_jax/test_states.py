@@ -74,7 +74,7 @@ def test_a_step_in_a_loop_compiles_for_few_lengths_and_keeps_its_seeds_and_masks
         piece = np.float32([[3, 0, 1, 0, 0, 2, 0], [0] * 7])[:, :length, None]
         sums, peak, drawn_noise, *_ = step([piece, *step.initial_states(2)])
         assert_close([sums[:, :, 0], get_keras_mask(sums)], [piece.cumsum(1)[..., 0], piece.any(2)])
-        assert_close([peak[:, 0], get_keras_mask(peak)], list(np.float32([[3, 0], [1, 0]])))
+        assert_close(peak[:, 0], np.float32([3, 0]))
         draws.add(float(drawn_noise[0, 0]))
     assert (noise.traces, len(draws)) == (3, 7)
 

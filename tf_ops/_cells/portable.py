@@ -27,6 +27,7 @@ def cell_scan(
     activation: str,
     mask: tf.Tensor | None = None,
     kernel_gradient_type: str = "same",  # Only the kernel's gradient has a choice.
+    needs_outputs: bool = True,
 ) -> tuple[tf.Tensor, tf.Tensor]:
     """`y` and the final states. The op's later results are residuals for its own gradient."""
     units, gates, _ = recurrent_kernel.shape
@@ -36,7 +37,7 @@ def cell_scan(
     kernels = tf.split(tf.reshape(recurrent_kernel, [units, -1]), [units * w for w in widths], 1)
     biases = tf.unstack(tf.reshape(bias, [-1, gates * units]))
     inputs = tf.reshape(projected, [-1, gates * units]) + biases[0]
-    loop = RowLoop(functools.partial(_step, cell, activation), segments)
+    loop = RowLoop(functools.partial(_step, cell, activation), segments, needs_outputs)
     y, final = loop.run(inputs, [biases[-1], *kernels], tf.unstack(initial_state), masks)
     return y, tf.stack(final)
 

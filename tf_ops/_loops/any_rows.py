@@ -25,6 +25,7 @@ class RowLoop(NamedTuple):
     # (inputs, weights, states, constants) -> states, for a batch of rows.
     step: Callable[[tf.Tensor, Tensors, Tensors, Tensors], Tensors]
     segments: Segments  # Any ids are left to the step.
+    needs_outputs: bool = True  # If not, they may be None. LiteRT would collect them even unread.
 
     def run(
         self, inputs: tf.Tensor, weights: Tensors, initial: Tensors, constants: Tensors
@@ -61,10 +62,10 @@ def _in_fixed_batch(
 ) -> tuple[tf.Tensor, Tensors]:
     def step(states: Tensors, x: tf.Tensor) -> tuple[Tensors, Tensors]:
         states = loop.step(x, weights, states, constants)
-        return states, states[:1]
+        return states, states[:1] if loop.needs_outputs else []
 
-    final, (y,) = scan_in_fixed_batch(step, initial, inputs, loop.segments)
-    return y, final
+    final, outputs = scan_in_fixed_batch(step, initial, inputs, loop.segments)
+    return next(iter(outputs), None), final
 
 
 def _step_by_step(

@@ -11,6 +11,8 @@ from tf_ops._tensorflow.private import overwritten
 
 # (carry, inputs) -> (carry, outputs)
 Step = Callable[[Tensors, Tensors], tuple[Tensors, Tensors]]
+# (states, x) -> (states, outputs), for a loop over rows. It must treat each row on its own.
+RowStep = Callable[[Tensors, tf.Tensor], tuple[Tensors, Tensors]]
 # An output's sizes in one turn, and its type.
 Spec = tuple[list[Any], tf.DType]
 

@@ -1,4 +1,4 @@
-"""A loop over ragged rows whose batch never shrinks, as LiteRT and ONNX need.
+"""A loop over ragged rows whose batch never shrinks, so that both converters take it.
 
 Padding each row to the longest could take quadratic time. Instead, the steps are cut into spans as
 long as the longest row. Each span has a place in the batch, where the rows that start in it run one
@@ -12,12 +12,10 @@ after another. With the rows aaa, b, cc and dd, that is:
 A row may end past its span, so the loop is at most twice as long as the longest row.
 """
 
-from collections.abc import Callable
-
 import tensorflow as tf
 
 from _keras_scan.segments import Segments
-from tf_ops._loops import convertible
+from tf_ops._loops import convertible, litert_rows
 from tf_ops._selection import take
 from tf_ops._tensorflow.arguments import Tensors
 from tf_ops._tensorflow.assertions import valid_row_splits
@@ -25,16 +23,13 @@ from tf_ops._tensorflow.converters import select, target_format
 from tf_ops._tensorflow.graphs import sizes_of
 from tf_ops._tensorflow.ragged import row_ids
 
-# (states, x) -> (states, outputs). It must treat each entry of its batch on its own.
-Step = Callable[[Tensors, tf.Tensor], tuple[Tensors, Tensors]]
-
 
 def scan_in_fixed_batch(
-    step: Step, initial: Tensors, values: tf.Tensor, rows: Segments
+    step: convertible.RowStep, initial: Tensors, values: tf.Tensor, rows: Segments
 ) -> tuple[Tensors, Tensors]:
     """Each row's final states, and each step's outputs."""
-    if rows.width is not None and target_format() == "LiteRT":
-        return _scan_even_rows(step, initial, values, rows)
+    if target_format() == "LiteRT":
+        return litert_rows.scan(step, initial, values, rows)
     steps = tf.shape(values)[0]
     splits = tf.cast(valid_row_splits(rows.row_splits, steps), tf.int32)
     plan = _Plan(splits, steps, rows.reverse)
@@ -46,26 +41,6 @@ def scan_in_fixed_batch(
     for final, first in zip(finals, initial, strict=True):
         final.set_shape(first.shape)
     return finals, [take(output, plan.step_slots) for output in outputs]
-
-
-def _scan_even_rows(
-    step: Step, initial: Tensors, values: tf.Tensor, rows: Segments
-) -> tuple[Tensors, Tensors]:
-    """Rows of one length each have a place to themselves, so they need no plan."""
-    count, *_ = sizes_of(initial[0])
-    inputs = _swapped(tf.reshape(values, [count, rows.width, *sizes_of(values)[1:]]))
-    inputs = tf.reverse(inputs, [0]) if rows.reverse else inputs
-    _, samples = step(initial, tf.zeros([count, *sizes_of(values)[1:]], values.dtype))
-    specs = [([count, *sizes_of(y)[1:]], y.dtype) for y in samples]
-    finals, outputs = convertible.loop(
-        lambda states, read: step(states, *read), initial, [inputs], rows.width, specs
-    )
-    outputs = [tf.reverse(y, [0]) if rows.reverse else y for y in outputs]
-    return finals, [tf.reshape(_swapped(y), [-1, *sizes_of(y)[2:]]) for y in outputs]
-
-
-def _swapped(x: tf.Tensor) -> tf.Tensor:
-    return tf.transpose(x, [1, 0, *range(2, x.shape.rank)])
 
 
 class _Plan:
@@ -113,7 +88,9 @@ class _Plan:
         return tf.reshape(of_slots, [self.times, self.places, *sizes])
 
 
-def _run(step: Step, initial: Tensors, values: tf.Tensor, plan: _Plan) -> tuple[Tensors, Tensors]:
+def _run(
+    step: convertible.RowStep, initial: Tensors, values: tf.Tensor, plan: _Plan
+) -> tuple[Tensors, Tensors]:
     """The states and the outputs of all slots."""
     inputs = plan.by_time(take(values, plan.sources))
     rows, restarts = plan.by_time(plan.rows), plan.by_time(tf.cast(plan.restarts, tf.int32))
