@@ -93,12 +93,13 @@ class CompiledStep:
                 "If a layer of the step cannot be traced, set `step.run_eagerly = True`."
             )
             raise
-        self._functions[is_single], self._settings = function, self._read_settings()
+        self._functions[is_single] = function
         return results
 
     def _traced(self, *inputs: Tensor) -> _Results:
         with taking_losses(self._step):  # They would outlive their graph.
             outputs = keras.tree.flatten(self._call(list(inputs)))
+        self._settings = self._read_settings()
         return outputs, list(map(get_keras_mask, outputs))
 
     def _in_powers_of_two(self, inputs: Tensors, length: int) -> _Results:
