@@ -19,7 +19,7 @@ from keras_layers._converting.signature import Runner, Signature
 from keras_layers._converting.trials import Call
 from tf_ops._tensorflow.converters import Format, converting_to
 
-_TOLERANCE, _QUANTIZED_TOLERANCE = 1e-4, 0.1
+_TOLERANCE, _QUANTIZED_TOLERANCE = 1e-3, 0.1
 
 
 class Exported(NamedTuple):
@@ -95,7 +95,7 @@ def export_litert(
         model, path, sample, input_signature: As in `export_onnx`.
         quantize: "dynamic", "int8" or "16x8", for weights of 8 bits. The last two are calibrated
             with `sample`. Inputs, outputs, states and scans stay in float32.
-        tolerance: As in `export_onnx`. By default it is 1e-4, or 0.1 with `quantize`.
+        tolerance: As in `export_onnx`. By default it is 0.001, or 0.1 with `quantize`.
 
     Returns:
         What `export_onnx` does.

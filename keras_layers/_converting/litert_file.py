@@ -10,6 +10,7 @@ from ai_edge_litert.interpreter import Interpreter
 from keras_layers._converting.quantization import with_integer_products
 from keras_layers._converting.signature import Runner, Signature, StateRow
 from keras_layers._converting.trials import Call
+from keras_layers._keras.private import with_sublayers
 
 # They are sorted, and an interpreter that is given no signature runs the first.
 _SERVE, _START = "serving_default", "start"
@@ -18,7 +19,9 @@ _SERVE, _START = "serving_default", "start"
 def convert(signature: Signature, function: Any, calls: list[Call], quantize: str | None) -> bytes:
     """`calls` are for calibration."""
     archive = keras.export.ExportArchive()
-    archive.track(signature.model)
+    for layer in with_sublayers(signature.model):
+        if len(with_sublayers(layer)) == 1:  # Keras would trace any model in it once more.
+            archive.track(layer)
     archive.add_endpoint(_SERVE, function)
     if signature.states:
         archive.add_endpoint(_START, _initial_states(signature.state_rows()))

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import keras
+import numpy as np
 import tensorflow as tf
 
 from keras_layers._keras.shapes import Shape
@@ -46,5 +47,8 @@ def compiled(
 
 
 def in_type(x: Any, dtype: str) -> tf.Tensor:
-    tensor = tf.convert_to_tensor(x)
-    return tensor if tensor.dtype.name == dtype else tf.cast(tensor, dtype)
+    if isinstance(x, tf.Tensor) and x.dtype == dtype:
+        return x
+    if isinstance(x, np.ndarray):  # A cast would be one more call of TensorFlow.
+        return tf.constant(x.astype(tf.as_dtype(dtype).as_numpy_dtype, copy=False))
+    return tf.cast(tf.convert_to_tensor(x), dtype)
