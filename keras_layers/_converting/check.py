@@ -1,7 +1,9 @@
 """Runs a file beside its model."""
 
+import collections
 import contextlib
-from collections.abc import Iterator
+import dataclasses
+from collections.abc import Generator, Iterator
 from typing import Any
 
 import numpy as np
@@ -13,68 +15,82 @@ from keras_layers._converting.trials import Call, Trial, trials_of
 
 
 class Check:
-    """What the model gives, for the user's sample or else for drawn input.
-
-    Attributes:
-        calls: The model's, in order.
-    """
+    """For the user's sample, or else for drawn input. It keeps no results, as states are large."""
 
     def __init__(self, signature: Signature, sample: Any) -> None:
-        function = signature.traced()
-
-        def model(arrays: Arrays) -> Arrays:
-            outputs = function(*(arrays[spec.name] for spec in signature.specs))
-            return {name: y.numpy() for name, y in outputs.items()}
-
+        self._signature = signature
+        with tf.device("CPU:0"):  # A GPU may round its products to TF32.
+            self._function = signature.traced()
         self._trials: list[Trial] = []
-        self.calls: list[Call] = []
         refusal: Exception | None = None
-        with _keeping_variables(signature.model):
-            for batch in drawn_batches(signature) if sample is None else [sample]:
-                trials = trials_of(signature, batch)
-                try:
-                    self.calls += [call for trial in trials for call in trial.run(model)]
+        for batch in drawn_batches(signature) if sample is None else [sample]:
+            trials = trials_of(signature, batch)
+            try:
+                if sum(map(_has_a_number, self._model_calls(trials))):
                     self._trials += trials
-                except tf.errors.InvalidArgumentError as error:  # Such as rows that are too short.
-                    if sample is not None:
-                        raise
-                    refusal = error
-        if not any(np.isfinite(y).any() for _, outputs in self.calls for y in outputs.values()):
+            except tf.errors.InvalidArgumentError as error:  # Such as rows that are too short.
+                if sample is not None:
+                    raise
+                refusal = error
+        if not self._trials:
             tried = "input that was drawn at random" if sample is None else "this `sample`"
             raise ValueError(
                 f"The file cannot be checked, as the model gives no finite result for {tried}. "
                 "Pass a batch of real input as `sample`."
             ) from refusal
 
+    def inputs(self) -> Iterator[Arrays]:
+        """Those of each call of the model, with a step's states."""
+        return (call.inputs for call in self._model_calls(self._trials))
+
     def errors(self, file: Runner) -> dict[str, float]:
         """For each output, how far the file is from the model."""
-        calls = [call for trial in self._trials for call in trial.run(file)]
-        return {
-            name: _error(*([call.outputs[name] for call in side] for side in (calls, self.calls)))
-            for name in self.calls[0].outputs
-        }
+        gaps: dict[str, _Gap] = collections.defaultdict(_Gap)
+        of_file = (call for trial in self._trials for call in trial.run(file))
+        with contextlib.closing(self._model_calls(self._trials)) as of_model:
+            for found, wanted in zip(of_file, of_model, strict=True):
+                for name, y in wanted.outputs.items():
+                    gaps[name].add(found.outputs[name], y)
+        return {name: gap.size / (gap.scale or 1) for name, gap in gaps.items()}
+
+    def _model_calls(self, trials: list[Trial]) -> Generator[Call, None, None]:
+        """Afterwards, stateful layers and seeds are as they were."""
+        variables = self._signature.model.non_trainable_variables
+        values = [variable.numpy() for variable in variables]
+        try:
+            for trial in trials:
+                yield from trial.run(self._run_model)
+        finally:
+            for variable, value in zip(variables, values, strict=True):
+                variable.assign(value)
+
+    def _run_model(self, arrays: Arrays) -> Arrays:
+        with tf.device("CPU:0"):
+            outputs = self._function(*(arrays[spec.name] for spec in self._signature.specs))
+        return {name: np.asarray(y) for name, y in outputs.items()}
 
 
-def _error(actual: list[np.ndarray], expected: list[np.ndarray]) -> float:
-    """The largest difference over the largest value, or the share of integers that differ."""
-    if [y.shape for y in actual] != [y.shape for y in expected]:
-        return np.inf
-    found, wanted = (np.concatenate([y.ravel() for y in side]) for side in (actual, expected))
-    if not np.issubdtype(wanted.dtype, np.inexact):
-        return float(np.sum(found != wanted) / max(wanted.size, 1))
-    is_finite = np.isfinite(wanted)
-    if not np.array_equal(found[~is_finite], wanted[~is_finite], equal_nan=True):
-        return np.inf
-    gaps = np.nan_to_num(np.abs(found[is_finite] - wanted[is_finite]), nan=np.inf, posinf=np.inf)
-    return float(gaps.max(initial=0)) / float(np.abs(wanted[is_finite]).max(initial=0) or 1)
+@dataclasses.dataclass
+class _Gap:
+    """The largest difference and the largest value. For integers, how many differ of how many."""
+
+    size: float = 0
+    scale: float = 0
+
+    def add(self, found: np.ndarray, wanted: np.ndarray) -> None:
+        if found.shape != wanted.shape:
+            self.size = np.inf
+        elif not np.issubdtype(wanted.dtype, np.inexact):
+            self.size += int(np.sum(found != wanted))
+            self.scale += wanted.size
+        else:
+            is_finite = np.isfinite(wanted)
+            agree = np.array_equal(found[~is_finite], wanted[~is_finite], equal_nan=True)
+            largest = float(np.abs(found[is_finite] - wanted[is_finite]).max(initial=0))
+            self.size = max(self.size, largest if agree and not np.isnan(largest) else np.inf)
+            self.scale = max(self.scale, float(np.abs(wanted[is_finite]).max(initial=0)))
 
 
-@contextlib.contextmanager
-def _keeping_variables(model: Any) -> Iterator[None]:
-    """A call changes those of stateful layers, and the seeds."""
-    values = [(variable, variable.numpy()) for variable in model.non_trainable_variables]
-    try:
-        yield
-    finally:
-        for variable, value in values:
-            variable.assign(value)
+def _has_a_number(call: Call) -> bool:
+    results = [y for name, y in call.outputs.items() if "row_splits" not in name]
+    return any(np.isfinite(y).any() if y.dtype.kind == "f" else y.size for y in results)

@@ -5,7 +5,7 @@ import importlib
 import os
 import shutil
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,8 +15,7 @@ import tf_ops
 from keras_layers._converting import refusals
 from keras_layers._converting.check import Check
 from keras_layers._converting.precision import without_mixed_precision
-from keras_layers._converting.signature import Runner, Signature
-from keras_layers._converting.trials import Call
+from keras_layers._converting.signature import Arrays, Runner, Signature
 from tf_ops._tensorflow.converters import Format, converting_to
 
 _TOLERANCE, _QUANTIZED_TOLERANCE = 1e-3, 0.1
@@ -126,7 +125,7 @@ def export_litert(
 
 def _export(
     target: Format,
-    convert: Callable[[Signature, Any, list[Call]], bytes],
+    convert: Callable[[Signature, Any, Iterator[Arrays]], bytes],
     load: Callable[[bytes], Runner],
     model: keras.Model,
     path: str | os.PathLike[str],
@@ -144,7 +143,7 @@ def _export(
         with tf_ops.portable(), converting_to(target):
             function = signature.traced()
             with refusals.naming_the_layer(model, target):
-                content = convert(signature, function, check.calls)
+                content = convert(signature, function, check.inputs())
                 errors = check.errors(load(content))
     name, error = max(errors.items(), key=lambda pair: pair[1])
     if error > tolerance:

@@ -1,6 +1,7 @@
 """Writes and runs a LiteRT file. This needs the extra `litert`."""
 
 import tempfile
+from collections.abc import Iterator
 from typing import Any
 
 import keras
@@ -8,15 +9,16 @@ import tensorflow as tf
 from ai_edge_litert.interpreter import Interpreter
 
 from keras_layers._converting.quantization import with_integer_products
-from keras_layers._converting.signature import Runner, Signature, StateRow
-from keras_layers._converting.trials import Call
+from keras_layers._converting.signature import Arrays, Runner, Signature, StateRow
 from keras_layers._keras.private import with_sublayers
 
 # They are sorted, and an interpreter that is given no signature runs the first.
 _SERVE, _START = "serving_default", "start"
 
 
-def convert(signature: Signature, function: Any, calls: list[Call], quantize: str | None) -> bytes:
+def convert(
+    signature: Signature, function: Any, calls: Iterator[Arrays], quantize: str | None
+) -> bytes:
     """`calls` are for calibration."""
     archive = keras.export.ExportArchive()
     for layer in with_sublayers(signature.model):
@@ -33,7 +35,7 @@ def convert(signature: Signature, function: Any, calls: list[Call], quantize: st
         content: bytes = converter.convert()
     if quantize in (None, "dynamic"):
         return content
-    return with_integer_products(content, quantize, _SERVE, [call.inputs for call in calls])
+    return with_integer_products(content, quantize, _SERVE, calls)
 
 
 def _initial_states(rows: dict[str, StateRow]) -> Any:

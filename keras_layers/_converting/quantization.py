@@ -5,6 +5,7 @@ scan's partial results, which share no scale, would be clipped. Here both stay i
 inputs of a product inside a cell's loop, which the runtime scales anew at each step.
 """
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -23,7 +24,7 @@ _VERSIONS = {_Op.ADD: 1, _Op.QUANTIZE: 2, _Op.DEQUANTIZE: 3}  # The first that t
 _ABSENT = -1
 
 
-def with_integer_products(content: bytes, mode: str, key: str, calls: list[Arrays]) -> bytes:
+def with_integer_products(content: bytes, mode: str, key: str, calls: Iterator[Arrays]) -> bytes:
     """From a file with dynamic-range quantization. The calls of its first signature calibrate."""
     model = flatbuffer_utils.convert_bytearray_to_object(content)
     graph = _Graph(model)
@@ -45,7 +46,7 @@ def _content_of(model: Any) -> bytes:
 _Ranges = dict[int, tuple[float, float]]
 
 
-def _ranges(content: bytes, key: str, calls: list[Arrays], tensors: set[int]) -> _Ranges:
+def _ranges(content: bytes, key: str, calls: Iterator[Arrays], tensors: set[int]) -> _Ranges:
     """Each tensor's lowest and highest finite value. They include 0, which must be exact."""
     interpreter = Interpreter(
         model_content=content,

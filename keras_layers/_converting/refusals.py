@@ -7,6 +7,7 @@ from collections.abc import Iterator
 import keras
 
 from keras_layers._keras.private import with_sublayers
+from keras_layers._streaming.streaming import Streaming
 from tf_ops._tensorflow.converters import Format
 
 _REMEDIES = {
@@ -16,11 +17,12 @@ _REMEDIES = {
 
 
 def refuse_stateful_layers(model: keras.Model) -> None:
-    for layer in with_sublayers(model):
+    """A step passes their states in and out, as it does any others."""
+    for layer in [] if isinstance(model, Streaming) else with_sublayers(model):
         if getattr(layer, "stateful", False):
             raise ValueError(
                 f"ONNX cannot hold {_described(layer)}, which is stateful: a file keeps nothing "
-                "between calls. Export `Streaming` of a model without that option."
+                "between calls. Export `Streaming(model)` instead."
             )
 
 

@@ -1,7 +1,7 @@
 """The calls that a file is checked and calibrated with."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import keras
@@ -23,15 +23,15 @@ class Trial(NamedTuple):
     """One batch. A step gets it in pieces, and any other model in one."""
 
     pieces: list[Arrays]
-    states: Arrays
+    first_states: Callable[[], Arrays] = dict
 
-    def run(self, runner: Runner) -> list[Call]:
+    def run(self, runner: Runner) -> Iterator[Call]:
         """Each piece gets the runner's own last states, so that any drift adds up."""
-        calls, states = [], self.states
+        states = self.first_states()
         for piece in self.pieces:
-            calls.append(Call(piece | states, runner(piece | states)))
-            states = {name: calls[-1].outputs[new_name(name)] for name in states}
-        return calls
+            outputs = runner(piece | states)
+            yield Call(piece | states, outputs)
+            states = {name: outputs[new_name(name)] for name in states}
 
 
 def trials_of(signature: Signature, sample: Any) -> list[Trial]:
@@ -74,7 +74,7 @@ def _whole(signature: Signature, leaves: list[Any]) -> Iterator[Trial]:
             parts = [leaf.flat_values, *leaf.nested_row_splits]
         for part, spec in zip(parts, [values, *splits], strict=True):
             arrays[spec.name] = _as_array(part, spec, spec.name)
-    yield Trial([arrays], {})
+    yield Trial([arrays])
 
 
 def _streams(signature: Signature, leaves: list[Any]) -> Iterator[Trial]:
@@ -89,13 +89,13 @@ def _streams(signature: Signature, leaves: list[Any]) -> Iterator[Trial]:
     }
     timed, fixed = [signature.names[i] for i in signature.timed], signature.piece_length
     rows, steps = arrays[timed[0]].shape[:2]
-    states = {key: arrays.pop(key, fresh) for key, fresh in signature.initial_states(rows).items()}
+    given = {name: arrays.pop(name) for name in signature.states if name in arrays}
     starts = itertools.accumulate(itertools.cycle([fixed] if fixed else _PIECE_LENGTHS), initial=0)
     cuts = itertools.takewhile(
         lambda cut: cut[1] <= steps if fixed else cut[0] < steps, itertools.pairwise(starts)
     )
     pieces = [arrays | {key: arrays[key][:, slice(*cut)] for key in timed} for cut in cuts]
-    yield Trial(pieces, states)
+    yield Trial(pieces, lambda: given or signature.initial_states(rows))
 
 
 def _as_array(x: Any, spec: tf.TensorSpec, name: str) -> np.ndarray:

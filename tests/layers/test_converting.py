@@ -232,12 +232,14 @@ def test_a_refusal_has_a_remedy_and_blames_no_bystander(tmp_path):
 
 
 def test_a_stateful_model_and_its_file_go_on_from_where_it_was(tmp_path):
-    model = sequential(kl.RaggedScan("sum", stateful=True), shape=(1, 2), batch_size=2)
+    cell = L.SimpleRNNCell(2, None, kernel_initializer="identity", recurrent_initializer="identity")
+    model = sequential(kl.RaggedScan(cell, stateful=True), shape=(1, 2), batch_size=2)
     x = np.ones((2, 1, 2), "float32")
     model(x)
     serve = Exported(model, tmp_path).litert
     for total in (2, 3):
         assert_equal([serve([x])[0], model(x)], [total * x] * 2)
+    assert kl.export_onnx(kl.Streaming(model), tmp_path / "step").inputs == ["input_0", "state_0"]
 
 
 @each_export
