@@ -140,7 +140,9 @@ def _language_model(vocabulary: int, features: int, blocks: int, mask_zero: bool
     tokens = keras.Input((None,), dtype="int32")
     x = layers.Embedding(vocabulary, features, mask_zero=mask_zero)(tokens)
     for _ in range(blocks):
-        x = layers.Add()([x, kl.Mamba2()(layers.RMSNormalization(epsilon=1e-5)(x))])
+        norm = layers.RMSNormalization(epsilon=1e-5)
+        norm = kl.PerStep(norm) if mask_zero else norm  # Or it would drop the mask.
+        x = layers.Add()([x, kl.Mamba2()(norm(x))])
     x = layers.RMSNormalization(epsilon=1e-5)(x)
     return keras.Model(tokens, layers.Dense(vocabulary, use_bias=False)(x))
 

@@ -162,3 +162,15 @@ def test_objectives_with_a_weight_for_each_step_compile(metric):
         targets = np.ones((2, 4, 1))
         model.fit(np.ones((2, 4, 2)), targets, sample_weight=np.ones((2, 4)))
     assert_ours_ran_beside_tensorflows(events, {0})
+
+
+def test_a_step_runs_on_the_gpu_and_its_exports_are_checked_on_the_cpu(tmp_path):
+    cell = keras.layers.GRUCell(2)
+    step = kl.Streaming(keras.Sequential([keras.Input((None, 2)), kl.RaggedScan(cell)]))
+    with recording() as events:
+        step([np.ones((1, 3, 2)), *step.initial_states(1)])[0].numpy()
+    assert "KerasScan>CellScan" in events.launches
+    with recording() as events:
+        kl.export_onnx(step, tmp_path / "step.onnx")
+        kl.export_litert(step, tmp_path / "step.tflite")
+    assert "KerasScan>CellScan" not in events.launches
