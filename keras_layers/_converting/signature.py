@@ -16,6 +16,7 @@ from keras_layers._saving.endpoint import (
     endpoint_of,
     given_names,
 )
+from keras_layers._streaming.compiled_step import timed_inputs
 from keras_layers._streaming.streaming import Streaming
 
 Arrays = dict[str, np.ndarray]
@@ -64,7 +65,7 @@ class Signature:
             nest = [nest[x.name] for x in model.inputs] if isinstance(nest, dict) else nest
             self.states = [f"state_{i}" for i in range(len(model.initial_states(1)))]
             self.keys = [*by_key(get_input_signature(model.model)[0]), *self.states]
-            self.timed = [i for i, x in enumerate(model.inputs) if x.shape[1:2] == (None,)]
+            self.timed = timed_inputs(model)
         self.inputs = tf.nest.flatten(nest)
         self.names = [
             re.sub(r"[^\w.-]", "_", name if name and not _AUTOMATIC_NAME.fullmatch(name) else key)

@@ -24,6 +24,11 @@ from keras_layers._sequences.values import Tensor, Tensors, is_dense
 _Results = tuple[Tensors, list[Any]]  # The outputs, and their masks.
 
 
+def timed_inputs(step: keras.Model) -> list[int]:
+    """The places of those that come piece by piece."""
+    return [i for i, x in enumerate(step.inputs) if x.shape[1:2] == (None,)]
+
+
 class CompiledStep:
     """Compiled once for single steps, which have faster forms, and once for all other lengths.
 
@@ -40,7 +45,7 @@ class CompiledStep:
         self._uses_xla = uses_xla
         self._read_settings = settings_of(with_sublayers(step))
         self._specs = [(x.shape, x.dtype) for x in step.inputs]
-        self._timed = [i for i, x in enumerate(step.inputs) if x.shape[1:2] == (None,)]
+        self._timed = timed_inputs(step)
         self._functions: dict[bool, Callable[..., _Results]] = {}
         self._settings = self._read_settings()
 

@@ -10,7 +10,7 @@ from tf_ops._tensorflow import onnx_nodes
 from tf_ops._tensorflow.assertions import valid_row_splits
 from tf_ops._tensorflow.converters import select, target_format
 from tf_ops._tensorflow.graphs import sizes_of
-from tf_ops._tensorflow.ragged import row_ids
+from tf_ops._tensorflow.ragged import row_ids, row_lengths
 
 _NODES = {"lstm": "LSTM", "gru": "GRU", "gru_reset_before": "GRU", "simple_rnn": "RNN"}
 _ACTIVATIONS = {"tanh": "Tanh", "relu": "Relu", "linear": "Affine"}
@@ -92,7 +92,7 @@ def _pad_even_rows(x: tf.Tensor, segments: Segments, rows: Any) -> _Padded:
 def _pad_uneven_rows(x: tf.Tensor, segments: Segments, rows: Any) -> _Padded:
     steps = tf.shape(x)[0]
     splits = tf.cast(valid_row_splits(segments.row_splits, steps), tf.int32)
-    starts, lengths = splits[:-1], splits[1:] - splits[:-1]
+    starts, lengths = splits[:-1], row_lengths(splits)
     times = tf.expand_dims(tf.range(tf.maximum(tf.reduce_max(lengths), 1)), 1)
     # The padding is a spare step of zeros.
     sources = tf.where(times < lengths, starts + times, steps)

@@ -11,7 +11,7 @@ from tf_ops._tensorflow.arguments import Tensors
 from tf_ops._tensorflow.assertions import valid_row_splits
 from tf_ops._tensorflow.graphs import sizes_of
 from tf_ops._tensorflow.private import overwritten
-from tf_ops._tensorflow.ragged import row_ids
+from tf_ops._tensorflow.ragged import longest, row_ids, row_lengths
 
 
 def scan(
@@ -61,8 +61,8 @@ def _in_phases(
     steps = tf.shape(values)[0]
     splits = tf.cast(valid_row_splits(rows.row_splits, steps), tf.int32)
     firsts, stride = (splits[1:] - 1, -1) if rows.reverse else (splits[:-1], 1)
-    lengths, order = tf.math.top_k(splits[1:] - splits[:-1], tf.size(firsts))
-    longest = tf.reduce_max(lengths)
+    lengths, order = tf.math.top_k(row_lengths(splits), tf.size(firsts))
+    end = longest(lengths)
 
     def turn(states: Tensors, read: Tensors) -> tuple[Tensors, Tensors]:
         sources, is_real = read
@@ -90,9 +90,9 @@ def _in_phases(
     states = [tf.gather(state, order) for state in initial]
     slots = [tf.zeros([2 * steps + 1, *sizes], dtype) for sizes, dtype in specs]
     _, _, first_slots, states, slots = tf.while_loop(
-        lambda start, *_: start < longest,
+        lambda start, *_: start < end,
         phase,
-        (0, 0, tf.zeros([longest + 1], tf.int32), states, slots),
+        (0, 0, tf.zeros([end + 1], tf.int32), states, slots),
     )
     ranks = tf.scatter_nd(tf.expand_dims(order, 1), tf.range(tf.size(order)), tf.shape(order))
     row = row_ids(splits, steps)
