@@ -12,15 +12,22 @@ from tf_ops._tensorflow import onnx_nodes
 
 
 def convert(signature: Signature, function: Any, _calls: object) -> bytes:
-    model, _ = tf2onnx.convert.from_function(
-        function, signature.specs, custom_op_handlers=dict(onnx_nodes.HANDLERS)
-    )
+    handlers: dict[str, Any] = onnx_nodes.HANDLERS | {"SelectV2": (_where, [])}
+    model, _ = tf2onnx.convert.from_function(function, signature.specs, custom_op_handlers=handlers)
     model.graph.output.sort(key=lambda output: signature.outputs.index(output.name))
     if signature.states:
         states = {name: row._asdict() for name, row in signature.state_rows().items()}
         strict = json.loads(json.dumps(states), parse_constant=str)  # JSON has no infinity.
         onnx.helper.set_model_props(model, {"initial_states": json.dumps(strict)})
     return bytes(model.SerializeToString())
+
+
+def _where(graph: Any, op: Any, *_: Any) -> None:
+    """tf2onnx would write a product, through which a NaN in the other branch gets."""
+    if graph.get_dtype(op.output[0]) in (onnx.TensorProto.FLOAT, onnx.TensorProto.DOUBLE):
+        op.type = "Where"
+    else:
+        tf2onnx.onnx_opset.controlflow.Select.version_9(graph, op)
 
 
 def load(content: bytes) -> Runner:

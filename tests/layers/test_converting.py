@@ -137,13 +137,21 @@ def test_a_file_that_differs_leaves_the_older_one(export, spoil, error, tmp_path
 
 
 class Reciprocals(L.Layer):
-    """tf2onnx turns this choice into a product, so a 0 gives NaN."""
-
     def call(self, x):
         return tf.where(x > 0, 1 / x, 0.0)
 
 
-def test_the_sample_is_what_is_checked(tmp_path):
+def test_what_a_layer_does_not_choose_stays_out_of_onnx(tmp_path):
+    run = Exported(sequential(Reciprocals(), shape=(4,)), tmp_path, sample=np.ones((1, 4))).onnx
+    assert_equal(run([np.float32([[2, 0, np.nan, -1]])])[0], [[0.5, 0, 0, 0]])
+
+
+def test_the_sample_is_what_is_checked(tmp_path, monkeypatch):
+    def load_wrong_for_zeros(content, load=onnx_file.load):
+        run = load(content)
+        return lambda arrays: {"output_0": run(arrays)["output_0"] + (arrays["input_0"] == 0)}
+
+    monkeypatch.setattr(onnx_file, "load", load_wrong_for_zeros)
     model, path = sequential(Reciprocals(), shape=(2,)), tmp_path / "file"
     path.touch(0o640)
     kl.export_onnx(model, path, sample=np.ones((3, 2)))
