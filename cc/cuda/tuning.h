@@ -75,8 +75,9 @@ inline constexpr int kMaxMatrixBlocks = 1024;
 // usual heads can have a copy, and so a block, to itself.
 inline constexpr int kStatePerCopied = 12;
 
-// Steps of one channel that a thread convolves.
-inline constexpr int kConvolvedSteps = 16;
+// Steps of one channel that a thread convolves at once, and the most taps that it keeps in
+// registers. Mamba's and DeltaNet's kernels have 4.
+inline constexpr int kConvolvedSteps = 16, kHeldTaps = 4;
 
 // Steps of one group that a warp gates, if it also sums their terms of the weights' gradients.
 inline constexpr int kGatedSteps = 8;

@@ -53,6 +53,18 @@ TEST(Mixer, ASelectiveScanMayHaveAnyMultipleOfFourKeys) {
   }
 }
 
+// A GPU takes many steps at once wherever they are far from a boundary, if it has up to 4 taps.
+TEST(Mixer, AConvolutionIsRightAtAnyDistanceFromABoundary) {
+  Random random(8);
+  for (int i = 0; i < 60; ++i) {
+    device::Configure(i, i);
+    const std::vector<int64_t> lengths{Below(random, 9), 17 + Below(random, 60), Below(random, 20)};
+    ASSERT_NO_FATAL_FAILURE(
+        MixerCase(random, MixerCase::kConvolution, {1, 1, i % 5, 3}, lengths, Below(random, 2))
+            .ExpectCorrect(random));
+  }
+}
+
 // Enough columns that their shares add to copies of the gradients.
 MixerCase Wide(Random& random, int kind, int64_t length) {
   return {random, kind, {1, 2, kind == MixerCase::kConvolution ? 3 : 9, 270}, {length, 2}};

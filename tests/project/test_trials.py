@@ -116,7 +116,7 @@ def test_a_lack_of_memory_is_named_and_not_held_against_the_gpu():
         ("RunNarrowCell<CellPass<Gru, false>, double>", "CellScan", "y of CellScan on float64"),
         ("PackWeights<float>", "CellScan", r"y of CellScan on float32, projected\[17, 1, 260\]"),
         ("RunWideCell<CellPass<SimpleRnn, true>, float>", "CellScan", "of CellScanGrad"),
-        ("AddAllParts<float>", "CausalConv", "d_kernel of CausalConvGrad"),
+        ("SumColumns<double, float, float>", "CausalConv", "d_kernel of CausalConvGrad"),
         ("Add<float>", "DeltaRule", "d_q of MatrixRecurrenceGrad"),
         ("AddGatedParts<float>", "Gate", "d_skip of GateGrad"),
         ("MarkRows", "Scan", "y of ScanV2 on float32"),

@@ -32,16 +32,6 @@ struct Arrays {
   T *y, *final_state, *d_x, *d_kernel, *d_bias, *d_initial_state;
 };
 
-// Adds up one of the sums of all parts, in order.
-template <class T>
-KS_INLINE void AddParts(const ConvolutionCall& call, const Arrays<T>& arrays, const T* sums,
-                        int64_t parts, int64_t index) {
-  double total = 0;
-  for (int64_t part = 0; part < parts; ++part) total += sums[part * call.sums() + index];
-  const int64_t of_kernel = call.sums() - call.channels;
-  (index < of_kernel ? arrays.d_kernel[index] : arrays.d_bias[index - of_kernel]) = total;
-}
-
 }  // namespace keras_scan::convolution
 
 #endif  // CC_KERNELS_CONVOLUTION_CALL_H_

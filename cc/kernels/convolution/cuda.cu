@@ -2,8 +2,10 @@
 
 #include <algorithm>
 
+#include "cc/cuda/device_column_sums.cuh"
 #include "cc/cuda/lane_number.cuh"
 #include "cc/cuda/stream.cuh"
+#include "cc/kernels/convolution/cuda_window.cuh"
 #include "cc/kernels/convolution/taps.h"
 #include "cc/kernels/families.h"
 
@@ -26,28 +28,25 @@ struct OneChannel {
 };
 
 template <class T, bool kIsGradient>
-__global__ void Convolve(const ConvolutionCall call, const Arrays<T> arrays, int64_t parts,
-                         T* sums) {
+__global__ void __launch_bounds__(cuda::kThreads, sizeof(T) == 4 ? 3 : 1)
+    Convolve(const ConvolutionCall call, const Arrays<T> arrays, int64_t parts, T* sums) {
   const int64_t part = cuda::ThreadIndex() / call.channels;
+  const int64_t channel = cuda::ThreadIndex() % call.channels;
   if (part >= parts) return;
-  const Taps<T, OneChannel<T>> taps(call, arrays, {cuda::ThreadIndex() % call.channels});
+  const Taps<T, OneChannel<T>> taps(call, arrays, {channel});
+  SlidingWindow<T, kIsGradient> window(call, arrays, channel);
   const int64_t steps = call.rows.steps, own = (steps + parts - 1) / parts, end = (part + 1) * own;
-  taps.template OfSteps<kIsGradient>(part * own, end < steps ? end : steps,
-                                     kIsGradient ? sums + part * call.sums() : nullptr);
+  T* const own_sums = kIsGradient ? sums + part * call.sums() : nullptr;
+  taps.template OfSteps<kIsGradient>(part * own, end < steps ? end : steps, own_sums, window);
+  if constexpr (kIsGradient) window.AddTo(own_sums);
   for (int64_t i = part; i < call.rows.count * call.reach; i += parts) {
     taps.template OfState<kIsGradient>(i);
   }
 }
 
-template <class T>
-__global__ void AddAllParts(const ConvolutionCall call, const Arrays<T> arrays, int64_t parts,
-                            const T* sums) {
-  if (cuda::ThreadIndex() < call.sums()) AddParts(call, arrays, sums, parts, cuda::ThreadIndex());
-}
-
 // Each part of a gradient has sums of its own, so there are only enough to fill the GPU.
 int64_t Parts(const ConvolutionCall& call) {
-  const int64_t wanted = std::max(call.rows.steps / cuda::kConvolvedSteps, int64_t{1});
+  const int64_t wanted = std::max(call.rows.steps / (2 * cuda::kConvolvedSteps), int64_t{1});
   if (!call.is_gradient) return std::max(wanted, call.reach > 0 ? call.rows.count : 0);
   const int64_t enough =
       std::min<int64_t>(cuda::kSummingThreads / call.channels, cuda::kMaxCopiesOfSums);
@@ -61,7 +60,11 @@ void Launch(const ConvolutionCall& call, const Arrays<T>& arrays, void* workspac
   const int64_t parts = Parts(call);
   stream.ForEach(call.is_gradient ? Convolve<T, true> : Convolve<T, false>, parts * call.channels,
                  call, arrays, parts, sums);
-  if (call.is_gradient) stream.ForEach(AddAllParts<T>, call.sums(), call, arrays, parts, sums);
+  if (!call.is_gradient) return;
+  const int64_t of_kernel = call.sums() - call.channels;
+  cuda::LaunchColumnSums<double, T>({sums, parts, of_kernel, call.sums()}, arrays.d_kernel, stream);
+  cuda::LaunchColumnSums<double, T>({sums + of_kernel, parts, call.channels, call.sums()},
+                                    arrays.d_bias, stream);
 }
 
 }  // namespace

@@ -20,6 +20,16 @@ struct AllChannels {
   int64_t count;
 };
 
+// Adds up one of the sums of all parts, in order.
+template <class T>
+void AddParts(const ConvolutionCall& call, const Arrays<T>& arrays, const T* sums, int64_t parts,
+              int64_t index) {
+  double total = 0;
+  for (int64_t part = 0; part < parts; ++part) total += sums[part * call.sums() + index];
+  const int64_t of_kernel = call.sums() - call.channels;
+  (index < of_kernel ? arrays.d_kernel[index] : arrays.d_bias[index - of_kernel]) = total;
+}
+
 template <bool kIsGradient, class T>
 void RunParts(const ConvolutionCall& call, const Arrays<T>& arrays, int64_t parts, void* workspace,
               const cpu::Threads& threads) {

@@ -15,6 +15,11 @@
 
 namespace keras_scan::convolution {
 
+// A device may take some of a row's steps in its own way, as cuda_window.cuh does.
+struct NoShortcut {
+  KS_IN_KERNEL int operator()(const Row&, int64_t /*step*/, int64_t /*stop*/) const { return 0; }
+};
+
 template <class T, class Channels>
 class Taps {
  public:
@@ -22,8 +27,8 @@ class Taps {
       : call_(call), arrays_(arrays), for_channels_(channels) {}
 
   // The results of steps [begin, end). A gradient also starts `sums`, and adds their terms to them.
-  template <bool kIsGradient>
-  KS_IN_KERNEL void OfSteps(int64_t begin, int64_t end, T* sums) const {
+  template <bool kIsGradient, class Shortcut = NoShortcut>
+  KS_IN_KERNEL void OfSteps(int64_t begin, int64_t end, T* sums, Shortcut&& shortcut = {}) const {
     for (int64_t tap = 0; kIsGradient && tap < call_.reach + 2; ++tap) Clear(Nth(sums, tap));
     int64_t step = begin;
     const Rows& rows = call_.rows;
@@ -32,7 +37,9 @@ class Taps {
       const Row row = rows[number];
       const int64_t stop = end < row.begin + row.length ? end : row.begin + row.length;
       for (step = step < row.begin ? row.begin : step; step < stop;) {
-        if constexpr (kIsGradient) {
+        if (const int taken = shortcut(row, step, stop)) {
+          step += taken;
+        } else if constexpr (kIsGradient) {
           InputGradient(row, row.TimeOf(step), Nth(arrays_.d_x, step));
           AddWeightGradients(row, row.TimeOf(step++), sums);
         } else {
@@ -69,7 +76,7 @@ class Taps {
     const T *const bias = arrays_.bias, *const kernel = Weights(time, earliest);
     Window x = Inputs(row, earliest, time);
     T* y = Nth(arrays_.y, row.StepAt(time));
-    for (int64_t n = 0; n < count; ++n, x.steps += channels, y += channels) {
+    KS_NO_UNROLL for (int64_t n = 0; n < count; ++n, x.steps += channels, y += channels) {
       for_channels_([&](auto at) KS_INLINE_LAMBDA {
         auto sum = at.Load(bias);
         x.ForEach([&](int64_t i, const T* input) KS_INLINE_LAMBDA {
@@ -125,7 +132,8 @@ class Taps {
   struct Window {
     template <class Visitor>
     KS_IN_KERNEL void ForEach(Visitor visit) const {
-      for (int64_t i = 0; i < in_state; ++i) visit(i, state + i * channels);
+      KS_NO_UNROLL for (int64_t i = 0; i < in_state; ++i) visit(i, state + i * channels);
+      KS_UNROLL_BY(2)
       for (int64_t i = in_state; i < count; ++i) visit(i, steps + (i - in_state) * stride);
     }
 
