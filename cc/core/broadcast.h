@@ -25,6 +25,11 @@ class Broadcast {
     int64_t rounds;  // Runs from this one to the end of the next group.
   };
 
+  // Elements of the larger tensor that read one source.
+  struct Readers {
+    int64_t offset, stride, count;
+  };
+
   // The shapes have one rank, and `to` is not empty. Gives nothing if there are too many groups.
   static std::optional<Broadcast> Between(const std::vector<int64_t>& from,
                                           const std::vector<int64_t>& to);
@@ -51,15 +56,20 @@ class Broadcast {
     return run;
   }
 
-  // The offset of one of the elements that read a source.
-  KS_INLINE int64_t Reader(int64_t source, int64_t repeat) const {
-    int64_t offset = 0, span = 1;
+  // Of the elements that read a source, those from number `repeat` on that are evenly spaced.
+  KS_INLINE Readers ReadersFrom(int64_t source, int64_t repeat) const {
+    Readers readers{0, 0, 1};
+    int64_t span = 1;
     KS_UNROLL_BY(kMaxGroups) for (int g = 0; g < kMaxGroups && g < count_; ++g) {
       const Group& group = groups_[g];
-      offset += span * (group.stride != 0 ? group.TakeDigit(source) : group.TakeDigit(repeat));
+      const int64_t digit = group.stride != 0 ? group.TakeDigit(source) : group.TakeDigit(repeat);
+      if (group.stride == 0 && readers.stride == 0) {
+        readers.stride = span, readers.count = group.size - digit;
+      }
+      readers.offset += span * digit;
       span *= group.size;
     }
-    return offset;
+    return readers;
   }
 
  private:

@@ -54,6 +54,7 @@ inline constexpr int kRepeatBlocks = 1024;
 inline constexpr int kSummingThreads = 256 * 1024;
 inline constexpr int kMaxCopiesOfSums = 2048;
 inline constexpr int kMinSharesInASum = 16;
+inline constexpr int kShareBytesInFlight = 64;
 
 // The largest recurrent kernel that a block reads whole at each step: a float32 LSTM's of 128
 // units. That takes about as long as the two waits of the whole grid in a wide cell's step.

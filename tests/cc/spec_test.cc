@@ -71,7 +71,14 @@ TEST(Broadcast, EveryElementFindsItsSourceAndBack) {
         source = source * from[d] + offset / (span /= to[d]) % to[d] % from[d];
       }
       ASSERT_EQ(broadcast.RunAt(offset).source, source);
-      ASSERT_EQ(broadcast.Reader(source, reads[source]++), offset);
+      for (int64_t from = 0; from <= reads[source]; ++from) {
+        const Broadcast::Readers readers = broadcast.ReadersFrom(source, from);
+        const int64_t later = reads[source] - from;
+        ASSERT_GT(readers.count, 0);
+        ASSERT_LE(from + readers.count, broadcast.repeats());
+        ASSERT_TRUE(later >= readers.count || readers.offset + later * readers.stride == offset);
+      }
+      ++reads[source];
     }
   }
 }
