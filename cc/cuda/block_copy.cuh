@@ -10,6 +10,7 @@
 #include <type_traits>
 
 #include "cc/cuda/block_tile.cuh"
+#include "cc/cuda/lane_prefetch.cuh"
 
 namespace keras_scan::cuda {
 
@@ -57,7 +58,19 @@ class TileCopy {
     }
   }
 
-  // Reads the same steps from an array that is smaller than the tensor, and given from its start.
+  // Asks the L2 cache for the whole tile, at whose first step `tensor` points.
+  template <class T>
+  __device__ __forceinline__ void Expect(const T* tensor) const {
+    constexpr int kLine = kCacheLineBytes / sizeof(T);
+    if (route_.reverse) tensor -= (tile_.steps - 1) * route_.view.inner;
+    KS_NO_UNROLL
+    for (int i = threadIdx.x * kLine; i < tile_.steps * tile_.channels; i += kThreads * kLine) {
+      Prefetch(tensor + i / tile_.channels * route_.view.inner + i % tile_.channels);
+    }
+  }
+
+  // Reads steps [begin, end) from an array that is smaller than the tensor, and given from its
+  // start.
   template <class T>
   __device__ __forceinline__ void Expand(const T* array, const Broadcast& broadcast, T* shared,
                                          int begin, int end) const {

@@ -69,6 +69,14 @@ struct StagedArray<Pass, Replaces<kInput, kOutput, kReach>> {
     if constexpr (kIsWritten) staged.*kOutput = shared + kReach * tiling.stride(route);
   }
 
+  __device__ __forceinline__ static void Expect(const Pass& pass, const Route& route,
+                                                const Tiling& tiling, const Tile& tile) {
+    if constexpr (kIsRead) {
+      if (IsSmaller(pass.*kInput) || !Leading(pass)) return;
+      TileCopy(route, tiling, tile).Expect(Leading(pass) + tile.offset);
+    }
+  }
+
   __device__ __forceinline__ static void Write(const Pass& pass, const Pass& staged,
                                                const Route& route, const Tiling& tiling,
                                                const Tile& tile) {
@@ -107,6 +115,11 @@ struct Staging<Pass, ArrayList<Arrays...>> {
     char* room = reinterpret_cast<char*>(dynamic_shared);
     (StagedArray<Pass, Arrays>::Read(pass, staged, room, route, tiling, tile, broadcast), ...);
     return staged;
+  }
+
+  __device__ __forceinline__ static void Expect(const Pass& pass, const Route& route,
+                                                const Tiling& tiling, const Tile& tile) {
+    (StagedArray<Pass, Arrays>::Expect(pass, route, tiling, tile), ...);
   }
 
   __device__ __forceinline__ static void Write(const Pass& pass, const Pass& staged,

@@ -42,8 +42,9 @@ class PassLauncher {
         tiling.looks_back ? TileStates(workspace_ + offsets_.states) : TileStates();
     const auto kernel = has_room ? KernelFor<Pass, Tiles::kLongRun>(route)
                                  : KernelFor<Pass, Tiles::kShortRun>(route);
-    stream_.LaunchBlocksOf({kThreads, Tiles::SharedBytes(tiling.run_steps)}, kernel, tiling.tiles(),
-                           pass, route, tiling, *heads_, states, job_.broadcast);
+    const BlockSize size{kThreads, Tiles::SharedBytes(tiling.run_steps), sizeof(ScanShared<Pass>)};
+    stream_.LaunchBlocksOf(size, kernel, tiling.tiles(), pass, route, tiling, *heads_, states,
+                           job_.broadcast);
   }
 
  private:

@@ -18,6 +18,16 @@
 
 namespace keras_scan::cuda {
 
+// What a block shares besides its tile.
+template <class Pass,
+          class Predecessors = LookBack<typename Pass::Combiner, typename Pass::Element>>
+struct alignas(kPackBytes) ScanShared {
+  typename BlockScan<typename Predecessors::Carry>::Shared block_scan;
+  typename Predecessors::Shared look_back;
+  Tile tile, later_tile;
+  bool needs_carry;
+};
+
 // kUnroll is for a run without boundaries.
 template <int kUnroll, class Pass>
 __device__ __forceinline__ void ScanTile(const Pass& pass, const Route& route, const Tiling& tiling,
@@ -27,22 +37,21 @@ __device__ __forceinline__ void ScanTile(const Pass& pass, const Route& route, c
   using Combiner = typename Pass::Combiner;
   using Predecessors = LookBack<Combiner, Element>;
   using Carry = typename Predecessors::Carry;
-  __shared__ struct {
-    typename BlockScan<Carry>::Shared block_scan;
-    typename Predecessors::Shared look_back;
-    Tile tile;
-    bool needs_carry;
-  } shared;
+  __shared__ ScanShared<Pass> shared;
   static_assert(sizeof(shared) + Staging<Pass>::SharedBytes(Staging<Pass>::kLongRun) <=
-                kSharedBytesUnasked);
+                kMaxSharedBytes);
 
   if (threadIdx.x == 0) {
     shared.tile =
         Tile(route, tiling, tiling.looks_back ? atomicAdd(states.next_ticket, 1u) : blockIdx.x);
   }
+  // Tiles wait for the slowest before them, so it pays to have each in the cache when it starts.
+  const uint32_t later = blockIdx.x + kTilesAhead;
+  if (threadIdx.x == kWarpSize && later < gridDim.x) shared.later_tile = Tile(route, tiling, later);
   __syncthreads();
   const Tile& tile = shared.tile;
   const Pass staged = Staging<Pass>::Read(pass, route, tiling, tile, broadcast);
+  if (later < gridDim.x) Staging<Pass>::Expect(pass, route, tiling, shared.later_tile);
   const Seat seat(tiling);
   const LaneScan<Pass, kUnroll> run(route, tiling, tile, seat, heads);
   if (threadIdx.x == 0) shared.needs_carry = !run.opens_with_restart();

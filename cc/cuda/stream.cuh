@@ -20,7 +20,8 @@ namespace keras_scan::cuda {
 
 struct BlockSize {
   int threads = kThreads;
-  size_t shared_bytes = 0;  // Of dynamic_shared.
+  size_t shared_bytes = 0;    // Of dynamic_shared.
+  size_t declared_bytes = 0;  // Of the kernel's own shared variables, if the sum may be large.
 };
 
 // Enqueues work until something fails, and then keeps that error. Empty work is not enqueued.
@@ -37,10 +38,10 @@ class Stream {
                       Arguments... arguments) {
     if (blocks > std::numeric_limits<int32_t>::max()) Fail("the tensor needs too many blocks");
     if (error_ || blocks == 0) return;
-    if (size.shared_bytes > kSharedBytesUnasked) {
+    if (size.shared_bytes + size.declared_bytes > kSharedBytesUnasked) {
       // The same limit for every launch, as other threads may be making theirs.
       Check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
-                                 kMaxSharedBytes));
+                                 kMaxSharedBytes - size.declared_bytes));
     }
     cudaLaunchConfig_t config = {};
     config.gridDim = dim3(static_cast<unsigned>(blocks));

@@ -13,6 +13,8 @@ inline constexpr int kThreads = kWarps * kWarpSize;
 // The widest load or store.
 inline constexpr int kPackBytes = 16;
 
+inline constexpr int kCacheLineBytes = 128;
+
 // The shared memory that a block may have on every GPU, without and with asking for it.
 inline constexpr int kSharedBytesUnasked = 48 * 1024;
 inline constexpr int kMaxSharedBytes = 64 * 1024;
@@ -28,11 +30,14 @@ inline constexpr int kResidentBlocks = 3;
 // Shared memory for one tile of all of a pass's arrays. A multiprocessor must hold several, so that
 // some load while others scan. An A100 or H100 has room for large ones, and a T4 or a consumer GPU
 // does not.
-inline constexpr int kLargeTileBytes = 32 * 1024, kSmallTileBytes = 14 * 1024;
+inline constexpr int kLargeTileBytes = 44 * 1024, kSmallTileBytes = 14 * 1024;
 inline constexpr int kRoomForLargeTiles = 160 * 1024;
 
 // The width of a tile that is narrower than its steps.
 inline constexpr int kStripBytes = 128;
+
+// How far ahead of its own tile a block fetches one into the L2 cache.
+inline constexpr int kTilesAhead = 100;
 
 // Each level of the look-back tree joins this many spans of the one below.
 inline constexpr int kRadix = 8;
