@@ -24,7 +24,7 @@ class Phases {
 
   __device__ Phases(Counters& counters, uint64_t& shared_ticket)
       : counters_(counters), ticket_(shared_ticket) {
-    TakeTicket();
+    Show(Draw());
   }
 
   // Has one whole block call work(i), for each i below `count`. Every thread runs the same phases.
@@ -35,13 +35,13 @@ class Phases {
       const int64_t i = ticket_ - begin_;
       while (threadIdx.x == 0 &&
              Counter(counters_.finished).load(::cuda::memory_order_acquire) < begin_) {
-        __nanosleep(kPollNanoseconds);
       }
       __syncthreads();
+      const uint64_t next = Draw();  // It is on its way during the work.
       work(i);
       __syncthreads();
       if (threadIdx.x == 0) Counter(counters_.finished).fetch_add(1, ::cuda::memory_order_release);
-      TakeTicket();
+      Show(next);
     }
     begin_ = end;
   }
@@ -57,9 +57,13 @@ class Phases {
  private:
   using Counter = ::cuda::atomic_ref<uint64_t, ::cuda::thread_scope_device>;
 
-  __device__ void TakeTicket() {
-    if (threadIdx.x == 0)
-      ticket_ = Counter(counters_.taken).fetch_add(1, ::cuda::memory_order_relaxed);
+  // The first thread draws a ticket, and then shows it to the others.
+  __device__ uint64_t Draw() const {
+    if (threadIdx.x != 0) return 0;
+    return Counter(counters_.taken).fetch_add(1, ::cuda::memory_order_relaxed);
+  }
+  __device__ void Show(uint64_t drawn) {
+    if (threadIdx.x == 0) ticket_ = drawn;
     __syncthreads();
   }
 
