@@ -85,7 +85,7 @@ class Stream {
   Error error_;
 };
 
-__device__ inline int64_t ThreadIndex() { return int64_t{blockIdx.x} * kThreads + threadIdx.x; }
+__device__ inline int64_t ThreadIndex() { return int64_t{blockIdx.x} * blockDim.x + threadIdx.x; }
 
 }  // namespace keras_scan::cuda
 

@@ -61,15 +61,18 @@ inline constexpr int kMaxCopiesOfSums = 2048;
 inline constexpr int kMinSharesInASum = 16;
 inline constexpr int kShareBytesInFlight = 64;
 
-// The largest recurrent kernel that a block reads whole at each step: a float32 LSTM's of 128
-// units. That takes about as long as the two waits of the whole grid in a wide cell's step.
-inline constexpr int kNarrowCellBytes = 256 * 1024;
+// The largest recurrent kernel that one block takes, a float32 LSTM's of 128 units, and the most
+// threads of such a block.
+inline constexpr int kNarrowCellBytes = 256 * 1024, kNarrowCellThreads = 512;
 
-// Rows that a block runs through such a cell together. More would leave multiprocessors idle.
+// The most rows that it runs together.
 inline constexpr int kCellRows = 4;
 
-// How much of its weights a thread loads before it uses any.
-inline constexpr int kWeightBytesInFlight = 128;
+// Its rounds of weights that stay in registers, of which each takes 16.
+inline constexpr int kHeldRounds = 2;
+
+// Elements of a row that a thread works on together, in a wide cell's step and in a gate.
+inline constexpr int kUnitsAtOnce = 4, kChannelsAtOnce = 4;
 
 // For a matrix recurrence: the keys that repay a thread, the tasks that fill a GPU, and the most
 // blocks, each of which needs room for a replay.
@@ -85,8 +88,9 @@ inline constexpr int kStatePerCopied = 12;
 // registers. Mamba's and DeltaNet's kernels have 4.
 inline constexpr int kConvolvedSteps = 16, kHeldTaps = 4;
 
-// Steps of one group that a warp gates, if it also sums their terms of the weights' gradients.
-inline constexpr int kGatedSteps = 8;
+// Steps of one group that a block gates, if it also sums their terms of the weights' gradients. If
+// it does not, the most times that the blocks fill a GPU.
+inline constexpr int kGatedSteps = 8, kGateWaves = 4;
 
 }  // namespace keras_scan::cuda
 

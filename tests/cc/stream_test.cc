@@ -42,11 +42,11 @@ int StreamOperations(int64_t units, const std::vector<int64_t>& lengths) {
   return emulator::StreamOperations() - before;
 }
 
-TEST(Stream, ANarrowCellsLoopIsOneLaunchAndSoIsItsGradient) {
-  EXPECT_EQ(StreamOperations(90, {9, 0, 4, 1, 2}), 2);
+TEST(Stream, ANarrowCellPacksItsWeightsAndThenLoopsInOneLaunchAndSoDoesItsGradient) {
+  EXPECT_EQ(StreamOperations(60, {9, 0, 4, 1, 2}), 2 * 2);
 }
 
-TEST(Stream, AWideOneAlsoClearsItsSeatsRanksItsRowsAndPacksItsWeights) {
+TEST(Stream, AWideOneAlsoClearsItsSeatsAndRanksItsRows) {
   EXPECT_EQ(StreamOperations(129, {1}), 2 * 4);
   EXPECT_EQ(StreamOperations(129, {9, 0, 4, 1, 2}), 2 * 4);
 }

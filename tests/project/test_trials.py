@@ -114,7 +114,7 @@ def test_a_lack_of_memory_is_named_and_not_held_against_the_gpu():
     ("kernel", "op", "place"),
     [
         ("RunNarrowCell<CellPass<Gru, false>, double>", "CellScan", "y of CellScan on float64"),
-        ("PackWeights<float>", "CellScan", r"y of CellScan on float32, projected\[17, 1, 260\]"),
+        ("PackWeights<float>", "CellScan", r"y of CellScan on float32, projected\[17, 1, 43\]"),
         ("RunWideCell<CellPass<SimpleRnn, true>, float>", "CellScan", "of CellScanGrad"),
         ("SumColumns<double, float, float>", "CausalConv", "d_kernel of CausalConvGrad"),
         ("Add<float>", "DeltaRule", "d_q of MatrixRecurrenceGrad"),

@@ -9,39 +9,31 @@
 #include "cc/cuda/lane_number.cuh"
 #include "cc/cuda/lane_prefetch.cuh"
 #include "cc/cuda/stream.cuh"
+#include "cc/kernels/cell/cuda_weights.cuh"
 #include "cc/kernels/cell/unit.h"
 
 namespace keras_scan::cell {
 
-void LaunchNarrow(const CellCall& call, const Call& buffers, cuda::Stream& stream);
+// The workspace starts with the packed weights, which is all that a narrow cell needs.
+void LaunchNarrow(const CellCall& call, const Call& buffers, void* workspace, cuda::Stream& stream);
 
 size_t WideWorkspaceBytes(const CellCall& call);
 void LaunchWide(const CellCall& call, const Call& buffers, void* workspace, cuda::Stream& stream);
 
-// One unit of one row. unit.h describes the interface.
-template <class T>
-struct ThreadMemory {
-  using V = cuda::Number<T>;
-
-  KS_IN_KERNEL V Load(const T* from) const { return V(*from); }
-  KS_IN_KERNEL void Store(T* to, V value) const { *to = value.value; }
-  KS_IN_KERNEL V LoadSeat(int number) const { return V(seat[number * width]); }
-  KS_IN_KERNEL void StoreSeat(int number, V value) const { seat[number * width] = value.value; }
-
+struct StepHints {
   // A hint reaches up to two steps on, and must stay in the row.
+  template <class T>
   KS_IN_KERNEL void Expect(const T* array, int64_t offset) const {
     if (cursor.steps_left > 2) cuda::Prefetch(array + offset);
   }
 
   const Cursor& cursor;
-  T* seat;
-  int width;
 };
 
 // Has the whole grid write the zeros that follow the last row.
 template <class T>
 KS_IN_KERNEL void ClearUnusedSteps(const CellCall& call, const Arrays<T>& arrays) {
-  const int64_t threads = int64_t{gridDim.x} * cuda::kThreads;
+  const int64_t threads = int64_t{gridDim.x} * blockDim.x;
   KS_UNROLL
   for (const auto [data, width] : arrays.step_results) {
     const int64_t first = call.rows.used_steps() * width + cuda::ThreadIndex();

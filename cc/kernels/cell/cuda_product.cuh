@@ -7,15 +7,14 @@
 #ifndef CC_KERNELS_CELL_CUDA_PRODUCT_CUH_
 #define CC_KERNELS_CELL_CUDA_PRODUCT_CUH_
 
-#include <cmath>
 #include <cstdint>
 
 #include "cc/cuda/warp_scan.cuh"
+#include "cc/kernels/cell/cuda_weights.cuh"
 
 namespace keras_scan::cell {
 
 inline constexpr int kGroupRows = 32;
-inline constexpr int kPacksAcross = 8, kTileBytes = kPacksAcross * cuda::kPackBytes;
 
 // Its arrays are aligned, and padded: to whole groups of rows, and with zeros to whole tiles.
 template <class T>
@@ -30,7 +29,8 @@ struct ProductTile {
 
 template <class T>
 class BlockProduct {
-  static constexpr int kLanes = cuda::kPackBytes / sizeof(T);
+  using Pack = cell::Pack<T>;
+  static constexpr int kLanes = Pack::kLanes;
   // What a warp multiplies in one round.
   static constexpr int kPacksDeep = 4, kDepth = kPacksDeep * kLanes;
   // A thread sums one pack of columns, in every fourth row of its group.
@@ -39,10 +39,6 @@ class BlockProduct {
   // The most packs that a thread fetches for a round.
   static constexpr int kSourcePacks = kGroupRows * kPacksDeep / cuda::kWarpSize;
   static constexpr int kWeightPacks = cuda::kWarps * kDepth * kPacksAcross / cuda::kThreads;
-
-  struct alignas(cuda::kPackBytes) Pack {
-    T at[kLanes];
-  };
 
  public:
   union Shared {
@@ -123,7 +119,7 @@ class BlockProduct {
       }
       KS_UNROLL for (int row = 0; row < kOwnRows; ++row) {
         const Pack sources = all_sources[row * kRowLanes * kPacksDeep + pack];
-        KS_UNROLL for (int k = 0; k < kLanes; ++k) AddScaled(sources.at[k], weights[k], sums_[row]);
+        KS_UNROLL for (int k = 0; k < kLanes; ++k) sums_[row].AddScaled(sources.at[k], weights[k]);
       }
     }
   }
@@ -137,15 +133,9 @@ class BlockProduct {
     KS_NO_UNROLL for (int row = row_in_group; row < tile_.rows; row += kGroupRows) {
       Pack total = {};
       for (int warp = row / kGroupRows; warp < cuda::kWarps; warp += tile_.groups) {
-        AddScaled(1, shared_.parts[warp][row_in_group][pack], total);
+        total.AddScaled(1, shared_.parts[warp][row_in_group][pack]);
       }
       reinterpret_cast<Pack*>(tile_.products + int64_t{row} * tile_.row_stride)[pack] = total;
-    }
-  }
-
-  KS_IN_KERNEL static void AddScaled(T factor, const Pack terms, Pack& sums) {
-    KS_UNROLL for (int i = 0; i < kLanes; ++i) {
-      sums.at[i] = std::fma(factor, terms.at[i], sums.at[i]);
     }
   }
 

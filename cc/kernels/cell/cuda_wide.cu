@@ -7,6 +7,7 @@
 #include <algorithm>
 
 #include "cc/cuda/device_sort.cuh"
+#include "cc/cuda/lane_numbers.cuh"
 #include "cc/kernels/cell/cuda.cuh"
 #include "cc/kernels/cell/cuda_product.cuh"
 
@@ -15,21 +16,21 @@ namespace {
 
 using cuda::kThreads, cuda::Phases;
 
-// Offsets in the workspace, in bytes. All before `weights` must start as 0.
+// Offsets in the workspace, in bytes. All from the first counters to the keys must start as 0.
 struct Layout {
-  explicit Layout(const CellCall& call)
-      : width(RoundUp(call.units, kTileBytes / call.element_bytes)) {
-    const size_t row_bytes = width * call.element_bytes;
-    weights = seats + RoundUp(call.rows.count, kGroupRows) * call.seat_size() * row_bytes;
-    keys = weights + call.gates * width * row_bytes;
+  explicit Layout(const CellCall& call) : width(WeightLayout(call).width) {
+    const size_t seat_bytes = call.seat_size() * width * call.element_bytes;
+    ranking_counters = WeightLayout(call).bytes();
+    step_counters = ranking_counters + 128;
+    seats = step_counters + 128;
+    keys = seats + RoundUp(call.rows.count, kGroupRows) * seat_bytes;
     starts = keys + 2 * call.rows.count * sizeof(uint64_t);
     running = starts + call.rows.count * sizeof(Cursor);
     end = running + (call.rows.steps + 1) * sizeof(int64_t);
   }
 
-  int width;  // The units, padded to whole tiles.
-  size_t ranking_counters = 0, step_counters = 128, seats = 256;
-  size_t weights, keys, starts, running, end;
+  int width;
+  size_t ranking_counters, step_counters, seats, keys, starts, running, end;
 };
 
 struct Ranking {
@@ -53,17 +54,6 @@ __global__ __launch_bounds__(kThreads) void RankRows(const CellCall call, const 
   });
 }
 
-// From [units, gates, units] to [gates, tiles across, width, a tile's columns].
-template <class T>
-__global__ void PackWeights(const CellCall call, const T* weights, int width, T* packed) {
-  constexpr int kColumns = kTileBytes / sizeof(T);
-  const int64_t i = cuda::ThreadIndex(), tile = i / kColumns / width, k = i / kColumns % width;
-  const int64_t gate = tile * kColumns / width, column = tile * kColumns % width + i % kColumns;
-  if (gate >= call.gates) return;
-  const bool exists = k < call.units && column < call.units;
-  packed[i] = exists ? weights[(k * call.gates + gate) * call.units + column] : 0;
-}
-
 template <class T>
 struct Workspace {
   Phases::Counters* counters;
@@ -73,17 +63,27 @@ struct Workspace {
   int width;
 };
 
-// Loads the whole seat at once. Loaded between the cell's stores, each value would be a trip to
+// Of a thread's few units. unit.h describes the interface.
+//
+// The whole seat is loaded at once. Loaded between the cell's stores, each value would be a trip to
 // memory of its own. The compiler drops those that are not used.
 template <class T>
-struct CachedSeat : ThreadMemory<T> {
-  using V = cuda::Number<T>;
+struct CachedSeat : cuda::SpanShare<T, cuda::kUnitsAtOnce> {
+  using V = cuda::Numbers<T, cuda::kUnitsAtOnce>;
 
   KS_IN_KERNEL V LoadSeat(int number) const { return cache[number]; }
   KS_IN_KERNEL void StoreSeat(int number, V value) const {
-    ThreadMemory<T>::StoreSeat(number, cache[number] = value);
+    this->Store(seat + number * width, cache[number] = value);
+  }
+  KS_IN_KERNEL void Expect(const T* array, int64_t offset) const {
+    KS_UNROLL for (int i = 0; i < cuda::kUnitsAtOnce; ++i) {
+      if (this->Has(i)) hints.Expect(array, offset + i * cuda::kWarpSize);
+    }
   }
 
+  StepHints hints;
+  T* seat;
+  int width;
   V* cache;
 };
 
@@ -91,7 +91,8 @@ template <class Pass, class T>
 class WideBatch {
   using Unit = typename Pass::template UnitIn<T, CachedSeat<T>>;
   using Shared = typename BlockProduct<T>::Shared;
-  static constexpr int kColumns = kTileBytes / sizeof(T);
+  using Share = cuda::SpanShare<T, cuda::kUnitsAtOnce>;
+  static constexpr int kColumns = kTileBytes / sizeof(T), kSpan = Share::kSpan;
 
  public:
   KS_IN_KERNEL WideBatch(const CellCall& call, const Arrays<T>& arrays,
@@ -148,24 +149,28 @@ class WideBatch {
   // Each ticket costs trips to memory, so there are no more of them than blocks.
   template <class Visitor>
   KS_IN_KERNEL void Visit(int64_t rows, Visitor visit) {
-    const int64_t count = rows * call_.units, wanted = (count - 1) / kThreads + 1;
-    const int64_t shares = wanted < gridDim.x ? wanted : gridDim.x;
+    const int spans = (call_.units - 1) / kSpan + 1;
+    const int64_t count = rows * spans, shares = count < gridDim.x ? count : gridDim.x;
     phases_.RunInBlocks(shares, [&](int64_t share) KS_INLINE_LAMBDA {
       KS_NO_UNROLL
-      for (int64_t i = share * kThreads + threadIdx.x; i < count; i += shares * kThreads) {
-        VisitUnit(i / call_.units, i % call_.units, visit);
+      for (int64_t i = cuda::Warp() * shares + share; i < count; i += shares * cuda::kWarps) {
+        const int index = i % spans * kSpan + cuda::Lane();
+        if (index < call_.units) VisitUnits(i / spans, index, visit);
       }
     });
   }
 
   template <class Visitor>
-  KS_IN_KERNEL void VisitUnit(int64_t rank, int64_t index, Visitor visit) const {
+  KS_IN_KERNEL void VisitUnits(int64_t rank, int index, Visitor visit) const {
     Cursor cursor = workspace_.ranking.starts[rank];
     call_.Advance(cursor, time_);
-    const ThreadMemory<T> memory{cursor, SeatOf(rank) + index, workspace_.width};
-    cuda::Number<T> cache[Unit::kSeatSize];
-    KS_UNROLL for (int i = 0; i < Unit::kSeatSize; ++i) cache[i] = memory.LoadSeat(i);
-    visit(Unit{{call_, arrays_, cursor, index, {memory, cache}}});
+    const Share units(call_.units - index);
+    T* const seat = SeatOf(rank) + index;
+    typename Share::V cache[Unit::kSeatSize];
+    KS_UNROLL for (int i = 0; i < Unit::kSeatSize; ++i) {
+      cache[i] = units.Load(seat + i * workspace_.width);
+    }
+    visit(Unit{{call_, arrays_, cursor, index, {units, {cursor}, seat, workspace_.width, cache}}});
   }
 
   const CellCall& call_;
@@ -193,24 +198,21 @@ void Launch(const CellCall& call, const Arrays<T>& arrays, char* workspace, cuda
   const auto at = [&](size_t offset) -> void* { return workspace + offset; };
   const Ranking ranking{static_cast<Cursor*>(at(layout.starts)),
                         static_cast<int64_t*>(at(layout.running))};
-  T* const weights = static_cast<T*>(at(layout.weights));
   // Two blocks on one multiprocessor might both take a tile, while another had none.
   const int64_t full_grid = stream.Attribute(cudaDevAttrMultiProcessorCount);
 
-  stream.Clear(workspace, layout.weights);
+  stream.Clear(at(layout.ranking_counters), layout.keys - layout.ranking_counters);
   stream.Launch(RankRows, std::min(full_grid, CeilDiv(call.rows.count + call.rows.steps, kThreads)),
                 call, ranking, static_cast<uint64_t*>(at(layout.keys)),
                 static_cast<Phases::Counters*>(at(layout.ranking_counters)));
-  stream.ForEach(PackWeights<T>, call.gates * layout.width * layout.width, call, arrays.weights,
-                 layout.width, weights);
 
   const int64_t most_tiles =
       CeilDiv(call.rows.count, kGroupRows) * call.gates * layout.width * sizeof(T) / kTileBytes;
   const int64_t most_shares = CeilDiv(call.rows.count * call.units, kThreads);
-  stream.Launch(RunWideCell<Pass, T>, std::min(full_grid, std::max(most_tiles, most_shares)), call,
-                arrays,
-                Workspace<T>{static_cast<Phases::Counters*>(at(layout.step_counters)), ranking,
-                             weights, static_cast<T*>(at(layout.seats)), layout.width});
+  stream.Launch(
+      RunWideCell<Pass, T>, std::min(full_grid, std::max(most_tiles, most_shares)), call, arrays,
+      Workspace<T>{static_cast<Phases::Counters*>(at(layout.step_counters)), ranking,
+                   static_cast<T*>(at(0)), static_cast<T*>(at(layout.seats)), layout.width});
 }
 
 }  // namespace

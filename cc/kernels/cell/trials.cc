@@ -37,6 +37,7 @@ std::vector<Trial> Trials() {
   }
   // As these rows end, the product's tiles take every height.
   trials.push_back(TrialOf("lstm", Trial::kFloat32, 640, 1100, 260));
+  trials.push_back(TrialOf("gru", Trial::kFloat32, 450, 900, 43));  // Rows share narrow blocks.
   return trials;
 }
 
