@@ -112,8 +112,17 @@ TEST(Gate, MatchesPlainLoopsWithAnyOptionsAndSizes) {
   for (int i = 0; i < 2 * GateCase::kOptions; ++i) {
     device::Configure(Below(random, 6), i);
     const int64_t steps = OneOf(random, {0, 1, 3, 17}), groups = OneOf(random, {0, 1, 1, 2, 3});
-    const GateCase drawn(random, i, steps, groups, OneOf(random, {0, 1, 7, 16, 35, 70}));
+    const GateCase drawn(random, i, steps, groups, OneOf(random, {0, 1, 7, 16, 35, 70, 130}));
     ASSERT_NO_FATAL_FAILURE(drawn.ExpectCorrect(random)) << i;
+  }
+}
+
+// On a GPU, the warps of a block take such a group in two turns.
+TEST(Gate, AGroupMayBeWide) {
+  Random random(4);
+  for (const int options : {0, 7, GateCase::kOptions - 1}) {
+    device::Configure(options, options);
+    ASSERT_NO_FATAL_FAILURE(GateCase(random, options, 3, 2, 1100).ExpectCorrect(random));
   }
 }
 

@@ -118,7 +118,7 @@ def test_a_lack_of_memory_is_named_and_not_held_against_the_gpu():
         ("RunWideCell<CellPass<SimpleRnn, true>, float>", "CellScan", "of CellScanGrad"),
         ("SumColumns<double, float, float>", "CausalConv", "d_kernel of CausalConvGrad"),
         ("Add<float>", "DeltaRule", "d_q of MatrixRecurrenceGrad"),
-        ("AddGatedParts<float>", "Gate", "d_skip of GateGrad"),
+        ("SumColumns<double, float, float>", "Gate", "d_skip of GateGrad"),
         ("MarkRows", "Scan", "y of ScanV2 on float32"),
         ("MarkChanges<int>", "LinearRecurrence", "h of LinearRecurrenceV2 on float32"),
         ("SumChunks<BFloat16>", "SelectChannels", "dx of SelectChannelsGrad on bfloat16"),

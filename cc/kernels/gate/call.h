@@ -34,17 +34,6 @@ struct Arrays {
   T *y, *d_gate, *d_x, *d_residual, *d_skip, *d_scale;
 };
 
-// Adds up one of the sums of all parts, in order.
-template <class T>
-KS_INLINE void AddParts(const GateCall& call, const Arrays<T>& arrays, const T* sums, int64_t parts,
-                        int64_t index) {
-  T* const result = index < call.channels() ? arrays.d_skip : arrays.d_scale;
-  if (!result) return;
-  double total = 0;
-  for (int64_t part = 0; part < parts; ++part) total += sums[part * call.sums() + index];
-  result[index % call.channels()] = total;
-}
-
 }  // namespace keras_scan::gate
 
 #endif  // CC_KERNELS_GATE_CALL_H_

@@ -1,8 +1,9 @@
-// A warp takes one group of a part of the steps, and each of its threads every 32nd channel.
+// A block takes one group of a part of the steps, and its warps take spans of the channels in turn.
 
 #include <algorithm>
 
-#include "cc/cuda/lane_number.cuh"
+#include "cc/cuda/device_column_sums.cuh"
+#include "cc/cuda/lane_numbers.cuh"
 #include "cc/cuda/stream.cuh"
 #include "cc/cuda/warp_scan.cuh"
 #include "cc/kernels/families.h"
@@ -11,55 +12,72 @@
 namespace keras_scan::gate {
 namespace {
 
+constexpr int kSpan = cuda::kChannelsAtOnce * cuda::kWarpSize;
+
 template <class T>
-struct InAWarp {
-  using V = cuda::Number<T>;
+struct InABlock {
+  using Share = cuda::SpanShare<T, cuda::kChannelsAtOnce>;
+  using V = typename Share::V;
 
-  struct Channel {
-    KS_IN_KERNEL V Load(const T* group) const { return V(group[number]); }
-    KS_IN_KERNEL void Store(T* group, V value) const { group[number] = value.value; }
-    KS_IN_KERNEL V Own(V value) const { return value; }
+  struct Channels {
+    KS_IN_KERNEL V Load(const T* group) const { return share.Load(group + first); }
+    KS_IN_KERNEL void Store(T* group, V values) const { share.Store(group + first, values); }
+    KS_IN_KERNEL V Own(V values) const { return share.Own(values); }
 
-    int64_t number;
+    int64_t first;
+    Share share;
   };
 
   template <class Visitor>
   KS_IN_KERNEL void ForEach(Visitor visit) const {
-    for (int64_t n = cuda::Lane(); n < width; n += cuda::kWarpSize) visit(Channel{n});
+    KS_NO_UNROLL
+    for (int64_t n = cuda::Warp() * kSpan + cuda::Lane(); n < width; n += Warps() * kSpan) {
+      visit(Channels{n, Share(width - n)});
+    }
   }
 
   KS_IN_KERNEL static T Total(V own) {
-    T total = own.value;
+    __shared__ T of_warps[cuda::kWarps];
+    T total = 0;
+    KS_UNROLL for (const cuda::Number<T>& term : own.at) total += term.value;
     KS_UNROLL for (int distance = 1; distance < cuda::kWarpSize; distance *= 2) {
       total += __shfl_xor_sync(cuda::kAllLanes, total, distance);
     }
+    __syncthreads();
+    if (cuda::Lane() == 0) of_warps[cuda::Warp()] = total;
+    __syncthreads();
+    total = 0;
+    KS_NO_UNROLL for (int warp = 0; warp < Warps(); ++warp) total += of_warps[warp];
     return total;
   }
+
+  KS_IN_KERNEL static int Warps() { return blockDim.x / cuda::kWarpSize; }
 
   int64_t width;
 };
 
 template <class T, bool kIsGradient>
-__global__ void GateGroups(const GateCall call, const Arrays<T> arrays, int64_t parts, T* sums) {
-  const int64_t warp = cuda::ThreadIndex() / cuda::kWarpSize, part = warp / call.groups;
-  if (part >= parts) return;
-  const Group<T, InAWarp<T>> group(call, arrays, warp % call.groups, sums + part * call.sums());
+__global__ void __launch_bounds__(cuda::kThreads, 2)
+    GateGroups(const GateCall call, const Arrays<T> arrays, int64_t parts, T* sums) {
+  const int64_t part = blockIdx.x / call.groups;
+  const Group<T, InABlock<T>> group(call, arrays, blockIdx.x % call.groups,
+                                    sums + part * call.sums());
   if constexpr (kIsGradient) group.ClearSums();
   for (int64_t step = part; step < call.steps; step += parts) {
     kIsGradient ? group.Backwards(step) : group.Forwards(step);
   }
 }
 
-template <class T>
-__global__ void AddGatedParts(const GateCall call, const Arrays<T> arrays, int64_t parts,
-                              const T* sums) {
-  if (cuda::ThreadIndex() < call.sums()) AddParts(call, arrays, sums, parts, cuda::ThreadIndex());
+// The fewest threads that take a group's spans in as few turns as the most could.
+int ThreadsOf(const GateCall& call) {
+  const int64_t spans = CeilDiv(call.width, kSpan);
+  return CeilDiv(spans, CeilDiv(spans, cuda::kWarps)) * cuda::kWarpSize;
 }
 
 // Sums take memory, so a call that has them gets only enough parts to fill the GPU.
 int64_t Parts(const GateCall& call) {
-  if (!call.has_sums || call.groups == 0) return call.steps;
-  const int64_t enough = cuda::kSummingThreads / cuda::kWarpSize / call.groups;
+  const int64_t enough = CeilDiv(cuda::kSummingThreads / ThreadsOf(call), call.groups);
+  if (!call.has_sums) return std::min(call.steps, enough * cuda::kGateWaves);
   return std::clamp<int64_t>(std::min(enough, call.steps / cuda::kGatedSteps), 1,
                              cuda::kMaxCopiesOfSums);
 }
@@ -68,16 +86,20 @@ template <class T>
 void Launch(const GateCall& call, const Arrays<T>& arrays, void* workspace, cuda::Stream& stream) {
   T* const sums = static_cast<T*>(workspace);
   const int64_t parts = Parts(call);
-  stream.ForEach(call.is_gradient ? GateGroups<T, true> : GateGroups<T, false>,
-                 parts * call.groups * cuda::kWarpSize, call, arrays, parts, sums);
-  stream.ForEach(AddGatedParts<T>, call.sums(), call, arrays, parts, sums);
+  const auto kernel = call.is_gradient ? GateGroups<T, true> : GateGroups<T, false>;
+  stream.LaunchBlocksOf({ThreadsOf(call)}, kernel, parts * call.groups, call, arrays, parts, sums);
+  if (!call.has_sums) return;
+  const int64_t channels = call.channels();
+  cuda::LaunchColumnSums<double, T>({sums, parts, channels, call.sums()}, arrays.d_skip, stream);
+  cuda::LaunchColumnSums<double, T>({sums + channels, parts, channels, call.sums()}, arrays.d_scale,
+                                    stream);
 }
 
 }  // namespace
 
 size_t CudaWorkspaceBytes(const Call& given) {
   const GateCall call(given);
-  return call.WorkspaceBytes(Parts(call));
+  return call.channels() == 0 ? 0 : call.WorkspaceBytes(Parts(call));
 }
 
 void LaunchOnCuda(const Call& given, void* workspace, cuda::Stream& stream) {

@@ -39,6 +39,17 @@ void RunSteps(const GateCall call, const Arrays<T> arrays, int64_t begin, int64_
   }
 }
 
+// Adds up one of the sums of all parts, in order.
+template <class T>
+void AddParts(const GateCall& call, const Arrays<T>& arrays, const T* sums, int64_t parts,
+              int64_t index) {
+  T* const result = index < call.channels() ? arrays.d_skip : arrays.d_scale;
+  if (!result) return;
+  double total = 0;
+  for (int64_t part = 0; part < parts; ++part) total += sums[part * call.sums() + index];
+  result[index % call.channels()] = total;
+}
+
 template <class T>
 void RunParts(const GateCall& call, const Arrays<T>& arrays, int64_t parts, void* workspace,
               const cpu::Threads& threads) {

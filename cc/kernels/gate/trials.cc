@@ -9,7 +9,7 @@ std::vector<Trial> Trials() {
   const Trial plain{"Gate",
                     "GateGrad",
                     Trial::kFloat32,
-                    {{"steps", 20}, {"groups", 3}, {"width", 70}},
+                    {{"steps", 20}, {"groups", 2}, {"width", 170}},
                     {{"activation", std::string("softplus")}}};
   std::vector<Trial> trials = {plain};
   for (const Element& element : {Trial::kFloat32, Trial::kFloat64}) {
