@@ -12,6 +12,7 @@ import numpy as np
 from _jax_ops.kernels import apply_kernel
 from gpu_check import jax_ops
 from gpu_check.cells import cells
+from gpu_check.gate import gate
 from gpu_check.mixers import mixers
 from tests import op_specs, reference
 
@@ -216,6 +217,7 @@ UNDER_SANITIZER = [
     integers_and_selection,
     cells,
     mixers,
+    gate,
     every_op,
 ]
 BY_FAMILY = {
@@ -224,5 +226,6 @@ BY_FAMILY = {
     "selection": integers_and_selection,
     "cells": cells,
     "mixers": mixers,
+    "gate": gate,
 }
 ALL = [*UNDER_SANITIZER, precision_and_repeatability, huge_tensor]

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from benchmarks.timing import OURS
-from gpu_check import cells, jax_ops, mixers, workloads
+from gpu_check import cells, gate, jax_ops, mixers, workloads
 from gpu_check.bursts import Burst, compiled, in_torch
 from gpu_check.workloads import Layout
 
@@ -58,6 +58,13 @@ def of_mixers(emulate: bool) -> Iterator[Contest]:
         # On a GPU, the chunks' products round to TF32.
         yield Contest(
             f"{name}, with gradients", bursts, 1e-2 if len(runs) > 2 and not emulate else 2e-3
+        )
+
+
+def of_gate(emulate: bool) -> Iterator[Contest]:
+    for name, given in gate.timed(emulate):
+        yield Contest(
+            name, {OURS: compiled(gate.ours, *given), "JAX": compiled(gate.stock, *given)}
         )
 
 
@@ -116,4 +123,10 @@ def _cells(sizes: list[tuple[int, int]], mean_length: int, emulate: bool) -> Ite
 
 
 # The cells have by far the most contests, so they come last.
-BY_FAMILY = {"scans": of_scans, "selection": of_selection, "mixers": of_mixers, "cells": of_cells}
+BY_FAMILY = {
+    "scans": of_scans,
+    "selection": of_selection,
+    "mixers": of_mixers,
+    "gate": of_gate,
+    "cells": of_cells,
+}
