@@ -5,8 +5,8 @@ from typing import Any
 import tensorflow as tf
 
 from tf_ops._dispatch.apply import apply
-from tf_ops._mixers.arguments import Arguments
 from tf_ops._tensorflow.arguments import Values, refuse_keras_tensors
+from tf_ops._tensorflow.flat_steps import Arguments
 from tf_ops._tensorflow.graphs import name_scope
 from tf_ops._tensorflow.private import without_autograph
 

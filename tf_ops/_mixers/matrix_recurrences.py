@@ -6,10 +6,10 @@ import tensorflow as tf
 
 from _keras_scan.heads import Heads
 from tf_ops._dispatch.apply import apply
-from tf_ops._mixers.arguments import Arguments
 from tf_ops._mixers.forms import recur
 from tf_ops._tensorflow.arguments import Values, refuse_keras_tensors
 from tf_ops._tensorflow.assertions import require
+from tf_ops._tensorflow.flat_steps import Arguments
 from tf_ops._tensorflow.graphs import name_scope, on_host, sizes_of
 from tf_ops._tensorflow.private import without_autograph
 

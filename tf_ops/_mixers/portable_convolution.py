@@ -4,7 +4,7 @@ import tensorflow as tf
 
 from _keras_scan.segments import Segments
 from tf_ops._dispatch.apply import register
-from tf_ops._mixers.head_flags import head_flags
+from tf_ops._loops.head_flags import head_flags
 from tf_ops._selection import take
 from tf_ops._tensorflow.assertions import valid_row_splits
 from tf_ops._tensorflow.converters import reshaped, select

@@ -13,7 +13,7 @@ import tensorflow as tf
 from _keras_scan.segments import Segments
 from tf_ops._dispatch.apply import register
 from tf_ops._loops.any_rows import RowLoop
-from tf_ops._mixers.head_flags import head_flags
+from tf_ops._loops.head_flags import head_flags
 from tf_ops._tensorflow.arguments import Tensors
 from tf_ops._tensorflow.converters import select
 from tf_ops._tensorflow.graphs import sizes_of
