@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "cc/cuda/block_reduce.cuh"
 #include "cc/cuda/device_column_sums.cuh"
 #include "cc/cuda/lane_numbers.cuh"
 #include "cc/cuda/stream.cuh"
@@ -31,27 +32,16 @@ struct InABlock {
   template <class Visitor>
   KS_IN_KERNEL void ForEach(Visitor visit) const {
     KS_NO_UNROLL
-    for (int64_t n = cuda::Warp() * kSpan + cuda::Lane(); n < width; n += Warps() * kSpan) {
+    for (int64_t n = cuda::Warp() * kSpan + cuda::Lane(); n < width; n += cuda::Warps() * kSpan) {
       visit(Channels{n, Share(width - n)});
     }
   }
 
   KS_IN_KERNEL static T Total(V own) {
-    __shared__ T of_warps[cuda::kWarps];
     T total = 0;
     KS_UNROLL for (const cuda::Number<T>& term : own.at) total += term.value;
-    KS_UNROLL for (int distance = 1; distance < cuda::kWarpSize; distance *= 2) {
-      total += __shfl_xor_sync(cuda::kAllLanes, total, distance);
-    }
-    __syncthreads();
-    if (cuda::Lane() == 0) of_warps[cuda::Warp()] = total;
-    __syncthreads();
-    total = 0;
-    KS_NO_UNROLL for (int warp = 0; warp < Warps(); ++warp) total += of_warps[warp];
-    return total;
+    return cuda::BlockSum(total);
   }
-
-  KS_IN_KERNEL static int Warps() { return blockDim.x / cuda::kWarpSize; }
 
   int64_t width;
 };
