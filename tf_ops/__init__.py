@@ -1,9 +1,10 @@
-"""Scans, recurrences and channel selection for TensorFlow, with exact dense gradients.
+"""Scans, recurrences, chains and channel selection for TensorFlow, with exact dense gradients.
 
 Importing this package loads the native library, so a SavedModel that uses its ops then loads.
 """
 
 from tf_ops import _cells  # noqa: F401  It registers an op that only the layers call.
+from tf_ops._chains.functions import crf_log_partition, crf_marginals, viterbi
 from tf_ops._dispatch.choice import portable
 from tf_ops._loops.ragged_scan import ragged_scan
 from tf_ops._loops.scan_groups import scan_groups
@@ -17,6 +18,8 @@ from tf_ops._tensorflow.library import build_info
 __all__ = [
     "build_info",
     "causal_conv",
+    "crf_log_partition",
+    "crf_marginals",
     "cumlogsumexp",
     "cummax",
     "cummin",
@@ -30,4 +33,5 @@ __all__ = [
     "scan_groups",
     "select_channels",
     "selective_scan",
+    "viterbi",
 ]

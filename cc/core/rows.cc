@@ -1,7 +1,6 @@
 #include "cc/core/rows.h"
 
 namespace keras_scan {
-namespace {
 
 OpSpec WithRows(OpSpec spec) {
   Operand ids{"segment_ids",     "steps",           "fit the steps",
@@ -17,8 +16,6 @@ OpSpec WithRows(OpSpec spec) {
   spec.sums_over_sizes = true;
   return spec;
 }
-
-}  // namespace
 
 Rows::Rows(const Call& call)
     : count(call.sizes().Product("rows")),

@@ -71,14 +71,17 @@ void VisitArrays(const Call& call, Visitor visit) {
 Operand RowSplits();
 Operand LiveSteps();
 
+// Gives the op the operands row_splits and segment_ids, and the attributes reverse and padded.
+OpSpec WithRows(OpSpec spec);
+
 // An operand that has a gradient, and the name of that.
 struct Differentiable {
   Operand operand;
   std::string_view gradient;
 };
 
-// An op that gives y and final_state, and its gradient. The last operand is the initial state.
-// Each op gets the operands row_splits and segment_ids, and the attributes reverse and padded.
+// An op that gives y and final_state, and its gradient, both WithRows. The last operand is the
+// initial state.
 std::vector<OpSpec> SpecsOverRows(std::string_view name, std::string_view gradient_name,
                                   const std::vector<Differentiable>& operands, Pattern y_shape);
 

@@ -121,6 +121,18 @@ def _causal_conv(x: Any, weights: Any, **options: Any) -> Any:
     return tf_ops.causal_conv(x, steps[:4], steps[4], **options)
 
 
+def _chain(function: Callable[..., Any], layout: Layout, scores: Any, weights: Any) -> Any:
+    steps = tf.reshape(flat_values(weights), [-1, scores.shape[-1]])
+    tags = min(steps.shape)
+    scores, ids = scores[..., :tags], layout.options(scores).get("segment_ids")
+    result = function(scores, steps[:tags, :tags], start=steps[-1, :tags], segment_ids=ids)
+    return map_values(lambda y: tf.cast(y, scores.dtype), result)
+
+
+def _best_score(*arguments: Any, **options: Any) -> Any:
+    return tf_ops.viterbi(*arguments, **options)[1]
+
+
 def _mixer(function: Callable[..., Any], input_count: int) -> Op:
     return Op(functools.partial(_over_rows, function), FLOATS, SEQUENCES, input_count)
 
@@ -148,6 +160,16 @@ OPS = {
     "delta_rule": _mixer(_delta_rule, 3),
     "selective_scan": _mixer(_selective_scan, 3),
     "causal_conv": _mixer(_causal_conv, 2),
+    "crf_log_partition": Op(
+        functools.partial(_chain, tf_ops.crf_log_partition), FLOATS, SEQUENCES, 2
+    ),
+    "crf_marginals": Op(
+        functools.partial(_chain, tf_ops.crf_marginals), ("float32",), SEQUENCES[1:], 2
+    ),
+    # In fewer digits, rounding might choose another path.
+    "viterbi": Op(
+        functools.partial(_chain, _best_score), ("float64",), SEQUENCES[1:], 2, allows_xla=False
+    ),
     "select_channels": Op(_selection, FLOATS + INTEGERS),
     "ragged_scan": Op(_ragged_scan, ("float32",), FEW_ROWS, allows_xla=False),
     "scan_groups": Op(_scan_groups, ("float32",), FEW_ROWS),

@@ -10,6 +10,7 @@ scan_library(
     srcs = [
         "cell_case.cc",
         "cell_test.cc",
+        "chain_test.cc",
         "complex_test.cc",
         "gate_test.cc",
         "mixer_case.cc",
@@ -89,7 +90,7 @@ sanitized_test(
 sanitized_test(
     name = "cuda_tsan_test",
     timeout = "eternal",
-    args = ["--gtest_filter=Scan.SumAndRecurrence*:Selection.SumsThe*:Cell.MayBeWide:Cell.AWideOneGives*:Cell.KeepsNaN*:Mixer.GivesTheSame*:Mixer.MayHave*:Mixer.ASelective*:Gate.GivesTheSame*"],
+    args = ["--gtest_filter=Scan.SumAndRecurrence*:Selection.SumsThe*:Cell.MayBeWide:Cell.AWideOneGives*:Cell.KeepsNaN*:Mixer.GivesTheSame*:Mixer.MayHave*:Mixer.ASelective*:Gate.GivesTheSame*:Chain.GivesTheSame*"],
     sanitizers = "thread",
     target = ":cuda_test",
 )

@@ -13,6 +13,7 @@ from benchmarks import growth_cases
 from keras_layers._self_check import ops as self_check
 from tests import mixer_reference, op_specs, reference, trainings
 from tests.layers import catalogue, test_deployment
+from tests.ops import test_chains
 from tests.project import registries
 from tests.support import needs_native_build
 from tf_ops._scans import adjoints, doubling
@@ -26,6 +27,7 @@ FUNCTIONS_IN = {
     "the tests of every mode": {
         *(f"cum{combiner}" for combiner in reference.COMBINERS),
         *mixer_reference.KINDS,
+        *(function.__name__ for function in test_chains.FUNCTIONS),
         *("linear_recurrence", "matrix_recurrence", "select_channels", *LOOPS),
     },
     "the self-check, and so the emulator": self_check.OPS,

@@ -34,6 +34,7 @@ Saboteur = ctypes.CFUNCTYPE(ctypes.c_bool, ctypes.c_void_p)
 OF_EACH_FAMILY = [
     "CellScan",
     "CausalConv",
+    "ChainPartition",
     "DeltaRule",
     "Gate",
     "LinearRecurrence",

@@ -1,4 +1,4 @@
-"""Where segment ids start a mixer's state again, for the portable forms."""
+"""Where segment ids start a row's state again, for the portable forms."""
 
 import tensorflow as tf
 

@@ -79,6 +79,12 @@ class Arguments:
             return like.with_values(tf.reshape(y, sizes_of(like.values)))
         return tf.reshape(y, sizes_of(like))
 
+    def in_rows(self, y: tf.Tensor) -> Values:
+        """Any result with an entry for each step, in the rows of the leading argument."""
+        if isinstance(self._leading, tf.RaggedTensor):
+            return self._leading.with_values(y)
+        return tf.reshape(y, [self.sizes["batch"], self.sizes["time"], *sizes_of(y)[1:]])
+
     def _flat(self, x: tf.Tensor) -> tf.Tensor:
         return tf.reshape(x, [self.sizes["batch"] * self.sizes["time"], *sizes_of(x)[2:]])
 

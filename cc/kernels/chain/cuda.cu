@@ -1,0 +1,110 @@
+// A block walks one part, and its threads take the tags in turn. Blocks never wait for each other.
+
+#include <algorithm>
+
+#include "cc/cuda/block_reduce.cuh"
+#include "cc/cuda/device_column_sums.cuh"
+#include "cc/cuda/lane_number.cuh"
+#include "cc/cuda/stream.cuh"
+#include "cc/kernels/chain/walk.h"
+#include "cc/kernels/families.h"
+
+namespace keras_scan::chain {
+namespace {
+
+// The most blocks, and the entries of their sums that there may be for each score.
+constexpr int64_t kMaxParts = 2048, kSumsPerScore = 8;
+
+template <class T>
+struct InABlock {
+  using V = cuda::Number<T>;
+  static constexpr int kLanes = cuda::kWarpSize;
+
+  struct Tag {
+    KS_IN_KERNEL V Load(const T* array) const { return V(array[number]); }
+    KS_IN_KERNEL void Store(T* array, V value) const { array[number] = value.value; }
+    KS_IN_KERNEL V Get(const T* padded) const { return Load(padded); }
+    KS_IN_KERNEL void Set(T* padded, V value) const { Store(padded, value); }
+    KS_IN_KERNEL T* Column(T* matrix, const Strips& strips) const {
+      return matrix + (number - cuda::Lane()) * (strips.depth - 1);
+    }
+
+    int64_t number;
+  };
+
+  template <class Visitor>
+  KS_IN_KERNEL void ForEach(Visitor visit) const {
+    ForEachIndex(tags, [&](int64_t number) KS_INLINE_LAMBDA { visit(Tag{number}); });
+  }
+  template <class Visitor>
+  KS_IN_KERNEL static void ForEachIndex(int64_t count, Visitor visit) {
+    KS_NO_UNROLL for (int64_t i = threadIdx.x; i < count; i += blockDim.x) visit(i);
+  }
+
+  KS_IN_KERNEL static T Sum(V own) { return cuda::BlockSum(own.value); }
+  KS_IN_KERNEL static T Max(V own) {
+    return cuda::BlockReduce(own.value, [](T a, T b) { return a > b ? a : b; });
+  }
+  KS_IN_KERNEL static void Sync() { __syncthreads(); }
+  KS_IN_KERNEL static bool Leads() { return threadIdx.x == 0; }
+
+  int64_t tags;
+};
+
+template <class T>
+__global__ void FillTables(const ChainCall call, const Plan plan, const Arrays<T> arrays,
+                           void* workspace) {
+  const int64_t tag = cuda::ThreadIndex();
+  if (tag < plan.width) Tables<T>(plan, workspace).Fill(call, plan, arrays, tag);
+}
+
+template <Kind kKind, class T>
+__global__ void __launch_bounds__(cuda::kThreads, 1)
+    WalkChains(const ChainCall call, const Plan plan, const Arrays<T> arrays, void* workspace,
+               bool has_room) {
+  T* const near = has_room ? reinterpret_cast<T*>(dynamic_shared) : nullptr;
+  Walk<kKind, T, InABlock<T>>(call, plan, arrays, workspace, blockIdx.x, near).Run();
+}
+
+template <class T>
+__global__ void GiveAllSums(const ChainCall call, const Plan plan, const Arrays<T> arrays,
+                            const double* sums) {
+  if (cuda::ThreadIndex() < call.tags) GiveSums(call, plan, arrays, sums, cuda::ThreadIndex());
+}
+
+Plan PlanOf(const ChainCall& call) {
+  const int64_t affordable = call.rows.steps / (call.tags + 1) + 1;
+  return {call, kSumsPerScore * std::min(affordable, kMaxParts / kSumsPerScore), cuda::kWarpSize};
+}
+
+template <class T>
+void Launch(const ChainCall& call, const Arrays<T>& arrays, void* workspace, cuda::Stream& stream) {
+  const Plan plan = PlanOf(call);
+  stream.ForEach(FillTables<T>, plan.width, call, plan, arrays, workspace);
+
+  const size_t vector_bytes = kVectorCount * plan.width * sizeof(T);
+  const bool has_room = vector_bytes <= cuda::kSharedBytesUnasked / 2;
+  const int threads = std::clamp<int64_t>(plan.width, cuda::kWarpSize, cuda::kThreads);
+  call.VisitKind([&](auto kind) {
+    stream.LaunchBlocksOf({threads, has_room ? vector_bytes : 0},
+                          WalkChains<decltype(kind)::value, T>, plan.parts, call, plan, arrays,
+                          workspace, has_room);
+  });
+  if (call.kind != Kind::kGradient) return;
+  double* const sums = At<double>(workspace, 0);
+  const int64_t size = plan.sums.size();
+  cuda::LaunchColumnSums<double, double>({sums + size, plan.parts, size, size}, sums, stream);
+  stream.ForEach(GiveAllSums<T>, call.tags, call, plan, arrays, sums);
+}
+
+}  // namespace
+
+size_t CudaWorkspaceBytes(const Call& given) { return PlanOf(ChainCall(given)).end; }
+
+void LaunchOnCuda(const Call& given, void* workspace, cuda::Stream& stream) {
+  const ChainCall call(given);
+  ClearResults(call, given, [&](void* memory, size_t bytes) { stream.Clear(memory, bytes); });
+  VisitArrays<Arrays>(given, [&](const auto& arrays) { Launch(call, arrays, workspace, stream); });
+}
+
+}  // namespace keras_scan::chain
