@@ -119,6 +119,17 @@ def _of_mixer(call: _Call, dy: Any, d_final: Any) -> Arrays:
     return dict(zip(filter(call.operands.__contains__, in_order), gradients, strict=True))
 
 
+def _of_chain(call: _Call, d_log_partition: Any, _: Any) -> Arrays:
+    gradients = apply_kernel(
+        "ChainPartitionGrad",
+        call.segments,
+        **call.operands,
+        arrivals=call.results[1],
+        d_log_partition=d_log_partition,
+    )
+    return dict(zip(["scores", "transitions", "start", "end"], gradients, strict=True))
+
+
 def _of_cell(call: _Call, dy: Any, d_final: Any, *_: Any) -> Arrays:
     y, _final, gates, memo = call.results
     cell, dropout = call.attributes["cell"], call.operands.get("mask")
@@ -165,5 +176,6 @@ _GRADIENTS: dict[str, Callable[..., Arrays]] = {
     "LinearRecurrenceV2": _of_recurrence,
     "SelectChannels": _of_selection,
     "CellScan": _of_cell,
+    "ChainPartition": _of_chain,
     **dict.fromkeys(["CausalConv", "DeltaRule", "MatrixRecurrence", "SelectiveScan"], _of_mixer),
 }

@@ -12,6 +12,7 @@ import numpy as np
 from _jax_ops.kernels import apply_kernel
 from gpu_check import jax_ops
 from gpu_check.cells import cells
+from gpu_check.chains import chains
 from gpu_check.gate import gate
 from gpu_check.mixers import mixers
 from tests import op_specs, reference
@@ -134,12 +135,15 @@ def integers_and_selection(is_small: bool) -> None:
 def every_op(is_small: bool) -> None:
     """Calls drawn from each spec give the same bits twice, and float32 agrees with float64."""
     random = np.random.default_rng(3)
+
+    def exact_in_float32(shape: Shape, scale: float) -> Any:
+        """So that both types break ties alike."""
+        return random.integers(-8, 9, shape) / 8 * 2 ** np.floor(np.log2(scale))
+
     for (op, spec), _ in itertools.product(
         jax_ops.library().specs.items(), range(3 if is_small else 20)
     ):
-        operands, attributes = op_specs.draw_call(
-            spec, random, lambda shape, scale: scale * random.integers(-8, 9, shape) / 8
-        )
+        operands, attributes = op_specs.draw_call(spec, random, exact_in_float32)
         wide = {name: x for name, given in operands.items() for x in jax.tree.leaves(given)}
         narrow = {name: np.float32(x) if x.dtype == np.float64 else x for name, x in wide.items()}
         results = (apply_kernel(op, **arrays, **attributes) for arrays in (narrow, narrow, wide))
@@ -218,6 +222,7 @@ UNDER_SANITIZER = [
     cells,
     mixers,
     gate,
+    chains,
     every_op,
 ]
 BY_FAMILY = {
@@ -227,5 +232,6 @@ BY_FAMILY = {
     "cells": cells,
     "mixers": mixers,
     "gate": gate,
+    "chains": chains,
 }
 ALL = [*UNDER_SANITIZER, precision_and_repeatability, huge_tensor]

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from benchmarks.timing import OURS
-from gpu_check import cells, gate, jax_ops, mixers, workloads
+from gpu_check import cells, chains, gate, jax_ops, mixers, workloads
 from gpu_check.bursts import Burst, compiled, in_torch
 from gpu_check.workloads import Layout
 
@@ -66,6 +66,15 @@ def of_gate(emulate: bool) -> Iterator[Contest]:
         yield Contest(
             name, {OURS: compiled(gate.ours, *given), "JAX": compiled(gate.stock, *given)}
         )
+
+
+def of_chains(emulate: bool) -> Iterator[Contest]:
+    for name, operands in chains.timed(emulate):
+        bursts = {
+            contender: compiled(functools.partial(chains.training_step, run), *operands)
+            for contender, run in {OURS: chains.ours, "JAX": chains.stock}.items()
+        }
+        yield Contest(name, bursts)
 
 
 def of_cells(emulate: bool) -> Iterator[Contest]:
@@ -128,5 +137,6 @@ BY_FAMILY = {
     "selection": of_selection,
     "mixers": of_mixers,
     "gate": of_gate,
+    "chains": of_chains,
     "cells": of_cells,
 }
