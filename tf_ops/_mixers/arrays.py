@@ -1,13 +1,11 @@
 """TensorFlow's `Arrays`, in ops that convert and that keep a GPU from waiting."""
 
-import contextvars
-from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
 
 from tf_ops._mixers import rounds
-from tf_ops._tensorflow import converters, graphs, private, ragged
+from tf_ops._tensorflow import converters, custom_gradients, graphs, private, ragged
 from tf_ops._tensorflow.converters import may_be_converted, select
 
 INDEX = "int64"  # TensorFlow keeps int32 on the host.
@@ -35,10 +33,9 @@ sigmoid = tf.sigmoid
 softplus = tf.nn.softplus
 sum = tf.reduce_sum
 take = tf.gather
+with_gradient = custom_gradients.with_gradient
 zeros = tf.zeros
 zeros_like = tf.zeros_like
-
-_is_saving_a_gradient = contextvars.ContextVar("is_saving_a_gradient", default=False)
 
 
 def where(condition: tf.Tensor, x: Any, y: Any) -> tf.Tensor:
@@ -60,27 +57,3 @@ def _turned(x: tf.Tensor, is_transposed: bool) -> tuple[tf.Tensor, bool]:
         return x, is_transposed
     single, other = (-1, -2) if x.shape[-1] == 1 else (-2, -1)
     return tf.expand_dims(tf.squeeze(x, single), other), False
-
-
-def with_gradient(
-    function: Callable[..., tf.Tensor], gradient: Callable[..., Any], *arrays: tf.Tensor
-) -> tf.Tensor:
-    # A saved gradient cannot hold custom gradients of its own, and tangents need none.
-    if _is_saving_a_gradient.get() or private.tangents_of(arrays):
-        return function(*arrays)
-
-    @tf.custom_gradient
-    def forward(*arrays: tf.Tensor) -> tuple[tf.Tensor, Any]:
-        result = function(*arrays)
-
-        def backward(cotangent: tf.Tensor) -> list[tf.Tensor | None]:
-            token = _is_saving_a_gradient.set(private.is_saving())
-            try:
-                gradients = gradient(tf.convert_to_tensor(cotangent), result, *arrays)
-            finally:
-                _is_saving_a_gradient.reset(token)
-            return [*gradients, *[None] * (len(arrays) - len(gradients))]
-
-        return result, backward
-
-    return forward(*map(tf.identity, arrays))

@@ -12,7 +12,7 @@ import tensorflow as tf
 
 from _keras_scan.heads import Heads
 from _keras_scan.segments import Segments
-from tf_ops._mixers.arrays import with_gradient
+from tf_ops._tensorflow.custom_gradients import with_gradient
 from tf_ops._tensorflow.graphs import sizes_of
 from tf_ops._tensorflow.private import with_xla_padding
 
