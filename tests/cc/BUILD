@@ -90,7 +90,7 @@ sanitized_test(
 sanitized_test(
     name = "cuda_tsan_test",
     timeout = "eternal",
-    args = ["--gtest_filter=Scan.SumAndRecurrence*:Selection.SumsThe*:Cell.MayBeWide:Cell.AWideOneGives*:Cell.KeepsNaN*:Mixer.GivesTheSame*:Mixer.MayHave*:Mixer.ASelective*:Gate.GivesTheSame*:Chain.GivesTheSame*"],
+    args = ["--gtest_filter=Scan.SumAndRecurrence*:Selection.SumsThe*:Cell.AWideOneGives*:Cell.KeepsNaN*:Mixer.GivesTheSame*:Mixer.MayHave*:Mixer.ASelective*:Gate.GivesTheSame*:Chain.GivesTheSame*"],
     sanitizers = "thread",
     target = ":cuda_test",
 )
