@@ -69,6 +69,13 @@ xla::XlaOp SumIf(xla::XlaOp is_single, xla::XlaOp data, const xla::Shape& shape,
 
 xla::XlaOp IsOne(xla::XlaOp size) { return xla::Eq(size, xla::One(size.builder(), xla::S32)); }
 
+bool DataHas(const Call& call, const Dimension& dimension) {
+  return std::any_of(call.operands().begin(), call.operands().end(), [&](const auto& operand) {
+    const std::vector<Dimension> own = *call.sizes().Expand(operand.spec->shape);
+    return operand.spec->role == Role::kData && std::count(own.begin(), own.end(), dimension) > 0;
+  });
+}
+
 // One that is smaller than the data is a sum, over the dimensions that it lacks.
 bool HasSummedResult(const Call& call) {
   return call.spec().sums_over_sizes ||
@@ -100,7 +107,11 @@ absl::StatusOr<Padding> Padding::Expose(tensorflow::XlaOpKernelContext& context,
       const xla::XlaOp size = xla::GetDimensionSize(operands[i], d);
       operands[i] = xla::RemoveDynamicDimension(operands[i], d);
       if (spec.role == Role::kData) dynamic.emplace_back(d, size);
-      if (spec.role == Role::kRowSplits) operands[i] = PadRowSplits(operands[i], shape, size);
+      if (spec.role != Role::kRowSplits) continue;
+      operands[i] = PadRowSplits(operands[i], shape, size);
+      if (const Dimension rows{dimensions[d].name}; !DataHas(call, rows)) {
+        padding.dynamic_sizes_.emplace_back(rows, size - xla::One(size.builder(), xla::S32));
+      }
     }
     for (const auto& [d, size] : dynamic) {
       if (spec.broadcasts) {
