@@ -42,7 +42,8 @@ class Arguments:
             with on_host():
                 splits = ragged.positions(self.sizes["batch"] + 1) * tf.cast(width, tf.int64)
         if ids is not None:
-            ids = self._flat(self._checked(tf.cast(ids, tf.int64), "segment_ids", "batch time"))
+            ids = _with_rank(tf.cast(ids, tf.int64), "segment_ids", "batch time")
+            ids = self._flat(self._checked(ids, "segment_ids", "batch time"))
         self.segments = Segments(0, as_flag(reverse, "reverse"), splits, ids, width=width)
 
     def steps(self, value: Any, name: str, axes: str) -> tf.Tensor:
