@@ -18,7 +18,7 @@ namespace keras_scan::chain {
 inline constexpr int kChains = 4;
 
 // The vectors, with an entry for each tag, that a part works in.
-enum Vector { kUnshifted, kLogs, kOdds, kMarginals, kArrivals, kWeights, kVectorCount };
+enum Vector { kScratch, kLogs, kOdds, kMarginals, kArrivals, kWeights, kVectorCount };
 
 // A matrix as strips of `lanes` columns, each of which is contiguous.
 struct Strips {

@@ -92,9 +92,7 @@ class Walk {
       TraceBack();
       return shifts + shift + best;
     } else {
-      V odds(0);
-      team_.ForEach([&](auto at) KS_INLINE_LAMBDA { odds = odds + at.Get(Own(kOdds)); });
-      const T total = team_.Sum(odds);
+      const T total = SumOf(kOdds);
       if constexpr (kKind != Kind::kPartition) ShareBack(total);
       return shifts + shift + std::log(total);
     }
@@ -124,11 +122,10 @@ class Walk {
   // Makes what `logs_at` gives the tags' logs, and gives the shift.
   template <class Logs>
   KS_IN_KERNEL T Normalize(Logs logs_at) {
-    team_.ForEach([&](auto at) KS_INLINE_LAMBDA { at.Set(Own(kUnshifted), logs_at(at)); });
-    const T greatest = team_.Max(Greatest(kUnshifted)),
-            shift = greatest > kLowest<T> ? greatest : 0;
+    team_.ForEach([&](auto at) KS_INLINE_LAMBDA { at.Set(Own(kScratch), logs_at(at)); });
+    const T greatest = team_.Max(Greatest(kScratch)), shift = greatest > kLowest<T> ? greatest : 0;
     team_.ForEach([&](auto at) KS_INLINE_LAMBDA {
-      const V logs = at.Get(Own(kUnshifted)) - V(shift);
+      const V logs = at.Get(Own(kScratch)) - V(shift);
       at.Set(Own(kLogs), logs);
       if constexpr (kIsViterbi) {  // A maximum would drop them.
         faults_ = WithNaNsOf(logs, faults_);
@@ -195,13 +192,9 @@ class Walk {
       if (time == first_) return;
       const bool has_faint = !(team_.Sum(faint) == 0);
       TakeScores</*kIsAtHand=*/false>(time - 1);
-      V shares(0);
-      team_.ForEach([&](auto at) KS_INLINE_LAMBDA {
-        const V own = has_faint ? Shares(at, d) + FaintShares(at, d) : Shares(at, d);
-        at.Set(Own(kOdds), own);
-        shares = shares + own;
-      });
-      total = team_.Sum(shares);  // It is 1 but for rounding, which must not add up.
+      team_.ForEach([&](auto at) KS_INLINE_LAMBDA { at.Set(Own(kOdds), Shares(at, d)); });
+      for (int64_t next = 0; has_faint && next < call_.tags; ++next) ShareIfFaint(next, d);
+      total = SumOf(kOdds);  // It is 1 but for rounding, which must not add up.
     }
   }
 
@@ -222,19 +215,19 @@ class Walk {
            });
   }
 
-  template <class Tags>
-  KS_IN_KERNEL V FaintShares(Tags at, V d) const {
-    const T* const moves = at.Column(tables_.out_of.logs, plan_.moves);
-    V total(0);
-    for (int64_t next = 0; next < call_.tags; ++next) {
-      const T arrival = Own(kArrivals)[next], marginal = Own(kMarginals)[next];
-      if (!(arrival < kLogOfFaint) || marginal == 0) continue;
-      const V gap = at.Get(Own(kLogs)) + at.Get(moves + next * kLanes) - V(arrival);
-      const V share = V(marginal) * Exp(Smaller(V(0), gap));
+  KS_IN_KERNEL void ShareIfFaint(int64_t next, V d) const {
+    const T arrival = Own(kArrivals)[next], marginal = Own(kMarginals)[next];
+    if (!(arrival < kLogOfFaint) || marginal == 0) return;
+    team_.ForEach([&](auto at) KS_INLINE_LAMBDA {
+      const V move = at.Get(at.Column(tables_.out_of.logs, plan_.moves) + next * kLanes);
+      at.Set(Own(kScratch), Exp(Smaller(V(0), at.Get(Own(kLogs)) + move - V(arrival))));
+    });
+    const V scale(marginal / SumOf(kScratch));  // A huge arrival has been rounded coarsely.
+    team_.ForEach([&](auto at) KS_INLINE_LAMBDA {
+      const V share = at.Get(Own(kScratch)) * scale;
       AddToSums(at, next, share, d);
-      total = total + share;
-    }
-    return total;
+      at.Set(Own(kOdds), at.Get(Own(kOdds)) + share);
+    });
   }
 
   template <class Tags>
@@ -281,6 +274,12 @@ class Walk {
   }
 
   // Helpers
+
+  KS_IN_KERNEL T SumOf(Vector vector) const {
+    V sum(0);
+    team_.ForEach([&](auto at) KS_INLINE_LAMBDA { sum = sum + at.Get(Own(vector)); });
+    return team_.Sum(sum);
+  }
 
   // Of the team member's own lanes, and leaving out any NaN.
   KS_IN_KERNEL V Greatest(Vector vector) const {
