@@ -81,11 +81,69 @@ def test_a_path_that_fell_far_behind_may_still_win(mode):
     check(mode(all_results), reference.by_enumeration, scores, weights, [4], "float32", 1e-6)
 
 
+@pytest.mark.parametrize(
+    ("mode", "steps"),
+    [
+        pytest.param(modes.eager, 100_000, marks=needs_native_build),
+        pytest.param(modes.portable_graph, 4000, marks=pytest.mark.thorough),
+    ],
+)
+def test_a_long_row_keeps_its_digits(mode, steps):
+    scores, weights = reference.draw(np.random.default_rng(2), steps, 4)
+    check(mode(all_results), reference.by_recursion, scores, weights, [steps], "float32", 2e-6)
+
+
+@in_modes("eager", "portable")
+def test_a_move_counts_once_even_if_its_score_swamps_all_others(mode):
+    scores, weights = np.zeros((2, 4)), [np.full((4, 4), -1e9), np.zeros(4), np.zeros(4)]
+    scores[0, 3], weights[0][3] = NEVER, 0
+    given = [tf.constant(x, tf.float32) for x in (scores, *weights)]
+    d_transitions = mode(all_results)(*given, tf.constant([0, 2]), tf.ones(1))[2][0]
+    assert_close(d_transitions, np.outer([1, 1, 1, 0], [1] * 4) / 12)
+
+
+@in_modes("eager", "portable")
+@pytest.mark.parametrize("weight", range(3))
+def test_nan_in_a_weight_shows(mode, weight):
+    scores, weights = reference.draw(np.random.default_rng(8), 4, 5)
+    weights[weight].flat[1] = np.nan
+    found = mode(all_results)(*map(tf.constant, [scores, *weights, [0, 4], np.ones(1)]))
+    assert np.isnan([found[0], found[4]]).all()
+
+
 @needs_native_build
-def test_a_row_of_100_000_steps_keeps_its_digits():
-    random = np.random.default_rng(2)
-    scores, weights = reference.draw(random, 100_000, 4)
-    check(all_results, reference.by_recursion, scores, weights, [100_000], "float32", 2e-6)
+@pytest.mark.thorough
+def test_under_xla_data_may_decide_the_rows():
+    def means(scores, transitions, kept):
+        with tf.GradientTape() as tape:
+            tape.watch(transitions)
+            rows = tf.boolean_mask(scores, kept)
+            mean = tf.reduce_mean(tf_ops.crf_log_partition(rows, transitions))
+        return mean, tape.gradient(mean, transitions), tf_ops.viterbi(rows, transitions)[1]
+
+    scores, (transitions, *_) = reference.draw(np.random.default_rng(9), 12, 2)
+    weights, chosen = [transitions, np.zeros(2), np.zeros(2)], np.delete(scores, range(4, 8), 0)
+    expected = reference.of_rows(reference.by_enumeration, chosen, weights, [4, 4])
+    given = map(tf.constant, [scores.reshape(3, 4, 2), transitions, [True, False, True]])
+    mean, gradient, best_score = modes.xla(means)(*given)
+    assert_close(mean, expected.log_partition.mean())
+    assert_close(gradient, expected.gradients[0] / 2)
+    assert_close(best_score, expected.best_score)
+
+
+def test_an_impossible_path_has_no_gradient():
+    scores = tf.Variable([[[0, 1], [NEVER, NEVER]], [[0, 1], [1, 0]]])
+    with tf.GradientTape() as tape:
+        _, best_score = tf_ops.viterbi(scores, tf.zeros([2, 2]))
+    assert_close(tape.gradient(best_score, scores), [[[0, 0], [0, 0]], [[0, 1], [1, 0]]])
+
+
+def test_no_rank_need_be_known():
+    @tf.function(input_signature=[tf.TensorSpec(None)] * 2 + [tf.TensorSpec(None, tf.int32)])
+    def log_partition(scores, transitions, ids):
+        return tf_ops.crf_log_partition(scores, transitions, segment_ids=ids)
+
+    assert_close(log_partition(tf.zeros([1, 2, 3]), tf.ones([3, 3]), [[0, 1]]), [np.log(9)])
 
 
 @in_modes("eager", "portable")
@@ -174,6 +232,7 @@ def test_dense_16_bit_scores_give_float32(dtype):
         ({"scores": tf.zeros([2, 4, 0])}, ValueError, "at least one tag"),
         ({"transitions": tf.zeros([3, 4])}, ValueError, r"`transitions` must have shape \(tags, t"),
         ({"transitions": None}, TypeError, "`transitions` must be a tensor"),
+        ({"transitions": np.eye(3) > 0}, TypeError, "`transitions` must hold scores"),
         ({"end": tf.zeros(2)}, ValueError, r"`end` must have shape \(tags\)"),
         ({"segment_ids": [[0, 0, 1]] * 2}, ValueError, "`segment_ids` must"),
     ],

@@ -5,7 +5,7 @@ from typing import Any
 import tensorflow as tf
 
 from tf_ops._dispatch.apply import apply
-from tf_ops._tensorflow.arguments import Values, refuse_keras_tensors
+from tf_ops._tensorflow.arguments import Values, as_values, refuse_keras_tensors
 from tf_ops._tensorflow.assertions import require
 from tf_ops._tensorflow.flat_steps import Arguments
 from tf_ops._tensorflow.graphs import name_scope, on_host
@@ -100,7 +100,8 @@ def viterbi(
     Returns:
         `(tags, best_score)`. The tags are int64, with the rows of `scores`. Of tied paths, they are
         the one with the lower tag, from the last step back. `best_score` has the shape `(batch,)`,
-        and that path's gradient. Where it is -inf or NaN, the tags mean nothing.
+        and that path's gradient. Where it is -inf, that gradient is 0. There and where it is NaN,
+        the tags mean nothing.
     """
     with name_scope(name, "viterbi"):
         steps, arguments = _prepare("viterbi", scores, transitions, start, end, segment_ids)
@@ -113,6 +114,12 @@ def _prepare(
 ) -> tuple[Arguments, dict[str, Any]]:
     remedy = "call it inside a layer of your own"
     refuse_keras_tensors(function, remedy, scores, transitions, start, end, segment_ids)
+    for name, weight in {"transitions": transitions, "start": start, "end": end}.items():
+        if weight is not None and as_values(weight).dtype == tf.bool:
+            raise TypeError(
+                f"`{name}` must hold scores. To forbid some, pass `tf.where(allowed, 0.0, -np.inf)`. "
+                "Received: dtype=bool"
+            )
     steps = Arguments(scores, "scores", "tags", False, segment_ids)
     values, tags = steps.values, steps.sizes["tags"]
     rule = "`scores` must have at least one tag."

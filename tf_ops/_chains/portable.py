@@ -1,4 +1,8 @@
-"""A chain's ops as loops in logs. No gradient is NaN for a move or a tag that is forbidden."""
+"""A chain's ops as loops in logs. No gradient is NaN for a move or a tag that is forbidden.
+
+TensorFlow's own gradient of such a loop would keep every move of every step, and its rounding would
+add up along a row. So the first derivatives are written out.
+"""
 
 import math
 from collections.abc import Callable
@@ -8,12 +12,13 @@ import tensorflow as tf
 
 from _keras_scan.segments import Segments
 from tf_ops._dispatch.apply import apply, register
-from tf_ops._loops.any_rows import RowLoop
+from tf_ops._loops.any_rows import RowLoop, spread_over_steps
 from tf_ops._loops.head_flags import head_flags
 from tf_ops._selection import take
 from tf_ops._tensorflow.arguments import Tensors
 from tf_ops._tensorflow.converters import select
-from tf_ops._tensorflow.graphs import sizes_of
+from tf_ops._tensorflow.custom_gradients import with_gradient
+from tf_ops._tensorflow.graphs import in_this_graph, sizes_of
 from tf_ops._tensorflow.ragged import positions, row_ids
 
 
@@ -31,14 +36,24 @@ class Chain(NamedTuple):
         return Chain(self.scores, moves, self.end, self.start, self.segments.reversed())
 
     def log_partition(self) -> tuple[tf.Tensor]:
-        logs = self._arrivals(_log_sum) + self.scores
-        at_end = _log_sum(logs + self.end, 1)
-        return (self._of_rows(select(self.reversed()._opens(), at_end, _shift(logs, 1)[:, 0])),)
+        def forward(chain: Chain) -> tf.Tensor:
+            logs = chain._arrivals(_log_sum) + chain.scores
+            at_end = _log_sum(logs + chain.end, 1)
+            return chain._of_rows(select(chain.reversed()._opens(), at_end, _shift(logs, 1)[:, 0]))
+
+        def gradient(chain: Chain, d: tf.Tensor) -> Tensors:
+            logs = chain._summed_arrivals() + chain.scores
+            marginals = _softmax(logs + chain.reversed()._summed_arrivals(), 1)
+            d = spread_over_steps(d[:, tf.newaxis], chain.segments.row_splits, tf.shape(logs)[0])
+            shares = marginals * d
+            d_end = tf.reduce_sum(select(chain.reversed()._opens()[:, tf.newaxis], shares, 0), 0)
+            return [shares, *chain._weights_gradients(logs, shares), d_end]
+
+        return (self._with_gradient(forward, gradient),)
 
     def marginals(self) -> tf.Tensor:
-        logs = self._arrivals(_log_sum) + self.scores + self.reversed()._arrivals(_log_sum)
-        odds = tf.exp(logs - _shift(logs, 1))
-        return odds / _one_for_zero(tf.reduce_sum(odds, 1, keepdims=True))
+        before, after = self._summed_arrivals(), self.reversed()._summed_arrivals()
+        return _softmax(before + self.scores + after, 1)
 
     def viterbi(self) -> tuple[tf.Tensor, tf.Tensor]:
         fixed = Chain._make([*map(tf.stop_gradient, self[:4]), self.segments])
@@ -51,28 +66,76 @@ class Chain(NamedTuple):
             return [tf.cast(tf.clip_by_value(best, 0, count - 1), x.dtype)[:, tf.newaxis]]
 
         tags = tf.cast(backwards._loop(step, logs, [1])[:, 0], tf.int64)
+        logs += select(backwards._opens()[:, tf.newaxis], backwards.start, 0)
         logs -= _shift(logs, 1)
         faults = tf.reduce_sum(
             _filled(tf.equal(logs, logs), 0, logs), 1
         )  # A maximum may drop them.
-        return tags, self._of_rows(self._scores_of(tags) + faults)
+        return tags, self.score_of(tags) + self._of_rows(faults)
 
     def score_of(self, tags: tf.Tensor) -> tf.Tensor:
-        """Of each row's path."""
-        return self._of_rows(self._scores_of(tags))
-
-    def _scores_of(self, tags: tf.Tensor) -> tf.Tensor:
-        """What each step adds to its path."""
-        count, here = tf.cast(sizes_of(self.scores)[1], tf.int64), positions(tf.size(tags))
-        last = tf.size(tags, tf.int64) - 1
-        before = tf.minimum(here + 1, last) if self.segments.reverse else tf.maximum(here - 1, 0)
+        """Of each row's path. It has no gradient if that is not possible."""
+        count = tf.cast(sizes_of(self.scores)[1], tf.int64)
         is_own = tf.equal(tags[:, tf.newaxis], positions(count))
-        move = take(tf.reshape(self.transitions, [-1]), tf.gather(tags, before) * count + tags)
-        return (
+        moves = take(tf.reshape(self.transitions, [-1]), self._before(tags) * count + tags)
+        score = self._of_rows(
             tf.reduce_sum(select(is_own, self.scores, 0), 1)
-            + select(self._opens(), take(self.start, tags), move)
+            + select(self._opens(), take(self.start, tags), moves)
             + select(self.reversed()._opens(), take(self.end, tags), 0)
         )
+        return _filled(tf.equal(score, -math.inf), -math.inf, score)
+
+    def _with_gradient(
+        self,
+        forward: Callable[["Chain"], tf.Tensor],
+        gradient: Callable[["Chain", tf.Tensor], Tensors],
+    ) -> tf.Tensor:
+        def chain(operands: tuple[tf.Tensor, ...]) -> Chain:
+            return Chain._make([*operands, in_this_graph(self.segments)])
+
+        return with_gradient(
+            lambda *operands: forward(chain(operands)),
+            lambda d, _, *operands: gradient(chain(operands), d),
+            *in_this_graph(self[:4]),
+            gives_result=False,
+        )
+
+    def _summed_arrivals(self) -> tf.Tensor:
+        def step(x: tf.Tensor, weights: Tensors, states: Tensors, _: Tensors) -> Tensors:
+            """Backwards. Its first state is what the next step's arrivals give this one's logs."""
+            logs, d = tf.split(x[:, 1:], 2, 1)
+            closes = x[:, :1] > 0
+            sources = _softmax(_filled(closes, 0, logs)[:, tf.newaxis] + weights[0], 2)
+            given = tf.reduce_sum(sources * _filled(closes, 0, states[1])[:, :, tf.newaxis], 1)
+            return [given, given + d]
+
+        def gradient(chain: Chain, d: tf.Tensor) -> Tensors:
+            logs, count = chain._summed_arrivals() + chain.scores, sizes_of(d)[1]
+            d_scores = chain.reversed()._loop(step, tf.concat([logs, d], 1), [count, count])
+            return [
+                d_scores,
+                *chain._weights_gradients(logs, d_scores + d),
+                tf.zeros_like(chain.end),
+            ]
+
+        return self._with_gradient(lambda chain: chain._arrivals(_log_sum), gradient)
+
+    def _weights_gradients(self, logs: tf.Tensor, d_arrivals: tf.Tensor) -> Tensors:
+        """Those of the transitions, for one tag at a time, and of the start."""
+        opens = self._opens()[:, tf.newaxis]
+        before = _filled(opens, 0, self._before(logs))
+
+        def into(of_tag: Tensors) -> tf.Tensor:
+            moves, d = of_tag
+            return tf.reduce_sum(_softmax(before + moves, 1) * d[:, tf.newaxis], 0)
+
+        by_tag = [tf.transpose(x) for x in (self.transitions, _filled(opens, 0, d_arrivals))]
+        sums = tf.map_fn(into, by_tag, fn_output_signature=logs.dtype, parallel_iterations=1)
+        return [tf.transpose(sums), tf.reduce_sum(select(opens, d_arrivals, 0), 0)]
+
+    def _before(self, x: tf.Tensor) -> tf.Tensor:
+        """Each step's entry of the step before it. The very first has that of the last."""
+        return tf.concat([x[1:], x[:1]] if self.segments.reverse else [x[-1:], x[:-1]], 0)
 
     def _arrivals(self, join: Callable[[tf.Tensor, int], tf.Tensor]) -> tf.Tensor:
         """Each tag's paths up to its step, without that step's score and the earlier shifts."""
@@ -121,6 +184,11 @@ def _shift(logs: tf.Tensor, axis: int) -> tf.Tensor:
 
 def _one_for_zero(x: tf.Tensor) -> tf.Tensor:
     return _filled(tf.equal(x, 0), 1, x)
+
+
+def _softmax(logs: tf.Tensor, axis: int) -> tf.Tensor:
+    odds = tf.exp(logs - _shift(logs, axis))
+    return odds / _one_for_zero(tf.reduce_sum(odds, axis, keepdims=True))
 
 
 def _log_sum(logs: tf.Tensor, axis: int) -> tf.Tensor:

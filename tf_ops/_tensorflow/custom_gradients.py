@@ -12,20 +12,25 @@ _is_saving_a_gradient = contextvars.ContextVar("is_saving_a_gradient", default=F
 
 
 def with_gradient(
-    function: Callable[..., tf.Tensor], gradient: Callable[..., Any], *arrays: tf.Tensor
+    function: Callable[..., tf.Tensor],
+    gradient: Callable[..., Any],
+    *arrays: tf.Tensor,
+    gives_result: bool = True,
 ) -> tf.Tensor:
+    """As in `Arrays`. Without `gives_result`, `gradient` gets None for it, and no tape keeps more than the arrays."""
     # A saved gradient cannot hold custom gradients of its own, and tangents need none.
     if _is_saving_a_gradient.get() or private.tangents_of(arrays):
         return function(*arrays)
 
     @tf.custom_gradient
     def forward(*arrays: tf.Tensor) -> tuple[tf.Tensor, Any]:
-        result = function(*arrays)
+        result = function(*(arrays if gives_result else map(tf.stop_gradient, arrays)))
+        given = result if gives_result else None
 
         def backward(cotangent: tf.Tensor) -> list[tf.Tensor | None]:
             token = _is_saving_a_gradient.set(private.is_saving())
             try:
-                gradients = gradient(tf.convert_to_tensor(cotangent), result, *arrays)
+                gradients = gradient(tf.convert_to_tensor(cotangent), given, *arrays)
             finally:
                 _is_saving_a_gradient.reset(token)
             return [*gradients, *[None] * (len(arrays) - len(gradients))]
