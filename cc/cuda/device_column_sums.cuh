@@ -21,17 +21,19 @@ struct Matrix {
 template <class Total, class T, class Result>
 __global__ void __launch_bounds__(kThreads) SumColumns(const Matrix<T> terms, Result* sums) {
   using V = NumberFor<Total>;
-  __shared__ V of_warps[kWarps][kWarpSize];
+  __shared__ Total of_warps[kWarps][kWarpSize];
   const int64_t column = int64_t{blockIdx.x} * kWarpSize + Lane();
   const int64_t rows = column < terms.columns ? terms.rows : 0;
   V total(0);
   KS_UNROLL_BY(kWordsPerThread) for (int64_t row = Warp(); row < rows; row += kWarps) {
     total = total + NumberOf<V>(terms.data[row * terms.row_stride + column]);
   }
-  of_warps[Warp()][Lane()] = total;
+  of_warps[Warp()][Lane()] = ElementOf<Total>(total);
   __syncthreads();
   if (Warp() > 0 || column >= terms.columns) return;
-  KS_UNROLL for (int warp = 1; warp < kWarps; ++warp) total = total + of_warps[warp][Lane()];
+  KS_UNROLL for (int warp = 1; warp < kWarps; ++warp) {
+    total = total + NumberOf<V>(of_warps[warp][Lane()]);
+  }
   sums[column] = ElementOf<Result>(total);
 }
 
