@@ -117,7 +117,7 @@ def _prepare(
     for name, weight in {"transitions": transitions, "start": start, "end": end}.items():
         if weight is not None and as_values(weight).dtype == tf.bool:
             raise TypeError(
-                f"`{name}` must hold scores. To forbid some, pass `tf.where(allowed, 0.0, -np.inf)`. "
+                f"`{name}` must hold scores, so pass `tf.where(allowed, 0.0, -np.inf)`. "
                 "Received: dtype=bool"
             )
     steps = Arguments(scores, "scores", "tags", False, segment_ids)

@@ -17,7 +17,7 @@ def with_gradient(
     *arrays: tf.Tensor,
     gives_result: bool = True,
 ) -> tf.Tensor:
-    """As in `Arrays`. Without `gives_result`, `gradient` gets None for it, and no tape keeps more than the arrays."""
+    """As in `Arrays`. Without `gives_result`, that is None, and a tape keeps only the arrays."""
     # A saved gradient cannot hold custom gradients of its own, and tangents need none.
     if _is_saving_a_gradient.get() or private.tangents_of(arrays):
         return function(*arrays)
