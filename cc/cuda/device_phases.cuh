@@ -36,8 +36,8 @@ class Phases {
       while (threadIdx.x == 0 &&
              Counter(counters_.finished).load(::cuda::memory_order_acquire) < begin_) {
       }
-      __syncthreads();
       const uint64_t next = Draw();  // It is on its way during the work.
+      __syncthreads();
       work(i);
       __syncthreads();
       if (threadIdx.x == 0) Counter(counters_.finished).fetch_add(1, ::cuda::memory_order_release);

@@ -73,6 +73,11 @@ def cell_kernels(x):
     ]
 
 
+@tf.function(autograph=False)
+def marginals_kernel(x):
+    return [tf_ops.crf_marginals(x, growth_cases.WEIGHTS).values]
+
+
 def check_every_shortage(rows):
     """The cap rises by half an array at a time, so that each allocation fails in its turn."""
     x = growth_cases.rows_of([256] * rows)
@@ -84,6 +89,8 @@ def check_every_shortage(rows):
         for name, function in growth_cases.FUNCTIONS.items()
         if name not in multiply
     }
+    # Its gradient is a loop, whose graph TensorFlow has no room to describe in the error.
+    runs["crf_marginals"] = marginals_kernel
     for name, run in (runs | {"cell": cell_kernels}).items():
         expected = [tf.reduce_max(result).numpy() for result in run(x)]
         for refusals in itertools.count():

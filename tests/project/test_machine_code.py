@@ -75,10 +75,10 @@ def test_a_cells_product_has_many_loads_in_flight(path, kernels_of):
 
 @pytest.mark.parametrize(
     ("units", "rows", "blocks", "times"),
-    [(128, 16, 4, 4), (512, 16, 64, 1), (1024, 40, 128, 1), (256, 128, 128, 4)],
+    [(128, 16, 16, 16), (512, 16, 64, 1), (1024, 40, 128, 1), (256, 128, 128, 4)],
 )
 def test_a_wide_cell_fills_the_gpu_and_then_reads_its_weights_once(units, rows, blocks, times):
-    """A narrow block has 4 rows. A wide one has 32 columns, and 32 rows while others are idle."""
+    """While others are idle, a narrow block has one row, and a wide one 32 columns of 32 rows."""
     bazel_output("tests/emulator/cell_proxies")
     assert sass.count_step("lstm", units, rows) == (blocks, times * 4 * units**2 * 4)
 
