@@ -28,6 +28,7 @@ def with_gradients(*ops):
 
 UNUSED = ["ScanV2", "IndexedScan", "ScanGrad", "LinearRecurrence", "LinearRecurrenceGrad"]
 UNUSED += with_gradients("MatrixRecurrence", "DeltaRule")  # A GPU runs the chunks.
+UNUSED += [*with_gradients("ChainPartition"), "ChainMarginals", "Viterbi"]  # They have no layer.
 # These models launch every other op. The mixers allow XLA, so they are among the scans.
 NOT_LAUNCHED = {
     "dense_scans": UNUSED + with_gradients("Gate"),  # XLA fuses its formula.

@@ -75,9 +75,11 @@ class Chain(NamedTuple):
 
     def score_of(self, tags: tf.Tensor) -> tf.Tensor:
         """Of each row's path. It has no gradient if that is not possible."""
-        count = tf.cast(sizes_of(self.scores)[1], tf.int64)
+        count = sizes_of(self.scores)[1]
         is_own = tf.equal(tags[:, tf.newaxis], positions(count))
-        moves = take(tf.reshape(self.transitions, [-1]), self._before(tags) * count + tags)
+        moves = take(
+            tf.reshape(self.transitions, [-1]), self._before(tags) * tf.cast(count, tf.int64) + tags
+        )
         score = self._of_rows(
             tf.reduce_sum(select(is_own, self.scores, 0), 1)
             + select(self._opens(), take(self.start, tags), moves)
@@ -130,7 +132,12 @@ class Chain(NamedTuple):
             return tf.reduce_sum(_softmax(before + moves, 1) * d[:, tf.newaxis], 0)
 
         by_tag = [tf.transpose(x) for x in (self.transitions, _filled(opens, 0, d_arrivals))]
-        sums = tf.map_fn(into, by_tag, fn_output_signature=logs.dtype, parallel_iterations=1)
+        if tf.executing_eagerly():  # A loop of TensorFlow's would read its counter from a GPU.
+            sums = tf.stack(
+                [into(list(pair)) for pair in zip(*map(tf.unstack, by_tag), strict=True)]
+            )
+        else:
+            sums = tf.map_fn(into, by_tag, fn_output_signature=logs.dtype, parallel_iterations=1)
         return [tf.transpose(sums), tf.reduce_sum(select(opens, d_arrivals, 0), 0)]
 
     def _before(self, x: tf.Tensor) -> tf.Tensor:
