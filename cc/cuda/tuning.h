@@ -1,5 +1,5 @@
-// Sizes that decide speed. They follow from the widths of the memory system, and have not been
-// tuned on a GPU: `python -m gpu_check` measures them.
+// Sizes that decide speed. Those of the scans' large tiles and of the convolution follow from times
+// on an H100, and the rest from the widths of the memory system. `python -m gpu_check` times them.
 
 #ifndef CC_CUDA_TUNING_H_
 #define CC_CUDA_TUNING_H_
