@@ -39,14 +39,14 @@ class Chain(NamedTuple):
         def forward(chain: Chain) -> tf.Tensor:
             logs = chain._arrivals(_log_sum) + chain.scores
             at_end = _log_sum(logs + chain.end, 1)
-            return chain._of_rows(select(chain.reversed()._opens(), at_end, _shift(logs, 1)[:, 0]))
+            return chain._of_rows(select(chain._closes(), at_end, _shift(logs, 1)[:, 0]))
 
         def gradient(chain: Chain, d: tf.Tensor) -> Tensors:
             logs = chain._summed_arrivals() + chain.scores
             marginals = _softmax(logs + chain.reversed()._summed_arrivals(), 1)
             d = spread_over_steps(d[:, tf.newaxis], chain.segments.row_splits, tf.shape(logs)[0])
             shares = marginals * d
-            d_end = tf.reduce_sum(select(chain.reversed()._opens()[:, tf.newaxis], shares, 0), 0)
+            d_end = tf.reduce_sum(select(chain._closes()[:, tf.newaxis], shares, 0), 0)
             return [shares, *chain._weights_gradients(logs, shares), d_end]
 
         return (self._with_gradient(forward, gradient),)
@@ -68,9 +68,8 @@ class Chain(NamedTuple):
         tags = tf.cast(backwards._loop(step, logs, [1])[:, 0], tf.int64)
         logs += select(backwards._opens()[:, tf.newaxis], backwards.start, 0)
         logs -= _shift(logs, 1)
-        faults = tf.reduce_sum(
-            _filled(tf.equal(logs, logs), 0, logs), 1
-        )  # A maximum may drop them.
+        # A maximum may drop a NaN.
+        faults = tf.reduce_sum(_filled(tf.equal(logs, logs), 0, logs), 1)
         return tags, self.score_of(tags) + self._of_rows(faults)
 
     def score_of(self, tags: tf.Tensor) -> tf.Tensor:
@@ -83,7 +82,7 @@ class Chain(NamedTuple):
         score = self._of_rows(
             tf.reduce_sum(select(is_own, self.scores, 0), 1)
             + select(self._opens(), take(self.start, tags), moves)
-            + select(self.reversed()._opens(), take(self.end, tags), 0)
+            + select(self._closes(), take(self.end, tags), 0)
         )
         return _filled(tf.equal(score, -math.inf), -math.inf, score)
 
@@ -170,6 +169,9 @@ class Chain(NamedTuple):
         firsts = tf.concat([splits[1:] - 1, [-1]], 0) if self.segments.reverse else splits
         opens_row = tf.equal(tf.gather(firsts, row_ids(splits, steps)), positions(steps))
         return opens_row | head_flags(self.segments, steps)
+
+    def _closes(self) -> tf.Tensor:
+        return self._replace(segments=self.segments.reversed())._opens()
 
     def _of_rows(self, terms: tf.Tensor) -> tf.Tensor:
         """The sum of each row's terms. A scan keeps its digits, and its bits on a GPU."""
