@@ -22,7 +22,7 @@ Plan PlanOf(const ChainCall& call) {
   int64_t parts = Work(call) / cpu::kTaskElements;
   if (call.kind == Kind::kGradient) parts = std::min(parts, call.rows.steps / (call.tags + 1));
   return {call, std::clamp<int64_t>(parts, 1, cpu::kMaxCopiesOfSums),
-          call.element_bytes == 8 ? kLanesOfStrip<double> : kLanesOfStrip<float>};
+          call.element_bytes == 8 ? cpu::kLanesOfTeam<double> : cpu::kLanesOfTeam<float>};
 }
 
 template <class T>

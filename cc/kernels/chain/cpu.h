@@ -9,10 +9,6 @@
 
 namespace keras_scan::chain {
 
-// A strip is a cache line, which holds whole vectors of every target.
-template <class T>
-inline constexpr int kLanesOfStrip = 64 / sizeof(T);
-
 // Once the tables are filled.
 template <cpu::Simd kTarget>
 void WalkParts(const ChainCall& call, const Call& buffers, const Plan& plan, void* workspace,

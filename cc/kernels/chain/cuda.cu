@@ -2,9 +2,8 @@
 
 #include <algorithm>
 
-#include "cc/cuda/block_reduce.cuh"
+#include "cc/cuda/block_team.cuh"
 #include "cc/cuda/device_column_sums.cuh"
-#include "cc/cuda/lane_number.cuh"
 #include "cc/cuda/stream.cuh"
 #include "cc/kernels/chain/walk.h"
 #include "cc/kernels/families.h"
@@ -14,42 +13,6 @@ namespace {
 
 // The most blocks, and the entries of their sums that there may be for each score.
 constexpr int64_t kMaxParts = 2048, kSumsPerScore = 8;
-
-template <class T>
-struct InABlock {
-  using V = cuda::Number<T>;
-  static constexpr int kLanes = cuda::kWarpSize;
-
-  struct Tag {
-    KS_IN_KERNEL V Load(const T* array) const { return V(array[number]); }
-    KS_IN_KERNEL void Store(T* array, V value) const { array[number] = value.value; }
-    KS_IN_KERNEL V Get(const T* padded) const { return Load(padded); }
-    KS_IN_KERNEL void Set(T* padded, V value) const { Store(padded, value); }
-    KS_IN_KERNEL T* Column(T* matrix, const Strips& strips) const {
-      return matrix + (number - cuda::Lane()) * (strips.depth - 1);
-    }
-
-    int64_t number;
-  };
-
-  template <class Visitor>
-  KS_IN_KERNEL void ForEach(Visitor visit) const {
-    ForEachIndex(tags, [&](int64_t number) KS_INLINE_LAMBDA { visit(Tag{number}); });
-  }
-  template <class Visitor>
-  KS_IN_KERNEL static void ForEachIndex(int64_t count, Visitor visit) {
-    KS_NO_UNROLL for (int64_t i = threadIdx.x; i < count; i += blockDim.x) visit(i);
-  }
-
-  KS_IN_KERNEL static T Sum(V own) { return cuda::BlockSum(own.value); }
-  KS_IN_KERNEL static T Max(V own) {
-    return cuda::BlockReduce(own.value, [](T a, T b) { return a > b ? a : b; });
-  }
-  KS_IN_KERNEL static void Sync() { __syncthreads(); }
-  KS_IN_KERNEL static bool Leads() { return threadIdx.x == 0; }
-
-  int64_t tags;
-};
 
 template <class T>
 __global__ void FillTables(const ChainCall call, const Plan plan, const Arrays<T> arrays,
@@ -63,7 +26,7 @@ __global__ void __launch_bounds__(cuda::kThreads, 1)
     WalkChains(const ChainCall call, const Plan plan, const Arrays<T> arrays, void* workspace,
                bool has_room) {
   T* const near = has_room ? reinterpret_cast<T*>(dynamic_shared) : nullptr;
-  Walk<kKind, T, InABlock<T>>(call, plan, arrays, workspace, blockIdx.x, near).Run();
+  Walk<kKind, T, cuda::BlockTeam<T>>(call, plan, arrays, workspace, blockIdx.x, near).Run();
 }
 
 template <class T>
@@ -84,9 +47,8 @@ void Launch(const ChainCall& call, const Arrays<T>& arrays, void* workspace, cud
 
   const size_t vector_bytes = kVectorCount * plan.width * sizeof(T);
   const bool has_room = vector_bytes <= cuda::kSharedBytesUnasked / 2;
-  const int threads = std::clamp<int64_t>(plan.width, cuda::kWarpSize, cuda::kThreads);
   call.VisitKind([&](auto kind) {
-    stream.LaunchBlocksOf({threads, has_room ? vector_bytes : 0},
+    stream.LaunchBlocksOf({cuda::ThreadsOfTeam(call.tags), has_room ? vector_bytes : 0},
                           WalkChains<decltype(kind)::value, T>, plan.parts, call, plan, arrays,
                           workspace, has_room);
   });

@@ -10,6 +10,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "cc/core/team.h"
 #include "cc/kernels/chain/call.h"
 
 namespace keras_scan::chain {
@@ -25,6 +26,12 @@ struct Strips {
   KS_INLINE int64_t size() const { return depth * width; }
   KS_INLINE int64_t At(int64_t row, int64_t column) const {
     return (column - column % lanes) * depth + row * lanes + column % lanes;
+  }
+
+  // Of a team's vector of columns. Its Get and Set then apply to the rows, which are `lanes` apart.
+  template <class T, class Tags>
+  KS_IN_KERNEL T* Column(T* matrix, Tags at) const {
+    return matrix + at.group() * (depth - 1);
   }
 
   int64_t depth, width, lanes;
@@ -54,11 +61,6 @@ struct Plan {
   // In bytes. It starts with the sums of all parts in float64, and then each part's.
   size_t tables, of_parts, arrivals, end;
 };
-
-template <class T>
-KS_INLINE T* At(void* workspace, size_t bytes) {
-  return reinterpret_cast<T*>(static_cast<char*>(workspace) + bytes);
-}
 
 // Gives the weights' gradients that belong to one tag, from the sums of all parts.
 template <class T>

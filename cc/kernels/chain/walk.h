@@ -1,4 +1,4 @@
-// A part's walk along its rows, for both devices.
+// A part's walk along its rows, by a team (cc/core/team.h) whose entries are the tags.
 //
 // Forwards, each tag has the log of its paths so far, less a *shift* that makes the greatest 0. The
 // shifts add up in float64. A step's *arrivals* are those logs after one more move, and before the
@@ -8,14 +8,6 @@
 //
 // Both are products with the moves' odds. Where an arrival is so *faint* that terms may have
 // underflowed, they are done again in logs.
-//
-// A device's `Team` has the type V of its vectors, its kLanes, and:
-//
-//   ForEach(visit)   calls `visit` with each of its own vectors of tags. That gives Load(p) and
-//                    Store(p, v) in the op's arrays, Get(p) and Set(p, v) in padded ones, and
-//                    Column(matrix, strips), to whose rows those two then apply
-//   ForEachIndex(count, visit)
-//   Sum(v), Max(v)   over all lanes of the team. Like Sync(), they show it what each has written
 
 #ifndef CC_KERNELS_CHAIN_WALK_H_
 #define CC_KERNELS_CHAIN_WALK_H_
@@ -138,7 +130,7 @@ class Walk {
 
   template <class Tags>
   KS_IN_KERNEL V BestArrival(Tags at) const {
-    const T *const logs = Own(kLogs), *const moves = at.Column(tables_.into.logs, plan_.moves);
+    const T *const logs = Own(kLogs), *const moves = plan_.moves.Column(tables_.into.logs, at);
     const auto larger = [](V a, V b) KS_INLINE_LAMBDA { return Larger(a, b); };
     return OverTags(V(kLowest<T>), larger, [&](int64_t from, V best) KS_INLINE_LAMBDA {
       return Larger(V(logs[from]) + at.Get(moves + from * kLanes), best);
@@ -147,7 +139,7 @@ class Walk {
 
   template <class Tags>
   KS_IN_KERNEL V SummedArrival(Tags at) const {
-    const T *const odds = Own(kOdds), *const moves = at.Column(tables_.into.odds, plan_.moves);
+    const T *const odds = Own(kOdds), *const moves = plan_.moves.Column(tables_.into.odds, at);
     const V sum = SumOverTags([&](int64_t from, V so_far) KS_INLINE_LAMBDA {
       return MulAdd(V(odds[from]), at.Get(moves + from * kLanes), so_far);
     });
@@ -159,7 +151,7 @@ class Walk {
 
   template <class Tags>
   KS_IN_KERNEL V ArrivalFromLogs(Tags at) const {
-    const T *const logs = Own(kLogs), *const moves = at.Column(tables_.into.logs, plan_.moves);
+    const T *const logs = Own(kLogs), *const moves = plan_.moves.Column(tables_.into.logs, at);
     const V best = BestArrival(at);
     const auto is_possible = best > V(kLowest<T>);
     if (!Any(is_possible)) return best;
@@ -202,8 +194,8 @@ class Walk {
   template <class Tags>
   KS_IN_KERNEL V Shares(Tags at, V d) const {
     const T *const weights = Own(kWeights), *const moves =
-                                                at.Column(tables_.out_of.odds, plan_.moves);
-    T* const sums = at.Column(recent_, plan_.sums);
+                                                plan_.moves.Column(tables_.out_of.odds, at);
+    T* const sums = plan_.sums.Column(recent_, at);
     const V odds = at.Get(Own(kOdds)), factor = odds * d;
     const int64_t tags = call_.tags;
     return odds * SumOverTags([&](int64_t next, V so_far) KS_INLINE_LAMBDA {
@@ -219,7 +211,7 @@ class Walk {
     const T arrival = Own(kArrivals)[next], marginal = Own(kMarginals)[next];
     if (!(arrival < kLogOfFaint) || marginal == 0) return;
     team_.ForEach([&](auto at) KS_INLINE_LAMBDA {
-      const V move = at.Get(at.Column(tables_.out_of.logs, plan_.moves) + next * kLanes);
+      const V move = at.Get(plan_.moves.Column(tables_.out_of.logs, at) + next * kLanes);
       at.Set(Own(kScratch), Exp(Smaller(V(0), at.Get(Own(kLogs)) + move - V(arrival))));
     });
     const V scale(marginal / SumOf(kScratch));  // A huge arrival has been rounded coarsely.
@@ -234,7 +226,7 @@ class Walk {
   KS_IN_KERNEL void AddToSums([[maybe_unused]] Tags at, [[maybe_unused]] int64_t row,
                               [[maybe_unused]] V share, [[maybe_unused]] V d) const {
     if constexpr (kSums) {
-      T* const sum = at.Column(recent_, plan_.sums) + row * kLanes;
+      T* const sum = plan_.sums.Column(recent_, at) + row * kLanes;
       at.Set(sum, MulAdd(share, d, at.Get(sum)));
     }
   }
@@ -255,7 +247,7 @@ class Walk {
       if (time == first_) return;
       TakeScores</*kIsAtHand=*/false>(time - 1);
       team_.ForEach([&](auto at) KS_INLINE_LAMBDA {
-        const V move = at.Get(at.Column(tables_.out_of.logs, plan_.moves) + tag * kLanes);
+        const V move = at.Get(plan_.moves.Column(tables_.out_of.logs, at) + tag * kLanes);
         at.Set(Own(kLogs), at.Get(Own(kLogs)) + move);
       });
     }
