@@ -212,6 +212,11 @@ IndexArray Call::Indices(std::string_view name) const {
   return {buffer.data, buffer.size(), buffer.element.bytes == 8};
 }
 
+MutableIndexArray Call::MutableIndices(std::string_view name) const {
+  const Buffer* buffer = Find(name);
+  return buffer ? MutableIndexArray{buffer->data, buffer->element.bytes == 8} : MutableIndexArray();
+}
+
 View Call::ViewAround(std::string_view dimension) const {
   View view{sizes_.Product("outer"), sizes_.Product(dimension), sizes_.Product("inner")};
   if (view.outer == 0 || view.inner == 0) view.outer = view.inner = 0;

@@ -80,6 +80,7 @@ class Call {
   }
 
   IndexArray Indices(std::string_view name) const;
+  MutableIndexArray MutableIndices(std::string_view name) const;
 
   // The view of "outer... <dimension> inner...".
   View ViewAround(std::string_view dimension) const;

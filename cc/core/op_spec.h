@@ -62,7 +62,7 @@ struct Result {
   // An operand whose buffer it may take over, as kernels read that only where they then write.
   std::string_view reuses = {};
   std::string_view unless = {};  // A flag that forbids it.
-  // An operand whose type and shape it has, as that may be wider or smaller than the others.
+  // An operand whose type it has, and whose shape too if that broadcasts.
   std::string_view like = {};
   Role role = Role::kData;  // Or kIndices, which are int64.
 };

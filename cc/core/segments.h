@@ -31,6 +31,17 @@ struct IndexArray {
   }
 };
 
+// The same as a result.
+struct MutableIndexArray {
+  void* data = nullptr;
+  bool is_64_bit = true;
+
+  KS_INLINE void Set(int64_t i, int64_t value) const {
+    if (is_64_bit) static_cast<int64_t*>(data)[i] = value;
+    if (!is_64_bit) static_cast<int32_t*>(data)[i] = value;
+  }
+};
+
 // Where a scan restarts. The ends of a line are always boundaries.
 struct Boundaries {
   enum Source {

@@ -106,7 +106,7 @@ def viterbi(
     with name_scope(name, "viterbi"):
         steps, arguments = _prepare("viterbi", scores, transitions, start, end, segment_ids)
         tags, best_score = apply("Viterbi", **arguments)
-        return steps.in_rows(tags), best_score
+        return steps.in_rows(tf.cast(tags, tf.int64)), best_score
 
 
 def _prepare(

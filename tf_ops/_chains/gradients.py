@@ -47,7 +47,7 @@ def _of_marginals(call: Call, d: tf.Tensor) -> Gradients:
 
 @gradient_of("Viterbi")
 def _of_best_score(call: Call, _: tf.Tensor, d: tf.Tensor) -> Gradients:
-    segments, tags = in_this_graph((call.segments, call.results[0]))
+    segments, tags = in_this_graph((call.segments, tf.cast(call.results[0], tf.int64)))
     return differentiate(
         lambda *operands: Chain._make([*operands, segments]).score_of(tags),
         list(call.operands.values()),

@@ -70,7 +70,8 @@ class Chain(NamedTuple):
         logs -= _shift(logs, 1)
         # A maximum may drop a NaN.
         faults = tf.reduce_sum(_filled(tf.equal(logs, logs), 0, logs), 1)
-        return tags, self.score_of(tags) + self._of_rows(faults)
+        best_score = self.score_of(tags) + self._of_rows(faults)
+        return tf.cast(tags, self.segments.row_splits.dtype), best_score
 
     def score_of(self, tags: tf.Tensor) -> tf.Tensor:
         """Of each row's path. It has no gradient if that is not possible."""

@@ -41,7 +41,7 @@ struct Arrays {
   T* of_rows;    // The log partition, or the best score.
   T* marginals;  // In a gradient, times d_log_partition.
   T *d_transitions, *d_start, *d_end;
-  int64_t* tags;
+  MutableIndexArray tags;
 };
 
 // Calls clear(memory, bytes) for the results that the rows may not cover.

@@ -38,7 +38,7 @@ OpSpec OverChains(std::string_view name, std::vector<Result> results,
 
 std::vector<OpSpec> Specs() {
   Result tags{"tags", "steps"};
-  tags.role = Role::kIndices;
+  tags.like = "row_splits";  // JAX may have no int64.
   return {OverChains("ChainPartition", {{"log_partition", "rows"}, {"arrivals", kOfSteps}}),
           OverChains("ChainPartitionGrad",
                      {{"d_scores", kOfSteps},
@@ -73,7 +73,7 @@ Arrays<T>::Arrays(const Call& call)
       d_transitions(call.data<T>("d_transitions")),
       d_start(call.data<T>("d_start")),
       d_end(call.data<T>("d_end")),
-      tags(call.data<int64_t>("tags")) {}
+      tags(call.MutableIndices("tags")) {}
 
 template struct Arrays<float>;
 template struct Arrays<double>;

@@ -243,7 +243,7 @@ class Walk {
   KS_IN_KERNEL void TraceBack() {
     for (int64_t time = last_;; --time) {
       const int64_t tag = FirstOfGreatest();
-      if (team_.Leads()) arrays_.tags[row_.StepAt(time)] = tag;
+      if (team_.Leads()) arrays_.tags.Set(row_.StepAt(time), tag);
       if (time == first_) return;
       TakeScores</*kIsAtHand=*/false>(time - 1);
       team_.ForEach([&](auto at) KS_INLINE_LAMBDA {
