@@ -28,12 +28,6 @@ struct Strips {
     return (column - column % lanes) * depth + row * lanes + column % lanes;
   }
 
-  // Of a team's vector of columns. Its Get and Set then apply to the rows, which are `lanes` apart.
-  template <class T, class Tags>
-  KS_IN_KERNEL T* Column(T* matrix, Tags at) const {
-    return matrix + at.group() * (depth - 1);
-  }
-
   int64_t depth, width, lanes;
 };
 

@@ -130,7 +130,7 @@ class Walk {
 
   template <class Tags>
   KS_IN_KERNEL V BestArrival(Tags at) const {
-    const T *const logs = Own(kLogs), *const moves = plan_.moves.Column(tables_.into.logs, at);
+    const T *const logs = Own(kLogs), *const moves = Column(at, tables_.into.logs, plan_.moves);
     const auto larger = [](V a, V b) KS_INLINE_LAMBDA { return Larger(a, b); };
     return OverTags(V(kLowest<T>), larger, [&](int64_t from, V best) KS_INLINE_LAMBDA {
       return Larger(V(logs[from]) + at.Get(moves + from * kLanes), best);
@@ -139,7 +139,7 @@ class Walk {
 
   template <class Tags>
   KS_IN_KERNEL V SummedArrival(Tags at) const {
-    const T *const odds = Own(kOdds), *const moves = plan_.moves.Column(tables_.into.odds, at);
+    const T *const odds = Own(kOdds), *const moves = Column(at, tables_.into.odds, plan_.moves);
     const V sum = SumOverTags([&](int64_t from, V so_far) KS_INLINE_LAMBDA {
       return MulAdd(V(odds[from]), at.Get(moves + from * kLanes), so_far);
     });
@@ -151,7 +151,7 @@ class Walk {
 
   template <class Tags>
   KS_IN_KERNEL V ArrivalFromLogs(Tags at) const {
-    const T *const logs = Own(kLogs), *const moves = plan_.moves.Column(tables_.into.logs, at);
+    const T *const logs = Own(kLogs), *const moves = Column(at, tables_.into.logs, plan_.moves);
     const V best = BestArrival(at);
     const auto is_possible = best > V(kLowest<T>);
     if (!Any(is_possible)) return best;
@@ -194,8 +194,8 @@ class Walk {
   template <class Tags>
   KS_IN_KERNEL V Shares(Tags at, V d) const {
     const T *const weights = Own(kWeights), *const moves =
-                                                plan_.moves.Column(tables_.out_of.odds, at);
-    T* const sums = plan_.sums.Column(recent_, at);
+                                                Column(at, tables_.out_of.odds, plan_.moves);
+    T* const sums = Column(at, recent_, plan_.sums);
     const V odds = at.Get(Own(kOdds)), factor = odds * d;
     const int64_t tags = call_.tags;
     return odds * SumOverTags([&](int64_t next, V so_far) KS_INLINE_LAMBDA {
@@ -211,7 +211,7 @@ class Walk {
     const T arrival = Own(kArrivals)[next], marginal = Own(kMarginals)[next];
     if (!(arrival < kLogOfFaint) || marginal == 0) return;
     team_.ForEach([&](auto at) KS_INLINE_LAMBDA {
-      const V move = at.Get(plan_.moves.Column(tables_.out_of.logs, at) + next * kLanes);
+      const V move = at.Get(Column(at, tables_.out_of.logs, plan_.moves) + next * kLanes);
       at.Set(Own(kScratch), Exp(Smaller(V(0), at.Get(Own(kLogs)) + move - V(arrival))));
     });
     const V scale(marginal / SumOf(kScratch));  // A huge arrival has been rounded coarsely.
@@ -226,7 +226,7 @@ class Walk {
   KS_IN_KERNEL void AddToSums([[maybe_unused]] Tags at, [[maybe_unused]] int64_t row,
                               [[maybe_unused]] V share, [[maybe_unused]] V d) const {
     if constexpr (kSums) {
-      T* const sum = plan_.sums.Column(recent_, at) + row * kLanes;
+      T* const sum = Column(at, recent_, plan_.sums) + row * kLanes;
       at.Set(sum, MulAdd(share, d, at.Get(sum)));
     }
   }
@@ -247,7 +247,7 @@ class Walk {
       if (time == first_) return;
       TakeScores</*kIsAtHand=*/false>(time - 1);
       team_.ForEach([&](auto at) KS_INLINE_LAMBDA {
-        const V move = at.Get(plan_.moves.Column(tables_.out_of.logs, at) + tag * kLanes);
+        const V move = at.Get(Column(at, tables_.out_of.logs, plan_.moves) + tag * kLanes);
         at.Set(Own(kLogs), at.Get(Own(kLogs)) + move);
       });
     }
@@ -295,6 +295,12 @@ class Walk {
   template <class Step>
   KS_IN_KERNEL V SumOverTags(Step step) const {
     return OverTags(V(0), [](V a, V b) KS_INLINE_LAMBDA { return a + b; }, step);
+  }
+
+  // The tags' Get and Set then apply to its rows, which are kLanes apart.
+  template <class Tags>
+  static KS_IN_KERNEL T* Column(Tags at, T* matrix, const Strips& strips) {
+    return matrix + at.group() * (strips.depth - 1);
   }
 
   KS_IN_KERNEL T* Own(Vector vector) const { return vectors_ + vector * plan_.width; }
