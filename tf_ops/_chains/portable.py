@@ -19,6 +19,7 @@ from tf_ops._tensorflow.arguments import Tensors
 from tf_ops._tensorflow.converters import select
 from tf_ops._tensorflow.custom_gradients import with_gradient
 from tf_ops._tensorflow.graphs import in_this_graph, sizes_of
+from tf_ops._tensorflow.logs import log_sum, shift_of, softmax
 from tf_ops._tensorflow.ragged import positions, row_ids
 
 
@@ -37,13 +38,13 @@ class Chain(NamedTuple):
 
     def log_partition(self) -> tuple[tf.Tensor]:
         def forward(chain: Chain) -> tf.Tensor:
-            logs = chain._arrivals(_log_sum) + chain.scores
-            at_end = _log_sum(logs + chain.end, 1)
-            return chain._of_rows(select(chain._closes(), at_end, _shift(logs, 1)[:, 0]))
+            logs = chain._arrivals(log_sum) + chain.scores
+            at_end = log_sum(logs + chain.end, 1)
+            return chain._of_rows(select(chain._closes(), at_end, shift_of(logs, 1)[:, 0]))
 
         def gradient(chain: Chain, d: tf.Tensor) -> Tensors:
             logs = chain._summed_arrivals() + chain.scores
-            marginals = _softmax(logs + chain.reversed()._summed_arrivals(), 1)
+            marginals = softmax(logs + chain.reversed()._summed_arrivals(), 1)
             d = spread_over_steps(d[:, tf.newaxis], chain.segments.row_splits, tf.shape(logs)[0])
             shares = marginals * d
             d_end = tf.reduce_sum(select(chain._closes()[:, tf.newaxis], shares, 0), 0)
@@ -53,7 +54,7 @@ class Chain(NamedTuple):
 
     def marginals(self) -> tf.Tensor:
         before, after = self._summed_arrivals(), self.reversed()._summed_arrivals()
-        return _softmax(before + self.scores + after, 1)
+        return softmax(before + self.scores + after, 1)
 
     def viterbi(self) -> tuple[tf.Tensor, tf.Tensor]:
         fixed = Chain._make([*map(tf.stop_gradient, self[:4]), self.segments])
@@ -67,9 +68,9 @@ class Chain(NamedTuple):
 
         tags = tf.cast(backwards._loop(step, logs, [1])[:, 0], tf.int64)
         logs += select(backwards._opens()[:, tf.newaxis], backwards.start, 0)
-        logs -= _shift(logs, 1)
+        logs -= shift_of(logs, 1)
         # A maximum may drop a NaN.
-        faults = tf.reduce_sum(_filled(tf.equal(logs, logs), 0, logs), 1)
+        faults = tf.reduce_sum(select(tf.equal(logs, logs), 0, logs), 1)
         best_score = self.score_of(tags) + self._of_rows(faults)
         return tf.cast(tags, self.segments.row_splits.dtype), best_score
 
@@ -85,7 +86,7 @@ class Chain(NamedTuple):
             + select(self._opens(), take(self.start, tags), moves)
             + select(self._closes(), take(self.end, tags), 0)
         )
-        return _filled(tf.equal(score, -math.inf), -math.inf, score)
+        return select(tf.equal(score, -math.inf), -math.inf, score)
 
     def _with_gradient(
         self,
@@ -107,8 +108,8 @@ class Chain(NamedTuple):
             """Backwards. Its first state is what the next step's arrivals give this one's logs."""
             logs, d = tf.split(x[:, 1:], 2, 1)
             closes = x[:, :1] > 0
-            sources = _softmax(_filled(closes, 0, logs)[:, tf.newaxis] + weights[0], 2)
-            given = tf.reduce_sum(sources * _filled(closes, 0, states[1])[:, :, tf.newaxis], 1)
+            sources = softmax(select(closes, 0, logs)[:, tf.newaxis] + weights[0], 2)
+            given = tf.reduce_sum(sources * select(closes, 0, states[1])[:, :, tf.newaxis], 1)
             return [given, given + d]
 
         def gradient(chain: Chain, d: tf.Tensor) -> Tensors:
@@ -120,18 +121,18 @@ class Chain(NamedTuple):
                 tf.zeros_like(chain.end),
             ]
 
-        return self._with_gradient(lambda chain: chain._arrivals(_log_sum), gradient)
+        return self._with_gradient(lambda chain: chain._arrivals(log_sum), gradient)
 
     def _weights_gradients(self, logs: tf.Tensor, d_arrivals: tf.Tensor) -> Tensors:
         """Those of the transitions, for one tag at a time, and of the start."""
         opens = self._opens()[:, tf.newaxis]
-        before = _filled(opens, 0, self._before(logs))
+        before = select(opens, 0, self._before(logs))
 
         def into(of_tag: Tensors) -> tf.Tensor:
             moves, d = of_tag
-            return tf.reduce_sum(_softmax(before + moves, 1) * d[:, tf.newaxis], 0)
+            return tf.reduce_sum(softmax(before + moves, 1) * d[:, tf.newaxis], 0)
 
-        by_tag = [tf.transpose(x) for x in (self.transitions, _filled(opens, 0, d_arrivals))]
+        by_tag = [tf.transpose(x) for x in (self.transitions, select(opens, 0, d_arrivals))]
         if tf.executing_eagerly():  # A loop of TensorFlow's would read its counter from a GPU.
             sums = tf.stack(
                 [into(list(pair)) for pair in zip(*map(tf.unstack, by_tag), strict=True)]
@@ -149,10 +150,10 @@ class Chain(NamedTuple):
 
         def step(x: tf.Tensor, weights: Tensors, states: Tensors, _: Tensors) -> Tensors:
             opens = x[:, :1] > 0
-            earlier = _filled(opens, 0, states[1])  # So that no NaN crosses in the gradient either.
+            earlier = select(opens, 0, states[1])  # So that no NaN crosses in the gradient either.
             arrivals = select(opens, weights[1], join(earlier[:, :, tf.newaxis] + weights[0], 1))
             logs = arrivals + x[:, 1:]
-            return [arrivals, logs - _shift(logs, 1)]
+            return [arrivals, logs - shift_of(logs, 1)]
 
         return self._loop(step, self.scores, [sizes_of(self.scores)[1]] * 2)
 
@@ -180,32 +181,6 @@ class Chain(NamedTuple):
         by_row = Segments(segment_ids=row_ids(splits, steps))
         sums = apply("Scan", x=terms, segments=by_row, combiner="sum", exclusive=False)
         return take(tf.pad(sums, [[1, 0]]), tf.where(splits[1:] > splits[:-1], splits[1:], 0))
-
-
-def _filled(condition: tf.Tensor, fill: float, x: tf.Tensor) -> tf.Tensor:
-    return select(condition, tf.constant(fill, x.dtype), x)
-
-
-def _shift(logs: tf.Tensor, axis: int) -> tf.Tensor:
-    """Their greatest, or 0 if all are -inf. No result depends on it."""
-    greatest = tf.stop_gradient(tf.reduce_max(logs, axis, keepdims=True))
-    return _filled(tf.equal(greatest, -math.inf), 0, greatest)
-
-
-def _one_for_zero(x: tf.Tensor) -> tf.Tensor:
-    return _filled(tf.equal(x, 0), 1, x)
-
-
-def _softmax(logs: tf.Tensor, axis: int) -> tf.Tensor:
-    odds = tf.exp(logs - _shift(logs, axis))
-    return odds / _one_for_zero(tf.reduce_sum(odds, axis, keepdims=True))
-
-
-def _log_sum(logs: tf.Tensor, axis: int) -> tf.Tensor:
-    shift = _shift(logs, axis)
-    total = tf.reduce_sum(tf.exp(logs - shift), axis)
-    log = tf.squeeze(shift, axis) + tf.math.log(_one_for_zero(total))
-    return _filled(tf.equal(total, 0), -math.inf, log)
 
 
 for _op, _form in {

@@ -57,10 +57,11 @@ def select(condition: tf.Tensor, x: Any, y: Any) -> tf.Tensor:
     tf2onnx writes `condition * x + ~condition * y`, unless the condition is a test for NaN. That
     NaN comes from a remainder, which LiteRT never quantizes.
     """
+    if not tf.is_tensor(x):
+        x = tf.convert_to_tensor(x, y.dtype)
     if not may_be_converted():
         return tf.where(condition, x, y)
     data = max(filter(tf.is_tensor, (x, y)), key=lambda tensor: tensor.shape.rank or 0)
-    x = tf.convert_to_tensor(x, data.dtype)
     if data.dtype.is_floating and target_format() != "LiteRT":
         number: Any = np.float32(1)
         if condition.shape.is_fully_defined():  # It may be constant, and the test folded away.
