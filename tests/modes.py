@@ -3,16 +3,28 @@
 import functools
 from unittest import mock
 
+import pytest
 import tensorflow as tf
 
 import tf_ops
-from tests.support import bazel_output
+from tests.support import bazel_output, needs_native_build
 from tf_ops._mixers import forms
 from tf_ops._tensorflow.library import SPECS
 
 ALL = ["eager", "graph", "xla", "portable", "portable_graph", "portable_xla", "emulated_gpu"]
 SLOW = ["portable_graph", "portable_xla"]  # Hundreds of ops to trace, where the others have one.
 OPS = list(SPECS)  # None in the portable build.
+
+
+def in_modes(*names):
+    """Gives a test the argument `mode`. Those that trace a graph are left to `make test-all`."""
+
+    def marks(name):
+        is_slow = name not in ("eager", "portable")
+        return [pytest.mark.thorough] * is_slow + [needs_native_build] * (name == "emulated_gpu")
+
+    cases = [pytest.param(globals()[name], id=name, marks=marks(name)) for name in names]
+    return pytest.mark.parametrize("mode", cases)
 
 
 def eager(fn):

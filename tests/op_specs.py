@@ -96,6 +96,8 @@ def _draw_sizes(operands, random):
             rows[0] = max(rows[0], min(sizes[operand["along"]][0], 1))
         elif operand["role"] == "indices" and sizes[operand["along"]] == [0]:
             sizes[operand["shape"][0]] = [0]
+        elif operand["role"] == "labels":  # One class is the blank.
+            sizes[operand["along"]][0] += 1
     return sizes | {"0": [0]}
 
 
@@ -111,6 +113,9 @@ def _positions(operand, shape, sizes, random):
         return random.integers(0, 2, shape)
     if operand["role"] == "indices":
         return random.integers(-size, max(size, 1), shape)
+    if operand["role"] == "labels":
+        is_label = np.arange(shape[1]) < random.integers(0, 4, (shape[0], 1)) * (size > 1)
+        return np.where(is_label, random.integers(1, max(size, 2), shape), -1)
     splits = np.sort(random.integers(0, size + 1, shape))
     splits[[0, -1]] = 0, size
     return splits

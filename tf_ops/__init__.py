@@ -1,10 +1,11 @@
-"""Scans, recurrences, chains and channel selection for TensorFlow, with exact dense gradients.
+"""Scans, recurrences, chains, CTC and channel selection for TensorFlow, with exact dense gradients.
 
 Importing this package loads the native library, so a SavedModel that uses its ops then loads.
 """
 
 from tf_ops import _cells  # noqa: F401  It registers an op that only the layers call.
 from tf_ops._chains.functions import crf_log_partition, crf_marginals, viterbi
+from tf_ops._ctc.functions import ctc_align, ctc_decode, ctc_loss
 from tf_ops._dispatch.choice import portable
 from tf_ops._loops.ragged_scan import ragged_scan
 from tf_ops._loops.scan_groups import scan_groups
@@ -20,6 +21,9 @@ __all__ = [
     "causal_conv",
     "crf_log_partition",
     "crf_marginals",
+    "ctc_align",
+    "ctc_decode",
+    "ctc_loss",
     "cumlogsumexp",
     "cummax",
     "cummin",

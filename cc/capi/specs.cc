@@ -23,6 +23,8 @@ const char* NameOf(Role role) {
       return "segment_ids";
     case Role::kIndices:
       return "indices";
+    case Role::kLabels:
+      return "labels";
     case Role::kLiveLength:
       return "live_length";
   }

@@ -39,6 +39,7 @@ enum class Role {
   kRowSplits,   // Positions from 0 to the dimension's size, never decreasing.
   kSegmentIds,  // Any integers.
   kIndices,     // Positions, of which negative ones count from the end.
+  kLabels,      // For each row, positions that are followed by -1 to the end.
   kLiveLength,  // How much of the dimension is real. XLA's lowering appends it if the rest is not.
 };
 

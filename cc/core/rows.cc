@@ -1,6 +1,18 @@
 #include "cc/core/rows.h"
 
+#include <algorithm>
+
 namespace keras_scan {
+namespace {
+
+// An op that has only one direction lacks the attribute.
+bool IsReversed(const Call& call) {
+  return std::any_of(call.attributes().begin(), call.attributes().end(), [](const Attribute& own) {
+    return own.name == "reverse" && std::get<bool>(own.value);
+  });
+}
+
+}  // namespace
 
 OpSpec WithRows(OpSpec spec) {
   Operand ids{"segment_ids",     "steps",           "fit the steps",
@@ -20,7 +32,7 @@ OpSpec WithRows(OpSpec spec) {
 Rows::Rows(const Call& call)
     : count(call.sizes().Product("rows")),
       steps(call.sizes().Product("steps")),
-      reverse(call.attribute<bool>("reverse")),
+      reverse(IsReversed(call)),
       padded(call.attribute<bool>("padded")),
       splits(call.Indices("row_splits")),
       ids(call.Find("segment_ids") ? call.Indices("segment_ids") : IndexArray()) {}

@@ -4,8 +4,8 @@
 //   kLanes           a *padded* array's size is a multiple of this
 //   ForEach(visit)   calls `visit` with each of the member's own vectors of entries. That gives
 //                    Get(p) and Set(p, v) in padded arrays, and in others Store(p, v), Load(p) and
-//                    LoadOr(p, what lies beyond). Its group() is its first entry, rounded down to
-//                    kLanes
+//                    LoadOr(p, what lies beyond). Prefetch(p, ahead) is a hint, and group() is its
+//                    first entry, rounded down to kLanes
 //   ForEachIndex(count, visit)   shares out any numbers among the members
 //   Sum(v), Max(v)   over all lanes of the team, and SumOfMembers(x) of one float64 from each
 //   Sync()           shows each member what the others have written. So do the last three

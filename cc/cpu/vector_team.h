@@ -3,6 +3,7 @@
 #ifndef CC_CPU_VECTOR_TEAM_H_
 #define CC_CPU_VECTOR_TEAM_H_
 
+#include "cc/core/prefetch.h"
 #include "cc/core/team.h"
 #include "cc/cpu/lane_memory.h"
 
@@ -26,6 +27,9 @@ struct VectorTeam {
     }
     KS_INLINE V Get(const T* padded) const { return LoadLanes<V, true>(padded + first, 0); }
     KS_INLINE void Set(T* padded, V value) const { StoreLanes<true>(value, padded + first, 0); }
+    KS_INLINE void Prefetch(const T* array, int64_t ahead) const {
+      PrefetchAt(array, first, ahead);
+    }
     KS_INLINE int64_t group() const { return first - first % kLanes; }
 
     int64_t first, count;  // The second reaches to the last entry.
@@ -37,7 +41,7 @@ struct VectorTeam {
   }
   template <class Visitor>
   KS_INLINE static void ForEachIndex(int64_t count, Visitor visit) {
-    for (int64_t i = 0; i < count; ++i) visit(i);
+    KS_PRAGMA(GCC unroll 4) for (int64_t i = 0; i < count; ++i) visit(i);
   }
 
   KS_INLINE static T Sum(V lanes) { return SumOfLanes(lanes); }

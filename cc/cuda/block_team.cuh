@@ -26,6 +26,7 @@ struct BlockTeam {
     KS_IN_KERNEL void Store(T* array, V value) const { array[number] = value.value; }
     KS_IN_KERNEL V Get(const T* padded) const { return Load(padded); }
     KS_IN_KERNEL void Set(T* padded, V value) const { Store(padded, value); }
+    KS_IN_KERNEL void Prefetch(const T*, int64_t) const {}  // Other blocks hide the wait.
     KS_IN_KERNEL int64_t group() const { return number - Lane(); }
 
     int64_t number;

@@ -11,7 +11,7 @@
 #include "cc/kernels/trial.h"
 
 #define KS_FOR_EACH_FAMILY(X) \
-  X(cell) X(chain) X(convolution) X(gate) X(matrix) X(recurrence) X(scan) X(selection)
+  X(cell) X(chain) X(convolution) X(ctc) X(gate) X(matrix) X(recurrence) X(scan) X(selection)
 
 namespace keras_scan {
 

@@ -37,11 +37,11 @@ xla::XlaOp ResolveIndices(xla::XlaOp indices, const xla::Shape& shape, xla::XlaO
   return xla::Select(valid, resolved, constant(bound));
 }
 
-xla::XlaOp WithZeroPadding(xla::XlaOp data, const xla::Shape& shape, int dimension,
-                           xla::XlaOp size) {
+xla::XlaOp WithPadding(int32_t filler, xla::XlaOp data, const xla::Shape& shape, int dimension,
+                       xla::XlaOp size) {
   const xla::Shape bounds = xla::ShapeUtil::MakeShape(xla::S32, shape.dimensions());
-  const xla::XlaOp zeros = Spread(xla::ConstantR0<int32_t>(data.builder(), 0), shape);
-  return xla::Select(xla::Lt(xla::Iota(data.builder(), bounds, dimension), size), data, zeros);
+  const xla::XlaOp fillers = Spread(xla::ConstantR0<int32_t>(data.builder(), filler), shape);
+  return xla::Select(xla::Lt(xla::Iota(data.builder(), bounds, dimension), size), data, fillers);
 }
 
 // Each entry along a dimension is the first, if `is_single` holds.
@@ -107,6 +107,7 @@ absl::StatusOr<Padding> Padding::Expose(tensorflow::XlaOpKernelContext& context,
       const xla::XlaOp size = xla::GetDimensionSize(operands[i], d);
       operands[i] = xla::RemoveDynamicDimension(operands[i], d);
       if (spec.role == Role::kData) dynamic.emplace_back(d, size);
+      if (spec.role == Role::kLabels) operands[i] = WithPadding(-1, operands[i], shape, d, size);
       if (spec.role != Role::kRowSplits) continue;
       operands[i] = PadRowSplits(operands[i], shape, size);
       if (const Dimension rows{dimensions[d].name}; !DataHas(call, rows)) {
@@ -119,7 +120,7 @@ absl::StatusOr<Padding> Padding::Expose(tensorflow::XlaOpKernelContext& context,
       } else {
         padding.dynamic_sizes_.emplace_back(dimensions[d], size);
       }
-      if (HasSummedResult(call)) operands[i] = WithZeroPadding(operands[i], shape, d, size);
+      if (HasSummedResult(call)) operands[i] = WithPadding(0, operands[i], shape, d, size);
     }
   }
 
@@ -154,7 +155,7 @@ xla::XlaOp Padding::Hide(xla::XlaOp result, const Bound<Result>& bound) const {
   for (const auto& [i, d, dimension, size] : broadcasts_) {
     if (call_.operands()[i].spec->name != bound.spec->like) continue;
     const xla::Shape shape = *result.builder()->GetShape(result);
-    if (sizes[d]) result = WithZeroPadding(result, shape, d, *sizes[d]);
+    if (sizes[d]) result = WithPadding(0, result, shape, d, *sizes[d]);
     result = SumIf(IsOne(size), result, shape, d);
     sizes[d] = size;
   }

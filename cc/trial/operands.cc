@@ -56,6 +56,12 @@ std::vector<int64_t> OperandDrawer::DrawPositions(const Operand& operand, int64_
   } else if (operand.role == Role::kIndices) {  // They repeat only if they must.
     for (int64_t i = 0; i < count; ++i) positions[i] = i % size;
     std::shuffle(positions.begin(), positions.end(), random_);
+  } else if (operand.role == Role::kLabels) {  // They leave out 0, which is the blank.
+    const int64_t width = sizes_.ShapeOf(operand.shape)->back();
+    for (int64_t i = 0, length = 0; i < count; ++i) {
+      if (i % width == 0) length = random_() % (width + 1);
+      positions[i] = i % width < length ? 1 + static_cast<int64_t>(random_() % (size - 1)) : -1;
+    }
   } else {
     const std::string_view flag = operand.may_end_early_if;
     if (!flag.empty() && std::get<bool>(ValueOf(attributes_, flag))) size -= 2;

@@ -12,6 +12,7 @@ scan_library(
         "cell_test.cc",
         "chain_test.cc",
         "complex_test.cc",
+        "ctc_test.cc",
         "gate_test.cc",
         "mixer_case.cc",
         "mixer_test.cc",
@@ -90,7 +91,7 @@ sanitized_test(
 sanitized_test(
     name = "cuda_tsan_test",
     timeout = "eternal",
-    args = ["--gtest_filter=Scan.SumAndRecurrence*:Selection.SumsThe*:Cell.AWideOneGives*:Cell.KeepsNaN*:Mixer.GivesTheSame*:Mixer.MayHave*:Mixer.ASelective*:Gate.GivesTheSame*:Chain.GivesTheSame*"],
+    args = ["--gtest_filter=Scan.SumAndRecurrence*:Selection.SumsThe*:Cell.AWideOneGives*:Cell.KeepsNaN*:Mixer.GivesTheSame*:Mixer.MayHave*:Mixer.ASelective*:Gate.GivesTheSame*:Chain.GivesTheSame*:Ctc.GivesTheSame*"],
     sanitizers = "thread",
     target = ":cuda_test",
 )

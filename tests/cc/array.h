@@ -4,6 +4,7 @@
 #define TESTS_CC_ARRAY_H_
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 #include <numeric>
 #include <utility>
@@ -76,6 +77,14 @@ class Array {
 
 inline Real Dot(const Reals& a, const Reals& b) {
   return std::inner_product(a.begin(), a.end(), b.begin(), Real(0));
+}
+
+// The log of 0.
+inline constexpr Real kNever = kLowest<Real>;
+
+inline Real LogAddExp(Real a, Real b) {
+  const Real high = std::max(a, b);
+  return high == kNever ? high : high + std::log1p(std::exp(std::min(a, b) - high));
 }
 
 inline Reals Rounded(DataType type, const Reals& values) { return Array(type, values).values(); }

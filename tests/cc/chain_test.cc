@@ -1,7 +1,6 @@
 #include <algorithm>
 #include <cmath>
 #include <deque>
-#include <limits>
 
 #include "gtest/gtest.h"
 #include "tests/cc/run_op.h"
@@ -9,13 +8,6 @@
 
 namespace keras_scan {
 namespace {
-
-constexpr Real kNever = -std::numeric_limits<Real>::infinity();
-
-Real LogAddExp(Real a, Real b) {
-  const Real high = std::max(a, b);
-  return high == kNever ? high : high + std::log1p(std::exp(std::min(a, b) - high));
-}
 
 // All its numbers are whole eighths, so float32 holds them and the sums that Viterbi compares.
 struct ChainCase {

@@ -9,19 +9,11 @@ import tensorflow as tf
 import tf_ops
 from tests import chain_reference as reference
 from tests import modes
+from tests.modes import in_modes
 from tests.support import assert_close, needs_native_build
 
 FUNCTIONS = [tf_ops.crf_log_partition, tf_ops.crf_marginals, tf_ops.viterbi]
 NEVER = -np.inf
-
-
-def in_modes(*names):
-    def marks(name):
-        is_slow = name not in ("eager", "portable")
-        return [pytest.mark.thorough] * is_slow + [needs_native_build] * (name == "emulated_gpu")
-
-    cases = [pytest.param(getattr(modes, name), id=name, marks=marks(name)) for name in names]
-    return pytest.mark.parametrize("mode", cases)
 
 
 def all_results(scores, transitions, start, end, cuts, cotangents):

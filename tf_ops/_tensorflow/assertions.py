@@ -33,6 +33,13 @@ def require(result: tf.Tensor, condition: tf.Tensor, rule: str, *received: Any) 
         return _guarded(result, condition, rule) if may_be_converted() else tf.identity(result)
 
 
+def require_of_all(result: tf.Tensor, holds: tf.Tensor, rule: str, values: tf.Tensor) -> tf.Tensor:
+    """As `require`, for a rule on each of some integers. The error gives one that breaks it."""
+    with on_host():
+        breaker = tf.reduce_min(tf.where(holds, tf.reduce_max(values), values))
+        return require(result, tf.reduce_all(holds), rule, breaker)
+
+
 def assert_under_xla(condition: tf.Tensor, rule: str) -> list[tf.Operation]:
     """This takes a custom op, so a portable build or export goes without."""
     if not library.IS_NATIVE or (is_saving() and is_asked_to_be_portable()):

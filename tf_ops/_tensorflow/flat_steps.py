@@ -67,6 +67,14 @@ class Arguments:
         x = ragged.with_ragged_rank(self.as_data(value, name), 0)
         return self._checked(_with_rank(x, name, axes), name, axes)
 
+    def of_rows(self, x: Values, name: str, filler: int) -> tf.Tensor:
+        """An argument that has any number of entries for each row. If it is ragged, it is padded."""
+        axes = f"batch {name}"
+        x = _with_rank(x, name, axes)
+        if isinstance(x, tf.RaggedTensor):
+            x = ragged.padded(x, filler)
+        return self._checked(x, name, axes)
+
     def as_data(self, value: Any, name: str) -> Values:
         if value is None:
             raise TypeError(f"`{name}` must be a tensor. Received: None")

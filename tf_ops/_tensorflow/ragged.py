@@ -111,6 +111,15 @@ def checked_row_splits(x: tf.RaggedTensor) -> tf.Tensor:
         return tf.cast(splits, tf.int32)
 
 
+def padded(x: tf.RaggedTensor, filler: int) -> tf.Tensor:
+    """`x.to_tensor(filler)`, for rows of numbers."""
+    splits = checked_row_splits(x)
+    with on_host():
+        places = splits[:-1, tf.newaxis] + tf.range(longest(row_lengths(splits)))
+        sources = tf.where(places < splits[1:, tf.newaxis], places + 1, 0)
+        return tf.gather(tf.concat([[filler], x.values], 0), sources)
+
+
 def row_lengths(splits: tf.Tensor) -> tf.Tensor:
     """As int32, on the host."""
     with on_host():

@@ -1,0 +1,3 @@
+load("//cc/kernels:family.bzl", "kernel_family")
+
+kernel_family(name = "ctc")
