@@ -11,6 +11,7 @@ import jax
 import jax.numpy as jnp
 
 from _jax_ops.binding import binding
+from _jax_ops.chains import marginals
 from _jax_ops.kernels import Op, apply_kernel, run, sort_arguments
 from _keras_scan.combiners import COMBINERS
 from _keras_scan.dtypes import wide_type
@@ -130,6 +131,16 @@ def _of_chain(call: _Call, d_log_partition: Any, _: Any) -> Arrays:
     return dict(zip(["scores", "transitions", "start", "end"], gradients, strict=True))
 
 
+def _of_marginals(call: _Call, d: Any) -> Arrays:
+    _, pull_back = jax.vjp(lambda given: marginals(call.segments, **given), call.operands)
+    return dict(pull_back(d)[0])
+
+
+def _of_ctc(call: _Call, d_loss: Any) -> Arrays:
+    given = call.operands | call.attributes
+    return {"logits": apply_kernel("CtcLossGrad", call.segments, **given, d_loss=d_loss)[0]}
+
+
 def _of_cell(call: _Call, dy: Any, d_final: Any, *_: Any) -> Arrays:
     y, _final, gates, memo = call.results
     cell, dropout = call.attributes["cell"], call.operands.get("mask")
@@ -177,5 +188,7 @@ _GRADIENTS: dict[str, Callable[..., Arrays]] = {
     "SelectChannels": _of_selection,
     "CellScan": _of_cell,
     "ChainPartition": _of_chain,
+    "ChainMarginals": _of_marginals,
+    "CtcLoss": _of_ctc,
     **dict.fromkeys(["CausalConv", "DeltaRule", "MatrixRecurrence", "SelectiveScan"], _of_mixer),
 }

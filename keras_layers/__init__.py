@@ -6,12 +6,18 @@ Importing this package loads the native library and registers every layer for `k
 from typing import TYPE_CHECKING
 
 from keras_layers._backend import ON_TENSORFLOW
+from keras_layers._decoding.crf import CRF
+from keras_layers._decoding.ctc_decode import CTCDecode
+from keras_layers._decoding.tag_scheme import allowed_moves
 from keras_layers._mixers.causal_conv import CausalConv1D
 from keras_layers._mixers.gated_delta_net import GatedDeltaNet
 from keras_layers._mixers.mamba import Mamba
 from keras_layers._mixers.mamba2 import Mamba2
+from keras_layers._objectives.crf_loss import CRFLoss
+from keras_layers._objectives.ctc_loss import CTCLoss
 from keras_layers._objectives.loss import RaggedLoss
 from keras_layers._objectives.metric import RaggedMetric
+from keras_layers._objectives.span_f1 import SpanF1
 from keras_layers._recurrent.linear_recurrence import LinearRecurrence
 from keras_layers._recurrent.min_gru import MinGRU
 from keras_layers._reshaping.channel_mask import ChannelMask
@@ -32,6 +38,10 @@ else:
     export_litert = export_onnx = export_saved_model = refuse_export
 
 __all__ = [
+    "CRF",
+    "CRFLoss",
+    "CTCDecode",
+    "CTCLoss",
     "CausalConv1D",
     "ChannelMask",
     "CumLogSumExp",
@@ -48,10 +58,12 @@ __all__ = [
     "RaggedLoss",
     "RaggedMetric",
     "RaggedScan",
+    "SpanF1",
     "Streaming",
     "ToPadded",
     "ToRagged",
     "WithPadding",
+    "allowed_moves",
     "export_litert",
     "export_onnx",
     "export_saved_model",

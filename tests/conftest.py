@@ -4,6 +4,8 @@ import pytest
 
 ON_JAX = os.environ.get("KERAS_BACKEND") == "jax"
 
+pytest.register_assert_rewrite("tests.decoding")
+
 pytest_plugins = ["tests.on_jax.environment" if ON_JAX else "tests.on_tensorflow"]
 collect_ignore = ["layers", "ops", "project", "released", "stand_in"] if ON_JAX else ["on_jax"]
 

@@ -11,6 +11,7 @@ from keras import ops
 
 from _keras_scan.dtypes import is_float
 from keras_layers._backend import ON_TENSORFLOW, backend
+from keras_layers._base.stock_ctc import refuse_stock_ctc
 from keras_layers._keras.config import deserialized
 from keras_layers._keras.private import (
     get_keras_mask,
@@ -84,6 +85,7 @@ class SequenceLayer(backend.Layer):
                 outputs = super().__call__(*args, **kwargs)
         finally:
             _in_call.reset(token)
+        refuse_stock_ctc(self, outputs)
         if self._activity_regularizer is not None:
             self._regularize(outputs)
         return outputs

@@ -24,6 +24,7 @@ from _keras_scan.gate import formula
 from _keras_scan.segments import Segments
 from keras_layers._jax import compiling, guards
 from keras_layers._jax.arguments import as_gates, as_segment_ids, as_state, as_tensor
+from keras_layers._jax.assertions import require_of_all
 from keras_layers._jax.layer import Layer
 from keras_layers._jax.sharding import on_each_device, splits_rows
 
@@ -41,6 +42,7 @@ __all__ = [
     "on_each_device",
     "on_host",
     "recur",
+    "require_of_all",
     "splits_rows",
     "spread_over_steps",
 ]

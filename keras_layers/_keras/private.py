@@ -14,14 +14,23 @@ from keras.src.backend.common.global_state import get_global_attribute
 from keras.src.backend.common.masking import get_keras_mask, set_keras_mask
 from keras.src.backend.common.stateless_scope import get_stateless_scope
 from keras.src.backend.common.symbolic_scope import in_symbolic_scope
+from keras.src.backend.common.tensor_attributes import get_tensor_attr, set_tensor_attr
 from keras.src.export.export_utils import get_input_signature
 from keras.src.export.litert import export_litert
 from keras.src.export.onnx import export_onnx
+from keras.src.losses.loss import reduce_weighted_values
 from keras.src.models.functional import Functional
 from keras.src.saving.serialization_lib import DeferredBuildScope
 from keras.src.utils.tracking import DotNotTrackScope
 
-__all__ = ["get_input_signature", "get_keras_mask", "set_keras_mask"]
+__all__ = [
+    "get_input_signature",
+    "get_keras_mask",
+    "get_tensor_attr",
+    "reduce_weighted_values",
+    "set_keras_mask",
+    "set_tensor_attr",
+]
 
 # Variables that are set on a layer inside this are not among its weights.
 without_tracking = DotNotTrackScope
@@ -237,12 +246,19 @@ def is_trained_with_class_weight(loss: keras.losses.Loss) -> bool:
     )
 
 
-def mask_lost_by_train_step(y: Any) -> Any:
-    """On JAX, the metrics get the predictions as `jax.grad` returns them, with no masks."""
+def scoring_models() -> list[keras.Model]:
+    """Those that are being trained or evaluated, with the losses that they were compiled with."""
+    model = keras.Model
+    loops = model.fit, model.evaluate, model.train_on_batch, model.test_on_batch
+    return [call["self"] for call in _running(*loops, in_any_thread=True)]
+
+
+def output_before_train_step(y: Any) -> Any:
+    """On JAX, the metrics get the predictions as `jax.grad` returns them, with nothing attached."""
     for call in _running(keras.Model.train_step):
         for position, own in enumerate(keras.tree.flatten(call.get("y_pred"))):
             if own is y:
-                return get_keras_mask(_outputs(call["self"], call["state"], call["x"])[position])
+                return _outputs(call["self"], call["state"], call["x"])[position]
     return None
 
 

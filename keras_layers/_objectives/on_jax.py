@@ -13,7 +13,7 @@ from keras_layers._backend import backend
 from keras_layers._keras.private import (
     get_keras_mask,
     is_building,
-    mask_lost_by_train_step,
+    output_before_train_step,
     outputs_in_own_train_step,
 )
 from keras_layers._keras.shapes import covers
@@ -26,6 +26,7 @@ from keras_layers._objectives.steps import (
     with_a_last_axis,
 )
 from keras_layers._sequences.masks import broadcast_mask
+from keras_layers._sequences.packed_batch import PackedBatch
 from keras_layers._sequences.values import Tensor, with_a_real_step_in_masked
 
 
@@ -55,6 +56,26 @@ def over_real_steps(
     )
 
 
+def as_returned(y_pred: Any) -> Any:
+    """The predictions, with their mask and all else that the model attached to them.
+
+    They may come from a second call of the model, so their values are for no gradient.
+    """
+    if get_keras_mask(y_pred) is not None or is_building():
+        return y_pred
+    if (returned := output_before_train_step(y_pred)) is not None:
+        return returned
+    _refuse_if_masked_in_the_model(backend.as_tensor(y_pred))
+    return y_pred
+
+
+def of_real_steps(y: Tensor, steps: PackedBatch) -> Tensor:
+    """As on TensorFlow."""
+    if y.shape[:2] != (shape := steps.batch.slot_shape):
+        raise ValueError(f"{SAME_ROWS} Received: shape {y.shape}, beside shape {shape}")
+    return steps.pack(y)
+
+
 def call_on_trial(function: Callable[..., Any], *tensors: Tensor) -> Any:
     """Raises if it draws a random number, or changes a variable."""
     with keras.StatelessScope() as scope:
@@ -66,11 +87,8 @@ def call_on_trial(function: Callable[..., Any], *tensors: Tensor) -> Any:
 
 def _all_slots(y_true: Any, y_pred: Any, weights: Any) -> tuple[Steps, Tensor | None]:
     """As one flat batch, and which of them are real. A mask may cover further axes of steps."""
-    mask = get_keras_mask(y_pred)
-    mask = mask_lost_by_train_step(y_pred) if mask is None else mask
+    mask = get_keras_mask(as_returned(y_pred))
     y_true, y_pred = backend.as_tensor(y_true), backend.as_tensor(y_pred)
-    if mask is None and not is_building():
-        _refuse_if_masked_in_the_model(y_pred)
     check_ranks(y_true, y_pred)
     mask = broadcast_mask(mask, y_pred, 2) if covers(mask, 1) else None
     slot_shape = y_pred.shape[:2] if mask is None else mask.shape

@@ -73,7 +73,7 @@ class Batch:
         if self._given_ids is None:
             return None
         rule = "`segment_ids` must have the input's shape up to and including `axis`."
-        return _starting_with(ops.cast(self._given_ids, backend.INDEX), self.slot_shape, rule)
+        return starting_with(ops.cast(self._given_ids, backend.INDEX), self.slot_shape, rule)
 
     @functools.cached_property
     def segments(self) -> Segments:
@@ -123,7 +123,7 @@ class Batch:
         if self._outer_splits:
             why = "Those rows lie in a ragged axis, so it must be ragged too."
             state = backend.ragged.values_in_rows(state, self._outer_splits, f"{rule} {why}")
-        return _merged(_starting_with(state, self._row_shape, rule), len(self._row_shape))
+        return _merged(starting_with(state, self._row_shape, rule), len(self._row_shape))
 
     def unflatten_rows(self, y: Tensor) -> Values:
         """Undoes `flatten_rows`."""
@@ -225,7 +225,7 @@ def _merged(x: Tensor, axes: int) -> Tensor:
     return ops.reshape(x, (math.prod(shape[:axes]), *shape[axes:]))
 
 
-def _starting_with(x: Tensor, sizes: tuple[Any, ...], rule: str) -> Tensor:
+def starting_with(x: Tensor, sizes: tuple[Any, ...], rule: str) -> Tensor:
     """Returns `x`, whose first axes must have these sizes."""
     first = tuple(x.shape[: len(sizes)])
     known = tuple(None if ops.is_tensor(size) else size for size in sizes)

@@ -29,12 +29,12 @@ def length_mask(lengths: Tensor, time: Any) -> Tensor:
     return backend.arange(time) < ops.cast(lengths, backend.INDEX)[:, None]
 
 
-def pad(steps: Tensor, row_splits: Tensor, mask: Tensor) -> Tensor:
-    """Each row's steps where such a mask has them, and zeros after. No size is read from a GPU."""
+def pad(steps: Tensor, row_splits: Tensor, mask: Tensor, fill: Any = None) -> Tensor:
+    """Each row's steps where such a mask has them, then `fill` or zeros. It waits for no GPU."""
     sources = ops.cast(row_splits[:-1, None], backend.INDEX) + backend.arange(
         backend.shape(mask)[1]
     )
-    return take_or_fill(steps, sources, mask)
+    return take_or_fill(steps, sources, mask, fill)
 
 
 def _broadcast(mask: Tensor, x: Tensor, rank: int) -> Tensor:

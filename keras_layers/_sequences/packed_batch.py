@@ -12,7 +12,15 @@ from _keras_scan.dtypes import is_complex
 from _keras_scan.segments import Segments
 from keras_layers._backend import backend
 from keras_layers._sequences.batch import Batch, running_count
-from keras_layers._sequences.values import Tensor, Values, cast, dtype_of, keep_where, take_or_fill
+from keras_layers._sequences.values import (
+    Tensor,
+    Values,
+    cast,
+    dtype_of,
+    keep_where,
+    previous,
+    take_or_fill,
+)
 
 
 class PackedBatch:
@@ -59,6 +67,21 @@ class PackedBatch:
                 backend.ragged.from_splits(batch.values, [splits])
             )
         return splits if self._is_real is None else backend.gather(self._steps_before, splits)
+
+    @functools.cached_property
+    def head_flags(self) -> Tensor:
+        """Whether each step is the first of its row or segment."""
+        count = backend.shape(self.values)[0]
+        rows, ids = backend.count_up_to(self.row_splits[1:], count), self.segments.segment_ids
+        flags = ops.equal(backend.arange(count), 0) | ops.not_equal(rows, previous(rows))
+        return flags if ids is None else flags | ops.not_equal(ids, previous(ids))
+
+    @property
+    def is_in_a_row(self) -> Tensor | None:
+        """For each step. None if no masked slots follow the last row."""
+        if not self._padded or self._is_real is None:
+            return None
+        return backend.arange(backend.shape(self._is_real)[0]) < self._steps_before[-1]
 
     def pack(self, x: Values) -> Tensor:
         """Any tensor that has the batch's slots."""

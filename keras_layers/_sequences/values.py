@@ -63,6 +63,11 @@ def with_trailing_axes(x: Tensor, count: int) -> Tensor:
     return x
 
 
+def previous(x: Tensor) -> Tensor:
+    """Each entry's predecessor on the first axis. The first has itself."""
+    return ops.concatenate([x[:1], x[:-1]])
+
+
 def keep_where(mask: Values | None, x: Values, fill: Any = None) -> Values:
     """`x` where `mask`, which covers its leading axes, and elsewhere `fill` or else zeros."""
     if mask is None:

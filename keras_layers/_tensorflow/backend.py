@@ -23,7 +23,7 @@ from tf_ops._scans import arrangement, recurrence
 from tf_ops._selection import take, with_dense_channels
 from tf_ops._tensorflow.arguments import Values, as_coefficient, as_segment_ids
 from tf_ops._tensorflow.arguments import as_values as as_tensor
-from tf_ops._tensorflow.assertions import require
+from tf_ops._tensorflow.assertions import require, require_of_all
 from tf_ops._tensorflow.converters import may_be_converted
 from tf_ops._tensorflow.converters import select as where
 from tf_ops._tensorflow.devices import gpu_of_new_ops
@@ -54,6 +54,7 @@ __all__ = [
     "ragged",
     "recur",
     "require",
+    "require_of_all",
     "row_lengths",
     "spread_over_steps",
     "take",

@@ -14,13 +14,14 @@ from tf_ops._tensorflow.private import is_tracing_for_xla
 from tf_ops._tensorflow.ragged import (
     checked_row_splits,
     longest,
+    padded,
     positions,
     row_ids,
     values_in_rows,
     with_ragged_rank,
 )
 
-__all__ = ["checked_row_splits", "longest", "values_in_rows"]
+__all__ = ["checked_row_splits", "longest", "padded", "values_in_rows"]
 
 _FLIP = (slice(None), slice(None, None, -1))
 
@@ -48,14 +49,14 @@ def mask_of_values(mask: Values, x: tf.RaggedTensor) -> tf.Tensor:
     return mask
 
 
-def unpad(padded: tf.Tensor, like: tf.RaggedTensor) -> tf.RaggedTensor:
+def unpad(dense: tf.Tensor, like: tf.RaggedTensor) -> tf.RaggedTensor:
     """The first steps of each row, as many as `like` has. No size is read from a GPU."""
     splits, values = tf.cast(checked_row_splits(like), tf.int64), like.values
     count = values.nrows(tf.int32) if isinstance(values, tf.RaggedTensor) else tf.shape(values)[0]
-    batch, length, *step_shape = sizes_of(padded)
+    batch, length, *step_shape = sizes_of(dense)
     rows = row_ids(splits, count)
     sources = rows * tf.cast(length, tf.int64) + positions(count) - tf.gather(splits, rows)
-    return like.with_values(take(tf.reshape(padded, [batch * length, *step_shape]), sources))
+    return like.with_values(take(tf.reshape(dense, [batch * length, *step_shape]), sources))
 
 
 def without_empty_rows(splits: tf.Tensor) -> tf.Tensor:

@@ -178,6 +178,17 @@ POOLS = {
     "cell": lambda: kl.RaggedScan(L.SimpleRNNCell(2), return_sequences=False),
     "min_gru": lambda: kl.MinGRU(2, go_backwards=True),
 }
+TAG_NAMES = ["O", "B-X", "I-X"]
+# Layers that end a model, each with its loss and its metrics. tests/decoding.py runs them.
+HEADS = {
+    "CRF": lambda: (
+        kl.CRF(allowed=kl.allowed_moves(TAG_NAMES)),
+        kl.CRFLoss(),
+        [kl.SpanF1(TAG_NAMES)],
+    ),
+    "CRF_marginals": lambda: (kl.CRF(output="marginals"), kl.CRFLoss(), [kl.SpanF1(TAG_NAMES)]),
+    "CTCDecode": lambda: (kl.CTCDecode(), kl.CTCLoss(), []),
+}
 # One or more of each public layer, with unusual options.
 LAYERS = {
     **{

@@ -16,7 +16,7 @@ from ai_edge_litert.interpreter import Interpreter
 
 import keras_layers as kl
 import tf_ops
-from tests.layers.catalogue import BLOCKS, CUMULATIVE, FEATURES, POOLS, MaskNaN, apply_all
+from tests.layers.catalogue import BLOCKS, CUMULATIVE, FEATURES, HEADS, POOLS, MaskNaN, apply_all
 from tests.layers.runtimes import Converted, Exported, as_arrays
 from tests.support import assert_close, op_types, ragged, random_rows
 
@@ -100,6 +100,11 @@ def stack():
 CASES = {
     **{n: (lambda i, b=b: apply_all(b.make(), i.x), FORMS) for n, b in BLOCKS.items()},
     **{f"last_{n}": (lambda i, make=make: make()(i.x), FORMS) for n, make in POOLS.items()},
+    **{n: (lambda i, make=make: make()[0](i.x), FORMS) for n, make in HEADS.items()},
+    "packed_crf": (
+        lambda i: kl.CRF(transitions_initializer="normal")(i.x, segment_ids=i.ids),
+        PADDED,
+    ),
     "list": (lambda i: kl.CumMax()([i.x, kl.ChannelMask(indices=[1, 2, 0])(i.x)]), FORMS),
     "stack": (lambda i: scan(stack(), zero_output_for_mask=True)(i.x), FORMS),
     "own_cell": (lambda i: scan(OwnCell(), reverse=True)(i.x), FORMS),
@@ -140,8 +145,8 @@ CASES = {
 
 # Those that every run of the tests converts. Each public layer must be among them.
 USUAL = {
-    "ragged": "dense max last_mean padded bidirectional own_cell convolution mamba",
-    "masked": "logsumexp zeroed_channel packed packed_sum packed_mamba2",
+    "ragged": "dense max last_mean padded bidirectional own_cell convolution mamba CRF",
+    "masked": "logsumexp zeroed_channel packed packed_sum packed_mamba2 CTCDecode",
     "dense": "exclusive_sum recurrence_state stack min_state causal_conv",
     "fixed": "channels min prod last_min_gru last_cell gated_delta_net",
 }

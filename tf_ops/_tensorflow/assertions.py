@@ -34,7 +34,7 @@ def require(result: tf.Tensor, condition: tf.Tensor, rule: str, *received: Any) 
 
 
 def require_of_all(result: tf.Tensor, holds: tf.Tensor, rule: str, values: tf.Tensor) -> tf.Tensor:
-    """As `require`, for a rule on each of some integers. The error gives one that breaks it."""
+    """As `require`, for a rule on each of some values. The error gives one that breaks it."""
     with on_host():
         breaker = tf.reduce_min(tf.where(holds, tf.reduce_max(values), values))
         return require(result, tf.reduce_all(holds), rule, breaker)

@@ -68,7 +68,7 @@ class Arguments:
         return self._checked(_with_rank(x, name, axes), name, axes)
 
     def of_rows(self, x: Values, name: str, filler: int) -> tf.Tensor:
-        """An argument that has any number of entries for each row. If it is ragged, it is padded."""
+        """An argument that has any number of entries for each row, padded if it is ragged."""
         axes = f"batch {name}"
         x = _with_rank(x, name, axes)
         if isinstance(x, tf.RaggedTensor):

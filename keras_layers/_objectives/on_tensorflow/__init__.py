@@ -6,7 +6,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from keras_layers._objectives.on_tensorflow.alignment import align
+from keras_layers._objectives.on_tensorflow.alignment import align, of_real_steps
 from keras_layers._objectives.on_tensorflow.label_width import with_known_width
 from keras_layers._objectives.on_tensorflow.under_xla import (
     at_a_fixed_size,
@@ -15,6 +15,13 @@ from keras_layers._objectives.on_tensorflow.under_xla import (
 )
 from keras_layers._objectives.steps import Steps
 from tf_ops._tensorflow.graphs import unrepeatable_ops
+
+__all__ = ["as_returned", "call_on_trial", "of_real_steps", "over_real_steps"]
+
+
+def as_returned(y_pred: Any) -> Any:
+    """The predictions, with all that the model attached to them. Only JAX loses that."""
+    return y_pred
 
 
 def over_real_steps(

@@ -80,12 +80,13 @@ def _without_an_axis(batch: Steps, mask: Values | None) -> tuple[Steps, Values |
         has_gap = tf.reduce_any(mask[:, 1:] & ~mask[:, :-1], 1, keepdims=True)
         mask &= _mask_of_rows(y_pred, y_true) | has_gap
     steps = real_steps(y_pred, mask)
-    y_true, weights = (None if y is None else _real_steps_of(y, steps) for y in (y_true, weights))
+    y_true, weights = (None if y is None else of_real_steps(y, steps) for y in (y_true, weights))
     inner_mask = steps.pack(steps.batch.mask) if covers(mask, 2) else None
     return Steps(y_true, keeping_logits(steps.pack, y_pred), weights), inner_mask
 
 
-def _real_steps_of(y: Values, steps: PackedBatch) -> Values:
+def of_real_steps(y: Values, steps: PackedBatch) -> Values:
+    """The entries of ragged or padded targets for the predictions' packed steps."""
     y_pred = steps.batch.source
     if is_ragged(y_pred):
         return steps.take_real(_slots_of_rows(y, y_pred))
@@ -99,7 +100,7 @@ def _real_steps_of(y: Values, steps: PackedBatch) -> Values:
     # A row holds either its real steps alone, or all its steps from the start, some masked.
     given = _lengths_within(y, shape)
     lengths, starts = (tf.cast(n, tf.int64)[:, tf.newaxis] for n in (given, y.row_splits[:-1]))
-    is_real = steps.batch.step_mask
+    is_real = tf.ones(shape[:2], tf.bool) if steps.batch.mask is None else steps.batch.step_mask
     counts = tf.cumsum(tf.cast(is_real, tf.int64), 1)
     totals = tf.reduce_sum(tf.cast(is_real, tf.int64), 1, keepdims=True)
     places = tf.where(tf.equal(totals, lengths), counts - 1, positions(shape[1]))

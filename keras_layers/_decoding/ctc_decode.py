@@ -1,0 +1,78 @@
+"""CTCDecode."""
+
+from typing import Any
+
+import keras
+from keras import ops
+
+from _keras_scan.arguments import as_integer
+from _keras_scan.ctc import NO_LABEL, check_blank
+from keras_layers._backend import backend
+from keras_layers._base.layer import SequenceLayer
+from keras_layers._base.outputs import sequence_spec
+from keras_layers._decoding.source import Source, check_scores, with_source
+from keras_layers._keras.config import serializable
+from keras_layers._keras.shapes import Shape
+from keras_layers._sequences.batch import Batch
+from keras_layers._sequences.masks import length_mask, pad
+from keras_layers._sequences.packed_batch import PackedBatch
+from keras_layers._sequences.values import Values, cast, is_ragged, previous, widened
+
+
+@serializable
+class CTCDecode(SequenceLayer):
+    """Takes each step's best class, merges repeats, and drops the blanks.
+
+    A model may end in it and still train with `CTCLoss`, which finds the logits.
+
+    >>> keras_layers.CTCDecode()(tf.one_hot([[1, 1, 0, 1, 2], [0, 0, 2, 2, 0]], 3)).numpy()
+    array([[ 1,  1,  2, -1, -1],
+           [ 2, -1, -1, -1, -1]], dtype=int32)
+
+    Args:
+        blank: The class that spells nothing. A negative one counts from the end.
+
+    Call arguments:
+        inputs: Logits of shape `(batch, time, classes)`, dense or ragged.
+        mask: The steps that it hides are skipped.
+
+    Returns:
+        int32 labels. They are ragged if the logits are, and else padded with -1 to `(batch, time)`.
+    """
+
+    _config_keys = ("blank",)
+
+    def __init__(self, blank: int = 0, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.blank = as_integer(blank, "blank")
+
+    def build(self, input_shape: Shape) -> None:
+        check_blank(self.blank, check_scores(input_shape, "CTCDecode", "classes"))
+
+    def call(self, inputs: Values, mask: Any = None) -> Values:
+        logits = Batch(backend.keeping_logits(widened, inputs), mask)
+        return with_source(logits.by_rows(self._decode), Source(self, logits, {}))
+
+    def compute_mask(self, inputs: Any, previous_mask: Any) -> None:
+        return None
+
+    def compute_output_shape(self, input_shape: Shape) -> Shape:
+        return input_shape[:2]
+
+    def compute_output_spec(self, inputs: Any, mask: Any = None) -> keras.KerasTensor:
+        shape = (inputs.shape[0], None if inputs.ragged else inputs.shape[1])
+        return sequence_spec(inputs, shape, "int32")
+
+    def _decode(self, logits: Batch) -> Values:
+        classes = check_scores(logits.source.shape, "CTCDecode", "classes")
+        check_blank(self.blank, classes)
+        steps = PackedBatch(logits)
+        best = ops.argmax(steps.values, 1)
+        is_new = steps.head_flags | ops.not_equal(best, previous(best))
+        is_kept = is_new & ops.not_equal(best, self.blank % classes)
+        best, is_kept = (steps.unpack(cast(x, "int32")) for x in (best, is_kept))
+        kept = PackedBatch(Batch(best, is_kept), is_exact=is_ragged(best))
+        if is_ragged(best):
+            return kept.as_ragged(best)
+        is_label = length_mask(backend.row_lengths(kept.row_splits), logits.slot_shape[1])
+        return pad(kept.values, kept.row_splits, is_label, NO_LABEL)
