@@ -49,6 +49,15 @@ def _across_groups(x: tf.RaggedTensor) -> Any:
     return tf_ops.scan_groups(step, tf.zeros(CHANNELS), x)[1]
 
 
+def _labels(x: tf.RaggedTensor) -> tf.Tensor:
+    return tf.ones([x.nrows(), 1], tf.int64)
+
+
+def _as_factor(x: tf.RaggedTensor, classes: tf.RaggedTensor) -> tf.Tensor:
+    """Classes have no gradient to time."""
+    return x.values * tf.cast(tf.reduce_max(classes.values), x.dtype)
+
+
 FUNCTIONS: dict[str, Function] = {
     **{
         name: functools.partial(getattr(tf_ops, name), axis=1)
@@ -66,6 +75,9 @@ FUNCTIONS: dict[str, Function] = {
     "crf_log_partition": lambda x: tf_ops.crf_log_partition(_first(16, x), WEIGHTS[:16, :16]),
     "crf_marginals": lambda x: tf_ops.crf_marginals(_first(4, x), WEIGHTS[:4, :4]),
     "viterbi": lambda x: tf_ops.viterbi(_first(16, x), WEIGHTS[:16, :16])[1],
+    "ctc_loss": lambda x: tf_ops.ctc_loss(_labels(x), x),
+    "ctc_align": lambda x: _as_factor(x, tf_ops.ctc_align(_labels(x), x)),
+    "ctc_decode": lambda x: _as_factor(x, tf_ops.ctc_decode(x)),
     "fused GRU": lambda x: _cell("GRUCell")(x),
     "fused LSTM": lambda x: _cell("LSTMCell")(x),
     "ragged_scan": _within_rows,

@@ -13,6 +13,7 @@ from _jax_ops.kernels import apply_kernel
 from gpu_check import jax_ops
 from gpu_check.cells import cells
 from gpu_check.chains import chains
+from gpu_check.ctc import ctc
 from gpu_check.gate import gate
 from gpu_check.mixers import mixers
 from tests import op_specs, reference
@@ -223,6 +224,7 @@ UNDER_SANITIZER = [
     mixers,
     gate,
     chains,
+    ctc,
     every_op,
 ]
 BY_FAMILY = {
@@ -233,5 +235,6 @@ BY_FAMILY = {
     "mixers": mixers,
     "gate": gate,
     "chains": chains,
+    "ctc": ctc,
 }
 ALL = [*UNDER_SANITIZER, precision_and_repeatability, huge_tensor]

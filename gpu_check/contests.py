@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from benchmarks.timing import OURS
-from gpu_check import cells, chains, gate, jax_ops, mixers, workloads
+from gpu_check import cells, chains, ctc, gate, jax_ops, mixers, workloads
 from gpu_check.bursts import Burst, compiled, in_torch
 from gpu_check.workloads import Layout
 
@@ -77,6 +77,12 @@ def of_chains(emulate: bool) -> Iterator[Contest]:
         yield Contest(name, bursts)
 
 
+def of_ctc(emulate: bool) -> Iterator[Contest]:
+    for name, operands in ctc.timed(emulate):
+        ours = compiled(ctc.training_step, *operands)
+        yield Contest(name, {OURS: ours} | in_torch("PyTorch", ctc.torch_step, operands, emulate))
+
+
 def of_cells(emulate: bool) -> Iterator[Contest]:
     """The extremes come first, in case the time runs out."""
     sizes = [(1024, 16), (128, 256), (1024, 256), (128, 16), (512, 64), (256, 64)]
@@ -138,5 +144,6 @@ BY_FAMILY = {
     "mixers": of_mixers,
     "gate": of_gate,
     "chains": of_chains,
+    "ctc": of_ctc,
     "cells": of_cells,
 }

@@ -17,7 +17,7 @@ import tensorflow as tf
 import keras_layers as kl
 from examples import min_gru_on_plaid, monotone_curve, survival_curve
 from keras_layers._base.layer import SequenceLayer
-from tests.layers.catalogue import BLOCKS, FEATURES, POOLS, apply_all
+from tests.layers.catalogue import BLOCKS, FEATURES, HEADS, POOLS, apply_all
 from tests.support import ROOT, ragged, random_rows
 
 L = keras.layers
@@ -100,6 +100,17 @@ def tagger(form, targets_form, lengths=LENGTHS):
     return Training(model, sequences(form, lengths, FEATURES), labels)
 
 
+def heads(form, lengths=LENGTHS):
+    """Every layer that ends a model, side by side."""
+    inputs, x = _start(form, lengths)
+    layers, losses, metrics = zip(*(make() for make in HEADS.values()), strict=True)
+    model = keras.Model(inputs, [layer(x) for layer in layers])
+    model.compile("sgd", list(losses), metrics=list(metrics))
+    tags = sequences(form, lengths, dtype=tf.int32) % 2
+    labels = np.where(np.array(lengths)[:, None] > 0, 1, -1)
+    return Training(model, sequences(form, lengths, FEATURES), (tags, tags, labels))
+
+
 def _on_the_default_device(create_variable, **options):
     with tf.device(None):
         return create_variable(**options)
@@ -129,6 +140,7 @@ OF_LAYERS = {
     **{f"{form}_scans": functools.partial(scans, form) for form in FORMS},
     **{f"{form}_other_layers": functools.partial(other_layers, form) for form in FORMS},
     **{f"{form}_tagger": functools.partial(tagger, form, form) for form in FORMS},
+    **{f"{form}_heads": functools.partial(heads, form) for form in FORMS[1:]},
     "padded_tagger_with_ragged_targets": functools.partial(tagger, "padded", "ragged"),
 }
 OF_EXAMPLES = {
@@ -140,6 +152,7 @@ ALL = OF_LAYERS | OF_EXAMPLES | {"stock_gru_on_plaid": _stock_gru_on_plaid}
 # Those that Keras compiles with XLA if it sees a GPU.
 COMPILED = [
     *(f"{form}_{name}" for form in ("dense", "padded") for name in ("scans", "tagger")),
+    "padded_heads",
     "padded_tagger_with_ragged_targets",
     "associative_recall",
     "cdf_from_softmax",

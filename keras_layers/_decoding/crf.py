@@ -9,7 +9,7 @@ from _keras_scan.dtypes import wide_type
 from keras_layers._backend import backend
 from keras_layers._base.layer import SequenceLayer
 from keras_layers._base.outputs import sequence_spec
-from keras_layers._decoding.source import Source, check_scores, with_source
+from keras_layers._decoding.source import Source, with_source
 from keras_layers._keras.config import serializable
 from keras_layers._keras.shapes import Shape
 from keras_layers._sequences.batch import Batch
@@ -71,7 +71,11 @@ class CRF(SequenceLayer):
         )
 
     def build(self, inputs_shape: Shape) -> None:
-        tags = check_scores(inputs_shape, "CRF", "tags")
+        if len(inputs_shape) != 3 or not (tags := inputs_shape[2]):
+            raise ValueError(
+                "CRF takes scores of shape (batch, time, tags), with a known number of tags. "
+                f"Received: shape {tuple(inputs_shape)}"
+            )
         if self.allowed is not None and len(self.allowed) not in (tags, tags + 1):
             raise ValueError(
                 f"`allowed` must have a row and a column for each of the {tags} tags, and may have "

@@ -6,11 +6,11 @@ import keras
 from keras import ops
 
 from _keras_scan.arguments import as_integer
-from _keras_scan.ctc import NO_LABEL, check_blank
+from _keras_scan.ctc import NO_LABEL, blank_rule, check_blank
 from keras_layers._backend import backend
 from keras_layers._base.layer import SequenceLayer
 from keras_layers._base.outputs import sequence_spec
-from keras_layers._decoding.source import Source, check_scores, with_source
+from keras_layers._decoding.source import Source, with_source
 from keras_layers._keras.config import serializable
 from keras_layers._keras.shapes import Shape
 from keras_layers._sequences.batch import Batch
@@ -45,9 +45,10 @@ class CTCDecode(SequenceLayer):
     def __init__(self, blank: int = 0, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.blank = as_integer(blank, "blank")
+        self.input_spec = keras.layers.InputSpec(ndim=3)
 
     def build(self, input_shape: Shape) -> None:
-        check_blank(self.blank, check_scores(input_shape, "CTCDecode", "classes"))
+        check_blank(self.blank, input_shape[-1])
 
     def call(self, inputs: Values, mask: Any = None) -> Values:
         logits = Batch(backend.keeping_logits(widened, inputs), mask)
@@ -64,15 +65,25 @@ class CTCDecode(SequenceLayer):
         return sequence_spec(inputs, shape, "int32")
 
     def _decode(self, logits: Batch) -> Values:
-        classes = check_scores(logits.source.shape, "CTCDecode", "classes")
-        check_blank(self.blank, classes)
         steps = PackedBatch(logits)
-        best = ops.argmax(steps.values, 1)
+        best, (_, blank) = backend.argmax(steps.values), classes_and_blank(logits, self.blank)
         is_new = steps.head_flags | ops.not_equal(best, previous(best))
-        is_kept = is_new & ops.not_equal(best, self.blank % classes)
+        is_kept = is_new & ops.not_equal(best, blank)
         best, is_kept = (steps.unpack(cast(x, "int32")) for x in (best, is_kept))
         kept = PackedBatch(Batch(best, is_kept), is_exact=is_ragged(best))
         if is_ragged(best):
             return kept.as_ragged(best)
         is_label = length_mask(backend.row_lengths(kept.row_splits), logits.slot_shape[1])
         return pad(kept.values, kept.row_splits, is_label, NO_LABEL)
+
+
+def classes_and_blank(logits: Batch, blank: int) -> tuple[Any, Any]:
+    """The blank is checked, and counted from the start. In a graph, the two may be tensors."""
+    classes = backend.shape(logits.values)[-1]
+    if not ops.is_tensor(classes):
+        check_blank(blank, classes)
+        return classes, blank % classes
+    with backend.on_host():
+        exists = classes > max(blank, -1 - blank)
+        classes = ops.cast(backend.require(classes, exists, blank_rule(None), blank), backend.INDEX)
+        return classes, blank % classes

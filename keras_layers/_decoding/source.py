@@ -26,13 +26,3 @@ def source_of(y: Any, kind: type) -> Source | None:
     """If a layer of that kind gave `y`."""
     source: Source | None = get_tensor_attr(flat_values(y), _ATTRIBUTE)
     return source if source is not None and isinstance(source.layer, kind) else None
-
-
-def check_scores(shape: Any, name: str, last_axis: str) -> int:
-    """The size of their last axis."""
-    if len(shape) != 3 or not shape[2]:
-        raise ValueError(
-            f"{name} takes scores of shape (batch, time, {last_axis}), with a known number of "
-            f"{last_axis}. Received: shape {tuple(shape)}"
-        )
-    return int(shape[2])

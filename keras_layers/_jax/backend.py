@@ -86,6 +86,11 @@ def gather(values: Any, indices: Any) -> Any:
     return jnp.take(values, indices, 0)
 
 
+def argmax(x: Any) -> Any:
+    """JAX's own fails on float64, unless x64 is on for all."""
+    return jnp.argmax(x == x.max(-1, keepdims=True), -1)
+
+
 def first_real(slots: Any, is_real: Any) -> Any:
     """As a sum, since to index a batch that is split over devices would gather it on each."""
     numbers = arange(is_real.size)

@@ -5,7 +5,7 @@ from typing import Any
 from _keras_scan import ctc
 from _keras_scan.arguments import as_integer
 from keras_layers._backend import backend
-from keras_layers._decoding.ctc_decode import CTCDecode
+from keras_layers._decoding.ctc_decode import CTCDecode, classes_and_blank
 from keras_layers._decoding.source import source_of
 from keras_layers._keras.config import serializable
 from keras_layers._keras.private import get_keras_mask, get_logits
@@ -50,11 +50,10 @@ class CTCLoss(RowLoss):
 
     def call(self, y_true: Any, y_pred: Any) -> Tensor:
         logits = self._logits(on_backend.as_returned(y_pred))
-        classes = logits.values.shape[-1]
-        ctc.check_blank(self.blank, classes)
+        classes, blank = classes_and_blank(logits, self.blank)
         with backend.on_host():
             labels = _padded(y_true, backend.row_count(logits.source))
-            for rule, concerned, holds in ctc.label_rules(labels, classes, self.blank % classes):
+            for rule, concerned, holds in ctc.label_rules(labels, classes, blank):
                 labels = backend.require_of_all(labels, holds, rule, concerned)
         return logits.by_rows(self._losses, labels)
 
@@ -69,7 +68,7 @@ class CTCLoss(RowLoss):
     def _logits(self, y_pred: Any) -> Batch:
         if source := source_of(y_pred, CTCDecode):
             logits = source.scores
-            if (source.layer.blank - self.blank) % logits.values.shape[-1]:
+            if abs(source.layer.blank - self.blank) not in (0, logits.values.shape[-1]):
                 raise ValueError(
                     "CTCLoss and CTCDecode must have the same `blank`. "
                     f"Received: {self.blank} and {source.layer.blank}"

@@ -83,7 +83,7 @@ class SpanF1(keras.metrics.Metric):
         count = source.scores.values.shape[-1] if source else None
         if len(tags.shape) == 3:
             tags = backend.with_ragged_rank(tags, 1)
-            tags, count = map_values(lambda x: ops.argmax(x, -1), tags), tags.shape[2]
+            tags, count = map_values(backend.argmax, tags), tags.shape[2]
         if len(tags.shape) != 2 or count not in (None, len(self.tag_names)):
             raise ValueError(
                 "SpanF1 takes tags of shape (batch, time), or scores for each of its "

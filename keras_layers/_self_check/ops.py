@@ -133,6 +133,29 @@ def _best_score(*arguments: Any, **options: Any) -> Any:
     return tf_ops.viterbi(*arguments, **options)[1]
 
 
+def _labels(logits: Any) -> np.ndarray:
+    """The first two rows may be short."""
+    labels = np.tile([1, 2, 2, 3], (logits.shape[0], 1))
+    labels[:2, 1:], labels[0] = -1, -1
+    return labels
+
+
+def _ctc_loss(layout: Layout, logits: Any) -> Any:
+    return tf.cast(tf_ops.ctc_loss(_labels(logits), logits), logits.dtype)
+
+
+def _ctc_align(layout: Layout, logits: Any) -> Any:
+    return _with_a_gradient(tf_ops.ctc_align(_labels(logits), logits), logits)
+
+
+def _ctc_decode(layout: Layout, logits: Any) -> Any:
+    return _with_a_gradient(tf_ops.ctc_decode(logits), logits)
+
+
+def _with_a_gradient(classes: Any, x: Any) -> Any:
+    return tf.cast(flat_values(classes), x.dtype) * tf.reduce_max(flat_values(x))
+
+
 def _mixer(function: Callable[..., Any], input_count: int) -> Op:
     return Op(functools.partial(_over_rows, function), FLOATS, SEQUENCES, input_count)
 
@@ -170,6 +193,9 @@ OPS = {
     "viterbi": Op(
         functools.partial(_chain, _best_score), ("float64",), SEQUENCES[1:], 2, allows_xla=False
     ),
+    "ctc_loss": Op(_ctc_loss, FLOATS, SEQUENCES),
+    "ctc_align": Op(_ctc_align, ("float32", "float64"), SEQUENCES, allows_xla=False),
+    "ctc_decode": Op(_ctc_decode, ("float32",), SEQUENCES[1:], allows_xla=False),
     "select_channels": Op(_selection, FLOATS + INTEGERS),
     "ragged_scan": Op(_ragged_scan, ("float32",), FEW_ROWS, allows_xla=False),
     "scan_groups": Op(_scan_groups, ("float32",), FEW_ROWS),

@@ -88,6 +88,11 @@ def may_unpad(mask: tf.Tensor) -> bool:
     return not needs_static_shapes()
 
 
+def argmax(x: tf.Tensor) -> tf.Tensor:
+    """Along the last axis."""
+    return tf.argmax(x, -1)
+
+
 def first_real(slots: tf.Tensor, is_real: tf.Tensor) -> tf.Tensor:
     return tf.gather(slots, tf.argmax(tf.cast(is_real, tf.int32)))
 

@@ -213,6 +213,8 @@ LAYERS = {
     "Mamba": lambda: kl.Mamba(2, dt_rank=2, conv_size=2),
     "Mamba2": lambda: kl.Mamba2(2, head_size=1, groups=2, go_backwards=True),
     "GatedDeltaNet": lambda: kl.GatedDeltaNet(1, 2, value_heads=2),
+    "CRF": lambda: kl.CRF(allowed=np.tri(3), output="marginals", transitions_initializer="normal"),
+    "CTCDecode": lambda: kl.CTCDecode(blank=-1),
     "PerStep": lambda: kl.PerStep(keras.layers.Dense(2)),
     "ToRagged": kl.ToRagged,
     "ToPadded": kl.ToPadded,
@@ -226,3 +228,10 @@ LAYERS = {
 
 def apply(layer, x):
     return layer([x, x] if isinstance(layer, kl.LinearRecurrence) else x)
+
+
+def output_type(layer):
+    """For input of floats."""
+    if isinstance(layer, kl.CTCDecode):
+        return "int32"
+    return layer.variable_dtype if isinstance(layer, kl.CRF) else layer.compute_dtype

@@ -11,7 +11,7 @@ from keras.src import testing
 
 import keras_layers as kl
 from keras_layers._mixers.mixer import Mixer
-from tests.layers.catalogue import FEATURES, LAYERS, apply
+from tests.layers.catalogue import FEATURES, LAYERS, apply, output_type
 from tests.support import IS_NATIVE, assert_close, flat, ragged, random_rows
 
 ROWS = random_rows([4, 1, 2], FEATURES)
@@ -38,7 +38,7 @@ def test_specs_match_results_under_each_policy(name, form, policy):
         else tf.TensorSpec([None, 4, FEATURES])
     )
     traced = tf.function(lambda x: model(x)).get_concrete_function(signature).structured_outputs
-    assert model.outputs[0].dtype == layer.compute_dtype
+    assert model.outputs[0].dtype == output_type(layer)
     assert all(state.dtype == layer.variable_dtype for state in model.outputs[1:])
     for spec, result, symbolic in zip(
         model.outputs, *map(tf.nest.flatten, (model(DATA[form]), traced)), strict=True
@@ -122,7 +122,7 @@ def test_layers_without_weights_leave_integers_alone(name):
         with pytest.raises(TypeError, match="floats"):
             apply(layer, x)
     else:
-        assert tf.nest.flatten(layer(x))[0].dtype == tf.float32
+        assert tf.nest.flatten(layer(x))[0].dtype == output_type(layer)
 
 
 @pytest.mark.thorough
@@ -156,7 +156,7 @@ def test_keras_own_harness(name, form):
 def test_a_ragged_input_of_static_length_stays_ragged(name):
     layer = LAYERS[name]()
     spec = tf.nest.flatten(apply(layer, keras.Input((5, FEATURES), ragged=True)))[0]
-    assert spec.ragged == (len(spec.shape) == 3 and name != "ToPadded")
+    assert spec.ragged == ((len(spec.shape) == 3 and name != "ToPadded") or name == "CTCDecode")
 
 
 def test_the_input_may_be_given_by_its_name(name):
@@ -186,6 +186,8 @@ def test_a_shared_layer_serves_nested_constants_of_each_width_that_it_can(name, 
 
 
 def test_activity_is_regularized_over_real_steps_alone(name):
+    if name == "CTCDecode":
+        pytest.skip("its labels are no activity")
     layer = LAYERS[name]()
     layer = type(layer).from_config(layer.get_config() | {"activity_regularizer": "l2"})
     outputs = tf.nest.flatten(apply(layer, DATA["ragged"]))

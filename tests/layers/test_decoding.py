@@ -88,6 +88,14 @@ def test_ctc_refuses_probabilities(decodes):
         kl.CTCLoss()([[1]] * 4, model(Ragged().inputs(np.ones((9, FEATURES)))))
 
 
+def test_ctc_need_not_know_the_classes_while_tracing():
+    """As with the nested rows of `tf.ragged.constant`."""
+    logits = tf.ragged.constant([[[0.0, 0.0]] * 2, [[0.0, 0.0]]])
+    close(tf.function(kl.CTCLoss(-1))(np.array([[0], [-1]]), logits), -np.log(0.75 * 0.5) / 2)
+    with pytest.raises(tf.errors.InvalidArgumentError, match="`blank` must"):
+        tf.function(lambda x: kl.CTCDecode(2)(x))(logits)
+
+
 def test_class_weights_raise():
     model = Form().model(kl.CRF())
     model.compile("sgd", kl.CRFLoss())

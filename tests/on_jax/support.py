@@ -15,7 +15,8 @@ IS_REAL = np.array([[1, 0, 1, 1, 0, 0], [0] * 6, [0, 0, 1, 1, 1, 1], [1] * 6], b
 IDS = np.array([[0, 7, 0, 0, 7, 7], [0] * 6, [1, 1, 1, 2, 2, 1], [0, 0, 0, 3, 3, 3]], "int32")
 # Those that need no ragged tensor. "stock" holds none of our layers.
 DENSE_BLOCKS = [name for name in BLOCKS if name not in ("unpadded", "padded", "stock")]
-DENSE_LAYERS = [name for name in LAYERS if name != "ToRagged"]
+# Those that also give floats.
+DENSE_LAYERS = [name for name in LAYERS if name not in ("ToRagged", "CTCDecode")]
 
 
 class Penalizing(keras.layers.Layer):

@@ -11,7 +11,7 @@ import pytest
 
 import keras_layers as kl
 from bazel.launcher import ROOT
-from tests.layers.catalogue import FEATURES, LAYERS, apply
+from tests.layers.catalogue import FEATURES, LAYERS, apply, output_type
 from tests.manual import JAX_EXAMPLE
 from tests.on_jax.support import DENSE_LAYERS, IS_REAL, allowing, assert_close, drawn, masked, steps
 
@@ -34,7 +34,7 @@ def test_specs_match_results_and_xla_is_on(name, policy):
     results = jax.tree.leaves(jax.eval_shape(model, drawn(4, 6, FEATURES)))
     assert [y.dtype.name for y in results] == [spec.dtype for spec in model.outputs]
     assert [y.shape[-1] for y in results] == [spec.shape[-1] for spec in model.outputs]
-    assert results[0].dtype.name == layer.compute_dtype and layer.supports_jit
+    assert results[0].dtype.name == output_type(layer) and layer.supports_jit
 
 
 @pytest.mark.thorough

@@ -17,15 +17,18 @@ from examples import (
     cdf_from_softmax,
     convolution_on_plaid,
     cox_regression,
+    digit_reader,
     discounted_returns,
     groups_with_state,
     image_channels,
     linear_recurrent_unit,
     list_mle,
     mamba2_on_plaid,
+    markup_tagger,
     min_gru_on_plaid,
     monotone_curve,
     punctuation_tagger,
+    recession_hmm,
     speaker_classifier,
     step_tagger,
     streamed_classifier,
@@ -242,3 +245,20 @@ def test_list_mle_is_the_likelihood_of_drawing_each_list_in_order():
     assert_close(
         list_mle.list_mle(None, ragged(rows)), np.mean([-np.log(c).sum() for c in chances])
     )
+
+
+@TRAINS
+def test_markup_tagger():
+    assert markup_tagger.main(8, names=("CRF",))["CRF"] > 0.3
+
+
+def test_recession_hmm():
+    results = recession_hmm.main()
+    assert results["recessions found"] == len(recession_hmm.RECESSIONS)
+    assert results["share of quarters that agree"] > 0.95
+
+
+@TRAINS
+def test_digit_reader():
+    results = digit_reader.main(5)
+    assert results["digit errors"] < 0.15 and results["marks on their own digit"] > 0.8

@@ -16,7 +16,7 @@ def test_the_short_run_passes_and_a_second_command_compiles_nothing(tmp_path):
     pytest.importorskip("jax")
     command = [sys.executable, "-m", "gpu_check", "--emulate", "--report", tmp_path / "report.md"]
     printed = run(*command)
-    assert printed.endswith("14 passed, 0 failed, 0 skipped\n")
+    assert printed.endswith("16 passed, 0 failed, 0 skipped\n")
     assert "| LSTM of 150, 2 uneven rows" in printed
 
     # On the emulator, the other long stages are the short ones again.

@@ -13,7 +13,7 @@ from benchmarks import growth_cases
 from keras_layers._self_check import ops as self_check
 from tests import mixer_reference, op_specs, reference, trainings
 from tests.layers import catalogue, test_deployment
-from tests.ops import test_chains
+from tests.ops import test_chains, test_ctc
 from tests.project import registries
 from tests.support import needs_native_build
 from tf_ops._scans import adjoints, doubling
@@ -27,19 +27,23 @@ FUNCTIONS_IN = {
     "the tests of every mode": {
         *(f"cum{combiner}" for combiner in reference.COMBINERS),
         *mixer_reference.KINDS,
-        *(function.__name__ for function in test_chains.FUNCTIONS),
+        *(function.__name__ for function in test_chains.FUNCTIONS + test_ctc.FUNCTIONS),
         *("linear_recurrence", "matrix_recurrence", "select_channels", *LOOPS),
     },
     "the self-check, and so the emulator": self_check.OPS,
     "the tests and the benchmark of growth": growth_cases.FUNCTIONS,
 }
+HEADS = [
+    make()[0] for make in catalogue.HEADS.values()
+]  # tests/decoding.py compares and saves them.
 LAYERS_IN = {
-    "the property test": lambda: [block.make() for block in catalogue.BLOCKS.values()],
+    "the property test": lambda: [*HEADS, *(block.make() for block in catalogue.BLOCKS.values())],
     "Keras's own harness": lambda: [make() for make in catalogue.LAYERS.values()],
     "the stand-in's models": lambda: [
-        trainings.OF_LAYERS[name]().model.layers for name in ("ragged_scans", "ragged_other_layers")
+        trainings.OF_LAYERS[f"ragged_{name}"]().model.layers
+        for name in ("scans", "other_layers", "heads")
     ],
-    "saving and export": lambda: catalogue.every_layer_model(ragged=True).layers,
+    "saving and export": lambda: [*HEADS, *catalogue.every_layer_model(ragged=True).layers],
     "LiteRT and ONNX": lambda: [
         test_deployment.model_of(form, names.split())[0].layers
         for form, names in test_deployment.USUAL.items()

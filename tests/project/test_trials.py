@@ -35,6 +35,7 @@ OF_EACH_FAMILY = [
     "CellScan",
     "CausalConv",
     "ChainPartition",
+    "CtcLoss",
     "DeltaRule",
     "Gate",
     "LinearRecurrence",
