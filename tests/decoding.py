@@ -299,6 +299,16 @@ def test_an_error_names_the_cause(use, message):
         use(keras.ops.ones((2, 2, 3)))
 
 
+@pytest.mark.filterwarnings("ignore:.*destroy the mask")
+@pytest.mark.parametrize("name", HEADS)
+def test_a_mask_that_a_stock_layer_drops_is_missed(form, name):
+    form, (layer, loss, _) = form([1, 1]), HEADS[name]()
+    model = form.model(kl.ToPadded(), keras.layers.Conv1D(3, 1), layer)
+    model.compile("sgd", loss)
+    with pytest.raises(ValueError, match="drops the mask"):
+        model.evaluate(form.inputs(np.ones((2, FEATURES))), np.ones((2, 1)))
+
+
 def test_stock_ctc_may_score_steps_that_no_mask_concerns():
     x = keras.Input((4, FEATURES))
     outputs = [kl.CumSum()(keras.layers.Masking()(x)), kl.CumSum(name="plain")(x)]

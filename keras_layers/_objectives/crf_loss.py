@@ -50,6 +50,7 @@ class CRFLoss(RowLoss):
                 "none. End the model in `CRF()`, and pass on its output as it is. What `predict` "
                 "or a `tf.function` returns has lost them."
             )
+        self._refuse_lost_mask(source.scores)
         return source.scores.by_rows(
             lambda scores, labels: _losses(PackedBatch(scores), labels, source.weights),
             as_labels(y_true, "tags"),

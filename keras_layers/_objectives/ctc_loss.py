@@ -44,8 +44,14 @@ class CTCLoss(RowLoss):
         A scalar.
     """
 
-    def __init__(self, blank: int = 0, **kwargs: Any) -> None:
-        super().__init__(**kwargs)
+    def __init__(
+        self,
+        blank: int = 0,
+        name: str | None = None,
+        reduction: str | None = "sum_over_batch_size",
+        dtype: Any = None,
+    ) -> None:
+        super().__init__(name, reduction, dtype)
         self.blank = as_integer(blank, "blank")
 
     def call(self, y_true: Any, y_pred: Any) -> Tensor:
@@ -82,6 +88,7 @@ class CTCLoss(RowLoss):
             )
         if any(get_logits(x) is not None for x in (logits.source, logits.values)):
             raise ValueError("CTCLoss takes logits, so leave the activation out of the last layer.")
+        self._refuse_lost_mask(logits)
         return logits
 
 
