@@ -52,6 +52,7 @@ def fit() -> None:
 
         fits.as_stock_layers_do()
         fits.alike_on_padded_and_packed_rows()
+        fits.through_a_crf_and_ctc()
 
 
 def short_stages(emulate: bool) -> Stages:

@@ -47,6 +47,23 @@ def alike_on_padded_and_packed_rows() -> None:
     _assert_same_descent(_losses(padded, TEXT, TAGS), _losses(packed, [text, ids], tags))
 
 
+def through_a_crf_and_ctc() -> None:
+    """They follow the loss curves of a softmax, if there are no moves, and of Keras's own CTC."""
+    words = TEXT[[0, 3], :9]
+
+    def losses(loss: Any, y: Any, *head: Any) -> list[float]:
+        keras.utils.set_random_seed(0)
+        layers = [keras.Input((None,), dtype="int32"), keras.layers.Embedding(WORDS, WORDS), *head]
+        model = keras.Sequential(layers)
+        model.compile(keras.optimizers.SGD(RATE), loss)
+        return _losses(model, words, y)
+
+    softmax = keras.losses.SparseCategoricalCrossentropy(from_logits=True, reduction="sum")
+    crf = losses(kl.CRFLoss(reduction="sum"), words, kl.CRF(trainable=False))
+    _assert_same_descent(crf, losses(softmax, words))
+    _assert_same_descent(losses(kl.CTCLoss(), words[:, :4]), losses("ctc", words[:, :4]))
+
+
 def _tagger(body: Callable[..., Any], takes_ids: bool = False) -> keras.Model:
     keras.utils.set_random_seed(0)
     words, ids = (keras.Input((None,), dtype="int32") for _ in range(2))
