@@ -26,7 +26,7 @@ class CRF(SequenceLayer):
 
     >>> crf = keras_layers.CRF(allowed=keras_layers.allowed_moves(["O", "B", "I"]))
     >>> crf(np.float32([[[1, 0, 2], [0, 0, 2], [1, 0, 0]]])).numpy()
-    array([[1, 2, 0]], dtype=int32)
+    array([[1, 2, 0]])
 
     Args:
         allowed: A boolean matrix, in which `[i, j]` says whether tag `j` may follow tag `i`. It may
@@ -42,8 +42,8 @@ class CRF(SequenceLayer):
         segment_ids: For dense input. A new chain starts wherever they change.
 
     Returns:
-        int32 tags of shape `(batch, time)`, or marginals shaped like the scores. They are ragged if
-        the scores are, and 0 in masked steps.
+        Tags of shape `(batch, time)`, as int64 or on JAX int32. Or else marginals, shaped like the
+        scores. They are ragged if the scores are, and 0 in masked steps.
     """
 
     _config_keys = (
@@ -99,7 +99,7 @@ class CRF(SequenceLayer):
         return inputs_shape[:2] if self.output_kind == "tags" else inputs_shape
 
     def compute_output_spec(self, inputs: Any, *_: Any, **__: Any) -> keras.KerasTensor:
-        dtype = "int32" if self.output_kind == "tags" else wide_type(self.variable_dtype)
+        dtype = backend.INDEX if self.output_kind == "tags" else wide_type(self.variable_dtype)
         return sequence_spec(inputs, self.compute_output_shape(inputs.shape), dtype)
 
     def get_config(self) -> dict[str, Any]:
@@ -112,7 +112,7 @@ class CRF(SequenceLayer):
             given = {"scores": scores, "segments": steps.segments, **weights}
             if self.output_kind == "marginals":
                 return backend.apply("ChainMarginals", **given)
-            return cast(backend.apply("Viterbi", **given)[0], "int32")
+            return cast(backend.apply("Viterbi", **given)[0], backend.INDEX)
 
         return steps.unpack(backend.guards.unquantized(run, steps.values))
 

@@ -27,7 +27,7 @@ class CTCDecode(SequenceLayer):
 
     >>> keras_layers.CTCDecode()(tf.one_hot([[1, 1, 0, 1, 2], [0, 0, 2, 2, 0]], 3)).numpy()
     array([[ 1,  1,  2, -1, -1],
-           [ 2, -1, -1, -1, -1]], dtype=int32)
+           [ 2, -1, -1, -1, -1]])
 
     Args:
         blank: The class that spells nothing. A negative one counts from the end.
@@ -37,7 +37,8 @@ class CTCDecode(SequenceLayer):
         mask: The steps that it hides are skipped.
 
     Returns:
-        int32 labels. They are ragged if the logits are, and else padded with -1 to `(batch, time)`.
+        Labels, as int64 or on JAX int32. They are ragged if the logits are, and else padded with -1
+        to `(batch, time)`.
     """
 
     _config_keys = ("blank",)
@@ -62,14 +63,14 @@ class CTCDecode(SequenceLayer):
 
     def compute_output_spec(self, inputs: Any, mask: Any = None) -> keras.KerasTensor:
         shape = (inputs.shape[0], None if inputs.ragged else inputs.shape[1])
-        return sequence_spec(inputs, shape, "int32")
+        return sequence_spec(inputs, shape, backend.INDEX)
 
     def _decode(self, logits: Batch) -> Values:
         steps = PackedBatch(logits)
         best, (_, blank) = backend.argmax(steps.values), classes_and_blank(logits, self.blank)
         is_new = steps.head_flags | ops.not_equal(best, previous(best))
         is_kept = is_new & ops.not_equal(best, blank)
-        best, is_kept = (steps.unpack(cast(x, "int32")) for x in (best, is_kept))
+        best, is_kept = (steps.unpack(cast(x, backend.INDEX)) for x in (best, is_kept))
         kept = PackedBatch(Batch(best, is_kept), is_exact=is_ragged(best))
         if is_ragged(best):
             return kept.as_ragged(best)

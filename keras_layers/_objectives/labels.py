@@ -38,9 +38,11 @@ def as_integers(labels: Tensor) -> Tensor:
 
 def tags_of_steps(labels: Values, steps: PackedBatch, count: int, name: str) -> Tensor:
     """One for each of the packed steps, below `count` or else UNKNOWN."""
-    tags = as_integers(keep_where(steps.is_in_a_row, on_backend.of_real_steps(labels, steps)))
+    tags = keep_where(steps.is_in_a_row, on_backend.of_real_steps(labels, steps))
     rule = f"{name} must be tags, in [0, {count}), or -1 if unknown."
-    return backend.require_of_all(tags, (tags >= UNKNOWN) & (tags < count), rule, tags)
+    with backend.on_host():  # Where they are already, unless a mask has chosen them.
+        tags = as_integers(tags)
+        return backend.require_of_all(tags, (tags >= UNKNOWN) & (tags < count), rule, tags)
 
 
 def weights_of_rows(sample_weight: Any, rows: Any, dtype: str) -> Tensor:

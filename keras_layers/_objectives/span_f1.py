@@ -1,5 +1,6 @@
 """SpanF1."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -65,10 +66,12 @@ class SpanF1(keras.metrics.Metric):
     def update_state(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> None:
         if is_building():
             return
-        predictions = self._predictions(on_backend.as_returned(y_pred))
+        predictions, are_valid = self._predictions(on_backend.as_returned(y_pred))
         rows, weights = backend.row_count(predictions.source), sample_weight
         weights = weights_of_rows(1 if weights is None else weights, rows, self.counts.dtype)
-        counts = predictions.by_rows(self._counts, as_labels(y_true, "tags"), weights)
+        counts = predictions.by_rows(
+            functools.partial(self._counts, are_valid), as_labels(y_true, "tags"), weights
+        )
         self.counts.assign_add(ops.sum(counts, 0))
 
     def result(self) -> Tensor:
@@ -78,7 +81,8 @@ class SpanF1(keras.metrics.Metric):
     def get_config(self) -> dict[str, Any]:
         return {**super().get_config(), "tag_names": self.tag_names}
 
-    def _predictions(self, y_pred: Any) -> Batch:
+    def _predictions(self, y_pred: Any) -> tuple[Batch, bool]:
+        """The tags, and whether it is known that each has a name."""
         source, tags = source_of(y_pred, CRF), backend.as_tensor(y_pred)
         count = source.scores.values.shape[-1] if source else None
         if len(tags.shape) == 3:
@@ -89,13 +93,16 @@ class SpanF1(keras.metrics.Metric):
                 "SpanF1 takes tags of shape (batch, time), or scores for each of its "
                 f"{len(self.tag_names)} names. Received: shape {tags.shape}, from {count} scores"
             )
-        return Batch(tags, get_keras_mask(y_pred), 1, source and source.scores.segment_ids)
+        ids = source and source.scores.segment_ids
+        return Batch(tags, get_keras_mask(y_pred), 1, ids), count is not None
 
-    def _counts(self, predictions: Batch, labels: Any, weights: Tensor) -> Tensor:
+    def _counts(self, are_valid: bool, predictions: Batch, labels: Any, weights: Tensor) -> Tensor:
         """What each step adds to the two."""
         steps, count = PackedBatch(predictions), len(self.tag_names)
         true = tags_of_steps(labels, steps, count, "Labels")
-        found = tags_of_steps(predictions.source, steps, count, "Predictions")
+        found = steps.values
+        if not are_valid:
+            found = tags_of_steps(predictions.source, steps, count, "Predictions")
         is_counted, numbers = true != UNKNOWN, backend.arange(backend.shape(true)[0])
         segments = Segments(segment_ids=running_count(steps.head_flags, Segments()))
 
@@ -113,12 +120,15 @@ class SpanF1(keras.metrics.Metric):
             return _looked_up(self._scheme.kinds, tags), goes_on, latest(is_counted & ~goes_on)
 
         (kinds, found_kinds), goes_on, starts = zip(spans(true), spans(found), strict=True)
-        agree = cast((kinds >= 0) & (kinds == found_kinds) & (starts[0] == starts[1]), "int32")
+        agree = cast(
+            (kinds >= 0) & (kinds == found_kinds) & (starts[0] == starts[1]), backend.INDEX
+        )
         # Two spans that begin alike are a match, until only one of them goes on.
         parted = keep_where(goes_on[0] != goes_on[1], take_or_fill(agree, before, before >= 0))
         matches = keep_where(~goes_on[0], agree) - parted
         begun = [
-            cast((k >= 0) & ~g, "int32") for k, g in zip((kinds, found_kinds), goes_on, strict=True)
+            cast((k >= 0) & ~g, backend.INDEX)
+            for k, g in zip((kinds, found_kinds), goes_on, strict=True)
         ]
         counts = keep_where(is_counted, ops.stack([matches, begun[0] + begun[1]], 1))
         weights = backend.spread_over_steps(weights, steps.row_splits, backend.shape(true)[0])

@@ -8,6 +8,7 @@ import keras
 import numpy as np
 
 import keras_layers as kl
+from keras_layers._backend import backend
 from keras_layers._base.layer import SequenceLayer
 from keras_layers._base.scanning_layer import ScanningLayer
 from tests import reference
@@ -233,5 +234,5 @@ def apply(layer, x):
 def output_type(layer):
     """For input of floats."""
     if isinstance(layer, kl.CTCDecode):
-        return "int32"
+        return backend.INDEX
     return layer.variable_dtype if isinstance(layer, kl.CRF) else layer.compute_dtype

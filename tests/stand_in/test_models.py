@@ -28,12 +28,15 @@ def with_gradients(*ops):
 
 UNUSED = ["ScanV2", "IndexedScan", "ScanGrad", "LinearRecurrence", "LinearRecurrenceGrad"]
 UNUSED += with_gradients("MatrixRecurrence", "DeltaRule")  # A GPU runs the chunks.
-UNUSED += [*with_gradients("ChainPartition"), "ChainMarginals", "Viterbi"]  # They have no layer.
+UNUSED += ["CtcAlign"]
+OF_HEADS = [*with_gradients("ChainPartition", "CtcLoss"), "ChainMarginals", "Viterbi"]
 # These models launch every other op. The mixers allow XLA, so they are among the scans.
 NOT_LAUNCHED = {
-    "dense_scans": UNUSED + with_gradients("Gate"),  # XLA fuses its formula.
-    "ragged_scans": UNUSED,
-    "ragged_other_layers": UNUSED + with_gradients("SelectiveScan", "CausalConv", "Gate"),
+    "dense_scans": UNUSED + OF_HEADS + with_gradients("Gate"),  # XLA fuses its formula.
+    "ragged_scans": UNUSED + OF_HEADS,
+    "ragged_other_layers": UNUSED
+    + OF_HEADS
+    + with_gradients("SelectiveScan", "CausalConv", "Gate"),
 }
 
 
@@ -51,11 +54,13 @@ def test_it_trains_evaluates_predicts_saves_and_reloads(name, tmp_path):
     with recording() as events:
         model.fit(x, y)
         model.evaluate(x, y)
-        shape = model.predict(x).shape
+        shapes = [y.shape for y in keras.tree.flatten(model.predict(x))]
     assert_ours_ran_beside_tensorflows(events, {0})
     if name in NOT_LAUNCHED:
         unused = {f"KerasScan>{op}" for op in NOT_LAUNCHED[name]}
         assert set(events.launches) == {"stock", *modes.OPS} - unused
+    if name.endswith("heads"):
+        assert {f"KerasScan>{op}" for op in OF_HEADS} <= set(events.launches)
 
     model.save(tmp_path / "model.keras")
     kl.export_saved_model(model, tmp_path / "served")
@@ -65,7 +70,7 @@ def test_it_trains_evaluates_predicts_saves_and_reloads(name, tmp_path):
     for run in (lambda: loaded(x), lambda: served.serve(*arguments_of_serve(x, model))):
         with recording() as events:
             result = run()
-        assert isinstance(result, dict) or result.shape == shape
+        assert isinstance(result, dict) or [y.shape for y in keras.tree.flatten(result)] == shapes
         if name not in ("cox_regression", "list_mle"):  # Their scans are in the loss.
             assert_ours_ran_beside_tensorflows(events, {0})
 
