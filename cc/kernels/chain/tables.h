@@ -47,15 +47,17 @@ struct Tables {
     numbers[tag] = tag;
 
     const int64_t lanes = plan.moves.lanes, depth = plan.moves.depth;
+    const bool goes_forwards = call.kind != Kind::kGradient,
+               goes_back = call.kind != Kind::kPartition;
     const int64_t column = plan.moves.At(0, tag);
     for (int64_t strip = 0; strip < plan.width; strip += lanes) {
       for (int64_t lane = 0; lane < lanes; ++lane) {
         const int64_t from = strip + lane, transposed = strip * depth + tag * lanes + lane;
         const T log = from < call.tags ? move_from(from) - taken_out : kLowest<T>;
         const T odds = takes_sums && !(log < kNegligible) ? std::exp(log) : 0;
-        if (from < depth) into.logs[column + from * lanes] = log;
-        if (from < depth) into.odds[column + from * lanes] = odds;
-        if (tag < depth) out_of.logs[transposed] = log, out_of.odds[transposed] = odds;
+        const int64_t place = column + from * lanes;
+        if (goes_forwards && from < depth) into.logs[place] = log, into.odds[place] = odds;
+        if (goes_back && tag < depth) out_of.logs[transposed] = log, out_of.odds[transposed] = odds;
       }
     }
   }
