@@ -6,6 +6,14 @@ from typing import Any
 NO_LABEL = -1
 
 
+def with_lists_padded(labels: Any) -> Any:
+    """Python lists may differ in length. Anything else stays as it is."""
+    if not (isinstance(labels, list) and all(isinstance(row, list) for row in labels)):
+        return labels
+    width = max(map(len, labels), default=0)
+    return [row + [NO_LABEL] * (width - len(row)) for row in labels]
+
+
 def blank_rule(classes: Any) -> str:
     known = f", in [{-classes}, {classes})" if isinstance(classes, int) else ""
     return f"`blank` must be one of the classes{known}."

@@ -93,7 +93,7 @@ class CTCLoss(RowLoss):
 
 
 def _padded(y_true: Any, rows: Any) -> Tensor:
-    labels, mask = as_labels(y_true, "classes"), get_keras_mask(y_true)
+    labels, mask = as_labels(ctc.with_lists_padded(y_true), "classes"), get_keras_mask(y_true)
     labels = keep_where(mask if covers(mask, 1) else None, labels, ctc.NO_LABEL)
     if is_ragged(labels):
         labels = backend.ragged.padded(labels.with_values(as_integers(labels.values)), ctc.NO_LABEL)

@@ -104,7 +104,7 @@ def _from_start(blank: int, steps: Arguments) -> Any:
 
 
 def _arguments(labels: Any, steps: Arguments, blank: int) -> dict[str, Any]:
-    labels = as_values(labels)
+    labels = as_values(ctc.with_lists_padded(labels))
     is_empty = getattr(labels, "flat_values", labels).shape.num_elements() == 0
     if not (labels.dtype.is_integer or is_empty):
         raise TypeError(f"`labels` must be integers. Received: dtype={labels.dtype.name}")
