@@ -15,6 +15,9 @@ from keras_layers._objectives.row_loss import RowLoss
 from keras_layers._sequences.packed_batch import PackedBatch
 from keras_layers._sequences.values import Tensor, cast, keep_where, previous
 
+# To remove a lower one, as of a move that is all but forbidden, would round the step's scores away.
+_LOWEST_SHARE = -1e4
+
 
 @serializable
 @backend.without_autograph
@@ -47,8 +50,8 @@ class CRFLoss(RowLoss):
         if source is None:
             raise ValueError(
                 "CRFLoss needs the scores behind a CRF layer's output, and these predictions have "
-                "none. End the model in `CRF()`, and pass on its output as it is. What `predict` "
-                "or a `tf.function` returns has lost them."
+                "none. End the model in `CRF()`, and pass this loss to `compile` itself. They are "
+                "lost in what `predict` or a `tf.function` returns, or a loss function is given."
             )
         self._refuse_lost_mask(source.scores)
         return source.scores.by_rows(
@@ -66,7 +69,7 @@ def _losses(steps: PackedBatch, labels: Any, weights: dict[str, Tensor]) -> Tens
     count = steps.values.shape[1]
     tags = tags_of_steps(labels, steps, count, "Labels")
     shares = _shares_of_score(steps, ops.maximum(tags, 0), **weights)
-    is_plain = ops.not_equal(tags, UNKNOWN) & ops.isfinite(shares)
+    is_plain = ops.not_equal(tags, UNKNOWN) & (shares > _LOWEST_SHARE)
     scores = steps.values - keep_where(is_plain, shares)[:, None]
     of_all = backend.apply("ChainPartition", scores=scores, segments=steps.segments, **weights)[0]
 
