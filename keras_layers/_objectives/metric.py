@@ -8,6 +8,7 @@ import keras
 from keras import ops
 
 from _keras_scan.arguments import as_integer
+from _keras_scan.dtypes import is_integer
 from keras_layers._backend import ON_TENSORFLOW, backend
 from keras_layers._keras.config import deserialized, serializable
 from keras_layers._keras.private import (
@@ -18,8 +19,9 @@ from keras_layers._keras.private import (
 )
 from keras_layers._objectives import on_backend
 from keras_layers._objectives.function_probe import FunctionProbe, WeightProbe
+from keras_layers._objectives.span_f1 import SpanF1
 from keras_layers._objectives.steps import Steps
-from keras_layers._sequences.values import Tensor, keep_where, with_trailing_axes
+from keras_layers._sequences.values import Tensor, dtype_of, keep_where, with_trailing_axes
 
 
 @serializable
@@ -34,8 +36,8 @@ class RaggedMetric(keras.metrics.Metric):
 
     Args:
         metric: A metric, a metric function or the name of one. As in `compile`, the shapes decide
-            whether "accuracy" is binary, sparse or categorical. An accuracy leaves out the steps
-            whose label is negative.
+            whether "accuracy" is binary, sparse or categorical. It takes integer predictions as
+            classes. An accuracy leaves out the steps whose label is negative.
         name, dtype: As in `keras.metrics.Metric`.
         ignore_class: A label whose steps do not count. By default it is the metric's own, if any.
 
@@ -57,6 +59,8 @@ class RaggedMetric(keras.metrics.Metric):
         inner = _accuracy if metric in ("accuracy", "acc") else keras.metrics.get(metric)
         if not callable(inner):
             raise TypeError(f"`metric` must be a Keras metric. Received: metric={metric!r}")
+        if isinstance(inner, SpanF1):
+            raise ValueError("SpanF1 needs whole rows, and skips padding itself. Use it unwrapped.")
         if not isinstance(inner, keras.metrics.Metric):
             own_name = inner.name if isinstance(inner, keras.losses.Loss) else inner.__name__
             inner = keras.metrics.MeanMetricWrapper(inner, name=own_name, dtype=dtype)
@@ -101,6 +105,7 @@ class RaggedMetric(keras.metrics.Metric):
 
     def _update(self, steps: Steps) -> None:
         y_true, y_pred, weights, is_real, guard = steps
+        are_classes = self._is_accuracy and self._are_classes(y_pred)
         if self._probe is not None:
             self._probe.refuse_if_listwise(self._values, y_true, y_pred)
         ignored = self._ignored_labels(y_true, len(y_pred.shape) - 1)
@@ -114,8 +119,22 @@ class RaggedMetric(keras.metrics.Metric):
                 weights = keep_where(~ignored, weights)
             if self.ignore_class is not None:  # A confusion matrix would refuse the label.
                 y_true = keep_where(~ignored, y_true)
+        if are_classes:
+            y_pred = ops.cast(ops.equal(ops.cast(y_true, y_pred.dtype), y_pred), "float32")
+            y_true = ops.ones_like(y_pred)
         with guard():
             self.metric.update_state(y_true, y_pred, sample_weight=weights)
+
+    def _are_classes(self, y_pred: Tensor) -> bool:
+        """As a CRF's tags are. Only an accuracy that can be binary takes them."""
+        if not is_integer(dtype_of(y_pred)) or y_pred.shape[-1] != 1:
+            return False
+        if wrapped_function(self.metric) not in (_accuracy, keras.metrics.binary_accuracy):
+            raise ValueError(
+                f"`{self.metric.name}` takes a score for each class, and these predictions are "
+                'classes. Use `RaggedMetric("accuracy")`.'
+            )
+        return True
 
     def _may_pad(self, steps: Steps) -> bool:
         if self._probe is None:
