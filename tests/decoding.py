@@ -285,6 +285,7 @@ def test_bad_targets_raise_in_fit(layer, loss, y, message, how):
         (lambda x: kl.CRF()(x[0]), r"shape \(batch, time, tags\)"),
         (lambda x: kl.CTCDecode(3)(x), "`blank` must"),
         (lambda x: kl.allowed_moves(["O", "I-X"]), "needs a `B-` tag"),
+        (lambda x: kl.RaggedMetric(kl.SpanF1(TAG_NAMES)), "Use it unwrapped"),
         (lambda x: kl.SpanF1(["O", "PER"]), "A tag's name must"),
         (lambda x: kl.SpanF1(["O", "B"])([[0, 0]] * 2, x), "each of its 2 names"),
         (lambda x: kl.SpanF1(["O", "B"])([[0, 0]] * 2, kl.CRF()(x)), "each of its 2 names"),
@@ -301,12 +302,59 @@ def test_an_error_names_the_cause(use, message):
 
 @pytest.mark.filterwarnings("ignore:.*destroy the mask")
 @pytest.mark.parametrize("name", HEADS)
-def test_a_mask_that_a_stock_layer_drops_is_missed(form, name):
+@pytest.mark.parametrize("is_nested", [False, True])
+def test_a_mask_that_a_stock_layer_drops_is_missed(form, name, is_nested):
     form, (layer, loss, _) = form([1, 1]), HEADS[name]()
-    model = form.model(kl.ToPadded(), keras.layers.Conv1D(3, 1), layer)
-    model.compile("sgd", loss)
-    with pytest.raises(ValueError, match="drops the mask"):
+    body = [kl.ToPadded(), keras.layers.Conv1D(3, 1, name="culprit")]
+    model = form.model(*([keras.Sequential(body)] if is_nested else body), layer)
+    model.compile("sgd", loss, run_eagerly=True)
+    with pytest.raises(ValueError, match="`culprit` drops the mask"):
         model.evaluate(form.inputs(np.ones((2, FEATURES))), np.ones((2, 1)))
+
+
+def test_so_is_one_that_a_loss_function_drops():
+    keras.config.set_dtype_policy("mixed_float16")
+    model = Form().model(keras.layers.Dense(3))
+    model.compile("sgd", lambda *given: kl.CTCLoss()(*given), run_eagerly=True)
+    with pytest.raises(ValueError, match="Pass it to `compile` itself"):
+        model.evaluate(np.ones((2, 2, FEATURES)), np.ones((2, 1)))
+
+
+@pytest.mark.filterwarnings("ignore:.*destroy the mask")
+def test_the_masks_of_characters_and_of_a_context_are_not_missed():
+    layers = keras.layers
+    inputs = [keras.Input((2, 5), dtype="int32"), keras.Input((2, 3)), keras.Input((4, 3))]
+    characters = layers.Embedding(2, 3, mask_zero=True)(inputs[0])
+    words = layers.TimeDistributed(layers.GlobalAveragePooling1D())(characters)
+    attended = layers.MultiHeadAttention(1, 2)(inputs[1], layers.Masking()(inputs[2]))
+    model = keras.Model(inputs, [kl.CRF()(words), kl.CRF()(attended)])
+    model.compile("sgd", [kl.CRFLoss(), kl.CRFLoss()], run_eagerly=True)
+    data = [np.ones((1, *x.shape[1:])) for x in inputs]
+    assert np.isfinite(model.evaluate(data, [np.ones((1, 2))] * 2)).all()
+
+
+def test_accuracy_compares_tags_or_raises(form):
+    form, found = form([4, 2]), [2, 2, 0, 1, 2, 1]
+    model, given = form.model(kl.CRF()), np.eye(3)[found]
+    given = form.inputs(given), form.targets(np.array([2, 2, 0, 2, -1, 1]))
+    model.compile("sgd", kl.CRFLoss(), metrics=[kl.RaggedMetric("accuracy")], **form.compiling)
+    close(model.evaluate(*given)[1], 4 / 5)
+    sparse = keras.metrics.SparseCategoricalAccuracy
+    for metric in ("accuracy", sparse(), kl.RaggedMetric(sparse())):
+        model.compile("sgd", kl.CRFLoss(), metrics=[metric], run_eagerly=True)
+        with pytest.raises(ValueError, match=r'Use `RaggedMetric\("accuracy"\)`'):
+            model.evaluate(*given)
+
+
+def test_a_label_that_is_all_but_forbidden_has_its_gradient():
+    scores, model = np.float32([[[1, 3, -1e9]]]), Form().model(with_bias(), kl.CRF())
+    _, (_, d_bias, *_) = sgd_step(model, kl.CRFLoss(), scores, np.array([[2]]), run_eagerly=True)
+    close(d_bias, [1 / (1 + np.e**2), 1 / (1 + np.e**-2), -1])
+
+
+def test_labels_may_be_lists_of_unequal_length():
+    losses = kl.CTCLoss(reduction=None)([[1], []], keras.ops.zeros((2, 2, 2)))
+    close(losses, -np.log([0.75, 0.25]))
 
 
 def test_stock_ctc_may_score_steps_that_no_mask_concerns():

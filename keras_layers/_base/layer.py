@@ -11,7 +11,7 @@ from keras import ops
 
 from _keras_scan.dtypes import is_float
 from keras_layers._backend import ON_TENSORFLOW, backend
-from keras_layers._base.scored_steps import refuse_stock_ctc
+from keras_layers._base.compiled_objectives import refuse_stock_ctc
 from keras_layers._keras.config import deserialized
 from keras_layers._keras.private import (
     get_keras_mask,

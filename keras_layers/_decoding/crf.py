@@ -7,6 +7,7 @@ import numpy as np
 
 from _keras_scan.dtypes import wide_type
 from keras_layers._backend import backend
+from keras_layers._base.compiled_objectives import refuse_stock_accuracy
 from keras_layers._base.layer import SequenceLayer
 from keras_layers._base.outputs import sequence_spec
 from keras_layers._decoding.source import Source, with_source
@@ -89,6 +90,8 @@ class CRF(SequenceLayer):
     def call(
         self, inputs: Values, mask: Any = None, segment_ids: Any = None, inputs_mask: Any = None
     ) -> Values:
+        if self.output_kind == "tags":
+            refuse_stock_accuracy(self)
         dtype = wide_type(self.variable_dtype)
         scores = Batch(cast(inputs, dtype), inputs_mask if mask is None else mask, 1, segment_ids)
         weights = {name: cast(x, dtype) for name, x in self._allowed_weights().items()}

@@ -250,7 +250,18 @@ def scoring_models() -> list[keras.Model]:
     """Those that are being trained or evaluated, with the losses that they were compiled with."""
     model = keras.Model
     loops = model.fit, model.evaluate, model.train_on_batch, model.test_on_batch
-    return [call["self"] for call in _running(*loops, in_any_thread=True)]
+    return [call["self"] for call in _running(*loops, in_any_thread=True) if call["self"].compiled]
+
+
+def compiled_metrics(model: keras.Model) -> list[Any]:
+    """The `metrics` and the `weighted_metrics` that `compile` was given."""
+    compiled = model._compile_metrics
+    return [] if compiled is None else [compiled._user_metrics, compiled._user_weighted_metrics]
+
+
+def masks_of_enclosing_losses() -> list[Any]:
+    """A loss function gets the predictions cast, and so without the mask that they had."""
+    return [call.get("in_mask") for call in _running(keras.losses.Loss.__call__)]
 
 
 def output_before_train_step(y: Any) -> Any:

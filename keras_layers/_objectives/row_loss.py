@@ -6,17 +6,16 @@ import keras
 from keras import ops
 
 from keras_layers._backend import backend
-from keras_layers._base.scored_steps import scored_steps
+from keras_layers._base.compiled_objectives import operations_before
 from keras_layers._keras.private import (
-    get_keras_mask,
     is_building,
     is_trained_with_class_weight,
-    maker_of,
+    masks_of_enclosing_losses,
     reduce_weighted_values,
-    scoring_models,
 )
 from keras_layers._keras.shapes import covers
 from keras_layers._objectives.labels import weights_of_rows
+from keras_layers._objectives.steps import is_stock
 from keras_layers._reshaping.to_padded import ToPadded
 from keras_layers._sequences.batch import Batch
 from keras_layers._sequences.values import Tensor, cast, is_ragged, keep_where
@@ -43,13 +42,33 @@ class RowLoss(keras.losses.Loss):
         return reduce_weighted_values(losses, sample_weight, None, self.reduction, self.dtype)
 
     def _refuse_lost_mask(self, scores: Batch) -> None:
-        """If the scores have none, though the model had padded steps on the way to them."""
+        """If the scores have none, though there were padded steps on the way to them."""
         if scores.mask is not None or is_ragged(scores.source):
             return
-        for model in scoring_models():
-            for x in scored_steps(model, lambda loss: loss is self):
-                if covers(get_keras_mask(x), 1) or isinstance(maker_of(x), ToPadded):
-                    raise ValueError(
-                        f"{type(self).__name__} would count the padding as steps, as a layer after "
-                        f"`{maker_of(x).name}` drops the mask. Put that layer in `WithPadding`."
-                    )
+        problem = f"{type(self).__name__} would count the padding as steps"
+        if any(covers(mask, 1) for mask in masks_of_enclosing_losses()):
+            raise ValueError(
+                f"{problem}, as Keras drops the mask for the function that calls it. Pass it to "
+                "`compile` itself."
+            )
+        for operations in operations_before(lambda loss: loss is self):
+            dropper = next(filter(_drops_masks, operations), None)
+            if dropper is not None and any(map(_makes_a_mask, operations)):
+                raise ValueError(
+                    f"{problem}, as `{dropper.name}` drops the mask. Put it in `WithPadding`. If "
+                    "none of these steps is padding, say so with a `Masking` layer after it."
+                )
+
+
+def _makes_a_mask(operation: Any) -> bool:
+    """A layer of the user's may, if it has a rule of its own for masks."""
+    if isinstance(operation, keras.layers.Masking | ToPadded):
+        return True
+    rule = getattr(operation, "compute_mask", keras.layers.Layer.compute_mask)
+    return getattr(operation, "mask_zero", False) or not is_stock(rule)
+
+
+def _drops_masks(operation: Any) -> bool:
+    if isinstance(operation, keras.layers.InputLayer) or _makes_a_mask(operation):
+        return False
+    return not getattr(operation, "supports_masking", False)
