@@ -20,6 +20,7 @@ struct Team : cuda::BlockTeam<T> {
 
   static KS_IN_KERNEL V Round(V x) { return V(std::rint(x.value)); }
   static KS_IN_KERNEL V ExpNearZero(V x) { return Exp(x); }
+  static KS_IN_KERNEL V ExpOfLog(V x) { return Exp(x); }
   static KS_IN_KERNEL V PowerOfTwo(V k) { return Exp2(Larger(k, V(kLowest<T>))); }
 
   static KS_IN_KERNEL V Split(V x, V& k) {
@@ -54,7 +55,7 @@ template <class T>
 __global__ void TakeSoftmaxes(const CtcCall call, const Plan plan, const Arrays<T> arrays,
                               void* workspace) {
   for (int64_t step = blockIdx.x; step < call.rows.steps; step += gridDim.x) {
-    TakeSoftmax<cuda::BlockTeam<T>>(call, plan, arrays, workspace, step);
+    TakeSoftmax<Team<T>>(call, plan, arrays, workspace, step);
   }
 }
 

@@ -25,8 +25,15 @@ struct Team : simd::VectorTeam<T> {
   using F = simd::FloatFormat<T>;
 
   static KS_INLINE V Round(V x) { return hn::Round(x.raw); }
+
+  // No vector here waits for another, so the fewest instructions are the fastest.
   static KS_INLINE V ExpNearZero(V x) {
+    if constexpr (sizeof(T) == 4) return simd::Horner(simd::kExpFit, x);
     return simd::Series<simd::InverseFactorial, F::kExpTerms>(x);
+  }
+  static KS_INLINE V ExpOfLog(V x) {
+    const auto [power, rest] = simd::Reduce(x);
+    return ZeroWhere(V((1 - F::kBias) * F::kLn2) > x, power * ExpNearZero(rest));
   }
 
   // Those below a quarter of the range are 0, so that no product with one is subnormal.
@@ -62,7 +69,7 @@ template <class T>
 void TakeSoftmaxes(const CtcCall call, const Plan plan, const Arrays<T> arrays, void* workspace,
                    int64_t begin, int64_t end) {
   for (int64_t step = begin; step < end; ++step) {
-    TakeSoftmax<simd::VectorTeam<T>>(call, plan, arrays, workspace, step);
+    TakeSoftmax<Team<T>>(call, plan, arrays, workspace, step);
   }
 }
 

@@ -1,4 +1,5 @@
 // What is done for each step alone, before the rows are walked. The team's entries are the classes.
+// It also gives ExpOfLog(x), for x <= 0 or NaN.
 
 #ifndef CC_KERNELS_CTC_SOFTMAX_H_
 #define CC_KERNELS_CTC_SOFTMAX_H_
@@ -21,7 +22,7 @@ template <class Team, class T>
 KS_IN_KERNEL void TakeSoftmax(const CtcCall& call, const Plan& plan, const Arrays<T>& arrays,
                               void* workspace, int64_t step) {
   using V = typename Team::V;
-  const Team team{call.classes};
+  const Team team{{call.classes}};
   const T* const logits = arrays.logits + step * call.classes;
   T* const gradient = arrays.d_logits ? arrays.d_logits + step * call.classes : nullptr;
   if (call.rows.count == 0 || step >= call.rows.used_steps()) {
@@ -35,7 +36,7 @@ KS_IN_KERNEL void TakeSoftmax(const CtcCall& call, const Plan& plan, const Array
                    KS_INLINE_LAMBDA { largest = Larger(at.LoadOr(logits, kLowest<T>), largest); });
   const T greatest = team.Max(largest);
   team.ForEach([&](auto at) KS_INLINE_LAMBDA {
-    const V odds = Exp(at.LoadOr(logits, kLowest<T>) - V(greatest));
+    const V odds = Team::ExpOfLog(at.LoadOr(logits, kLowest<T>) - V(greatest));
     at.Prefetch(logits, call.classes);
     if (gradient) at.Store(gradient, odds), at.Prefetch(gradient, call.classes);
     sums = sums + odds;
