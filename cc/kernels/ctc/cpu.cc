@@ -11,11 +11,12 @@ namespace {
 
 constexpr int64_t kMaxParts = 64;
 
-// A step costs about as much as this many labels, however few it has.
-constexpr int64_t kLabelsInAStep = 32;
+// A step costs about as much as so many labels, however few it has, and a label as so many classes.
+constexpr int64_t kLabelsInAStep = 32, kClassesInALabel = 4;
 
 int64_t Work(const CtcCall& call) {
-  return call.rows.steps * (std::min(call.width, call.rows.steps) + kLabelsInAStep);
+  const int64_t labels = std::min(call.width, call.rows.steps);
+  return call.rows.steps * (labels + kLabelsInAStep + call.classes / kClassesInALabel);
 }
 
 Plan PlanOf(const CtcCall& call) {
@@ -29,7 +30,7 @@ size_t CpuWorkspaceBytes(const Call& given) { return PlanOf(CtcCall(given)).end;
 
 void RunOnCpu(const Call& given, void* workspace, const cpu::Threads& threads) {
   const CtcCall call(given);
-  cpu::WithTargetFor(Work(call) + call.rows.steps * call.classes, [&](auto target) {
+  cpu::WithTargetFor(Work(call), [&](auto target) {
     RunInVectors<target>(call, given, PlanOf(call), workspace, threads);
   });
 }

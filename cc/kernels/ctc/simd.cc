@@ -84,13 +84,20 @@ void WalkPart(const CtcCall call, const Plan plan, const Arrays<T> arrays, void*
 template <cpu::Simd kTarget>
 void RunInVectors(const CtcCall& call, const Call& buffers, const Plan& plan, void* workspace,
                   const cpu::Threads& threads) {
+  // If there are parts enough, each takes its own softmaxes, and then finds its rows in the cache.
+  const bool is_by_part = plan.parts >= 2 * threads.count;
+  const int64_t first_shared = is_by_part ? call.rows.used_steps() : 0;
   VisitArrays<Arrays>(buffers, [&](const auto& arrays) {
-    const int64_t steps_of_task = CeilDiv(cpu::kTaskElements, call.classes);
-    cpu::InParts(threads, call.rows.steps, steps_of_task, [&](int64_t begin, int64_t end) {
-      TakeSoftmaxes(call, plan, arrays, workspace, begin, end);
-    });
+    const auto take = [&](int64_t first, int64_t count) {
+      TakeSoftmaxes(call, plan, arrays, workspace, first, first + count);
+    };
+    cpu::InParts(threads, call.rows.steps - first_shared, CeilDiv(cpu::kTaskElements, call.classes),
+                 [&](int64_t begin, int64_t end) { take(first_shared + begin, end - begin); });
     call.VisitKind([&](auto kind) {
       cpu::ParallelFor(threads, plan.parts, [&](int64_t part) {
+        for (int64_t row = part; is_by_part && row < call.rows.count; row += plan.parts) {
+          take(call.rows[row].begin, call.rows[row].length);
+        }
         WalkPart<decltype(kind)::value>(call, plan, arrays, workspace, part);
       });
     });
