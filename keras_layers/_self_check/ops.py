@@ -149,7 +149,7 @@ def _ctc_align(layout: Layout, logits: Any) -> Any:
 
 
 def _ctc_decode(layout: Layout, logits: Any) -> Any:
-    return _with_a_gradient(tf_ops.ctc_decode(logits), logits)
+    return _with_a_gradient(tf_ops.ctc_decode(logits).row_splits, logits)
 
 
 def _with_a_gradient(classes: Any, x: Any) -> Any:
