@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import keras_layers as kl
+from keras_layers._backend import backend
 from keras_layers._keras.private import set_keras_mask
 from tests import chain_reference, ctc_reference
 from tests.layers.catalogue import FEATURES, HEADS, TAG_NAMES, MaskNaN
@@ -270,6 +271,8 @@ BAD_TARGETS = [
     "how", ["run_eagerly", pytest.param("jit_compile", marks=pytest.mark.thorough)]
 )
 def test_bad_targets_raise_in_fit(layer, loss, y, message, how):
+    if how == "jit_compile" and not backend.is_native("CtcLoss"):
+        pytest.skip("in the portable build, nothing can raise under XLA")
     model = Form().model(keras.layers.Dense(3), layer())
     model.compile("sgd", loss(), **{"jit_compile": False, how: True})
     with pytest.raises(Exception, match=message):

@@ -110,6 +110,10 @@ class CRF(SequenceLayer):
         config["output"] = config.pop("output_kind")
         return config | {"allowed": None if self.allowed is None else self.allowed.tolist()}
 
+    def _suits_xla(self) -> bool:
+        # Under XLA, the portable form would take one row at a time.
+        return super()._suits_xla() and backend.is_native("ChainPartition")
+
     def _decode(self, steps: PackedBatch, weights: dict[str, Tensor]) -> Values:
         def run(scores: Tensor) -> Tensor:
             given = {"scores": scores, "segments": steps.segments, **weights}

@@ -102,7 +102,7 @@ def test_a_mask_is_passed_on_with_the_sequence(name):
 def test_xla_is_ruled_out_for_ragged_data_only(name):
     always = name.startswith(("RaggedScan", "PerStep", "To"))
     always &= not (name == "RaggedScan_cell" and IS_NATIVE)
-    always |= isinstance(LAYERS[name](), Mixer) and not IS_NATIVE
+    always |= isinstance(LAYERS[name](), Mixer | kl.CRF) and not IS_NATIVE
     for form, expected in [("dense", not always), ("ragged", False)]:
         layer = LAYERS[name]()
         model_of(layer, form)
