@@ -61,8 +61,9 @@ def operations_before(is_loss: Callable[[Any], bool]) -> Iterator[list[Any]]:
 
 
 def _sequences_up_to(y: keras.KerasTensor) -> Iterator[keras.KerasTensor]:
-    """Not through a result for each row, or from characters within the steps."""
-    return upstream(y, lambda x: x is y or len(x.shape) == 3 or x.shape[1:] == (None,))
+    """Not through a result for each row. A mask with more axes may be of characters in a step."""
+    found = upstream(y, lambda x: x is y or len(x.shape) > 2 or x.shape[1:] == (None,))
+    return (x for x in found if len(x.shape) <= 3)
 
 
 def _parts_of(operation: Any) -> list[Any]:

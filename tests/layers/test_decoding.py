@@ -79,6 +79,19 @@ def test_stock_ctc_raises_after_to_padded_but_the_model_still_predicts():
     assert model.predict(x).shape == (4, 5, 3)
 
 
+@pytest.mark.filterwarnings("ignore:.*destroy the mask")
+@pytest.mark.parametrize(
+    ("loss", "message"), [("ctc", "CTCLoss"), (kl.CTCLoss(), "drops the mask")]
+)
+def test_padding_is_followed_through_a_convolution_of_images(loss, message):
+    layers = keras.layers
+    as_image = [layers.Reshape((-1, FEATURES, 1)), layers.Conv2D(1, 1), layers.Reshape((-1, 3))]
+    model = Ragged().model(kl.ToPadded(), *as_image)
+    model.compile("sgd", loss)
+    with pytest.raises(ValueError, match=message):
+        model.evaluate(Ragged().inputs(np.ones((9, FEATURES))), np.ones((4, 1)))
+
+
 @pytest.mark.parametrize("decodes", [False, True])
 def test_ctc_refuses_probabilities(decodes):
     model = Ragged().model(
