@@ -93,10 +93,15 @@ def test_nan_on_one_side_of_a_boundary_changes_nothing_on_the_other(name, mode):
                 tf.nest.flatten(mode(run)(given))
                 for given in (operands, tf.nest.map_structure(poisoned, operands))
             )
+            is_clean = ~is_dirty
+            splits = operands.get("row_splits")
+            if tf.is_tensor(splits) and not any(steps in y.shape for y in clean):  # Only of rows.
+                rows = itertools.pairwise(splits.numpy())
+                is_clean = np.array([not is_dirty[slice(*row)].any() for row in rows])
             for before, after in zip(clean, dirty, strict=True):
-                if steps in before.shape:
-                    axis = list(before.shape).index(steps)
-                    kept = [np.compress(~is_dirty, y, axis) for y in (before, after)]
+                if len(is_clean) in before.shape:
+                    axis = list(before.shape).index(len(is_clean))
+                    kept = [np.compress(is_clean, y, axis) for y in (before, after)]
                     np.testing.assert_allclose(*kept, 1e-12, equal_nan=False)
                     compared += kept[0].size
     assert compared > 0
