@@ -104,6 +104,8 @@ def heads(form, lengths=LENGTHS):
     """Every layer that ends a model, side by side."""
     inputs, x = _start(form, lengths)
     layers, losses, metrics = zip(*(make() for make in HEADS.values()), strict=True)
+    for layer, name in zip(layers, HEADS, strict=True):  # The logs are named after them.
+        layer.name = name
     model = keras.Model(inputs, [layer(x) for layer in layers])
     model.compile("sgd", list(losses), metrics=list(metrics))
     tags = sequences(form, lengths, dtype=tf.int32) % 2
