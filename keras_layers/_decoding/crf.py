@@ -47,10 +47,7 @@ class CRF(SequenceLayer):
         scores. They are ragged if the scores are, and 0 in masked steps.
     """
 
-    _config_keys = (
-        *("allowed", "output_kind"),
-        *("transitions_initializer", "transitions_regularizer", "transitions_constraint"),
-    )
+    _config_keys = ("transitions_initializer", "transitions_regularizer", "transitions_constraint")
 
     def __init__(
         self,
@@ -106,9 +103,8 @@ class CRF(SequenceLayer):
         return sequence_spec(inputs, self.compute_output_shape(inputs.shape), dtype)
 
     def get_config(self) -> dict[str, Any]:
-        config = super().get_config()
-        config["output"] = config.pop("output_kind")
-        return config | {"allowed": None if self.allowed is None else self.allowed.tolist()}
+        allowed = None if self.allowed is None else self.allowed.tolist()
+        return {**super().get_config(), "allowed": allowed, "output": self.output_kind}
 
     def _suits_xla(self) -> bool:
         # Under XLA, the portable form would take one row at a time.
