@@ -80,7 +80,9 @@ def ctc_decode(logits: Any, *, blank: int = 0, name: str | None = None) -> tf.Ra
         splits = valid_row_splits(steps.segments.row_splits, count)
         rows = tf.cast(ragged.row_ids(splits, count), tf.int64)
         changes = [tf.not_equal(x, tf.concat([[-1], x], 0)[:-1]) for x in (best, rows)]
-        is_kept = tf.not_equal(best, _from_start(blank, steps)) & (changes[0] | changes[1])
+        is_kept = tf.not_equal(best, _classes_and_blank(steps, blank)[1]) & (
+            changes[0] | changes[1]
+        )
         kept_before = tf.concat([[0], tf.cumsum(tf.cast(is_kept, tf.int64))], 0)
         return tf.RaggedTensor.from_row_splits(
             tf.gather(best, tf.where(is_kept)[:, 0]), tf.gather(kept_before, splits), validate=False
@@ -98,9 +100,12 @@ def _steps(function: str, remedy: str, logits: Any, blank: Any, *others: Any) ->
     return steps, blank
 
 
-def _from_start(blank: int, steps: Arguments) -> Any:
+def _classes_and_blank(steps: Arguments, blank: int) -> tuple[Any, Any]:
+    """Beside int64 labels, with the blank counted from the start."""
+    classes = steps.sizes["classes"]
     with on_host():
-        return blank if blank >= 0 else tf.cast(steps.sizes["classes"], tf.int64) + blank
+        classes = tf.cast(classes, tf.int64) if tf.is_tensor(classes) else classes
+        return classes, blank if blank >= 0 else classes + blank
 
 
 def _arguments(labels: Any, steps: Arguments, blank: int) -> dict[str, Any]:
@@ -110,8 +115,6 @@ def _arguments(labels: Any, steps: Arguments, blank: int) -> dict[str, Any]:
         raise TypeError(f"`labels` must be integers. Received: dtype={labels.dtype.name}")
     with on_host():
         labels = steps.of_rows(tf.cast(labels, tf.int64), "labels", ctc.NO_LABEL)
-        classes = steps.sizes["classes"]
-        classes = tf.cast(classes, tf.int64) if tf.is_tensor(classes) else classes
-        for rule, concerned, holds in ctc.label_rules(labels, classes, _from_start(blank, steps)):
+        for rule, concerned, holds in ctc.label_rules(labels, *_classes_and_blank(steps, blank)):
             labels = require_of_all(labels, holds, rule, concerned)
     return {"logits": steps.values, "labels": labels, "segments": steps.segments, "blank": blank}

@@ -3,7 +3,6 @@
 A row's *states* are its labels, with a blank before each and after the last.
 """
 
-import functools
 import math
 from collections.abc import Callable
 
@@ -93,9 +92,5 @@ def _moved(logs: tf.Tensor, states: int) -> tf.Tensor:
     return tf.pad(logs, [[0, 0], [states, 0]], constant_values=-math.inf)[:, :-states]
 
 
-def _form(method: Callable[[Lattice], tf.Tensor], **arguments: tf.Tensor) -> tf.Tensor:
-    return method(Lattice(**arguments))
-
-
-register("CtcLoss", functools.partial(_form, Lattice.loss), has_forward_mode=False)
-register("CtcAlign", functools.partial(_form, Lattice.align))
+register("CtcLoss", lambda **given: Lattice(**given).loss(), has_forward_mode=False)
+register("CtcAlign", lambda **given: Lattice(**given).align())
